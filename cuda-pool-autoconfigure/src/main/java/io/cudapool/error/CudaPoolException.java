@@ -1,0 +1,21 @@
+package io.cudapool.error;
+
+import org.jspecify.annotations.Nullable;
+
+/**
+ * The base of every exception that is particular to this library. Plain misuse, such as a
+ * negative size or a closed buffer, raises the JDK's own exceptions instead.
+ */
+public class CudaPoolException extends RuntimeException {
+
+	private static final long serialVersionUID = 1L;
+
+	public CudaPoolException(String message) {
+		super(message);
+	}
+
+	public CudaPoolException(String message, @Nullable Throwable cause) {
+		super(message, cause);
+	}
+
+}
