@@ -1,0 +1,7 @@
+/**
+ * The real CUDA driver, reached through JCuda and JNA.
+ */
+@NullMarked
+package io.cudapool.driver.jcuda;
+
+import org.jspecify.annotations.NullMarked;
