@@ -1,0 +1,155 @@
+package io.cudapool.driver.simulated;
+
+import java.nio.ByteBuffer;
+import java.nio.ByteOrder;
+import java.util.HashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.Set;
+import java.util.TreeSet;
+import java.util.regex.Pattern;
+import java.util.stream.Collectors;
+
+import io.cudapool.driver.Cuda;
+import io.cudapool.driver.Grid;
+import io.cudapool.driver.KernelTwin;
+import io.cudapool.driver.simulated.AddressSpace.Engine;
+import org.jspecify.annotations.Nullable;
+
+/** Modules and their kernels, which run as Java twins. */
+final class Kernels {
+
+	private static final int MAX_THREADS = 1024;
+
+	private static final int MAX_THREADS_Z = 64;
+
+	private static final int MAX_BLOCKS_YZ = 65_535;
+
+	private static final int MAX_SHARED_BYTES = 48 * 1024;
+
+	private static final Pattern COMMENT = Pattern.compile("//[^\\n]*|/\\*.*?\\*/", Pattern.DOTALL);
+
+	private static final Pattern HEADER = Pattern.compile("\\s*\\.version\\s+\\d+\\.\\d+\\s+\\.target\\s");
+
+	private static final Pattern ENTRY = Pattern.compile("\\.entry\\s+([\\w$%]+)");
+
+	private final AddressSpace space;
+
+	private final Map<Long, LoadedModule> modules = new HashMap<>();
+
+	private final Map<Long, Kernel> kernels = new HashMap<>();
+
+	private final Map<String, KernelTwin> overrides = new HashMap<>();
+
+	private long nextHandle = 0x6800_0000_0000L;
+
+	Kernels(AddressSpace space) {
+		this.space = space;
+	}
+
+	void register(String name, KernelTwin twin) {
+		this.overrides.put(name, twin);
+	}
+
+	long load(Context context, String ptx) {
+		String code = COMMENT.matcher(ptx).replaceAll(" ");
+		if (!HEADER.matcher(code).lookingAt()) {
+			throw new Refusal(Refusal.INVALID_PTX, "PTX begins with .version and .target; compile with nvcc --ptx");
+		}
+		Set<String> entries = ENTRY.matcher(code).results().map((match) -> match.group(1)).collect(Collectors.toSet());
+		this.modules.put(this.nextHandle, new LoadedModule(context, entries));
+		return this.nextHandle++;
+	}
+
+	void unload(long module) {
+		Refusal.found(this.modules.remove(module), Cuda.ERROR_INVALID_HANDLE, "not a loaded module");
+		this.kernels.values().removeIf((kernel) -> kernel.module() == module);
+	}
+
+	void contextDestroyed(Context context) {
+		this.modules.values().removeIf((module) -> module.context() == context);
+		this.kernels.values().removeIf((kernel) -> kernel.context() == context);
+	}
+
+	long find(long handle, String name, @Nullable KernelTwin twin) {
+		LoadedModule module = Refusal.found(this.modules.get(handle), Cuda.ERROR_INVALID_HANDLE, "not a loaded module");
+		if (!module.entries().contains(name)) {
+			throw new Refusal(Refusal.NOT_FOUND,
+					"the module has no kernel '" + name + "', only " + new TreeSet<>(module.entries()));
+		}
+		this.kernels.put(this.nextHandle, new Kernel(handle, module.context(), name, twin));
+		return this.nextHandle++;
+	}
+
+	/** Checks a launch and answers the work that performs it. */
+	Captures.Node prepare(long function, Grid grid, Stream stream, long[] arguments) {
+		Kernel kernel = Refusal.found(this.kernels.get(function), Cuda.ERROR_INVALID_HANDLE, "not a loaded kernel");
+		if (kernel.context() != stream.context) {
+			throw new Refusal(Cuda.ERROR_INVALID_HANDLE, "the kernel and the stream belong to different contexts");
+		}
+		Refusal.require(
+				grid.threadsZ() <= MAX_THREADS_Z
+						&& (long) grid.threadsX() * grid.threadsY() <= MAX_THREADS / grid.threadsZ()
+						&& grid.blocksY() <= MAX_BLOCKS_YZ && grid.blocksZ() <= MAX_BLOCKS_YZ
+						&& grid.sharedBytes() <= MAX_SHARED_BYTES,
+				"a block has at most 1024 threads (64 in z) and 48 KiB of shared memory, a grid 65535 blocks in y and z");
+		KernelTwin twin = this.overrides.containsKey(kernel.name()) ? this.overrides.get(kernel.name()) : kernel.twin();
+		if (twin == null) {
+			throw new IllegalStateException("The simulated driver cannot run PTX, and kernel '" + kernel.name()
+					+ "' has no Java twin. Give the kernel a KernelTwin, or call SimulatedDriver.registerTwin(\""
+					+ kernel.name() + "\", twin).");
+		}
+		long[] values = arguments.clone();
+		return new Captures.Node("kernel " + kernel.name(), (work) -> twin.run(new TwinLaunch(work, grid, values)));
+	}
+
+	private record LoadedModule(Context context, Set<String> entries) {
+	}
+
+	private record Kernel(long module, Context context, String name, @Nullable KernelTwin twin) {
+	}
+
+	private final class TwinLaunch implements KernelTwin.Launch {
+
+		private final Work work;
+
+		private final Grid grid;
+
+		private final long[] arguments;
+
+		TwinLaunch(Work work, Grid grid, long[] arguments) {
+			this.work = work;
+			this.grid = grid;
+			this.arguments = arguments;
+		}
+
+		@Override
+		public Grid grid() {
+			return this.grid;
+		}
+
+		@Override
+		public long longArgument(int index) {
+			if (index < 0 || index >= this.arguments.length) {
+				throw new IndexOutOfBoundsException("The twin of " + this.work.stamp().name + " asked for argument "
+						+ index + ", but the launch passed " + this.arguments.length + ".");
+			}
+			return this.arguments[index];
+		}
+
+		@Override
+		public ByteBuffer read(long address, int bytes) {
+			List<Run> runs = Kernels.this.space.read(this.work, Engine.KERNEL, address, bytes);
+			ByteBuffer copy = ByteBuffer.allocate(bytes).order(ByteOrder.LITTLE_ENDIAN);
+			runs.forEach((run) -> run.putInto(copy));
+			return copy.flip();
+		}
+
+		@Override
+		public void write(long address, ByteBuffer bytes) {
+			Kernels.this.space.write(this.work, Engine.KERNEL, address, Run.copyOf(bytes));
+		}
+
+	}
+
+}
