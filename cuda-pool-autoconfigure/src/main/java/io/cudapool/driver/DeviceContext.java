@@ -1,0 +1,207 @@
+package io.cudapool.driver;
+
+import java.util.concurrent.atomic.AtomicInteger;
+import java.util.concurrent.locks.LockSupport;
+import java.util.concurrent.locks.ReentrantLock;
+import java.util.function.Consumer;
+import java.util.function.Function;
+import java.util.function.Predicate;
+import java.util.function.Supplier;
+
+import io.cudapool.error.CudaDriverException;
+import io.cudapool.error.Internal;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * The library's one way into the driver for a device.
+ * <p>
+ * Each call binds the context and relaxed capture mode, and puts the thread's own back
+ * afterwards. Both belong to the OS thread, so the function passed in must not park: a
+ * virtual thread could wake on another carrier. The primary context is retained on the
+ * first call, so an unused device never gets one.
+ * <p>
+ * Invariant: once {@link #seal} has answered true, no thread but the sealing one is in a
+ * call or can start one.
+ *
+ * @hidden
+ */
+@Internal
+public final class DeviceContext {
+
+	private static final long LONGEST_POLL_NANOS = 1_000_000;
+
+	private final DriverCalls calls;
+
+	private final DeviceInfo device;
+
+	private final boolean primary;
+
+	private final Consumer<CudaDriverException> onStickyError;
+
+	private final ReentrantLock startLock = new ReentrantLock();
+
+	private final AtomicInteger inFlight = new AtomicInteger();
+
+	private volatile long handle;
+
+	private volatile boolean sealed;
+
+	private volatile @Nullable Thread sealer;
+
+	/**
+	 * Creates the context's wrapper without calling the driver.
+	 * @param handle a context that the caller owns, or 0 for the primary one
+	 * @param onStickyError told of errors that ruin the context, possibly under locks
+	 */
+	public DeviceContext(DriverCalls calls, DeviceInfo device, long handle,
+			Consumer<CudaDriverException> onStickyError) {
+		this.calls = calls;
+		this.device = device;
+		this.handle = handle;
+		this.primary = handle == 0;
+		this.onStickyError = onStickyError;
+	}
+
+	public DeviceInfo device() {
+		return this.device;
+	}
+
+	public boolean isStarted() {
+		return this.handle != 0;
+	}
+
+	/** The context's handle; starts it. */
+	public long handle() {
+		return call(DriverCalls::currentContext);
+	}
+
+	public void run(Consumer<DriverCalls> action) {
+		call((driver) -> {
+			action.accept(driver);
+			return true;
+		});
+	}
+
+	public <T> T call(Function<DriverCalls, T> action) {
+		return bound(() -> {
+			int mode = this.calls.exchangeCaptureMode(Cuda.CAPTURE_RELAXED);
+			try {
+				return action.apply(this.calls);
+			}
+			finally {
+				if (mode != Cuda.CAPTURE_RELAXED) {
+					this.calls.exchangeCaptureMode(mode);
+				}
+			}
+		});
+	}
+
+	/** Runs an action with the context bound and the capture mode left alone. */
+	public <T extends @Nullable Object> T bound(Supplier<T> action) {
+		enter();
+		try {
+			long context = start();
+			long previous = this.calls.currentContext();
+			if (previous == context) {
+				return action.get();
+			}
+			this.calls.setCurrentContext(context);
+			try {
+				return action.get();
+			}
+			finally {
+				this.calls.setCurrentContext(previous);
+			}
+		}
+		catch (CudaDriverException ex) {
+			if (ex.isSticky()) {
+				this.onStickyError.accept(ex);
+			}
+			throw ex;
+		}
+		finally {
+			exit();
+		}
+	}
+
+	public void awaitStream(long stream) {
+		await((driver) -> driver.isStreamIdle(stream), (driver) -> driver.synchronizeStream(stream));
+	}
+
+	public void awaitEvent(long event) {
+		await((driver) -> driver.isEventComplete(event), (driver) -> driver.synchronizeEvent(event));
+	}
+
+	/** A virtual thread polls first, because a blocking call would hold its carrier. */
+	private void await(Predicate<DriverCalls> done, Consumer<DriverCalls> block) {
+		if (this.calls.runsUnattended() && VirtualThreads.isCurrent()) {
+			boolean interrupted = false;
+			try {
+				for (long pause = 10_000; !call(done::test); pause = Math.min(2 * pause, LONGEST_POLL_NANOS)) {
+					interrupted |= Thread.interrupted();
+					LockSupport.parkNanos(pause);
+				}
+			}
+			finally {
+				if (interrupted) {
+					Thread.currentThread().interrupt();
+				}
+			}
+		}
+		run(block);
+	}
+
+	/** Keeps the context and its memory from being released until {@link #exit}. */
+	public void enter() {
+		this.inFlight.incrementAndGet();
+		if (this.sealed && !Thread.currentThread().equals(this.sealer)) {
+			exit();
+			throw new IllegalStateException("The pool of device " + this.device.id() + " is closed.");
+		}
+	}
+
+	public void exit() {
+		this.inFlight.decrementAndGet();
+	}
+
+	/**
+	 * Shuts out every other thread.
+	 * @return whether their calls ended before the {@link System#nanoTime} deadline
+	 */
+	public boolean seal(long deadline) {
+		this.sealer = Thread.currentThread();
+		this.sealed = true;
+		while (this.inFlight.get() > 0) {
+			if (System.nanoTime() - deadline >= 0) {
+				return false;
+			}
+			LockSupport.parkNanos(LONGEST_POLL_NANOS);
+		}
+		return true;
+	}
+
+	/** Shuts out the sealing thread too, and lets go of the context if asked to. */
+	public void close(boolean release) {
+		this.sealed = true;
+		this.sealer = null;
+		if (release && this.primary && isStarted()) {
+			this.calls.releasePrimaryContext(this.device.id());
+		}
+	}
+
+	private long start() {
+		if (this.handle == 0) {
+			this.startLock.lock();
+			try {
+				if (this.handle == 0) {
+					this.handle = this.calls.retainPrimaryContext(this.device.id());
+				}
+			}
+			finally {
+				this.startLock.unlock();
+			}
+		}
+		return this.handle;
+	}
+
+}

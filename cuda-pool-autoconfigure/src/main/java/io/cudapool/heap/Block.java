@@ -1,0 +1,162 @@
+package io.cudapool.heap;
+
+import java.lang.invoke.MethodHandles;
+import java.lang.invoke.VarHandle;
+
+import io.cudapool.error.Internal;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * A range of addresses. Blocks are linked in address order and are reused, so a holder
+ * keeps the <i>generation</i> that it was given: odd while someone holds the block, and
+ * never the same twice.
+ * <p>
+ * The heap's lock guards the geometry. While a block is taken, its lane's lock guards the
+ * generation, the pins and the attachment.
+ *
+ * @hidden
+ */
+@Internal
+public final class Block {
+
+	/** Every address and size is a multiple of this. */
+	public static final long ALIGNMENT = 256;
+
+	private static final VarHandle GENERATION = findGeneration();
+
+	// The fields that a hit writes come in the middle, away from the cache lines of
+	// neighbouring objects, which other threads' hits use.
+	long address;
+
+	long size;
+
+	long padding;
+
+	long stamp;
+
+	long requested;
+
+	private long generation;
+
+	int pins;
+
+	int bin;
+
+	@Nullable Object attachment;
+
+	@Nullable Quota quota;
+
+	@Nullable Lane lane;
+
+	State state = State.TAKEN;
+
+	@Nullable Arena arena;
+
+	Block previous = this;
+
+	Block next = this;
+
+	@Nullable Block previousInBin;
+
+	@Nullable Block nextInBin;
+
+	@Nullable Mark firstMark;
+
+	@Nullable Mark lastMark;
+
+	Block() {
+	}
+
+	/** A held block over memory that no heap owns. */
+	public static Block foreign(Lane lane, long address, long bytes, Object attachment) {
+		Block block = new Block();
+		block.address = address;
+		block.size = bytes;
+		block.requested = bytes;
+		block.lane = lane;
+		block.attachment = attachment;
+		block.nextGeneration();
+		return block;
+	}
+
+	public static long alignUp(long bytes, long unit) {
+		return (bytes + unit - 1) & -unit;
+	}
+
+	public long address() {
+		return this.address;
+	}
+
+	public long size() {
+		return this.size;
+	}
+
+	public long requested() {
+		return this.requested;
+	}
+
+	public long generation() {
+		return (long) GENERATION.getAcquire(this);
+	}
+
+	public boolean isHeld() {
+		return (generation() & 1) == 1;
+	}
+
+	/** Whether the block is out of the free lists: held, cached or about to be freed. */
+	public boolean isTaken() {
+		return this.state == State.TAKEN;
+	}
+
+	/** The lane of a taken block. */
+	public Lane lane() {
+		Lane lane = this.lane;
+		if (lane == null) {
+			throw new IllegalStateException("The block was never taken.");
+		}
+		return lane;
+	}
+
+	public @Nullable Quota quota() {
+		return this.quota;
+	}
+
+	public @Nullable Object attachment() {
+		return this.attachment;
+	}
+
+	/** Forgets the attachment of a block that was closed and has no pins. */
+	public void detach() {
+		this.attachment = null;
+	}
+
+	void nextGeneration() {
+		GENERATION.setRelease(this, this.generation + 1);
+	}
+
+	long end() {
+		return this.address + this.size;
+	}
+
+	private static VarHandle findGeneration() {
+		try {
+			return MethodHandles.lookup().findVarHandle(Block.class, "generation", long.class);
+		}
+		catch (ReflectiveOperationException ex) {
+			throw new LinkageError("Block has no generation", ex);
+		}
+	}
+
+	enum State {
+
+		FREE, TAKEN,
+
+		/** Addresses whose pages live elsewhere, or that never had any. */
+		HOLE,
+
+		/** The empty block at each end of a segment or an address range. */
+		EDGE
+
+	}
+
+}

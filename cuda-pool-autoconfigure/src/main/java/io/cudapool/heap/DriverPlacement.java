@@ -1,0 +1,253 @@
+package io.cudapool.heap;
+
+import java.util.Map;
+import java.util.NavigableMap;
+import java.util.TreeMap;
+import java.util.function.Consumer;
+
+import io.cudapool.driver.Cuda;
+import io.cudapool.driver.DeviceContext;
+import io.cudapool.driver.DriverCalls;
+import io.cudapool.error.CudaDriverException;
+import io.cudapool.error.Internal;
+import io.cudapool.heap.Outcome.Kind;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * Hands every request to a stream-ordered pool of the driver.
+ * <p>
+ * The driver's own size cap cannot be changed once a pool exists, so the limit is kept
+ * here: an allocation that takes the pool past it is undone before anyone sees it.
+ *
+ * @hidden
+ */
+@Internal
+public final class DriverPlacement extends Placement {
+
+	/** The driver reserves memory in pieces of this size. */
+	public static final long CHUNK = 32L << 20;
+
+	private final Events events;
+
+	private final DeviceContext context;
+
+	private final boolean shareable;
+
+	private final Map<Integer, Integer> peerAccess;
+
+	private final NavigableMap<Long, Block> taken = new TreeMap<>();
+
+	/** Blocks whose free the driver refused, to be tried again, with their last users. */
+	private final Map<Long, @Nullable Fence> unfreed = new TreeMap<>();
+
+	private long pool;
+
+	/** Frees blocks whose home stream cannot be touched, or must not be held up. */
+	private @Nullable Timeline freeing;
+
+	/** Frees that the host has not waited for: the driver trims only after that. */
+	private @Nullable Fence queuedFrees;
+
+	private volatile long reserved;
+
+	public DriverPlacement(Events events, boolean shareable, Map<Integer, Integer> peerAccess) {
+		this.events = events;
+		this.context = events.context();
+		this.shareable = shareable;
+		this.peerAccess = peerAccess;
+	}
+
+	/** The driver's pool; creates it. Called under the heap's lock. */
+	public long pool() {
+		if (this.pool == 0) {
+			this.pool = this.context.call(this::createPool);
+		}
+		return this.pool;
+	}
+
+	private long createPool(DriverCalls driver) {
+		long created = driver.createPool(this.context.device().id(), this.shareable);
+		try {
+			driver.setPoolAttribute(created, Cuda.POOL_RELEASE_THRESHOLD, -1);
+			this.peerAccess.forEach((peer, access) -> driver.setPoolAccess(created, peer, access));
+			return created;
+		}
+		catch (RuntimeException ex) {
+			driver.destroyPool(created);
+			throw ex;
+		}
+	}
+
+	@Override
+	long reserved() {
+		return this.reserved;
+	}
+
+	@Override
+	long capacity(long limit) {
+		return limit & -CHUNK;
+	}
+
+	@Override
+	boolean isCacheable() {
+		return false;
+	}
+
+	@Override
+	@Nullable Block takeReady(long size, Timeline user) {
+		return null;
+	}
+
+	@Override
+	Outcome take(long size, Timeline user, long limit) {
+		Outcome outcome = attempt(size, user, limit);
+		if (outcome.block() != null) {
+			return outcome;
+		}
+		Fence pending = release(0);
+		outcome = attempt(size, user, limit);
+		return (outcome.block() != null) ? outcome : Outcome.refused(outcome.kind(), pending);
+	}
+
+	private Outcome attempt(long size, Timeline user, long limit) {
+		long before = this.reserved;
+		long handle = pool();
+		long address;
+		try {
+			address = this.context.call((driver) -> driver.allocateFromPool(handle, size, user.stream()));
+		}
+		catch (CudaDriverException ex) {
+			if (ex.code() == Cuda.ERROR_OUT_OF_MEMORY) {
+				return Outcome.refused(Kind.DRIVER);
+			}
+			throw ex;
+		}
+		boolean keep = false;
+		try {
+			long after = readReserved();
+			keep = after <= Math.max(limit, before);
+			if (!keep) {
+				return Outcome.refused(Kind.FRAGMENTED);
+			}
+			this.reserved = after;
+			Block block = new Block();
+			block.address = address;
+			block.size = size;
+			this.taken.put(address, block);
+			return Outcome.served(block, after > before);
+		}
+		finally {
+			if (!keep) {
+				undo(address, user, before);
+			}
+		}
+	}
+
+	private void undo(long address, Timeline user, long reservedBefore) {
+		try {
+			this.context.run((driver) -> driver.freeAsync(address, user.stream()));
+		}
+		catch (CudaDriverException ex) {
+			this.unfreed.put(address, Fence.add(null, user, user.recordOrWait()));
+			throw ex;
+		}
+		try {
+			this.context.run((driver) -> {
+				driver.synchronizeStream(user.stream());
+				driver.trimPool(this.pool, reservedBefore);
+			});
+		}
+		finally {
+			this.reserved = readReserved();
+		}
+	}
+
+	private long readReserved() {
+		return this.context.call((driver) -> driver.poolAttribute(this.pool, Cuda.POOL_RESERVED_BYTES));
+	}
+
+	@Override
+	void give(Block block, Timeline home, long stamp, @Nullable Fence others) {
+		long address = block.address;
+		this.taken.remove(address);
+		try {
+			if (others != null || !home.ifTouchable((stream) -> free(address, home))) {
+				freeAfter(address, Fence.add(others, home, stamp));
+			}
+		}
+		catch (CudaDriverException ex) {
+			this.unfreed.put(address, Fence.add(others, home, stamp));
+		}
+	}
+
+	private void freeAfter(long address, @Nullable Fence fence) {
+		if (this.freeing == null) {
+			this.freeing = new Timeline(this.events, this.context.call(DriverCalls::createStream), false);
+		}
+		Fence.orderBefore(fence, this.freeing);
+		free(address, this.freeing);
+	}
+
+	private void free(long address, Timeline timeline) {
+		this.context.run((driver) -> driver.freeAsync(address, timeline.stream()));
+		this.queuedFrees = Fence.add(this.queuedFrees, timeline, timeline.stamp());
+	}
+
+	@Override
+	@Nullable Fence release(long target) {
+		if (this.pool == 0) {
+			return null;
+		}
+		for (Long address : this.unfreed.keySet().toArray(Long[]::new)) {
+			freeAfter(address, this.unfreed.get(address));
+			this.unfreed.remove(address);
+		}
+		Fence pending = null;
+		for (Fence fence = this.queuedFrees; fence != null; fence = fence.next()) {
+			if (!fence.timeline().poll(fence.stamp())) {
+				pending = Fence.add(pending, fence.timeline(), fence.stamp());
+			}
+		}
+		this.queuedFrees = pending;
+		// The driver keeps at least what it is told to, so round down to stay under.
+		this.context.run((driver) -> driver.trimPool(this.pool, target & -CHUNK));
+		this.reserved = readReserved();
+		return (this.reserved > target) ? pending : null;
+	}
+
+	/** The driver does not say which of its free bytes are stranded. */
+	@Override
+	long stranded(long takenBytes) {
+		return 0;
+	}
+
+	@Override
+	int freeBlocks() {
+		return 0;
+	}
+
+	@Override
+	void forEach(Consumer<Block> visitor) {
+		this.taken.values().forEach(visitor);
+	}
+
+	@Override
+	void close() {
+		if (this.pool == 0) {
+			return;
+		}
+		Timeline timeline = this.freeing;
+		this.context.run((driver) -> {
+			this.taken.keySet().forEach(driver::free);
+			this.unfreed.keySet().forEach(driver::free);
+			if (timeline != null) {
+				driver.destroyStream(timeline.stream());
+			}
+			driver.destroyPool(this.pool);
+		});
+		this.taken.clear();
+		this.pool = 0;
+		this.reserved = 0;
+	}
+
+}

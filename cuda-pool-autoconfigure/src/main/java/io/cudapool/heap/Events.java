@@ -1,0 +1,84 @@
+package io.cudapool.heap;
+
+import java.util.Deque;
+import java.util.Set;
+import java.util.concurrent.ConcurrentHashMap;
+import java.util.concurrent.ConcurrentLinkedDeque;
+
+import io.cudapool.driver.DeviceContext;
+import io.cudapool.driver.DriverCalls;
+import io.cudapool.error.Internal;
+
+/**
+ * The driver events of one context. Events are reused and destroyed only on close, so
+ * their number is that of the most ever in flight.
+ *
+ * @hidden
+ */
+@Internal
+public final class Events {
+
+	private static final int FIRST_COLLECTION = 64;
+
+	private final DeviceContext context;
+
+	private final Set<Long> all = ConcurrentHashMap.newKeySet();
+
+	private final Deque<Long> spare = new ConcurrentLinkedDeque<>();
+
+	/** Timelines that hold events and that nobody may ever ask about again. */
+	private final Set<Timeline> holders = ConcurrentHashMap.newKeySet();
+
+	private volatile int nextCollection = FIRST_COLLECTION;
+
+	public Events(DeviceContext context) {
+		this.context = context;
+	}
+
+	DeviceContext context() {
+		return this.context;
+	}
+
+	long take() {
+		Long event = this.spare.pollFirst();
+		if (event == null) {
+			event = this.context.call(DriverCalls::createEvent);
+			this.all.add(event);
+		}
+		return event;
+	}
+
+	void giveBack(long event) {
+		this.spare.addFirst(event);
+	}
+
+	void watch(Timeline timeline) {
+		this.holders.add(timeline);
+	}
+
+	void forget(Timeline timeline) {
+		this.holders.remove(timeline);
+	}
+
+	/** Takes back the completed events of closed and borrowed streams. */
+	public void collect() {
+		this.holders.forEach(Timeline::collectEvents);
+		this.nextCollection = FIRST_COLLECTION + 2 * this.holders.size();
+	}
+
+	/** Collects often enough that short-lived streams cannot pile events up. */
+	public void collectIfDue() {
+		if (this.holders.size() >= this.nextCollection) {
+			collect();
+		}
+	}
+
+	public void close() {
+		for (long event : this.all) {
+			this.context.run((driver) -> driver.destroyEvent(event));
+		}
+		this.all.clear();
+		this.spare.clear();
+	}
+
+}

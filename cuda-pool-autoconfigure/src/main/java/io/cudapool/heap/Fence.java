@@ -1,0 +1,56 @@
+package io.cudapool.heap;
+
+import io.cudapool.error.Internal;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * GPU work that must end before some memory is reused: an immutable list with at most one
+ * stamp for each timeline. {@code null} is the empty list.
+ *
+ * @hidden
+ */
+@Internal
+public record Fence(Timeline timeline, long stamp, @Nullable Fence next) {
+
+	/** The list with one more stamp, less whatever is known to have passed. */
+	public static @Nullable Fence add(@Nullable Fence list, Timeline timeline, long stamp) {
+		if (timeline.hasPassed(stamp)) {
+			return list;
+		}
+		for (Fence fence = list; fence != null; fence = fence.next) {
+			if (fence.timeline == timeline && fence.stamp >= stamp) {
+				return list;
+			}
+		}
+		Fence result = new Fence(timeline, stamp, null);
+		for (Fence fence = list; fence != null; fence = fence.next) {
+			if (fence.timeline != timeline && !fence.timeline.hasPassed(fence.stamp)) {
+				result = new Fence(fence.timeline, fence.stamp, result);
+			}
+		}
+		return result;
+	}
+
+	public static @Nullable Fence union(@Nullable Fence list, @Nullable Fence more) {
+		Fence result = list;
+		for (Fence fence = more; fence != null; fence = fence.next) {
+			result = add(result, fence.timeline, fence.stamp);
+		}
+		return result;
+	}
+
+	/** Blocks until all the work has ended. */
+	public static void await(@Nullable Fence list) {
+		for (Fence fence = list; fence != null; fence = fence.next) {
+			fence.timeline.await(fence.stamp);
+		}
+	}
+
+	/** Makes a stream wait for all the work, on the GPU. */
+	public static void orderBefore(@Nullable Fence list, Timeline later) {
+		for (Fence fence = list; fence != null; fence = fence.next) {
+			fence.timeline.orderBefore(fence.stamp, later);
+		}
+	}
+
+}

@@ -1,0 +1,453 @@
+package io.cudapool.heap;
+
+import java.util.ArrayList;
+import java.util.Arrays;
+import java.util.HashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.concurrent.TimeUnit;
+import java.util.concurrent.locks.ReentrantLock;
+import java.util.function.BooleanSupplier;
+import java.util.function.Consumer;
+import java.util.function.Supplier;
+
+import io.cudapool.error.Internal;
+import io.cudapool.heap.Outcome.Kind;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * A placement under a limit, with its lanes and its counts.
+ * <p>
+ * A block is <i>taken</i> from when it leaves the placement until it returns. It is
+ * <i>used</i> for that time less what it spends <i>cached</i> in a lane. While caching is
+ * <i>suspended</i> the lanes are empty and closed, so every free comes through here.
+ * <p>
+ * Invariant: used ≤ taken ≤ reserved, and reserved never grows past the limit. Lock
+ * order: this lock, then a lane's or a timeline's. It is held across driver calls that
+ * create, map and free memory, but not while waiting for a fence.
+ *
+ * @hidden
+ */
+@Internal
+public final class Heap {
+
+	private final Placement placement;
+
+	private final ReentrantLock lock = new ReentrantLock();
+
+	private final Consumer<Block> uncache = this::uncache;
+
+	/** The lanes that cache. Copied on write. */
+	private volatile Lane[] lanes = {};
+
+	private volatile long limit;
+
+	private long taken;
+
+	private long hits;
+
+	private long misses;
+
+	private long peakUsed;
+
+	private long peakReserved;
+
+	private int suspensions;
+
+	private boolean closed;
+
+	/** Taken blocks by address. Built on first need, as most programs never ask. */
+	private @Nullable Map<Long, Block> index;
+
+	private @Nullable HeapListener listener;
+
+	public Heap(Placement placement, long limit) {
+		this.placement = placement;
+		this.limit = limit;
+	}
+
+	public long limit() {
+		return this.limit;
+	}
+
+	public void setLimit(long limit) {
+		locked(() -> this.limit = limit);
+	}
+
+	/** The most that can be taken under the limit. */
+	public long capacity() {
+		return this.placement.capacity(this.limit);
+	}
+
+	public long reserved() {
+		return this.placement.reserved();
+	}
+
+	public boolean isCacheable() {
+		return this.placement.isCacheable();
+	}
+
+	/** Takes a free block that needs no new memory and no waiting; or null. */
+	public @Nullable Block takeReady(Lane lane, long size, long requested, @Nullable Quota quota) {
+		this.lock.lock();
+		try {
+			if (refusal(lane, size, quota) != null) {
+				return null;
+			}
+			Block block = this.placement.takeReady(size, lane.timeline);
+			if (block != null) {
+				this.hits++;
+				handOut(block, lane, requested, quota);
+			}
+			return block;
+		}
+		finally {
+			this.lock.unlock();
+		}
+	}
+
+	/** Takes a block by every means short of waiting, starting with the lanes' caches. */
+	public Outcome take(Lane lane, long size, long requested, @Nullable Quota quota) {
+		this.lock.lock();
+		try {
+			// Closed lanes keep what is free from changing until the answer is known.
+			suspendCaching();
+			Kind refusal = refusal(lane, size, quota);
+			if (refusal != null) {
+				return Outcome.refused(refusal);
+			}
+			Block ready = this.placement.takeReady(size, lane.timeline);
+			Outcome outcome = (ready != null) ? Outcome.served(ready, false)
+					: this.placement.take(size, lane.timeline, this.limit);
+			Block block = outcome.block();
+			if (block != null) {
+				this.hits += (outcome.kind() == Kind.HIT) ? 1 : 0;
+				this.misses += (outcome.kind() == Kind.MISS) ? 1 : 0;
+				this.peakReserved = Math.max(this.peakReserved, reserved());
+				handOut(block, lane, requested, quota);
+			}
+			return outcome;
+		}
+		finally {
+			resumeCaching();
+			this.lock.unlock();
+		}
+	}
+
+	private @Nullable Kind refusal(Lane lane, long size, @Nullable Quota quota) {
+		if (lane.detached || this.closed) {
+			return Kind.DETACHED;
+		}
+		if (quota != null && !quota.admits(size)) {
+			return Kind.QUOTA;
+		}
+		return (size > this.limit - this.taken) ? Kind.LIMIT : null;
+	}
+
+	private void handOut(Block block, Lane lane, long requested, @Nullable Quota quota) {
+		if (block.lane != lane) {
+			block.lane = lane;
+		}
+		block.quota = quota;
+		block.requested = requested;
+		block.nextGeneration();
+		this.taken += block.size;
+		if (quota != null) {
+			quota.charge(block.size);
+		}
+		if (this.taken > this.peakUsed) {
+			this.peakUsed = Math.max(this.peakUsed, used());
+		}
+		if (this.index != null) {
+			this.index.put(block.address, block);
+		}
+		if (this.listener != null) {
+			this.listener.taken(block);
+		}
+	}
+
+	/** Takes back a closed block, which its home stream used up to the stamp. */
+	public void give(Block block, long stamp, @Nullable Fence others) {
+		this.lock.lock();
+		try {
+			if (!this.closed) {
+				Lane lane = block.lane();
+				giveBack(block, stamp, others);
+				if (lane.isStale()) {
+					lane.drain(isCaching(lane), this.uncache);
+				}
+			}
+		}
+		finally {
+			this.lock.unlock();
+		}
+	}
+
+	private void uncache(Block block) {
+		giveBack(block, block.stamp, null);
+	}
+
+	private void giveBack(Block block, long stamp, @Nullable Fence others) {
+		this.taken -= block.size;
+		if (block.quota != null) {
+			block.quota.charge(-block.size);
+		}
+		if (this.index != null) {
+			this.index.remove(block.address);
+		}
+		if (this.listener != null) {
+			this.listener.given(block);
+		}
+		this.placement.give(block, block.lane().timeline, stamp, others);
+	}
+
+	/** Reserves memory ahead of use, and answers whether it could be had. */
+	public boolean reserve(long bytes, Timeline timeline) {
+		return locked(() -> {
+			Block block = this.placement.take(bytes, timeline, this.limit).block();
+			if (block != null) {
+				this.placement.give(block, timeline, 0, null);
+				this.peakReserved = Math.max(this.peakReserved, reserved());
+			}
+			return block != null;
+		});
+	}
+
+	/**
+	 * Returns free memory to the driver until at most {@code target} bytes are reserved.
+	 * @param wait whether to wait for the GPU work that holds free memory back
+	 * @return the bytes released
+	 */
+	public long trim(long target, boolean wait) {
+		Trimmed trimmed = trimOnce(target);
+		if (!wait || trimmed.pending == null) {
+			return trimmed.bytes;
+		}
+		Fence.await(trimmed.pending);
+		return trimmed.bytes + trimOnce(target).bytes;
+	}
+
+	private Trimmed trimOnce(long target) {
+		return locked(() -> {
+			long before = reserved();
+			if (this.closed || before <= target) {
+				return new Trimmed(0, null);
+			}
+			drainLanes();
+			Fence pending = this.placement.release(target);
+			return new Trimmed(Math.max(0, before - reserved()), pending);
+		});
+	}
+
+	/** Lets a lane cache and be served. */
+	public void attach(Lane lane) {
+		locked(() -> {
+			lane.detached = false;
+			Lane[] more = Arrays.copyOf(this.lanes, this.lanes.length + 1);
+			more[more.length - 1] = lane;
+			this.lanes = more;
+			lane.drain(isCaching(lane), this.uncache);
+			return true;
+		});
+	}
+
+	/** Empties a lane and refuses it from now on. */
+	public void detach(Lane lane) {
+		locked(() -> {
+			lane.detached = true;
+			lane.drain(false, this.uncache);
+			this.hits += lane.takeHits();
+			this.lanes = Arrays.stream(this.lanes).filter((other) -> other != lane).toArray(Lane[]::new);
+			return true;
+		});
+	}
+
+	/** Empties and closes the lanes until a matching {@link #resumeCaching}. */
+	public void suspendCaching() {
+		changeSuspensions(1);
+	}
+
+	public void resumeCaching() {
+		changeSuspensions(-1);
+	}
+
+	private void changeSuspensions(int change) {
+		this.lock.lock();
+		try {
+			this.suspensions += change;
+			if (this.suspensions == Math.max(0, change)) {
+				drainLanes();
+			}
+		}
+		finally {
+			this.lock.unlock();
+		}
+	}
+
+	private boolean isCaching(Lane lane) {
+		return this.suspensions == 0 && !lane.detached;
+	}
+
+	private void drainLanes() {
+		for (Lane lane : this.lanes) {
+			lane.drain(isCaching(lane), this.uncache);
+		}
+	}
+
+	/** Sets the listener, and first shows it the blocks that are taken already. */
+	public void setListener(@Nullable HeapListener listener) {
+		locked(() -> {
+			if (listener != null) {
+				suspendCaching();
+				this.placement.forEach((block) -> {
+					if (block.isTaken()) {
+						listener.taken(block);
+					}
+				});
+			}
+			if (this.listener != null) {
+				resumeCaching();
+			}
+			this.listener = listener;
+			return true;
+		});
+	}
+
+	/** The hold on the block that starts at an address, if there is one. */
+	public @Nullable Hold find(long address) {
+		this.lock.lock();
+		try {
+			if (this.index == null) {
+				Map<Long, Block> all = new HashMap<>();
+				this.placement.forEach((block) -> {
+					if (block.isTaken()) {
+						all.put(block.address, block);
+					}
+				});
+				this.index = all;
+			}
+			Block block = this.closed ? null : this.index.get(address);
+			long generation = (block != null) ? block.generation() : 0;
+			return (block != null && (generation & 1) == 1) ? new Hold(block, block.lane(), generation) : null;
+		}
+		finally {
+			this.lock.unlock();
+		}
+	}
+
+	/** Describes every block in address order. Cached blocks are made free first. */
+	public <T> List<T> describe(Describer<T> describer) {
+		return locked(() -> {
+			List<T> result = new ArrayList<>();
+			Readiness readiness = new Readiness();
+			suspendCaching();
+			try {
+				this.placement.forEach((block) -> result.add(describer.describe(block,
+						() -> !readiness.hasEnded(Marks.within(block, block.address, block.end())))));
+				return result;
+			}
+			finally {
+				resumeCaching();
+			}
+		});
+	}
+
+	/** The used bytes, without locking: exact only while nothing changes. */
+	public long used() {
+		long used = this.taken;
+		for (Lane lane : this.lanes) {
+			used -= lane.cachedBytes();
+		}
+		return Math.max(0, used);
+	}
+
+	/** The bytes that are charged to a quota but rest in the lanes. */
+	public long cachedBytes(Quota quota) {
+		return Arrays.stream(this.lanes).mapToLong((lane) -> lane.cachedBytes(quota)).sum();
+	}
+
+	/** The figures. A driver call that holds the lock for long does not hold this up. */
+	public HeapUsage usage() {
+		boolean exact = tryLock();
+		try {
+			long used = used();
+			long allHits = this.hits;
+			long freeBlocks = this.closed ? 0 : this.placement.freeBlocks();
+			for (Lane lane : this.lanes) {
+				allHits += lane.hits();
+				freeBlocks += lane.cachedBlocks();
+			}
+			if (exact) {
+				this.peakUsed = Math.max(this.peakUsed, used);
+			}
+			long reserved = reserved();
+			return new HeapUsage(reserved, Math.min(used, reserved), Math.max(this.peakReserved, reserved),
+					Math.max(this.peakUsed, used), allHits, this.misses, freeBlocks,
+					(exact && !this.closed) ? this.placement.stranded(this.taken) : 0);
+		}
+		finally {
+			if (exact) {
+				this.lock.unlock();
+			}
+		}
+	}
+
+	private boolean tryLock() {
+		try {
+			return this.lock.tryLock() || this.lock.tryLock(1, TimeUnit.SECONDS);
+		}
+		catch (InterruptedException ex) {
+			Thread.currentThread().interrupt();
+			return false;
+		}
+	}
+
+	public void resetPeaks() {
+		locked(() -> {
+			this.peakUsed = used();
+			this.peakReserved = reserved();
+			return true;
+		});
+	}
+
+	/** Returns everything to the driver, held blocks too. No GPU work is queued. */
+	public void close() {
+		locked(() -> {
+			suspendCaching();
+			this.closed = true;
+			this.taken = 0;
+			this.placement.close();
+			return true;
+		});
+	}
+
+	public <T> T locked(Supplier<T> action) {
+		this.lock.lock();
+		try {
+			return action.get();
+		}
+		finally {
+			this.lock.unlock();
+		}
+	}
+
+	/** One generation's hold on a block. */
+	public record Hold(Block block, Lane lane, long generation) {
+	}
+
+	/** Turns a block into a value, under the heap's lock. */
+	@FunctionalInterface
+	public interface Describer<T> {
+
+		/**
+		 * Describes a block.
+		 * @param pending asks the driver whether queued work still uses a free block
+		 */
+		T describe(Block block, BooleanSupplier pending);
+
+	}
+
+	private record Trimmed(long bytes, @Nullable Fence pending) {
+	}
+
+}

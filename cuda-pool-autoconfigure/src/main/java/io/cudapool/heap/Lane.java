@@ -1,0 +1,320 @@
+package io.cudapool.heap;
+
+import java.lang.invoke.MethodHandles;
+import java.lang.invoke.VarHandle;
+import java.util.concurrent.locks.LockSupport;
+import java.util.function.Consumer;
+import java.util.function.Supplier;
+
+import io.cudapool.error.Internal;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * One stream's side of a heap: a small cache of the blocks that it freed, and the lock
+ * that settles who closes a block. A stream runs in order, so it can have its own blocks
+ * back at once, with no driver call and nothing shared with other streams.
+ * <p>
+ * A <i>pin</i> keeps a closed block from being reused while an operation on it is being
+ * queued. Whoever closes an unpinned block, or takes the last pin off a closed one,
+ * disposes of it, and exactly one thread does.
+ * <p>
+ * The lock is a spin lock, taken last and held for a few instructions. Only a drain,
+ * which holds the heap's lock too, keeps it longer.
+ *
+ * @hidden
+ */
+@Internal
+public final class Lane {
+
+	/** Larger blocks go straight back to the heap, where they can merge. */
+	static final long LARGEST_CACHED = Long.getLong("t.maxblock", 1024) << 10;
+
+	private static final long MOST_CACHED_BYTES = Long.getLong("t.maxbytes", 16) << 20;
+
+	private static final int SET_BITS = 5;
+
+	private static final int WAYS = 4;
+
+	/**
+	 * After this many blocks found no room, the cache holds stale sizes and is drained.
+	 */
+	private static final int MOST_REJECTIONS = 32;
+
+	private static final VarHandle LOCKED = findLock();
+
+	// Padding keeps other lanes off the cache line that each hit writes.
+	long before1;
+
+	long before2;
+
+	long before3;
+
+	long before4;
+
+	long before5;
+
+	long before6;
+
+	@SuppressWarnings("unused")
+	private long locked;
+
+	private long hits;
+
+	private long cachedBytes;
+
+	private long cachedBlocks;
+
+	private long rejections;
+
+	long after1;
+
+	long after2;
+
+	long after3;
+
+	long after4;
+
+	long after5;
+
+	long after6;
+
+	/** Whether the cache takes blocks. */
+	private boolean open;
+
+	/** Whether the heap refuses this lane. Guarded by the heap's lock. */
+	boolean detached;
+
+	final Timeline timeline;
+
+	private final Object owner;
+
+	/** The size of the block in each way, or 0 where it is empty. */
+	private final long[] sizes;
+
+	/** An empty way keeps its last block, so that putting it back stores no reference. */
+	private final Block[] blocks;
+
+	public Lane(Timeline timeline, Object owner, boolean caching) {
+		this.timeline = timeline;
+		this.owner = owner;
+		this.sizes = new long[caching ? WAYS << SET_BITS : 0];
+		this.blocks = new Block[this.sizes.length];
+	}
+
+	public Object owner() {
+		return this.owner;
+	}
+
+	/** A cached block of exactly this size, now held; or null. */
+	public @Nullable Block take(long size, long requested, @Nullable Quota quota) {
+		if (size > LARGEST_CACHED || this.sizes.length == 0) {
+			return null;
+		}
+		int set = setOf(size);
+		lock();
+		for (int way = set; way < set + WAYS; way++) {
+			if (this.sizes[way] == size && this.blocks[way].quota == quota) {
+				Block block = this.blocks[way];
+				this.sizes[way] = 0;
+				this.cachedBytes -= size;
+				this.cachedBlocks--;
+				this.hits++;
+				block.requested = requested;
+				block.nextGeneration();
+				unlock();
+				return block;
+			}
+		}
+		unlock();
+		return null;
+	}
+
+	/**
+	 * Ends a generation's hold on a block, and caches the block if nothing else is due.
+	 */
+	public Closing close(Block block, long generation) {
+		lock();
+		Closing result = Closing.STALE;
+		if (block.generation() == generation) {
+			block.nextGeneration();
+			boolean done = block.pins > 0 || (block.attachment == null && cache(block));
+			result = done ? Closing.DONE : Closing.DISPOSE;
+		}
+		unlock();
+		return result;
+	}
+
+	/** Offers the cache a closed block that only this stream used. */
+	public boolean offer(Block block) {
+		lock();
+		boolean cached = cache(block);
+		unlock();
+		return cached;
+	}
+
+	/** Pins a block, if that generation still holds it. */
+	public boolean pin(Block block, long generation) {
+		lock();
+		boolean held = block.generation() == generation;
+		if (held) {
+			block.pins++;
+		}
+		unlock();
+		return held;
+	}
+
+	/** Takes a pin off, and answers whether the caller must now dispose of the block. */
+	public boolean unpin(Block block) {
+		lock();
+		boolean last = --block.pins == 0 && !block.isHeld();
+		unlock();
+		return last;
+	}
+
+	/** The attachment of a pinned block, which is made if there is none. */
+	public Object attach(Block block, Supplier<Object> factory) {
+		lock();
+		try {
+			Object attachment = block.attachment;
+			if (attachment == null) {
+				attachment = factory.get();
+				block.attachment = attachment;
+			}
+			return attachment;
+		}
+		finally {
+			unlock();
+		}
+	}
+
+	private boolean cache(Block block) {
+		long size = block.size;
+		if (!this.open || size > LARGEST_CACHED) {
+			return false;
+		}
+		if (this.cachedBytes + size <= MOST_CACHED_BYTES) {
+			int set = setOf(size);
+			for (int way = set; way < set + WAYS; way++) {
+				if (this.sizes[way] == 0) {
+					this.sizes[way] = size;
+					if (this.blocks[way] != block) {
+						this.blocks[way] = block;
+					}
+					this.cachedBytes += size;
+					this.cachedBlocks++;
+					block.stamp = this.timeline.stamp();
+					return true;
+				}
+			}
+		}
+		this.rejections++;
+		return false;
+	}
+
+	/** Empties the cache, and says whether it takes blocks from now on. */
+	void drain(boolean stayOpen, Consumer<Block> heap) {
+		lock();
+		try {
+			this.open = stayOpen && this.sizes.length > 0;
+			this.rejections = 0;
+			for (int way = 0; this.cachedBlocks > 0; way++) {
+				if (this.sizes[way] != 0) {
+					this.cachedBytes -= this.sizes[way];
+					this.cachedBlocks--;
+					this.sizes[way] = 0;
+					heap.accept(this.blocks[way]);
+				}
+			}
+		}
+		finally {
+			unlock();
+		}
+	}
+
+	/** Hands the count of hits over, and starts again from 0. */
+	long takeHits() {
+		lock();
+		long count = this.hits;
+		this.hits = 0;
+		unlock();
+		return count;
+	}
+
+	/** The cached bytes that are charged to a quota. */
+	long cachedBytes(Quota quota) {
+		long bytes = 0;
+		lock();
+		for (int way = 0; way < this.sizes.length; way++) {
+			bytes += (this.sizes[way] != 0 && this.blocks[way].quota == quota) ? this.sizes[way] : 0;
+		}
+		unlock();
+		return bytes;
+	}
+
+	// These read without the lock: a figure may be a moment old.
+
+	boolean isStale() {
+		return this.rejections >= MOST_REJECTIONS;
+	}
+
+	long hits() {
+		return this.hits;
+	}
+
+	long cachedBytes() {
+		return this.cachedBytes;
+	}
+
+	long cachedBlocks() {
+		return this.cachedBlocks;
+	}
+
+	private static int setOf(long size) {
+		return (int) ((size * 0x9E3779B97F4A7C15L) >>> (Long.SIZE - SET_BITS)) * WAYS;
+	}
+
+	private void lock() {
+		if (!LOCKED.compareAndSet(this, 0L, 1L)) {
+			lockContended();
+		}
+	}
+
+	private void lockContended() {
+		for (int tries = 0; (long) LOCKED.getOpaque(this) != 0 || !LOCKED.compareAndSet(this, 0L, 1L); tries++) {
+			if (tries < 100) {
+				Thread.onSpinWait();
+			}
+			else {
+				LockSupport.parkNanos(1000);
+			}
+		}
+	}
+
+	private void unlock() {
+		LOCKED.setRelease(this, 0L);
+	}
+
+	private static VarHandle findLock() {
+		try {
+			return MethodHandles.lookup().findVarHandle(Lane.class, "locked", long.class);
+		}
+		catch (ReflectiveOperationException ex) {
+			throw new LinkageError("Lane has no lock", ex);
+		}
+	}
+
+	/** What is left to do after {@link #close}. */
+	public enum Closing {
+
+		/** That generation had ended already. */
+		STALE,
+
+		/** Nothing: the block is cached, or the last pin will see to it. */
+		DONE,
+
+		/** The caller must dispose of the block. */
+		DISPOSE
+
+	}
+
+}

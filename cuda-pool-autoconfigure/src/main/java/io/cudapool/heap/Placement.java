@@ -1,0 +1,55 @@
+package io.cudapool.heap;
+
+import java.util.function.Consumer;
+
+import io.cudapool.error.Internal;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * Where a heap's blocks come from. Every method but {@link #reserved} and
+ * {@link #capacity} is called under the heap's lock, and none calls the driver before the
+ * first block is asked for. A method that throws leaves the books right.
+ *
+ * @hidden
+ */
+@Internal
+public abstract class Placement {
+
+	Placement() {
+	}
+
+	/** The bytes held from the driver. */
+	abstract long reserved();
+
+	/** How much of a limit can be used, given the unit that memory comes in. */
+	abstract long capacity(long limit);
+
+	/** Whether freed blocks may rest in stream caches. */
+	abstract boolean isCacheable();
+
+	/** A free block that needs no new memory and no wait for another stream. */
+	abstract @Nullable Block takeReady(long size, Timeline user);
+
+	/** A block by any means that does not block on the GPU or pass the limit. */
+	abstract Outcome take(long size, Timeline user, long limit);
+
+	abstract void give(Block block, Timeline home, long stamp, @Nullable Fence others);
+
+	/**
+	 * Returns free memory to the driver until at most {@code target} bytes are reserved.
+	 * @return the work that keeps more from being returned
+	 */
+	abstract @Nullable Fence release(long target);
+
+	/** The free bytes that can neither be moved nor returned to the driver. */
+	abstract long stranded(long taken);
+
+	abstract int freeBlocks();
+
+	/** Visits the taken and free blocks in address order. */
+	abstract void forEach(Consumer<Block> visitor);
+
+	/** Returns everything to the driver. No GPU work is queued. */
+	abstract void close();
+
+}

@@ -1,0 +1,159 @@
+package io.cudapool.heap;
+
+import java.util.ArrayList;
+import java.util.Comparator;
+import java.util.List;
+import java.util.function.Consumer;
+import java.util.function.LongConsumer;
+import java.util.function.LongUnaryOperator;
+
+import io.cudapool.driver.Cuda;
+import io.cudapool.error.CudaDriverException;
+import io.cudapool.error.Internal;
+import io.cudapool.heap.Block.State;
+import io.cudapool.heap.Outcome.Kind;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * Blocks cut from <i>segments</i>, each one driver allocation. A segment cannot move, and
+ * goes back to the driver only when all of it is free.
+ *
+ * @hidden
+ */
+@Internal
+public final class SegmentedPlacement extends ArenaPlacement {
+
+	private static final long SEGMENT_UNIT = 2L << 20;
+
+	/** Medium blocks share segments of this size, which spares driver calls. */
+	private static final long SHARED_SEGMENT = 16L << 20;
+
+	private final LongUnaryOperator allocate;
+
+	private final LongConsumer free;
+
+	/** Oldest first. */
+	private final List<Segment> segments = new ArrayList<>();
+
+	private volatile long reserved;
+
+	public SegmentedPlacement(LongUnaryOperator allocate, LongConsumer free) {
+		this.allocate = allocate;
+		this.free = free;
+	}
+
+	@Override
+	long reserved() {
+		return this.reserved;
+	}
+
+	@Override
+	long capacity(long limit) {
+		return limit & -Block.ALIGNMENT;
+	}
+
+	@Override
+	Outcome take(long size, Timeline user, long limit) {
+		long preferred = Block.alignUp(size, SEGMENT_UNIT);
+		if (arenaFor(size) == this.large && size <= SHARED_SEGMENT / 4 && SHARED_SEGMENT <= limit / 16) {
+			preferred = SHARED_SEGMENT;
+		}
+		long room = capacity(limit) - this.reserved;
+		Outcome outcome = (size <= room) ? takeNew(size, Math.min(preferred, room)) : null;
+		if (outcome == null) {
+			outcome = takeAnyFree(size, user);
+		}
+		if (outcome != null) {
+			return outcome;
+		}
+		Fence pending = null;
+		// First make just enough room; if the driver itself is short, give it all back.
+		for (long target : new long[] { capacity(limit) - size, 0 }) {
+			pending = release(target);
+			if (size > capacity(limit) - this.reserved) {
+				return Outcome.refused(Kind.FRAGMENTED, pending);
+			}
+			outcome = takeNew(size, Math.min(preferred, capacity(limit) - this.reserved));
+			if (outcome != null) {
+				return outcome;
+			}
+		}
+		outcome = takeNew(size, size);
+		return (outcome != null) ? outcome : Outcome.refused(Kind.DRIVER, pending);
+	}
+
+	private @Nullable Outcome takeNew(long size, long segmentSize) {
+		long address;
+		try {
+			address = this.allocate.applyAsLong(segmentSize);
+		}
+		catch (CudaDriverException ex) {
+			if (ex.code() == Cuda.ERROR_OUT_OF_MEMORY) {
+				return null;
+			}
+			throw ex;
+		}
+		Arena arena = arenaFor(size);
+		Block edge = arena.addList(address, segmentSize, State.FREE);
+		this.segments.add(new Segment(edge, segmentSize, arena));
+		this.reserved = reserved() + segmentSize;
+		return Outcome.served(arena.carve(edge.next, address, size), true);
+	}
+
+	@Override
+	@Nullable Fence release(long target) {
+		this.readiness.reset();
+		Fence pending = null;
+		for (int i = this.segments.size() - 1; i >= 0 && this.reserved > target; i--) {
+			Segment segment = this.segments.get(i);
+			if (segment.isFree()) {
+				Block block = segment.edge.next;
+				Fence fence = Marks.within(block, block.address, block.end());
+				if (this.readiness.hasEnded(fence)) {
+					free(i);
+					segment.arena.free.remove(block);
+				}
+				else {
+					pending = Fence.union(pending, fence);
+				}
+			}
+		}
+		return (this.reserved > target) ? pending : null;
+	}
+
+	private void free(int index) {
+		Segment segment = this.segments.get(index);
+		this.free.accept(segment.edge.address);
+		this.segments.remove(index);
+		this.reserved = reserved() - segment.size;
+	}
+
+	@Override
+	long stranded(long taken) {
+		return this.reserved - taken - this.segments.stream().filter(Segment::isFree).mapToLong(Segment::size).sum();
+	}
+
+	@Override
+	void forEach(Consumer<Block> visitor) {
+		this.segments.stream()
+			.map(Segment::edge)
+			.sorted(Comparator.comparingLong(Block::address))
+			.forEach((edge) -> visitList(edge, visitor));
+	}
+
+	@Override
+	void close() {
+		while (!this.segments.isEmpty()) {
+			free(this.segments.size() - 1);
+		}
+	}
+
+	private record Segment(Block edge, long size, Arena arena) {
+
+		boolean isFree() {
+			return this.edge.next.state == State.FREE && this.edge.next.size == this.size;
+		}
+
+	}
+
+}

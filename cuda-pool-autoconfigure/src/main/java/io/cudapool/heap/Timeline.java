@@ -1,0 +1,353 @@
+package io.cudapool.heap;
+
+import java.util.ArrayDeque;
+import java.util.Deque;
+import java.util.concurrent.locks.ReentrantLock;
+import java.util.function.LongConsumer;
+
+import io.cudapool.driver.DeviceContext;
+import io.cudapool.error.CudaDriverException;
+import io.cudapool.error.Internal;
+
+/**
+ * How far one stream's work has come.
+ * <p>
+ * A <i>stamp</i> names all the work queued before it was taken. Taking one is a field
+ * read; the driver is asked only when somebody needs to know whether a stamp has
+ * <i>passed</i>. A <i>checkpoint</i> is an event that covers every stamp up to its own.
+ * <p>
+ * Invariant: the clock is advanced <i>before</i> the driver call that vouches for the old
+ * stamp, so whoever read that stamp had queued their work before the call.
+ * <p>
+ * A <i>frozen</i> timeline (its stream is closed or capturing) makes no call on the
+ * stream, and its last checkpoint covers the current stamp. A <i>borrowed</i> stream is
+ * touched only by {@link #record} and {@link #synchronize}, on its user's behalf, so its
+ * stamps must come from {@code record}.
+ * <p>
+ * The lock is taken after a heap's, and is never held while waiting for the GPU.
+ *
+ * @hidden
+ */
+@Internal
+public final class Timeline {
+
+	/** Recording looks for completed checkpoints once there are this many. */
+	private static final int FEW_CHECKPOINTS = 8;
+
+	/** Past this many, the newest checkpoint is moved forward instead of adding one. */
+	private static final int MOST_CHECKPOINTS = 64;
+
+	private final Events events;
+
+	private final DeviceContext context;
+
+	private final long stream;
+
+	private final boolean borrowed;
+
+	private final ReentrantLock lock = new ReentrantLock();
+
+	private final Deque<Checkpoint> checkpoints = new ArrayDeque<>(2);
+
+	private volatile long clock = 1;
+
+	private volatile long passed;
+
+	private boolean frozen;
+
+	private boolean host;
+
+	public Timeline(Events events, long stream, boolean borrowed) {
+		this.events = events;
+		this.context = events.context();
+		this.stream = stream;
+		this.borrowed = borrowed;
+	}
+
+	/** The CPU as a user of memory: it is never behind, and cannot wait on the GPU. */
+	public static Timeline host(Events events) {
+		Timeline timeline = new Timeline(events, -1, true);
+		timeline.host = true;
+		timeline.frozen = true;
+		timeline.passed = Long.MAX_VALUE;
+		return timeline;
+	}
+
+	boolean isHost() {
+		return this.host;
+	}
+
+	long stream() {
+		return this.stream;
+	}
+
+	public long stamp() {
+		return this.clock;
+	}
+
+	/** Whether the stamp is already known to have passed. Makes no driver call. */
+	public boolean hasPassed(long stamp) {
+		return stamp <= this.passed;
+	}
+
+	/** Asks the driver whether the stamp has passed, without waiting. */
+	public boolean poll(long stamp) {
+		this.lock.lock();
+		try {
+			dropCompleted();
+			if (!hasPassed(stamp) && !this.borrowed && !this.frozen) {
+				long now = advance();
+				if (this.context.call((driver) -> driver.isStreamIdle(this.stream))) {
+					pass(now);
+				}
+				else if (!isCovered(stamp) && this.checkpoints.size() < FEW_CHECKPOINTS) {
+					// A stream that is never idle shows its progress only through events.
+					addCheckpoint(now);
+				}
+			}
+			return hasPassed(stamp);
+		}
+		finally {
+			this.lock.unlock();
+		}
+	}
+
+	/** Records an event now, and answers the stamp that it covers. */
+	public long record() {
+		this.lock.lock();
+		try {
+			return this.frozen ? this.clock : addCheckpoint(advance()).stamp;
+		}
+		finally {
+			this.lock.unlock();
+		}
+	}
+
+	/** As {@link #record}, but falls back on waiting for the stream. */
+	public long recordOrWait() {
+		try {
+			return record();
+		}
+		catch (CudaDriverException ex) {
+			synchronize();
+			return 0;
+		}
+	}
+
+	/** Makes another stream wait, on the GPU, until the stamp has passed. */
+	public void orderBefore(long stamp, Timeline later) {
+		this.lock.lock();
+		try {
+			if (later != this && !hasPassed(stamp)) {
+				long event = covering(stamp).event;
+				later.context.run((driver) -> driver.waitForEvent(later.stream, event));
+			}
+		}
+		finally {
+			this.lock.unlock();
+		}
+	}
+
+	/** Blocks until the stamp has passed. */
+	public void await(long stamp) {
+		Checkpoint checkpoint;
+		long covered;
+		this.lock.lock();
+		try {
+			if (hasPassed(stamp)) {
+				return;
+			}
+			checkpoint = covering(stamp);
+			checkpoint.holds++;
+			covered = checkpoint.stamp;
+		}
+		finally {
+			this.lock.unlock();
+		}
+		try {
+			this.context.awaitEvent(checkpoint.event);
+			locked(() -> pass(covered));
+		}
+		finally {
+			locked(() -> release(checkpoint));
+		}
+	}
+
+	/** Blocks until the stream is idle. The caller keeps it from closing or capturing. */
+	public void synchronize() {
+		long now;
+		this.lock.lock();
+		try {
+			now = advance();
+		}
+		finally {
+			this.lock.unlock();
+		}
+		this.context.awaitStream(this.stream);
+		locked(() -> pass(now));
+	}
+
+	/** Covers the work queued so far and stops touching the stream. */
+	public void freeze() {
+		this.lock.lock();
+		try {
+			if (!this.frozen) {
+				this.frozen = true;
+				this.events.watch(this);
+				coverClock();
+			}
+		}
+		finally {
+			this.lock.unlock();
+		}
+	}
+
+	private void coverClock() {
+		try {
+			addCheckpoint(this.clock);
+		}
+		catch (CudaDriverException ex) {
+			// With no event to be had, only a finished stream is safe to let go of.
+			this.context.run((driver) -> driver.synchronizeStream(this.stream));
+			pass(this.clock);
+		}
+	}
+
+	/**
+	 * Freezes a timeline whose stream is gone, once the caller knows its work is done.
+	 */
+	public void abandon() {
+		locked(() -> {
+			this.frozen = true;
+			pass(this.clock);
+		});
+	}
+
+	public void thaw() {
+		locked(() -> {
+			advance();
+			this.frozen = false;
+		});
+	}
+
+	/** Runs an action on the stream, unless it is frozen or borrowed. */
+	boolean ifTouchable(LongConsumer action) {
+		this.lock.lock();
+		try {
+			if (this.frozen || this.borrowed) {
+				return false;
+			}
+			action.accept(this.stream);
+			return true;
+		}
+		finally {
+			this.lock.unlock();
+		}
+	}
+
+	void collectEvents() {
+		locked(() -> {
+			dropCompleted();
+			if (this.checkpoints.isEmpty()) {
+				this.events.forget(this);
+			}
+		});
+	}
+
+	private long advance() {
+		long now = this.clock;
+		this.clock = now + 1;
+		return now;
+	}
+
+	private boolean isCovered(long stamp) {
+		return !this.checkpoints.isEmpty() && this.checkpoints.getLast().stamp >= stamp;
+	}
+
+	private Checkpoint covering(long stamp) {
+		for (Checkpoint checkpoint : this.checkpoints) {
+			if (checkpoint.stamp >= stamp) {
+				return checkpoint;
+			}
+		}
+		if (this.frozen || this.borrowed) {
+			throw new IllegalStateException("The stream failed before its work could be tracked.");
+		}
+		return addCheckpoint(advance());
+	}
+
+	private Checkpoint addCheckpoint(long stamp) {
+		if (this.checkpoints.size() >= FEW_CHECKPOINTS) {
+			dropCompleted();
+		}
+		if (this.checkpoints.size() >= MOST_CHECKPOINTS) {
+			Checkpoint newest = this.checkpoints.getLast();
+			this.context.run((driver) -> driver.recordEvent(newest.event, this.stream));
+			newest.stamp = stamp;
+			return newest;
+		}
+		Checkpoint checkpoint = new Checkpoint(this.events.take(), stamp);
+		try {
+			this.context.run((driver) -> driver.recordEvent(checkpoint.event, this.stream));
+		}
+		catch (RuntimeException ex) {
+			release(checkpoint);
+			throw ex;
+		}
+		if (this.borrowed && this.checkpoints.isEmpty()) {
+			this.events.watch(this);
+		}
+		this.checkpoints.addLast(checkpoint);
+		return checkpoint;
+	}
+
+	private void dropCompleted() {
+		while (!this.checkpoints.isEmpty()) {
+			Checkpoint oldest = this.checkpoints.getFirst();
+			if (!this.context.call((driver) -> driver.isEventComplete(oldest.event))) {
+				return;
+			}
+			pass(oldest.stamp);
+		}
+	}
+
+	private void pass(long stamp) {
+		this.passed = Math.max(this.passed, stamp);
+		while (!this.checkpoints.isEmpty() && hasPassed(this.checkpoints.getFirst().stamp)) {
+			release(this.checkpoints.removeFirst());
+		}
+	}
+
+	private void release(Checkpoint checkpoint) {
+		if (--checkpoint.holds == 0) {
+			this.events.giveBack(checkpoint.event);
+		}
+	}
+
+	private void locked(Runnable action) {
+		this.lock.lock();
+		try {
+			action.run();
+		}
+		finally {
+			this.lock.unlock();
+		}
+	}
+
+	private static final class Checkpoint {
+
+		private final long event;
+
+		private long stamp;
+
+		/** The queue's own hold, and one for each thread that is blocked on the event. */
+		private int holds = 1;
+
+		Checkpoint(long event, long stamp) {
+			this.event = event;
+			this.stamp = stamp;
+		}
+
+	}
+
+}
