@@ -1,0 +1,18 @@
+package io.cudapool;
+
+import io.cudapool.error.Internal;
+
+/**
+ * The counts of one kind of memory.
+ *
+ * @hidden
+ */
+@Internal
+public record Counts(long hits, long misses, long failures) {
+
+	Counts minus(Counts earlier) {
+		return new Counts(Math.max(0, this.hits - earlier.hits), Math.max(0, this.misses - earlier.misses),
+				this.failures - earlier.failures);
+	}
+
+}

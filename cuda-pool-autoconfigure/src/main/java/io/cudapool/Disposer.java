@@ -1,0 +1,23 @@
+package io.cudapool;
+
+import io.cudapool.error.Internal;
+import io.cudapool.heap.Fence;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * Frees the memory behind a buffer that is not a block of the pool's heap.
+ *
+ * @hidden
+ */
+@Internal
+@FunctionalInterface
+public interface Disposer {
+
+	/**
+	 * Called once, with no lock held, by the thread that closes the buffer or takes the
+	 * last pin off it. Not called once the pool is closed.
+	 * @param pending the queued work that may still use the memory
+	 */
+	void dispose(@Nullable Fence pending);
+
+}

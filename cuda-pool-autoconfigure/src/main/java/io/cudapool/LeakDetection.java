@@ -1,0 +1,18 @@
+package io.cudapool;
+
+/**
+ * Which buffers are watched for leaks. Watching one costs a stack trace.
+ */
+public enum LeakDetection {
+
+	OFF,
+
+	/**
+	 * Some dozens a second, and every buffer that makes the pool grow, as a leak must
+	 * sooner or later.
+	 */
+	SAMPLED,
+
+	ALL
+
+}

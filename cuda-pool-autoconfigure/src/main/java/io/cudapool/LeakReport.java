@@ -1,0 +1,30 @@
+package io.cudapool;
+
+import java.time.Duration;
+import java.util.List;
+
+import org.jspecify.annotations.Nullable;
+
+/**
+ * An open buffer that looks leaked. Its memory is never handed to anyone else, because
+ * its address may still be in use; {@link DevicePool#free} takes it back.
+ */
+public interface LeakReport {
+
+	long address();
+
+	long sizeBytes();
+
+	/**
+	 * Whether the buffer was collected unclosed, as opposed to held past the threshold.
+	 */
+	boolean collected();
+
+	Duration age();
+
+	@Nullable String label();
+
+	/** The stack that allocated it, from the first frame outside the pool. */
+	List<StackTraceElement> allocatedAt();
+
+}

@@ -1,0 +1,187 @@
+package io.cudapool;
+
+import java.util.List;
+import java.util.Objects;
+import java.util.Optional;
+import java.util.concurrent.atomic.AtomicReference;
+import java.util.function.Supplier;
+
+import io.cudapool.error.CudaOutOfMemoryException;
+import io.cudapool.error.CudaOutOfMemoryException.Reason;
+import io.cudapool.heap.Block;
+import io.cudapool.heap.Fence;
+import io.cudapool.heap.Heap;
+import io.cudapool.heap.HeapUsage;
+import io.cudapool.heap.Lane;
+import io.cudapool.heap.Outcome;
+import io.cudapool.heap.SegmentedPlacement;
+import io.cudapool.heap.Timeline;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * The pool of pinned host memory, which all devices share. It belongs to the context of
+ * the first device that needs it. Safe for use from any thread.
+ */
+public final class PinnedPool {
+
+	/** Staging leaves the rest of the limit to the application's own buffers. */
+	private static final int STAGING_SHARE = 4;
+
+	private final long limit;
+
+	private final Supplier<List<Device>> devices;
+
+	private final AtomicReference<@Nullable Backing> backing = new AtomicReference<>();
+
+	private final Tally tally = new Tally();
+
+	PinnedPool(long limit, Supplier<List<Device>> devices) {
+		this.limit = limit;
+		this.devices = devices;
+	}
+
+	/**
+	 * Takes a buffer, whose contents are undefined. At the limit this waits for the
+	 * copies of closed buffers, but not for open ones.
+	 * @throws CudaOutOfMemoryException when memory is short
+	 */
+	public PinnedBuffer allocate(long bytes) {
+		Allocations.requireNotNegative(bytes);
+		Backing current = backing(null);
+		current.owner.requireUsable();
+		if (bytes == 0) {
+			return new PinnedBuffer(current, null, 0);
+		}
+		if (bytes > current.heap.capacity()) {
+			throw refuse(Reason.TOO_LARGE, bytes);
+		}
+		Outcome outcome = current.take(bytes);
+		while (outcome.pending() != null) {
+			Fence.await(outcome.pending());
+			outcome = current.take(bytes);
+		}
+		if (outcome.block() == null) {
+			current.owner.requireUsable();
+			throw refuse(Refusals.reasonOf(outcome.kind()), bytes);
+		}
+		PinnedBuffer buffer = new PinnedBuffer(current, outcome.block(), bytes);
+		if (this.devices.get().stream().anyMatch((device) -> device.allocations.isZeroing())) {
+			// It may have staged another tenant's data.
+			buffer.zero();
+		}
+		return buffer;
+	}
+
+	/** As {@link #allocate}, but empty when memory is short. */
+	public Optional<PinnedBuffer> tryAllocate(long bytes) {
+		try {
+			return Optional.of(allocate(bytes));
+		}
+		catch (CudaOutOfMemoryException ex) {
+			return Optional.empty();
+		}
+	}
+
+	/** A buffer for the library's own copy, if one can be had without waiting. */
+	@Nullable PinnedBuffer stage(Device device, long bytes) {
+		Backing current = backing(device);
+		if (current.owner.failure() != null || current.heap.used() + bytes > this.limit / STAGING_SHARE) {
+			return null;
+		}
+		Block block = current.take(bytes).block();
+		return (block != null) ? new PinnedBuffer(current, block, bytes) : null;
+	}
+
+	private CudaOutOfMemoryException refuse(Reason reason, long bytes) {
+		this.tally.failed();
+		MemoryStats stats = stats();
+		return new CudaOutOfMemoryException(reason, bytes,
+				"Cannot allocate " + MemorySize.format(bytes) + " of pinned host memory: "
+						+ MemorySize.format(stats.usedBytes()) + " is used and "
+						+ MemorySize.format(stats.reservedBytes()) + " reserved, under a limit of "
+						+ MemorySize.format(this.limit)
+						+ ((reason == Reason.OTHER_PROCESS) ? ", and the host has no more to pin. Free host memory."
+								: ". Close pinned buffers, or raise cuda.pool.pinned.limit."));
+	}
+
+	private Backing backing(@Nullable Device preferred) {
+		if (this.backing.get() == null) {
+			this.backing.compareAndSet(null, Backing.on((preferred != null) ? preferred : chooseOwner(), this.limit));
+		}
+		return Objects.requireNonNull(this.backing.get());
+	}
+
+	private Device chooseOwner() {
+		List<Device> all = this.devices.get();
+		if (all.isEmpty()) {
+			throw new IllegalStateException("Pinned memory needs a device's context. Add a device first.");
+		}
+		return all.stream().filter((device) -> device.state() == DeviceState.READY).findFirst().orElse(all.get(0));
+	}
+
+	public MemoryStats stats() {
+		HeapUsage usage = usage();
+		Counts counts = this.tally.sinceReset(usage);
+		return new Snapshots.Memory(this.limit, usage.reserved(), usage.used(), usage.peakUsed(), usage.peakReserved(),
+				counts.hits(), counts.misses(), counts.failures(), 0, Snapshots.fragmentation(usage));
+	}
+
+	/** Zeroes the counts, and sets the peaks to the present figures. */
+	public void resetStats() {
+		this.tally.reset(usage());
+		Backing current = this.backing.get();
+		if (current != null) {
+			current.heap.resetPeaks();
+		}
+	}
+
+	/** Unpins all free memory, and answers how many bytes that was. */
+	public long emptyCache() {
+		Backing current = this.backing.get();
+		return (current != null && current.owner.isSound()) ? current.heap.trim(0, true) : 0;
+	}
+
+	Counts counts() {
+		return this.tally.sinceStart(usage());
+	}
+
+	private HeapUsage usage() {
+		Backing current = this.backing.get();
+		return (current != null) ? current.heap.usage() : new HeapUsage(0, 0, 0, 0, 0, 0, 0, 0);
+	}
+
+	/** Frees all the memory, if it belongs to this device's context. */
+	void closeWith(Device device) {
+		Backing current = this.backing.get();
+		if (current != null && current.owner == device) {
+			current.heap.close();
+		}
+	}
+
+	@Override
+	public String toString() {
+		MemoryStats stats = stats();
+		return "PinnedPool[used=" + MemorySize.format(stats.usedBytes()) + ", reserved="
+				+ MemorySize.format(stats.reservedBytes()) + ", limit=" + MemorySize.format(this.limit) + "]";
+	}
+
+	/** The heap, and the device whose context it lives in. */
+	record Backing(Device owner, Heap heap, Lane lane) {
+
+		static Backing on(Device owner, long limit) {
+			SegmentedPlacement placement = new SegmentedPlacement(
+					(bytes) -> owner.context.call((driver) -> driver.allocatePinned(bytes)),
+					(address) -> owner.context.run((driver) -> driver.freePinned(address)));
+			return new Backing(owner, new Heap(placement, limit), new Lane(Timeline.host(owner.events), owner, false));
+		}
+
+		Outcome take(long bytes) {
+			long size = Block.alignUp(bytes, Block.ALIGNMENT);
+			Block block = this.heap.takeReady(this.lane, size, bytes, null);
+			return (block != null) ? new Outcome(Outcome.Kind.HIT, block, null)
+					: this.heap.take(this.lane, size, bytes, null);
+		}
+
+	}
+
+}

@@ -1,0 +1,21 @@
+package io.cudapool;
+
+/**
+ * Something that holds device memory it can do without, such as a cache of models. It is
+ * asked before a request waits or fails. In a Spring application every bean of this type
+ * is registered.
+ * <p>
+ * A hook runs on a thread of its own with no lock of the pool held, and never twice at
+ * once for one device. One that throws is logged, and nobody waits for one for longer
+ * than a second.
+ */
+@FunctionalInterface
+public interface ReclaimHook {
+
+	/**
+	 * Closes buffers of the pool, if any can be spared.
+	 * @param bytes the size of the request that did not fit
+	 */
+	void reclaim(DevicePool pool, long bytes);
+
+}

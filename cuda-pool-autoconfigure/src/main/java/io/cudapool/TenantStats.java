@@ -1,0 +1,21 @@
+package io.cudapool;
+
+/**
+ * An immutable snapshot of one tenant on one device.
+ */
+public interface TenantStats {
+
+	String name();
+
+	long guaranteedBytes();
+
+	long limitBytes();
+
+	long usedBytes();
+
+	int waiting();
+
+	/** Its refused requests, counted from the pool's start. */
+	long failures();
+
+}
