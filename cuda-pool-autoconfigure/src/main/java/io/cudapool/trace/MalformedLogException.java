@@ -1,0 +1,26 @@
+package io.cudapool.trace;
+
+import java.io.IOException;
+
+import io.cudapool.error.Internal;
+
+/**
+ * A file is not a usable allocation log. The message gives the cause and the remedy, and
+ * the line if there is one.
+ *
+ * @hidden
+ */
+@Internal
+public final class MalformedLogException extends IOException {
+
+	private static final long serialVersionUID = 1L;
+
+	MalformedLogException(String message) {
+		super(message);
+	}
+
+	MalformedLogException(long line, String message) {
+		super("Line " + line + ": " + message);
+	}
+
+}
