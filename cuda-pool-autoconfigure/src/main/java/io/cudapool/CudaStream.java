@@ -236,11 +236,13 @@ public final class CudaStream implements AutoCloseable {
 
 	void requireUsableIfBorrowed() {
 		if (this.kind == Kind.BORROWED && !isClosed()) {
+			// In this order, since asking for the id of a capturing stream ruins the
+			// capture.
+			requireNoForeignCapture();
 			if (!isAlive()) {
 				throw new IllegalStateException(
 						"The borrowed stream was destroyed. Borrow the stream that has its handle now anew.");
 			}
-			requireNoForeignCapture();
 		}
 	}
 

@@ -54,18 +54,21 @@ class StreamStressTests {
 	void theGpuCorruptsPatternsOnceTheEventWaitsAreTakenOut() throws Exception {
 		String output = ChildJvm.run(StreamStressTests.class);
 		System.out.println(output);
-		assertThat(output).containsPattern("wrongWords=[1-9]|error 700");
+		assertThat(output).containsPattern("SEGMENTED.*wrongWords=[1-9]")
+			.containsPattern("PAGED.*(wrongWords=[1-9]|error 700)");
 	}
 
 	/**
 	 * Without its waits the test can fault, which would ruin the other tests' context.
 	 */
 	public static void main(String[] args) {
-		try {
-			System.out.println("Without event waits: " + stress(JCudaDriver.load(), Allocator.PAGED, false));
-		}
-		catch (CudaPoolException ex) {
-			System.out.println("Without event waits: " + ex);
+		for (Allocator allocator : List.of(Allocator.SEGMENTED, Allocator.PAGED)) {
+			try {
+				System.out.println(allocator + " without event waits: " + stress(JCudaDriver.load(), allocator, false));
+			}
+			catch (CudaPoolException ex) {
+				System.out.println(allocator + " without event waits: " + ex);
+			}
 		}
 	}
 

@@ -1,7 +1,10 @@
 package io.cudapool.heap;
 
+import java.util.HashMap;
+import java.util.List;
 import java.util.Map;
 import java.util.NavigableMap;
+import java.util.Objects;
 import java.util.TreeMap;
 import java.util.function.Consumer;
 
@@ -27,6 +30,8 @@ public final class DriverPlacement extends Placement {
 	/** The driver reserves memory in pieces of this size. */
 	public static final long CHUNK = 32L << 20;
 
+	private static final int FIRST_SWEEP = 64;
+
 	private final Events events;
 
 	private final DeviceContext context;
@@ -45,8 +50,13 @@ public final class DriverPlacement extends Placement {
 	/** Frees blocks whose home stream cannot be touched, or must not be held up. */
 	private @Nullable Timeline freeing;
 
-	/** Frees that the host has not waited for: the driver trims only after that. */
-	private @Nullable Fence queuedFrees;
+	/**
+	 * An event behind each stream's last free. The driver trims only frees that the host
+	 * has synchronised with; seeing them complete in a query is not enough.
+	 */
+	private final Map<Timeline, QueuedFree> queuedFrees = new HashMap<>();
+
+	private int nextSweep = FIRST_SWEEP;
 
 	private volatile long reserved;
 
@@ -100,6 +110,9 @@ public final class DriverPlacement extends Placement {
 
 	@Override
 	Outcome take(long size, Timeline user, long limit) {
+		if (this.queuedFrees.size() >= this.nextSweep) {
+			acknowledgeFrees();
+		}
 		Outcome outcome = attempt(size, user, limit);
 		if (outcome.block() != null) {
 			return outcome;
@@ -189,8 +202,36 @@ public final class DriverPlacement extends Placement {
 	}
 
 	private void free(long address, Timeline timeline) {
-		this.context.run((driver) -> driver.freeAsync(address, timeline.stream()));
-		this.queuedFrees = Fence.add(this.queuedFrees, timeline, timeline.stamp());
+		QueuedFree last = this.queuedFrees.computeIfAbsent(timeline, (key) -> new QueuedFree(this.events.take()));
+		this.context.run((driver) -> {
+			driver.freeAsync(address, timeline.stream());
+			last.stamp = timeline.stamp();
+			try {
+				driver.recordEvent(last.event, timeline.stream());
+			}
+			catch (CudaDriverException ex) {
+				// The block is freed, so it must not be tried again.
+				driver.synchronizeStream(timeline.stream());
+			}
+		});
+	}
+
+	/** Synchronises with the frees that have ended, and answers the others. */
+	private @Nullable Fence acknowledgeFrees() {
+		Fence pending = null;
+		for (Timeline timeline : List.copyOf(this.queuedFrees.keySet())) {
+			QueuedFree last = Objects.requireNonNull(this.queuedFrees.get(timeline));
+			if (timeline.hasPassed(last.stamp) || this.context.call((driver) -> driver.isEventComplete(last.event))) {
+				this.context.run((driver) -> driver.synchronizeEvent(last.event));
+				this.queuedFrees.remove(timeline);
+				this.events.giveBack(last.event);
+			}
+			else {
+				pending = Fence.add(pending, timeline, last.stamp);
+			}
+		}
+		this.nextSweep = FIRST_SWEEP + 2 * this.queuedFrees.size();
+		return pending;
 	}
 
 	@Override
@@ -202,13 +243,7 @@ public final class DriverPlacement extends Placement {
 			freeAfter(address, this.unfreed.get(address));
 			this.unfreed.remove(address);
 		}
-		Fence pending = null;
-		for (Fence fence = this.queuedFrees; fence != null; fence = fence.next()) {
-			if (!fence.timeline().poll(fence.stamp())) {
-				pending = Fence.add(pending, fence.timeline(), fence.stamp());
-			}
-		}
-		this.queuedFrees = pending;
+		Fence pending = acknowledgeFrees();
 		// The driver keeps at least what it is told to, so round down to stay under.
 		this.context.run((driver) -> driver.trimPool(this.pool, target & -CHUNK));
 		this.reserved = readReserved();
@@ -238,8 +273,9 @@ public final class DriverPlacement extends Placement {
 		}
 		Timeline timeline = this.freeing;
 		this.context.run((driver) -> {
-			this.taken.keySet().forEach(driver::free);
-			this.unfreed.keySet().forEach(driver::free);
+			this.taken.keySet().forEach((address) -> driver.freeAsync(address, Cuda.STREAM_DEFAULT));
+			this.unfreed.keySet().forEach((address) -> driver.freeAsync(address, Cuda.STREAM_DEFAULT));
+			driver.synchronizeStream(Cuda.STREAM_DEFAULT);
 			if (timeline != null) {
 				driver.destroyStream(timeline.stream());
 			}
@@ -248,6 +284,18 @@ public final class DriverPlacement extends Placement {
 		this.taken.clear();
 		this.pool = 0;
 		this.reserved = 0;
+	}
+
+	private static final class QueuedFree {
+
+		private final long event;
+
+		private long stamp;
+
+		QueuedFree(long event) {
+			this.event = event;
+		}
+
 	}
 
 }

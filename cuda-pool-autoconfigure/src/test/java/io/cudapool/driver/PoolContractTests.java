@@ -2,6 +2,7 @@ package io.cudapool.driver;
 
 import io.cudapool.error.CudaDriverException;
 import io.cudapool.support.OnBothDrivers;
+import io.cudapool.support.Rig;
 import org.junit.jupiter.api.BeforeEach;
 
 import static org.assertj.core.api.Assertions.assertThat;
@@ -28,9 +29,23 @@ class PoolContractTests extends DriverContract {
 		assertThat(read(address, 1)).containsExactly(3);
 		assertThat(attribute(Cuda.POOL_USED_BYTES)).isEqualTo(100);
 		assertThat(attribute(Cuda.POOL_RESERVED_BYTES)).isEqualTo(32 * MIB);
-		this.calls.free(address);
+		this.calls.freeAsync(address, this.stream);
 		this.calls.synchronizeContext();
 		assertThat(attribute(Cuda.POOL_USED_BYTES)).isZero();
+	}
+
+	@OnBothDrivers
+	void trimsAFreeThatWasSynchronisedButNotOneThatWasOnlyQueried() {
+		this.calls.setPoolAttribute(this.pool, Cuda.POOL_RELEASE_THRESHOLD, -1);
+		long event = own(this.calls.createEvent(), this.calls::destroyEvent);
+		this.calls.freeAsync(this.calls.allocateFromPool(this.pool, 100, this.stream), this.stream);
+		this.calls.recordEvent(event, this.stream);
+		Rig.until(() -> this.calls.isEventComplete(event));
+		this.calls.trimPool(this.pool, 0);
+		assertThat(attribute(Cuda.POOL_RESERVED_BYTES)).isEqualTo(32 * MIB);
+		this.calls.synchronizeEvent(event);
+		this.calls.trimPool(this.pool, 0);
+		assertThat(attribute(Cuda.POOL_RESERVED_BYTES)).isZero();
 	}
 
 	@OnBothDrivers

@@ -1,9 +1,11 @@
 package io.cudapool.driver.simulated;
 
 import java.util.Comparator;
+import java.util.HashSet;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.Set;
 import java.util.TreeMap;
 import java.util.TreeSet;
 import java.util.function.Predicate;
@@ -44,6 +46,9 @@ final class Pool {
 			Comparator.comparingLong(Span::bytes).thenComparingLong(Span::address));
 
 	private final TreeMap<Long, Span> emptyChunks = new TreeMap<>();
+
+	/** The empty chunks whose frees had been reached at the last synchronisation. */
+	private final Set<Span> seenEmpty = new HashSet<>();
 
 	/** Unsigned, as in CUDA. */
 	long releaseThreshold;
@@ -106,7 +111,7 @@ final class Pool {
 
 	private Span grow(long bytes) {
 		if (bytes > this.device.freeBytes()) {
-			trim(0);
+			releaseUnused();
 		}
 		long address = this.space.claim(bytes, Device.GRANULARITY);
 		this.device.take(bytes);
@@ -144,12 +149,26 @@ final class Pool {
 		return new Span(low.chunk(), low.address(), low.bytes() + high.bytes(), List.copyOf(latest.values()));
 	}
 
-	/** Releases unused chunks, but never goes below the given (unsigned) size. */
+	/**
+	 * Releases unused chunks, but never goes below the given (unsigned) size. Like the
+	 * real driver it counts a free only once a synchronisation has seen it; a query does
+	 * not do.
+	 */
 	void trim(long bytesToKeep) {
-		release((span) -> Long.compareUnsigned(this.reservedBytes - span.bytes(), bytesToKeep) >= 0);
+		release((span) -> this.seenEmpty.contains(span)
+				&& Long.compareUnsigned(this.reservedBytes - span.bytes(), bytesToKeep) >= 0);
 	}
 
-	void releaseAboveThreshold() {
+	void releaseUnused() {
+		release((span) -> true);
+	}
+
+	void afterSynchronization() {
+		this.seenEmpty.clear();
+		this.emptyChunks.values()
+			.stream()
+			.filter((span) -> span.frees().stream().allMatch(this.scheduler::settle))
+			.forEach(this.seenEmpty::add);
 		if (isAboveThreshold()) {
 			release((span) -> isAboveThreshold());
 		}

@@ -79,13 +79,13 @@ final class Pools {
 	}
 
 	private void reap() {
-		this.dying.forEach((pool) -> pool.trim(0));
+		this.dying.forEach(Pool::releaseUnused);
 		this.dying.removeIf((pool) -> pool.reservedBytes == 0);
 	}
 
 	/** What the driver does whenever the host synchronises. */
 	void afterSynchronization() {
-		this.pools.values().forEach(Pool::releaseAboveThreshold);
+		this.pools.values().forEach(Pool::afterSynchronization);
 		reap();
 	}
 

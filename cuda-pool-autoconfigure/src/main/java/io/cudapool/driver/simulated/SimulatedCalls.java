@@ -289,7 +289,7 @@ final class SimulatedCalls implements DriverCalls {
 
 	@Override
 	public long streamId(long stream) {
-		return this.machine.streams.get(stream).id;
+		return this.machine.streams.forHost(stream).id;
 	}
 
 	@Override
