@@ -60,6 +60,11 @@
 			<version>5.19.1</version>
 		</dependency>
 		<dependency>
+			<groupId>net.razorvine</groupId>
+			<artifactId>pickle</artifactId>
+			<version>1.5</version>
+		</dependency>
+		<dependency>
 			<groupId>org.jspecify</groupId>
 			<artifactId>jspecify</artifactId>
 		</dependency>

@@ -137,6 +137,11 @@ public final class Internals {
 		pool.device.heap.setListener(listener);
 	}
 
+	/** Runs an action under the lock that the listener is called with. */
+	public static <T> T withHeapLock(DevicePool pool, Supplier<T> action) {
+		return pool.device.heap.locked(action);
+	}
+
 	/** The handle of a taken block's home stream. */
 	public static long streamOf(Block block) {
 		return ((CudaStream) block.lane().owner()).handle;

@@ -1,0 +1,24 @@
+package io.cudapool.trace;
+
+import io.cudapool.BlockInfo;
+
+/**
+ * One recorded allocation or free.
+ *
+ * @param allocation whether it is an allocation
+ * @param claim the memory that it concerns
+ * @param thread the thread's id, or 0 if the event was inferred
+ * @param micros the time since the epoch
+ */
+record Event(boolean allocation, Claim claim, long thread, long micros) {
+
+	/** The requested bytes at an address, and their home stream's handle. */
+	record Claim(long address, long bytes, long stream) {
+
+		static Claim of(BlockInfo block) {
+			return new Claim(block.address(), block.requestedBytes(), block.stream());
+		}
+
+	}
+
+}
