@@ -1,6 +1,7 @@
 package io.cudapool;
 
 import java.util.List;
+import java.util.concurrent.Future;
 import java.util.function.IntFunction;
 import java.util.function.LongSupplier;
 import java.util.function.Supplier;
@@ -106,6 +107,28 @@ public final class Internals {
 
 	public static Counts managedCounts(CudaPools pools) {
 		return pools.shared.managed.counts();
+	}
+
+	/** Like the three below, a figure of the stats that can be read without a lock. */
+	public static long usedBytes(DevicePool pool) {
+		return pool.device.heap.used();
+	}
+
+	public static long reservedBytes(DevicePool pool) {
+		return pool.device.heap.reserved();
+	}
+
+	public static long limitBytes(DevicePool pool) {
+		return pool.device.heap.limit();
+	}
+
+	public static int waiting(DevicePool pool) {
+		return pool.device.waiters.count();
+	}
+
+	/** Runs a task on the pools' own threads until it is cancelled. */
+	public static Future<?> everySecond(CudaPools pools, Runnable task) {
+		return pools.shared.background.everySecond(task);
 	}
 
 	/** How many waits have ended. */

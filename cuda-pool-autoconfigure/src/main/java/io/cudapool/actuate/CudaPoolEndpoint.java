@@ -1,0 +1,180 @@
+package io.cudapool.actuate;
+
+import java.util.ArrayList;
+import java.util.LinkedHashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.NoSuchElementException;
+import java.util.function.Consumer;
+import java.util.function.ToLongFunction;
+
+import io.cudapool.BlockInfo;
+import io.cudapool.CudaPools;
+import io.cudapool.DevicePool;
+import io.cudapool.Internals;
+import io.cudapool.MemorySize;
+import io.cudapool.error.Internal;
+import org.apache.commons.logging.Log;
+import org.apache.commons.logging.LogFactory;
+import org.jspecify.annotations.Nullable;
+
+import org.springframework.boot.actuate.endpoint.Access;
+import org.springframework.boot.actuate.endpoint.annotation.Endpoint;
+import org.springframework.boot.actuate.endpoint.annotation.ReadOperation;
+import org.springframework.boot.actuate.endpoint.annotation.Selector;
+import org.springframework.util.FastByteArrayOutputStream;
+
+/**
+ * The {@code cudapool} endpoint. The web and JMX extensions give its other operations the
+ * shape that suits each. A device is named by its id, or {@code all}. An unknown one is a
+ * {@link NoSuchElementException}, and a bad value an {@link IllegalArgumentException}.
+ *
+ * @hidden
+ */
+@Internal
+@Endpoint(id = "cudapool", defaultAccess = Access.READ_ONLY)
+public class CudaPoolEndpoint {
+
+	static final int DEFAULT_BLOCKS = 1000;
+
+	private static final int MOST_BLOCKS = 10_000;
+
+	private static final String ALL = "all";
+
+	private static final Log LOG = LogFactory.getLog(CudaPoolEndpoint.class);
+
+	private final CudaPools pools;
+
+	private final Recordings recordings = new Recordings();
+
+	private final Descriptions descriptions;
+
+	public CudaPoolEndpoint(CudaPools pools) {
+		this.pools = pools;
+		this.descriptions = new Descriptions(pools, this.recordings);
+	}
+
+	@ReadOperation
+	public Map<String, Object> pools() {
+		return this.descriptions.pools(false);
+	}
+
+	@ReadOperation
+	public Map<String, Object> device(@Selector String device) {
+		return ALL.equals(device) ? this.descriptions.pools(true) : this.descriptions.device(select(device).get(0));
+	}
+
+	Map<String, Object> blocks(String device, int offset, int limit) {
+		List<DevicePool> selected = select(device);
+		if (offset < 0 || limit < 0) {
+			throw new IllegalArgumentException("The offset and the limit of blocks cannot be negative.");
+		}
+		int most = Math.min(limit, MOST_BLOCKS);
+		List<Map<String, Object>> page = new ArrayList<>();
+		long count = 0;
+		for (DevicePool pool : selected) {
+			for (BlockInfo block : pool.blocks()) {
+				if (count >= offset && page.size() < most) {
+					page.add(Descriptions.block(pool.id(), block));
+				}
+				count++;
+			}
+		}
+		Map<String, Object> answer = new LinkedHashMap<>();
+		answer.put("count", count);
+		answer.put("offset", offset);
+		answer.put("limit", most);
+		answer.put("blocks", page);
+		return answer;
+	}
+
+	FastByteArrayOutputStream log(String device) {
+		return this.recordings.log(selectOne(device));
+	}
+
+	FastByteArrayOutputStream snapshot(String device) {
+		return this.recordings.snapshot(selectOne(device));
+	}
+
+	/** Checks the request against every device that it names before it changes any. */
+	Map<String, Object> perform(String device, Action action, @Nullable String value) {
+		List<DevicePool> selected = select(device);
+		action.checkUnused(value);
+		ToLongFunction<DevicePool> change = prepare(selected, action, value);
+		Map<String, Object> answer = new LinkedHashMap<>();
+		answer.put("releasedBytes", selected.stream().mapToLong(change).sum());
+		if (ALL.equals(device) && action == Action.EMPTY_CACHE) {
+			answer.put("releasedPinnedBytes", this.pools.pinned().emptyCache());
+		}
+		if (ALL.equals(device) && action == Action.RESET_STATS) {
+			this.pools.resetStats();
+		}
+		LOG.info("Did " + action + ((value != null) ? " " + value.strip() : "") + " on device " + device + ": "
+				+ answer);
+		answer.putAll(device(device));
+		return answer;
+	}
+
+	private ToLongFunction<DevicePool> prepare(List<DevicePool> selected, Action action, @Nullable String value) {
+		return switch (action) {
+			case EMPTY_CACHE -> DevicePool::emptyCache;
+			case TRIM -> {
+				MemorySize size = (value != null) ? MemorySize.of(value) : null;
+				yield (pool) -> (size != null) ? pool.trim(size.toBytes(pool.device().totalBytes())) : pool.trim();
+			}
+			case RESET_STATS -> releasingNothing(DevicePool::resetStats);
+			case LIMIT -> {
+				MemorySize limit = MemorySize.of(action.require(value));
+				selected.forEach((pool) -> Internals.checkLimit(pool, limit));
+				yield (pool) -> pool.setLimit(limit);
+			}
+			case RELEASE_THRESHOLD -> {
+				MemorySize threshold = MemorySize.of(action.require(value));
+				yield (pool) -> pool.setReleaseThreshold(threshold);
+			}
+			case DRAIN -> DevicePool::drain;
+			case RESUME -> releasingNothing(DevicePool::resume);
+			case RECORD -> {
+				int events = wholeNumber("events", action.require(value));
+				yield releasingNothing((pool) -> this.recordings.of(pool).record(events));
+			}
+		};
+	}
+
+	private static ToLongFunction<DevicePool> releasingNothing(Consumer<DevicePool> change) {
+		return (pool) -> {
+			change.accept(pool);
+			return 0;
+		};
+	}
+
+	private DevicePool selectOne(String device) {
+		List<DevicePool> selected = select(device);
+		if (selected.size() != 1) {
+			throw new IllegalArgumentException("A log or a snapshot is of one device. Use one of "
+					+ selected.stream().map(DevicePool::id).toList() + ".");
+		}
+		return selected.get(0);
+	}
+
+	List<DevicePool> select(String device) {
+		List<DevicePool> all = this.pools.pools();
+		if (ALL.equals(device)) {
+			return all;
+		}
+		return List.of(all.stream()
+			.filter((pool) -> Integer.toString(pool.id()).equals(device))
+			.findFirst()
+			.orElseThrow(() -> new NoSuchElementException("Device '" + device + "' has no pool. Use one of "
+					+ all.stream().map(DevicePool::id).toList() + ", or all.")));
+	}
+
+	static int wholeNumber(String name, String text) {
+		if (!text.matches("[0-9]{1,9}")) {
+			throw new IllegalArgumentException(
+					"'" + text + "' will not do for " + name + ". Write a whole number of up to 9 digits.");
+		}
+		return Integer.parseInt(text);
+	}
+
+}

@@ -1,0 +1,119 @@
+package io.cudapool.actuate;
+
+import java.util.Map;
+import java.util.NoSuchElementException;
+import java.util.function.Supplier;
+
+import io.cudapool.error.CudaPoolException;
+import io.cudapool.error.Internal;
+
+import org.springframework.boot.actuate.endpoint.OperationResponseBody;
+import org.springframework.boot.actuate.endpoint.annotation.ReadOperation;
+import org.springframework.boot.actuate.endpoint.annotation.Selector;
+import org.springframework.boot.actuate.endpoint.annotation.WriteOperation;
+import org.springframework.boot.actuate.endpoint.web.WebEndpointResponse;
+import org.springframework.boot.actuate.endpoint.web.annotation.EndpointWebExtension;
+import org.springframework.core.io.InputStreamResource;
+import org.springframework.lang.Nullable;
+import org.springframework.util.FastByteArrayOutputStream;
+import org.springframework.util.MimeType;
+import org.springframework.util.MimeTypeUtils;
+
+/**
+ * The endpoint's routes. Every argument of a write is in the path, so that a POST needs
+ * no body and no content type.
+ *
+ * @hidden
+ */
+@Internal
+@EndpointWebExtension(endpoint = CudaPoolEndpoint.class)
+// Only Spring's own @Nullable makes a parameter optional on Boot 3 as well as 4.
+@SuppressWarnings("deprecation")
+public class CudaPoolWebExtension {
+
+	private static final MimeType CSV = MimeType.valueOf("text/csv;charset=UTF-8");
+
+	private final CudaPoolEndpoint endpoint;
+
+	public CudaPoolWebExtension(CudaPoolEndpoint endpoint) {
+		this.endpoint = endpoint;
+	}
+
+	@ReadOperation
+	public WebEndpointResponse<Object> pools() {
+		return respond(() -> json(this.endpoint.pools()));
+	}
+
+	@ReadOperation
+	public WebEndpointResponse<Object> device(@Selector String device) {
+		return respond(() -> json(this.endpoint.device(device)));
+	}
+
+	@ReadOperation(produces = { "application/json", "application/vnd.spring-boot.actuator.v3+json", "text/csv",
+			"application/octet-stream" })
+	public WebEndpointResponse<Object> view(@Selector String device, @Selector String view, @Nullable String offset,
+			@Nullable String limit) {
+		return respond(() -> {
+			this.endpoint.select(device);
+			return switch (view) {
+				case "blocks" -> json(this.endpoint.blocks(device,
+						(offset != null) ? CudaPoolEndpoint.wholeNumber("offset", offset) : 0, (limit != null)
+								? CudaPoolEndpoint.wholeNumber("limit", limit) : CudaPoolEndpoint.DEFAULT_BLOCKS));
+				case "log" -> file(this.endpoint.log(device), CSV);
+				case "snapshot" -> file(this.endpoint.snapshot(device), MimeTypeUtils.APPLICATION_OCTET_STREAM);
+				default -> throw new IllegalArgumentException(
+						"There is no view '" + view + "'. Use blocks, log or snapshot, or POST for an action.");
+			};
+		});
+	}
+
+	@WriteOperation
+	public WebEndpointResponse<Object> perform(@Selector String device, @Selector String action) {
+		return write(device, action, null);
+	}
+
+	@WriteOperation
+	public WebEndpointResponse<Object> performWith(@Selector String device, @Selector String action,
+			@Selector String value) {
+		return write(device, action, value);
+	}
+
+	private WebEndpointResponse<Object> write(String device, String action, @Nullable String value) {
+		return respond(() -> {
+			this.endpoint.select(device);
+			return json(this.endpoint.perform(device, Action.named(action), value));
+		});
+	}
+
+	private static WebEndpointResponse<Object> json(Map<String, Object> body) {
+		return new WebEndpointResponse<>(OperationResponseBody.of(body), MimeTypeUtils.APPLICATION_JSON);
+	}
+
+	private static WebEndpointResponse<Object> file(FastByteArrayOutputStream content, MimeType type) {
+		return new WebEndpointResponse<>(new InputStreamResource(content.getInputStream()), type);
+	}
+
+	/**
+	 * Puts the reason for a refusal in the body, where Boot's error page would hide it.
+	 */
+	private static WebEndpointResponse<Object> respond(Supplier<WebEndpointResponse<Object>> operation) {
+		try {
+			return operation.get();
+		}
+		catch (NoSuchElementException ex) {
+			return refusal(ex, WebEndpointResponse.STATUS_NOT_FOUND);
+		}
+		catch (IllegalArgumentException ex) {
+			return refusal(ex, WebEndpointResponse.STATUS_BAD_REQUEST);
+		}
+		catch (CudaPoolException ex) {
+			return refusal(ex, WebEndpointResponse.STATUS_SERVICE_UNAVAILABLE);
+		}
+	}
+
+	private static WebEndpointResponse<Object> refusal(RuntimeException cause, int status) {
+		return new WebEndpointResponse<>(OperationResponseBody.of(Map.of("error", String.valueOf(cause.getMessage()))),
+				status, MimeTypeUtils.APPLICATION_JSON);
+	}
+
+}

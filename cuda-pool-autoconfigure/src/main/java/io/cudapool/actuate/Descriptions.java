@@ -1,0 +1,144 @@
+package io.cudapool.actuate;
+
+import java.util.LinkedHashMap;
+import java.util.List;
+import java.util.Map;
+
+import io.cudapool.BlockInfo;
+import io.cudapool.CombinedStats;
+import io.cudapool.CudaPools;
+import io.cudapool.DevicePool;
+import io.cudapool.DeviceStats;
+import io.cudapool.LeakReport;
+import io.cudapool.MemoryStats;
+import io.cudapool.TenantStats;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * The endpoint's answers. They are made of the JDK's maps and lists, so that a JMX client
+ * needs none of our classes and no JSON setting of the application renames a field.
+ * Addresses are text, since JavaScript's numbers cannot hold them.
+ */
+final class Descriptions {
+
+	private static final int MOST_LEAKS = 100;
+
+	private final CudaPools pools;
+
+	private final Recordings recordings;
+
+	Descriptions(CudaPools pools, Recordings recordings) {
+		this.pools = pools;
+		this.recordings = recordings;
+	}
+
+	Map<String, Object> pools(boolean detailed) {
+		CombinedStats stats = this.pools.stats();
+		Map<String, Object> answer = new LinkedHashMap<>();
+		answer.put("driver", this.pools.driver().name());
+		answer.put("total", memory(stats.total()));
+		answer.put("devices", stats.devices().stream().map((device) -> {
+			DevicePool pool = this.pools.pool(device.device().id()).orElseThrow();
+			return detailed ? withLeaks(device(pool, device), pool) : device(pool, device);
+		}).toList());
+		answer.put("failedDevices", stats.failedDevices());
+		answer.put("pinned", memory(this.pools.pinned().stats()));
+		answer.put("managed", memory(this.pools.managedStats()));
+		return answer;
+	}
+
+	Map<String, Object> device(DevicePool pool) {
+		Map<String, Object> answer = new LinkedHashMap<>();
+		answer.put("driver", this.pools.driver().name());
+		answer.putAll(device(pool, pool.stats()));
+		return withLeaks(answer, pool);
+	}
+
+	private Map<String, Object> device(DevicePool pool, DeviceStats stats) {
+		Map<String, Object> answer = new LinkedHashMap<>();
+		answer.put("id", stats.device().id());
+		answer.put("name", stats.device().name());
+		answer.put("uuid", stats.device().uuid());
+		answer.put("state", stats.state().toString());
+		pool.failure().ifPresent((cause) -> putIfKnown(answer, "error", cause.getMessage()));
+		answer.put("allocator", stats.allocator().toString());
+		answer.put("totalBytes", stats.device().totalBytes());
+		answer.putAll(memory(stats));
+		answer.put("releaseThresholdBytes", stats.releaseThresholdBytes());
+		answer.put("freeBlocks", stats.freeBlocks());
+		answer.put("recordingEvents", this.recordings.of(pool).capacity());
+		answer.put("tenants", stats.tenants().stream().map(Descriptions::tenant).toList());
+		return answer;
+	}
+
+	private static Map<String, Object> withLeaks(Map<String, Object> device, DevicePool pool) {
+		List<LeakReport> leaks = pool.suspectedLeaks();
+		device.put("suspectedLeakCount", leaks.size());
+		device.put("suspectedLeaks", leaks.stream().limit(MOST_LEAKS).map(Descriptions::leak).toList());
+		return device;
+	}
+
+	private static Map<String, Object> memory(MemoryStats stats) {
+		Map<String, Object> answer = new LinkedHashMap<>();
+		answer.put("limitBytes", stats.limitBytes());
+		answer.put("reservedBytes", stats.reservedBytes());
+		answer.put("usedBytes", stats.usedBytes());
+		answer.put("cachedBytes", stats.cachedBytes());
+		answer.put("peakUsedBytes", stats.peakUsedBytes());
+		answer.put("peakReservedBytes", stats.peakReservedBytes());
+		answer.put("hits", stats.hits());
+		answer.put("misses", stats.misses());
+		answer.put("failures", stats.failures());
+		answer.put("waiting", stats.waiting());
+		answer.put("fragmentation", stats.fragmentation());
+		return answer;
+	}
+
+	private static Map<String, Object> tenant(TenantStats stats) {
+		Map<String, Object> answer = new LinkedHashMap<>();
+		answer.put("name", stats.name());
+		answer.put("guaranteedBytes", stats.guaranteedBytes());
+		answer.put("limitBytes", stats.limitBytes());
+		answer.put("usedBytes", stats.usedBytes());
+		answer.put("waiting", stats.waiting());
+		answer.put("failures", stats.failures());
+		return answer;
+	}
+
+	private static Map<String, Object> leak(LeakReport leak) {
+		Map<String, Object> answer = new LinkedHashMap<>();
+		answer.put("address", hex(leak.address()));
+		answer.put("sizeBytes", leak.sizeBytes());
+		answer.put("collected", leak.collected());
+		answer.put("ageSeconds", leak.age().toSeconds());
+		putIfKnown(answer, "label", leak.label());
+		answer.put("allocatedAt", leak.allocatedAt().stream().map(StackTraceElement::toString).toList());
+		return answer;
+	}
+
+	static Map<String, Object> block(int device, BlockInfo block) {
+		Map<String, Object> answer = new LinkedHashMap<>();
+		answer.put("device", device);
+		answer.put("address", hex(block.address()));
+		answer.put("sizeBytes", block.sizeBytes());
+		answer.put("state", block.state().toString());
+		if (block.state() == BlockInfo.State.USED) {
+			answer.put("requestedBytes", block.requestedBytes());
+			answer.put("stream", hex(block.stream()));
+		}
+		putIfKnown(answer, "label", block.label());
+		putIfKnown(answer, "tenant", block.tenant());
+		return answer;
+	}
+
+	private static void putIfKnown(Map<String, Object> answer, String key, @Nullable String value) {
+		if (value != null) {
+			answer.put(key, value);
+		}
+	}
+
+	private static String hex(long address) {
+		return "0x" + Long.toHexString(address);
+	}
+
+}

@@ -1,0 +1,7 @@
+/**
+ * The Micrometer meters.
+ */
+@NullMarked
+package io.cudapool.metrics;
+
+import org.jspecify.annotations.NullMarked;
