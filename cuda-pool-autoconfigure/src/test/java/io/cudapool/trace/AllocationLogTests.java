@@ -1,0 +1,219 @@
+package io.cudapool.trace;
+
+import java.io.ByteArrayInputStream;
+import java.io.ByteArrayOutputStream;
+import java.io.IOException;
+import java.io.InputStream;
+import java.io.OutputStream;
+import java.io.SequenceInputStream;
+import java.nio.charset.Charset;
+import java.nio.charset.StandardCharsets;
+import java.util.Arrays;
+import java.util.stream.Collectors;
+import java.util.stream.IntStream;
+import java.util.stream.Stream;
+import java.util.zip.GZIPOutputStream;
+
+import org.assertj.core.api.ThrowableAssertAlternative;
+import org.junit.jupiter.api.Named;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.CsvSource;
+import org.junit.jupiter.params.provider.MethodSource;
+import org.junit.jupiter.params.provider.ValueSource;
+
+import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.assertThatExceptionOfType;
+import static org.assertj.core.api.Assertions.assertThatIllegalArgumentException;
+import static org.junit.jupiter.api.Named.named;
+
+class AllocationLogTests {
+
+	private static final String HEADER = "Thread,Time,Action,Pointer,Size,Stream\n";
+
+	private static final String LOG = HEADER + """
+			1,00:00:00.000001,allocate,0x7f0a00,512,0x0
+			2,00:00:00.000002,allocate,0x7f0b00,5000000000,0x5a
+			1,00:00:00.000003,free,0x7f0a00,512,0x0
+			2,00:00:00.000004,allocate,0x7f0a00,16000,0x5a
+			1,00:00:00.000005,free,0x7f0b00,5000000000,0x0
+			""";
+
+	static Stream<Named<String>> spellings() {
+		return Stream.of(named("clean", LOG), named("CRLF", LOG.replace("\n", "\r\n")),
+				named("CR", LOG.replace('\n', '\r')), named("no last line end", LOG.strip()),
+				named("semicolons, decimal commas", LOG.replace(',', ';').replace('.', ',')),
+				named("tabs", LOG.replace(',', '\t')), named("aligned with spaces", LOG.replace(",", "   ")),
+				named("quotes", LOG.replaceAll("[^,\n]+", " \"$0\" ")),
+				named("spaces", LOG.replaceAll("[^,\n]+", "\u00a0 $0\t")),
+				named("blank rows", LOG.replace("\n", "\n\n  \n,,,,,\n")),
+				named("trailing separators", LOG.replace("\n", ",,\n")), named("upper case", LOG.toUpperCase()),
+				named("column order", LOG.replaceAll("(?m)^(.*?,.*?),(.*?),(.*?),(.*?),(.*)$", "$5,$4,$1,$3,$2")),
+				named("an index column", LOG.replaceAll("(?m)^(?=\\d)", "7,").replace("Thread", ",Thread")),
+				named("a title",
+						"Tuesday's \"big run\n" + "Every action by pointer size and stream of the run\n" + LOG),
+				named("sep line", "sep=~\n" + LOG.replace(',', '~')),
+				named("comments and a second header",
+						LOG.replace("\n1,00:00:00.000003", "\n# later\n\uFEFF" + HEADER + "1,0")),
+				named("nulls", LOG.replaceFirst("0x0\n", "(nil)\n").replaceFirst("0x0\n", "0\n")),
+				named("bare hexadecimal", LOG.replace("0x", "")),
+				named("thousands", LOG.replace("5000000000", "\"5,000,000,000\"").replace("16000", "\"16,000\"")),
+				named("European thousands", LOG.replace("5000000000", "5.000.000.000").replace("16000", "16.000")),
+				named("decimals", LOG.replaceAll(",(\\d+),0x", ",$1.00,0x")),
+				named("exact scientific", LOG.replace("16000", "1.6000E+04")));
+	}
+
+	@ParameterizedTest
+	@MethodSource("spellings")
+	void readsTheSameHoweverItIsSpelt(String text) throws IOException {
+		assertIsTheLog(read(text));
+	}
+
+	@ParameterizedTest
+	@ValueSource(strings = { "UTF-8", "UTF-16LE", "UTF-16BE", "UTF-32LE", "UTF-32BE" })
+	void readsEveryUnicodeEncodingPlainOrGzipped(String charset) throws IOException {
+		byte[] bytes = ("\uFEFF" + LOG).getBytes(Charset.forName(charset));
+		assertIsTheLog(read(bytes));
+		assertIsTheLog(read(gzip(bytes)));
+	}
+
+	@Test
+	void readsEveryMemberOfAGzipFileThatArrivesInPieces() throws IOException {
+		byte[] bytes = LOG.getBytes(StandardCharsets.UTF_8);
+		assertIsTheLog(
+				AllocationLog.read(new SequenceInputStream(new ByteArrayInputStream(gzip(Arrays.copyOf(bytes, 99))),
+						new ByteArrayInputStream(gzip(Arrays.copyOfRange(bytes, 99, bytes.length))))));
+	}
+
+	private static void assertIsTheLog(AllocationLog log) {
+		assertThat(log.stepSizes).containsExactly(512, 5_000_000_000L, AllocationLog.FREE, 16_000,
+				AllocationLog.FREE_ELSEWHERE);
+		assertThat(log.stepSlots).containsExactly(0, 1, 0, 0, 1);
+		assertThat(log.stepStreams).containsExactly('\0', '\1', '\0', '\1', '\0');
+		assertThat(log.events()).isEqualTo(5);
+		assertThat(log.streams()).isEqualTo(2);
+		assertThat(log.peakLiveBytes()).isEqualTo(5_000_016_000L);
+		assertThat(log.warnings()).isEmpty();
+	}
+
+	@Test
+	void skipsNullsFailuresAndUnknownFrees() throws IOException {
+		AllocationLog log = read(HEADER + """
+				1,0,allocate,(nil),0,0
+				1,0,allocate,0x0,0,0
+				1,0,free,0,0,0
+				1,0,free,0xa,8,0
+				1,0,allocate failure,(nil),999,0
+				1,0,allocate,0xb,8,0
+				1,0,free,0xc,8,0
+				""");
+		assertThat(log.events()).isEqualTo(6);
+		assertThat(log.stepSizes).containsExactly(8);
+		assertThat(log.warnings()).satisfiesExactly((first) -> assertThat(first).contains("2 frees", "line 5"),
+				(second) -> assertThat(second).contains("1 'allocate failure'"));
+	}
+
+	@ParameterizedTest
+	@CsvSource(delimiter = '|', quoteCharacter = '`', textBlock = """
+			1,0,allocate,0xb,1.23457E+11,0           | lost its last digits
+			1,0,allocate,1.40544E+14,8,0             | import the column as text
+			1,0,allocate,0xb,8,1.2E+14               | import the column as text
+			1,0,allocate,0xb,1.5,0                   | '1.5' is not a possible number
+			1,0,allocate,0xb,-8,0                    | '-8' is not a possible number
+			1,0,allocate,0xb,99999999999999999999,0  | not a possible number
+			1,0,allocate,0xb,9223372036854775807,0   | No device could allocate
+			1,0,allocate,0xb,,0                      | The size is empty
+			1,0,allocate,0xb,1,024,0                 | 7 fields and the header has 6
+			1,0,allocate,0xb,10                      | 5 fields and the header has 6
+			1,0,allocate,0xg,8,0                     | not hexadecimal
+			1,0,allocate,0x10000000000000000,8,0     | not hexadecimal
+			1,0,allocate,0x0,8,0                     | allocated at null
+			1,0,allocate,0xa,8,0                     | allocated again
+			1,0,free,0xa,4096,0                      | allocated with 8
+			1,0,"free,0xa,8,0                        | quote is not closed
+			1,0,fr\033ee,0xa,8,0                     | 'fr?ee' is unknown
+			""")
+	void namesTheLineAndTheCause(String row, String cause) {
+		assertRefused((HEADER + "1,0,allocate,0xa,8,0\r\n\n" + row).getBytes(StandardCharsets.UTF_8))
+			.withMessageStartingWith("Line 4: ")
+			.withMessageContaining(cause);
+	}
+
+	@Test
+	void readsThreeZerosAfterAPointByTheSizesBeforeThem() throws IOException {
+		String row = "1,0,allocate,0xb,4.000,0\n";
+		assertThat(read(HEADER + "1,0,allocate,0xa,1024.000,0\n" + row).stepSizes).containsExactly(1024, 4);
+		assertThat(read(HEADER + "1,0,allocate,0xa,1.024,0\n" + row).stepSizes).containsExactly(1024, 4000);
+		assertRefused((HEADER + row).getBytes(StandardCharsets.UTF_8)).withMessageContaining("4 or 4000");
+	}
+
+	@ParameterizedTest
+	@CsvSource(delimiter = '|', textBlock = """
+			' '                                   | The file is empty
+			hello                                 | no header
+			1,0,allocate,0xa,8,0                  | Line 1: An event comes before any header
+			Action,Pointer,Size (MiB),Stream      | no column 'size'
+			Action,Pointer,Size,Size,Stream       | Two columns are named 'size'
+			PK\003\004...                         | a zip archive or a workbook
+			""")
+	void refusesWhatIsNoLog(String text, String cause) {
+		assertRefused(text.getBytes(StandardCharsets.UTF_8)).withMessageContaining(cause);
+	}
+
+	@Test
+	void refusesGzipThatIsCutShortOrDamaged() throws IOException {
+		byte[] whole = gzip(LOG.getBytes(StandardCharsets.UTF_8));
+		for (int length = 2; length < whole.length; length++) {
+			assertRefused(Arrays.copyOf(whole, length)).withMessageContaining("cut short");
+		}
+		whole[whole.length - 6]++;
+		assertRefused(whole).withMessageContaining("damaged");
+	}
+
+	@Test
+	void stopsAtAnEndlessLine() {
+		InputStream endless = new InputStream() {
+
+			@Override
+			public int read() {
+				return 'x';
+			}
+
+		};
+		assertThatExceptionOfType(MalformedLogException.class).isThrownBy(() -> AllocationLog.read(endless))
+			.withMessageContaining("Line 1: It is longer than 8,192");
+	}
+
+	@Test
+	void boundsTheStreamsAndTheEvents() {
+		String rows = IntStream.rangeClosed(1, AllocationLog.MAX_STREAMS + 1)
+			.mapToObj((i) -> "1,0,allocate," + i + ",8," + i + "\n")
+			.collect(Collectors.joining());
+		assertRefused((HEADER + rows).getBytes(StandardCharsets.UTF_8)).withMessageContaining("4,096 streams");
+		AllocationLog.Builder full = AllocationLog.builder();
+		IntStream.range(0, AllocationLog.MAX_EVENTS).forEach((i) -> full.count());
+		assertThatIllegalArgumentException().isThrownBy(() -> full.allocate(1, 0))
+			.withMessageContaining("50,000,000 events");
+	}
+
+	private static ThrowableAssertAlternative<MalformedLogException> assertRefused(byte[] bytes) {
+		return assertThatExceptionOfType(MalformedLogException.class).isThrownBy(() -> read(bytes));
+	}
+
+	private static AllocationLog read(String text) throws IOException {
+		return read(text.getBytes(StandardCharsets.UTF_8));
+	}
+
+	private static AllocationLog read(byte[] bytes) throws IOException {
+		return AllocationLog.read(new ByteArrayInputStream(bytes));
+	}
+
+	private static byte[] gzip(byte[] bytes) throws IOException {
+		ByteArrayOutputStream packed = new ByteArrayOutputStream();
+		try (OutputStream out = new GZIPOutputStream(packed)) {
+			out.write(bytes);
+		}
+		return packed.toByteArray();
+	}
+
+}
