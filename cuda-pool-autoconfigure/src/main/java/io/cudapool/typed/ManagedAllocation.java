@@ -1,0 +1,191 @@
+package io.cudapool.typed;
+
+import java.nio.ByteBuffer;
+import java.nio.ByteOrder;
+import java.util.concurrent.atomic.AtomicReference;
+import java.util.function.Consumer;
+import java.util.function.Supplier;
+import java.util.function.ToLongFunction;
+
+import io.cudapool.CudaStream;
+import io.cudapool.DeviceBuffer;
+import io.cudapool.DevicePool;
+import io.cudapool.Internals;
+import io.cudapool.ManagedAccount;
+import io.cudapool.MemorySize;
+import io.cudapool.PeerAccess;
+import io.cudapool.StreamWork;
+import io.cudapool.driver.Cuda;
+import io.cudapool.driver.DeviceContext;
+import io.cudapool.driver.DriverCalls;
+import io.cudapool.error.CudaDriverException;
+import io.cudapool.error.CudaOutOfMemoryException;
+import io.cudapool.error.CudaOutOfMemoryException.Reason;
+import io.cudapool.heap.Fence;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * The bytes behind a {@link ManagedMemory}: their lifetime, and the host's way to them.
+ * <p>
+ * A host access pins the buffer and enters the context, so neither a close nor a shutdown
+ * frees the memory under it. Invariant: memory that is not empty is charged to the
+ * account exactly while {@link #closer} is registered with the pool. It takes no lock.
+ */
+final class ManagedAllocation {
+
+	private static final int LARGEST_WINDOW = 1 << 30;
+
+	final DeviceBuffer buffer;
+
+	private final DevicePool pool;
+
+	private final DeviceContext context;
+
+	private final long address;
+
+	private final Runnable closer = this::letGo;
+
+	private final AtomicReference<Fate> fate = new AtomicReference<>(Fate.OPEN);
+
+	private ManagedAllocation(CudaStream stream, long address, long bytes) {
+		this.pool = stream.pool();
+		this.context = Internals.context(this.pool);
+		this.address = address;
+		this.buffer = Internals.adopt(stream, address, bytes, this::dispose, (peer) -> PeerAccess.READ_WRITE);
+	}
+
+	/** Charges the bytes, and takes over the memory that {@code source} answers. */
+	static ManagedAllocation open(CudaStream stream, long bytes, ToLongFunction<DriverCalls> source) {
+		DevicePool pool = stream.pool();
+		Internals.requireUsable(pool);
+		if (!pool.device().supportsManagedMemory()) {
+			throw new UnsupportedOperationException(
+					"Device " + pool.id() + " has no managed memory. Use device buffers and copy.");
+		}
+		try (StreamWork work = new StreamWork(stream)) {
+			work.requireNoCapture("allocate managed memory");
+			return (bytes == 0) ? new ManagedAllocation(stream, 0, 0) : charged(stream, bytes, source);
+		}
+	}
+
+	private static ManagedAllocation charged(CudaStream stream, long bytes, ToLongFunction<DriverCalls> source) {
+		ManagedAccount account = Internals.managedAccount(stream.pool());
+		account.charge(bytes);
+		ManagedAllocation result = null;
+		try {
+			result = Internals.context(stream.pool()).call((driver) -> {
+				ManagedAllocation allocation = new ManagedAllocation(stream, source.applyAsLong(driver), bytes);
+				// Inside the call, which a shutdown waits for.
+				Internals.addCloser(stream.pool(), allocation.closer);
+				return allocation;
+			});
+			return result;
+		}
+		catch (CudaDriverException ex) {
+			if (ex.code() != Cuda.ERROR_OUT_OF_MEMORY) {
+				throw ex;
+			}
+			throw new CudaOutOfMemoryException(Reason.OTHER_PROCESS, bytes, "The driver has no "
+					+ MemorySize.format(bytes) + " of managed memory left. Close some, or free host memory.");
+		}
+		finally {
+			account.settle(bytes, result != null);
+		}
+	}
+
+	boolean isConcurrent() {
+		return this.pool.device().concurrentManagedAccess();
+	}
+
+	/** Runs an action on a range, piece by piece, once the host may touch it. */
+	void access(long offset, long bytes, Consumer<ByteBuffer> action) {
+		whenIdle(() -> {
+			for (long done = 0; done < bytes; done += LARGEST_WINDOW) {
+				action.accept(windowAt(offset + done, (int) Math.min(LARGEST_WINDOW, bytes - done)));
+			}
+			return true;
+		});
+	}
+
+	ByteBuffer window(long offset, int bytes) {
+		return whenIdle(() -> (bytes > 0) ? windowAt(offset, bytes) : ByteBuffer.allocateDirect(0))
+			.order(ByteOrder.LITTLE_ENDIAN);
+	}
+
+	void synchronize() {
+		whenIdle(() -> true);
+	}
+
+	private ByteBuffer windowAt(long offset, int bytes) {
+		return this.context.call((driver) -> driver.hostWindow(this.address + offset, bytes));
+	}
+
+	private <T> T whenIdle(Supplier<T> action) {
+		return Internals.whileOpen(this.buffer, (pendingWork) -> {
+			if (this.buffer.sizeBytes() > 0) {
+				for (Fence fence = pendingWork.get(); fence != null; fence = fence.next()) {
+					// Asking an idle stream costs far less than waiting for an event on
+					// it.
+					if (!fence.timeline().poll(fence.stamp())) {
+						fence.timeline().await(fence.stamp());
+					}
+				}
+				if (!isConcurrent()) {
+					// There any running kernel makes a host access fault.
+					this.context.run(DriverCalls::synchronizeContext);
+				}
+			}
+			return action.get();
+		});
+	}
+
+	void close() {
+		end(Fate.FREED);
+	}
+
+	/** Closes without freeing. */
+	void disown() {
+		synchronize();
+		if (!end(Fate.DISOWNED)) {
+			throw new IllegalStateException("The managed memory is closed.");
+		}
+	}
+
+	private boolean end(Fate chosen) {
+		if (!this.fate.compareAndSet(Fate.OPEN, chosen)) {
+			return false;
+		}
+		try {
+			this.buffer.close();
+			return true;
+		}
+		finally {
+			if (!this.buffer.isClosed()) {
+				this.fate.set(Fate.OPEN);
+			}
+		}
+	}
+
+	private void dispose(@Nullable Fence pending) {
+		// The driver's free waits too, but on a virtual thread's carrier.
+		Fence.await(pending);
+		letGo();
+	}
+
+	private void letGo() {
+		this.context.run((driver) -> {
+			if (this.fate.get() != Fate.DISOWNED) {
+				driver.free(this.address);
+			}
+			Internals.removeCloser(this.pool, this.closer);
+		});
+		Internals.managedAccount(this.pool).refund(this.buffer.sizeBytes());
+	}
+
+	private enum Fate {
+
+		OPEN, FREED, DISOWNED
+
+	}
+
+}
