@@ -5,12 +5,14 @@ import io.cudapool.CudaStream;
 import io.cudapool.DeviceBuffer;
 import io.cudapool.DeviceMemory;
 import io.cudapool.DevicePool;
+import io.cudapool.DriverMemoryPool;
 import io.cudapool.Internals;
 import io.cudapool.PoolSettings;
 import io.cudapool.driver.jcuda.JCudaHandles;
 import jcuda.Pointer;
 import jcuda.driver.CUcontext;
 import jcuda.driver.CUdeviceptr;
+import jcuda.driver.CUmemoryPool;
 import jcuda.driver.CUstream;
 import jcuda.runtime.cudaStream_t;
 import org.jspecify.annotations.Nullable;
@@ -72,6 +74,16 @@ public final class JCudaInterop {
 	 */
 	public static CudaStream borrowStream(DevicePool pool, @Nullable cudaStream_t stream) {
 		return pool.borrowStream(JCudaHandles.handleOf(stream));
+	}
+
+	/** The pool's handle, valid while this owner is open. */
+	public static CUmemoryPool toMemoryPool(DriverMemoryPool pool) {
+		return JCudaHandles.toMemoryPool(pool.handle());
+	}
+
+	/** See {@link DriverMemoryPool#borrow}. */
+	public static DriverMemoryPool borrowMemoryPool(DevicePool device, CUmemoryPool pool) {
+		return DriverMemoryPool.borrow(device, JCudaHandles.handleOf(pool));
 	}
 
 	/** Adds a pool on a context that the caller destroys only after closing the pools. */

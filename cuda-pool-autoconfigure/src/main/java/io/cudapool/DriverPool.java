@@ -1,0 +1,347 @@
+package io.cudapool;
+
+import java.util.List;
+import java.util.Locale;
+import java.util.Map;
+import java.util.concurrent.ConcurrentHashMap;
+import java.util.concurrent.atomic.AtomicInteger;
+import java.util.concurrent.locks.ReentrantLock;
+import java.util.function.ToLongFunction;
+
+import io.cudapool.driver.Cuda;
+import io.cudapool.driver.DescriptorClient;
+import io.cudapool.driver.DriverCalls;
+import io.cudapool.error.CudaDriverException;
+import io.cudapool.error.SharingException;
+import io.cudapool.heap.DriverPlacement;
+import io.cudapool.heap.Fence;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * One pool of the driver, behind all the {@link DriverMemoryPool}s that own it.
+ * <p>
+ * Each owner, server, open buffer and running call has a <i>hold</i>. The pool is
+ * destroyed when the last hold goes, so no buffer outlives it. It is also one of its
+ * device's closers, which frees whatever is left at shutdown.
+ * <p>
+ * Invariant: the pool is among the closers, and an address is in {@link #live}, from
+ * within the driver call that makes it to within the one that frees it. Shutdown waits
+ * for such calls, so it frees everything once.
+ * <p>
+ * {@link #importLock} is never taken inside a driver call.
+ */
+final class DriverPool implements Runnable {
+
+	final Device device;
+
+	final long handle;
+
+	final Origin origin;
+
+	final PoolIdentity identity;
+
+	/** The connection to the exporter, if the pool came through a socket. */
+	private final @Nullable DescriptorClient exporter;
+
+	private final AtomicInteger holds = new AtomicInteger(1);
+
+	/** The allocations by address, with the number of buffers on each. */
+	private final Map<Long, Integer> live = new ConcurrentHashMap<>();
+
+	/** An allocation is imported once: its address here, by its address there. */
+	private final Map<Long, Long> imports = new ConcurrentHashMap<>();
+
+	private final ReentrantLock importLock = new ReentrantLock();
+
+	/**
+	 * A stream for synchronous frees and nothing else, so that waiting for it is short.
+	 * After {@code cuMemFree} the pool's figures would not be up to date.
+	 */
+	private final long freeing;
+
+	private DriverPool(Device device, long handle, long freeing, Origin origin, PoolIdentity identity,
+			@Nullable DescriptorClient exporter) {
+		this.device = device;
+		this.handle = handle;
+		this.freeing = freeing;
+		this.origin = origin;
+		this.identity = identity;
+		this.exporter = exporter;
+	}
+
+	/** A pool with one hold. */
+	static DriverPool open(Device device, Origin origin, ToLongFunction<DriverCalls> handle) {
+		return open(device, origin, PoolIdentity.fresh(device), null, handle);
+	}
+
+	static DriverPool open(Device device, Origin origin, PoolIdentity identity, @Nullable DescriptorClient exporter,
+			ToLongFunction<DriverCalls> handle) {
+		device.requireSound();
+		if (!device.setup.device.supportsPools()) {
+			throw new UnsupportedOperationException(
+					"Device " + device.id() + " has no stream-ordered pools. Allocate from its DevicePool.");
+		}
+		return device.context.call((driver) -> {
+			long freeing = driver.createStream();
+			try {
+				DriverPool pool = new DriverPool(device, handle.applyAsLong(driver), freeing, origin, identity,
+						exporter);
+				device.closers.add(pool);
+				return pool;
+			}
+			catch (RuntimeException ex) {
+				driver.destroyStream(freeing);
+				throw ex;
+			}
+		});
+	}
+
+	/** The heap's pool, with a new hold. Its first hold stays, and so its identity. */
+	static DriverPool behind(Device device, DriverPlacement placement) {
+		return device.heap.locked(() -> {
+			device.requireSound();
+			for (Runnable closer : device.closers) {
+				if (closer instanceof DriverPool pool && pool.origin == Origin.HEAP) {
+					return pool.hold();
+				}
+			}
+			long handle = placement.pool();
+			return open(device, Origin.HEAP, (driver) -> handle).hold();
+		});
+	}
+
+	DriverPool hold() {
+		if (this.holds.getAndUpdate((count) -> (count > 0) ? count + 1 : 0) == 0) {
+			throw closed();
+		}
+		return this;
+	}
+
+	void release() {
+		if (this.holds.decrementAndGet() == 0) {
+			this.device.unlessBroken(this);
+		}
+	}
+
+	/** Frees what is left, and destroys the pool if it is ours. */
+	@Override
+	public void run() {
+		try {
+			this.device.context.run((driver) -> {
+				if (this.device.closers.contains(this)) {
+					List.copyOf(this.live.keySet()).forEach((address) -> freeNow(driver, address));
+					if (this.origin.owned) {
+						driver.destroyPool(this.handle);
+					}
+					this.device.closers.remove(this);
+					driver.destroyStream(this.freeing);
+				}
+			});
+		}
+		finally {
+			if (this.exporter != null) {
+				this.exporter.close();
+			}
+		}
+	}
+
+	/** Frees memory that no queued work uses. */
+	private void freeNow(DriverCalls driver, long address) {
+		queueFree(driver, address, this.freeing);
+		driver.synchronizeStream(this.freeing);
+	}
+
+	private void queueFree(DriverCalls driver, long address, long stream) {
+		// Unlisted first, because the driver hands the address out again at once.
+		this.live.remove(address);
+		try {
+			driver.freeAsync(address, stream);
+		}
+		catch (RuntimeException ex) {
+			this.live.put(address, 0);
+			throw ex;
+		}
+	}
+
+	DeviceBuffer allocate(StreamWork work, long bytes) {
+		long address = this.device.context.call((driver) -> {
+			long allocated = driver.allocateFromPool(this.handle, bytes, work.handle());
+			this.live.put(allocated, 1);
+			return allocated;
+		});
+		return adopt(work.stream(), address, 0, bytes);
+	}
+
+	DeviceBuffer importBuffer(CudaStream stream, ExportedBuffer.Fields fields) {
+		if (this.exporter != null && this.exporter.isPeerGone()) {
+			throw new SharingException("Cannot import the buffer: the exporter has gone, or has closed its PoolServer."
+					+ " Close this pool, and import it anew once the exporter shares again.");
+		}
+		this.importLock.lock();
+		try {
+			Long known = this.imports.get(fields.allocation());
+			long address = this.device.context.call((driver) -> {
+				long imported = (known != null) ? known : importPointer(driver, fields);
+				this.live.merge(imported, 1, Integer::sum);
+				return imported;
+			});
+			this.imports.put(fields.allocation(), address);
+			return adopt(stream, address, fields.offset(), fields.size());
+		}
+		finally {
+			this.importLock.unlock();
+		}
+	}
+
+	private long importPointer(DriverCalls driver, ExportedBuffer.Fields fields) {
+		byte[] data = new byte[ExportedBuffer.DRIVER_BYTES];
+		fields.driverData().get(0, data);
+		try {
+			return driver.importPointer(this.handle, data);
+		}
+		catch (CudaDriverException ex) {
+			throw refusal(ex, "Cannot import the buffer. Keep it open in the exporter until the importers close it.");
+		}
+	}
+
+	int exportDescriptor(DriverCalls driver) {
+		try {
+			return driver.exportPool(this.handle);
+		}
+		catch (CudaDriverException ex) {
+			throw refusal(ex, "Cannot export the pool. It must have been created for POSIX file descriptors.");
+		}
+	}
+
+	/** A sticky error stays as it is, so that it marks the device as failed. */
+	static RuntimeException refusal(CudaDriverException ex, String message) {
+		return ex.isSticky() ? ex : new SharingException(message + " " + ex.getMessage(), ex);
+	}
+
+	private DeviceBuffer adopt(CudaStream stream, long address, long offset, long bytes) {
+		hold();
+		return Internals.adopt(stream, address + offset, bytes, new Allocation(address), this::access);
+	}
+
+	PeerAccess access(int peer) {
+		return switch (this.device.context.call((driver) -> driver.poolAccess(this.handle, peer))) {
+			case Cuda.ACCESS_NONE -> PeerAccess.NONE;
+			case Cuda.ACCESS_READ -> PeerAccess.READ;
+			default -> PeerAccess.READ_WRITE;
+		};
+	}
+
+	/** The allocation of a pinned buffer that is not empty; null if it is the heap's. */
+	@Nullable Allocation allocationOf(DeviceBuffer buffer) {
+		Lease lease = Lease.of(buffer.block);
+		Disposer disposer = (lease != null) ? lease.disposer : null;
+		if (disposer instanceof Allocation allocation && allocation.pool() == this) {
+			return allocation;
+		}
+		if (disposer == null && this.origin == Origin.HEAP && buffer.home.device == this.device) {
+			return null;
+		}
+		throw new IllegalArgumentException(buffer + " is not from this pool. Use the pool that allocated it.");
+	}
+
+	IllegalStateException closed() {
+		return new IllegalStateException("This DriverMemoryPool is closed. Use retain() to get an owner of your own.");
+	}
+
+	/** Frees one buffer's memory. */
+	final class Allocation implements Disposer {
+
+		private final long address;
+
+		/** The stream to free on, instead of waiting. */
+		volatile @Nullable CudaStream freeOn;
+
+		private Allocation(long address) {
+			this.address = address;
+		}
+
+		private DriverPool pool() {
+			return DriverPool.this;
+		}
+
+		@Override
+		public void dispose(@Nullable Fence pending) {
+			try {
+				if (DriverPool.this.origin == Origin.IMPORTED) {
+					Fence.await(pending);
+					dropImport();
+				}
+				else if (!freeOnStream(pending)) {
+					Fence.await(pending);
+					free();
+				}
+			}
+			finally {
+				release();
+			}
+		}
+
+		private boolean freeOnStream(@Nullable Fence pending) {
+			CudaStream stream = this.freeOn;
+			if (stream == null) {
+				return false;
+			}
+			StreamWork work;
+			try {
+				work = new StreamWork(stream);
+			}
+			catch (IllegalStateException ex) {
+				// A pin put the free off, and the stream has closed or begun a capture.
+				return false;
+			}
+			try (work) {
+				if (stream.captureInProgress() != null) {
+					return false;
+				}
+				Fence.orderBefore(pending, stream.timeline);
+				work.run((driver) -> queueFree(driver, this.address, work.handle()));
+				return true;
+			}
+		}
+
+		private void free() {
+			DriverPool.this.device.context.run((driver) -> freeNow(driver, this.address));
+		}
+
+		private void dropImport() {
+			DriverPool.this.importLock.lock();
+			try {
+				Integer left = DriverPool.this.live.computeIfPresent(this.address, (key, count) -> count - 1);
+				if (left != null && left == 0) {
+					DriverPool.this.imports.values().remove(this.address);
+					free();
+				}
+			}
+			finally {
+				DriverPool.this.importLock.unlock();
+			}
+		}
+
+	}
+
+	enum Origin {
+
+		OWNED(true), SHAREABLE(true), IMPORTED(true), DEFAULT(false), BORROWED(false),
+
+		/** The pool behind {@code allocator: driver}, which its heap destroys. */
+		HEAP(false);
+
+		private final boolean owned;
+
+		Origin(boolean owned) {
+			this.owned = owned;
+		}
+
+		@Override
+		public String toString() {
+			return (this == HEAP) ? "behind a DevicePool" : name().toLowerCase(Locale.ROOT);
+		}
+
+	}
+
+}
