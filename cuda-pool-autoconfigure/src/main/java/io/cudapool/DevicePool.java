@@ -187,14 +187,14 @@ public final class DevicePool implements DeviceAllocator {
 		return this.device.isClosed() ? List.of() : this.device.heap.describe(this::describe);
 	}
 
-	private BlockInfo describe(Block block, BooleanSupplier pending) {
+	private BlockInfo describe(Block block, long address, long size, BooleanSupplier pending) {
 		if (!block.isTaken()) {
-			return new Snapshots.Block(block.address(), block.size(), 0,
+			return new Snapshots.Block(address, size, 0,
 					(this.device.isSound() && pending.getAsBoolean()) ? BlockInfo.State.PENDING : BlockInfo.State.FREE,
 					0, null, null);
 		}
 		Lease lease = Lease.of(block);
-		return new Snapshots.Block(block.address(), block.size(), block.requested(), BlockInfo.State.USED,
+		return new Snapshots.Block(address, size, block.requested(), BlockInfo.State.USED,
 				((CudaStream) block.lane().owner()).handle, (lease != null) ? lease.label : null,
 				(block.quota() instanceof Tenant tenant && tenant != this.anonymous) ? tenant.name : null);
 	}

@@ -1,55 +1,170 @@
 package io.cudapool.heap;
 
-import java.util.ArrayList;
-import java.util.List;
+import java.util.Arrays;
+import java.util.Objects;
 
-import io.cudapool.heap.Block.State;
+import org.jspecify.annotations.Nullable;
 
 /**
- * The reserved addresses of one arena, as slots. Slots exist only up to the highest one
- * ever considered.
+ * The reserved addresses of one arena, cut into slots, and which pages are at home in
+ * them. Slots exist only up to the highest one ever considered. Guarded by the heap's
+ * lock.
  */
-final class AddressRange {
+final class AddressRange implements Backing {
 
 	final Arena arena;
 
 	final Block firstEdge;
 
+	private final Pages pages;
+
 	private final long base;
 
-	private final int pageShift;
+	private final long pageSize;
 
-	private final List<Slot> slots = new ArrayList<>();
+	private Slot[] slots = {};
 
 	/** One past the highest slot that was ever mapped. */
 	int slotsUsed;
 
-	AddressRange(Arena arena, long base, long size, long pageSize) {
+	AddressRange(Arena arena, Pages pages, long base, long size) {
 		this.arena = arena;
+		this.pages = pages;
 		this.base = base;
-		this.pageShift = Long.numberOfTrailingZeros(pageSize);
-		this.firstEdge = arena.addList(base, size, State.HOLE);
+		this.pageSize = pages.size;
+		this.firstEdge = arena.addList(base, size);
 	}
 
 	/** The index of the slot that holds an address. */
 	int indexOf(long address) {
-		return (int) ((address - this.base) >>> this.pageShift);
+		return this.pages.count(address - this.base);
 	}
 
 	/** The index of the first slot that starts at or above an address. */
 	int indexFrom(long address) {
-		return indexOf(address + (1L << this.pageShift) - 1);
+		return indexOf(address + this.pageSize - 1);
 	}
 
 	long addressOf(int index) {
-		return this.base + ((long) index << this.pageShift);
+		return this.base + index * this.pageSize;
 	}
 
 	Slot slot(int index) {
-		while (this.slots.size() <= index) {
-			this.slots.add(new Slot(addressOf(this.slots.size())));
+		int known = this.slots.length;
+		if (index >= known) {
+			this.slots = Arrays.copyOf(this.slots, index + 64 + index / 8);
+			for (int i = known; i < this.slots.length; i++) {
+				this.slots[i] = new Slot(this, addressOf(i));
+			}
 		}
-		return this.slots.get(index);
+		return this.slots[index];
+	}
+
+	/** Looks from the window's far end, so that one bad slot rules out many starts. */
+	@Override
+	public long firstUsable(long start, long size, long end, Timeline user) {
+		long address = start;
+		while (address + size <= end) {
+			int from = indexOf(address);
+			int index = indexOf(address + size - 1);
+			if (index >= this.slotsUsed) {
+				return NONE;
+			}
+			long window = 0;
+			for (; index >= from; index--) {
+				Slot slot = this.slots[index];
+				if (!slot.home) {
+					window = (window == 0) ? this.pages.nextSearch() : window;
+					if (!canReturn(slot, window, addressOf(from), address + size, user)) {
+						break;
+					}
+				}
+				else if (slot.inherited != null && !this.arena.readiness.isReady(slot.inherited, user)) {
+					break;
+				}
+			}
+			if (index < from) {
+				return address;
+			}
+			address = addressOf(index + 1);
+		}
+		return NONE;
+	}
+
+	/** Whether an alias can have its page back, for a window of addresses. */
+	private boolean canReturn(Slot alias, long window, long start, long end, Timeline user) {
+		Page page = alias.page;
+		if (page == null || !alias.accessible || !page.isFree() || page.chosenIn == window) {
+			return false;
+		}
+		page.chosenIn = window;
+		Slot home = page.home;
+		return home == null || ((home.address < start || home.address >= end)
+				&& this.arena.readiness.isReady(Pages.workOn(page), user));
+	}
+
+	/** The work that the pages under a range bring with them. */
+	@Nullable Fence inheritedBy(long address, long size) {
+		Fence fence = null;
+		for (int index = indexOf(address), last = indexOf(address + size - 1); index <= last; index++) {
+			Slot slot = this.slots[index];
+			fence = Fence.union(fence, slot.home ? slot.inherited : Pages.workOn(Objects.requireNonNull(slot.page)));
+		}
+		return fence;
+	}
+
+	@Override
+	public void occupy(long address, long size) {
+		int first = indexOf(address);
+		int last = indexOf(address + size - 1);
+		for (int index = first; index <= last; index++) {
+			Slot slot = this.slots[index];
+			if (!slot.home) {
+				Pages.bringHome(slot);
+			}
+			if (slot.inherited != null && index > first && index < last) {
+				// The block's own stream is behind that work, and the block fills the
+				// page.
+				slot.inherited = null;
+			}
+			this.pages.occupied += (slot.blocks++ == 0) ? 1 : 0;
+		}
+	}
+
+	@Override
+	public void vacate(long address, long size) {
+		long now = ++this.pages.clock;
+		for (int index = indexOf(address), last = indexOf(address + size - 1); index <= last; index++) {
+			Slot slot = this.slots[index];
+			slot.lastUse = now;
+			this.pages.occupied -= (--slot.blocks == 0) ? 1 : 0;
+		}
+	}
+
+	/** The work that may still use a slot in which no taken block lies. */
+	@Nullable Fence workOn(Slot slot) {
+		Bins free = this.arena.free;
+		Block block = free.first(this.pageSize);
+		while (block != null && (slot.address < block.address || slot.address >= block.end())) {
+			block = free.after(block);
+		}
+		return Fence.union(Marks.within(Objects.requireNonNull(block), slot.address, slot.address + this.pageSize),
+				slot.inherited);
+	}
+
+	/** Visits a taken block, or those stretches of a free one that have pages at home. */
+	void visit(Block block, BlockVisitor visitor) {
+		long start = block.address;
+		int end = Math.min(this.slotsUsed, indexFrom(block.end()));
+		for (int index = indexOf(start); index <= end; index++) {
+			if (index == end || !this.slots[index].home) {
+				long stop = Math.min(block.end(), addressOf(index));
+				if (stop > start) {
+					visitor.visit(block, start, stop);
+				}
+				start = addressOf(index + 1);
+			}
+		}
 	}
 
 }

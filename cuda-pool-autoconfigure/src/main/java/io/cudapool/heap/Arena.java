@@ -7,21 +7,20 @@ import org.jspecify.annotations.Nullable;
  * Best fit, with splitting and coalescing, over lists of blocks that a backing supplies.
  * <p>
  * Invariant: between the two edges of a list the blocks leave no gap, no two free blocks
- * and no two holes are neighbours, and each free block or hole is in its bins. Guarded by
- * the heap's lock.
+ * are neighbours, and each free block is in its bin. Guarded by the heap's lock.
  */
 final class Arena {
 
-	/** How many blocks are searched for a ready range when the best fit is pending. */
+	/** How many blocks are searched for a ready range when the best fit has none. */
 	private static final int LONGEST_SEARCH = 64;
 
 	final Bins free = new Bins();
 
-	final Bins holes = new Bins();
+	final Readiness readiness;
+
+	Backing backing = Backing.SOLID;
 
 	private final Marks marks = new Marks();
-
-	private final Readiness readiness;
 
 	private @Nullable Block spare;
 
@@ -29,27 +28,29 @@ final class Arena {
 		this.readiness = readiness;
 	}
 
-	/** Starts a list with one free block or hole, and answers its first edge. */
-	Block addList(long address, long size, State state) {
+	/** Starts a list with one free block, and answers its first edge. */
+	Block addList(long address, long size) {
 		Block first = create(address, 0, State.EDGE);
 		Block last = create(address + size, 0, State.EDGE);
-		Block block = create(address, size, state);
+		Block block = create(address, size, State.FREE);
 		link(first, block);
 		link(block, last);
-		binsOf(block).add(block);
+		this.free.add(block);
 		return first;
 	}
 
-	/** Takes a block that the stream can use without waiting for another. */
+	/** Takes a block that has memory, and that the stream can use without waiting. */
 	@Nullable Block takeReady(long size, Timeline user) {
 		Block best = this.free.bestFit(size);
-		if (best != null && isReady(best, best.address + size, user)) {
-			return carve(best, best.address, size);
-		}
+		long address = (best != null) ? findReadyRange(best, size, user) : Backing.NONE;
+		return (best != null && address != Backing.NONE) ? carve(best, address, size) : takeNextBest(best, size, user);
+	}
+
+	private @Nullable Block takeNextBest(@Nullable Block best, long size, Timeline user) {
 		Block block = this.free.first(size);
 		for (int seen = 0; block != null && seen < LONGEST_SEARCH; seen++, block = this.free.after(block)) {
-			long address = (block.size >= size) ? findReadyRange(block, size, user) : -1;
-			if (address != -1) {
+			long address = (block != best) ? findReadyRange(block, size, user) : Backing.NONE;
+			if (address != Backing.NONE) {
 				return carve(block, address, size);
 			}
 		}
@@ -71,10 +72,10 @@ final class Arena {
 		return carve(block, address, size);
 	}
 
-	/** Whether the stream can use a free block, up to an address, without waiting. */
-	boolean isReady(Block block, long end, Timeline user) {
+	/** Whether a range of a free block needs no wait by a stream, or by anyone. */
+	boolean isReady(Block block, long start, long end, @Nullable Timeline user) {
 		for (Mark mark = block.firstMark; mark != null && mark.start < end; mark = mark.next) {
-			if (!this.readiness.isReady(mark, user)) {
+			if (mark.end > start && !this.readiness.isReady(mark, user)) {
 				return false;
 			}
 		}
@@ -82,39 +83,38 @@ final class Arena {
 	}
 
 	private long findReadyRange(Block block, long size, Timeline user) {
-		long start = block.address;
-		for (Mark mark = block.firstMark; mark != null && mark.start < start + size; mark = mark.next) {
-			if (!this.readiness.isReady(mark, user)) {
-				start = mark.end;
+		long start = this.backing.firstUsable(block.address, size, block.end(), user);
+		for (Mark mark = block.firstMark; mark != null && start != Backing.NONE
+				&& mark.start < start + size; mark = mark.next) {
+			if (mark.end > start && !this.readiness.isReady(mark, user)) {
+				start = this.backing.firstUsable(mark.end, size, block.end(), user);
 			}
 		}
-		return (start + size <= block.end()) ? start : -1;
+		return start;
 	}
 
-	/**
-	 * Cuts a range out of a free block or a hole and drops the range's marks. What lies
-	 * above the range stays in {@code block}.
-	 */
+	/** Cuts a range out of a free block, and drops the range's marks. */
 	Block carve(Block block, long address, long size) {
-		Bins bins = binsOf(block);
+		this.backing.occupy(address, size);
 		if (address > block.address) {
-			Block below = splitOff(block, address - block.address, block.state);
+			Block below = splitOff(block, address - block.address, State.FREE);
 			this.marks.cutBelow(block, address, below);
-			bins.add(below);
+			this.free.add(below);
 		}
 		this.marks.cutBelow(block, address + size, null);
 		if (block.size == size) {
-			bins.remove(block);
+			this.free.remove(block);
 			block.state = State.TAKEN;
 			return block;
 		}
 		Block taken = splitOff(block, size, State.TAKEN);
-		bins.resized(block);
+		this.free.resized(block);
 		return taken;
 	}
 
-	/** Frees a taken block that the given work may still use; answers what it became. */
-	Block give(Block block, Timeline timeline, long stamp, @Nullable Fence others) {
+	/** Frees a taken block that the given work may still use. */
+	void give(Block block, Timeline timeline, long stamp, @Nullable Fence others) {
+		this.backing.vacate(block.address, block.size);
 		Block left = block.previous;
 		Block right = block.next;
 		if (left.state == State.FREE) {
@@ -126,40 +126,19 @@ final class Arena {
 				absorbNext(left);
 			}
 			this.free.resized(left);
-			return left;
 		}
-		if (right.state == State.FREE) {
+		else if (right.state == State.FREE) {
 			this.marks.prepend(right, block.address, block.end(), timeline, stamp, others);
 			right.address = block.address;
 			right.size += block.size;
 			unlink(block);
 			this.free.resized(right);
-			return right;
 		}
-		this.marks.append(block, block.address, block.end(), timeline, stamp, others);
-		block.state = State.FREE;
-		this.free.add(block);
-		return block;
-	}
-
-	/** Turns a taken block into a hole. */
-	void vacate(Block block) {
-		Block hole = block;
-		hole.state = State.HOLE;
-		if (hole.previous.state == State.HOLE) {
-			hole = hole.previous;
-			this.holes.remove(hole);
-			absorbNext(hole);
+		else {
+			this.marks.append(block, block.address, block.end(), timeline, stamp, others);
+			block.state = State.FREE;
+			this.free.add(block);
 		}
-		if (hole.next.state == State.HOLE) {
-			this.holes.remove(hole.next);
-			absorbNext(hole);
-		}
-		this.holes.add(hole);
-	}
-
-	private Bins binsOf(Block block) {
-		return (block.state == State.HOLE) ? this.holes : this.free;
 	}
 
 	private Block splitOff(Block block, long size, State state) {

@@ -1,6 +1,5 @@
 package io.cudapool.heap;
 
-import java.util.List;
 import java.util.Objects;
 import java.util.function.Consumer;
 
@@ -36,47 +35,14 @@ abstract class ArenaPlacement extends Placement {
 		return arenaFor(size).takeReady(size, user);
 	}
 
-	/**
-	 * Takes any free block of either arena. A stream waits for its last users on the GPU;
-	 * the host cannot, and is told what to wait for.
-	 */
-	final @Nullable Outcome takeAnyFree(long size, Timeline user) {
-		Arena own = arenaFor(size);
-		List<Arena> arenas = List.of(own, (own == this.small) ? this.large : this.small);
-		for (Arena arena : arenas) {
-			Block ready = arena.takeReady(size, user);
-			if (ready != null) {
-				return Outcome.served(ready, false);
-			}
-		}
-		for (Arena arena : arenas) {
-			Block block = arena.findAny(size);
-			if (block != null) {
-				Fence pending = Marks.within(block, block.address, block.address + size);
-				if (user.isHost() && pending != null) {
-					return Outcome.refused(Outcome.Kind.PENDING, pending);
-				}
-				return Outcome.served(arena.takeInOrder(block, block.address, size, user), false);
-			}
-		}
-		return null;
-	}
-
 	@Override
 	final void give(Block block, Timeline home, long stamp, @Nullable Fence others) {
 		Objects.requireNonNull(block.arena).give(block, home, stamp, others);
 	}
 
-	@Override
-	final int freeBlocks() {
-		return this.small.free.count() + this.large.free.count();
-	}
-
 	static void visitList(Block firstEdge, Consumer<Block> visitor) {
 		for (Block block = firstEdge.next; block.state != State.EDGE; block = block.next) {
-			if (block.state != State.HOLE) {
-				visitor.accept(block);
-			}
+			visitor.accept(block);
 		}
 	}
 

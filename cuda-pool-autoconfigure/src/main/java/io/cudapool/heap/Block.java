@@ -151,9 +151,6 @@ public final class Block {
 
 		FREE, TAKEN,
 
-		/** Addresses whose pages live elsewhere, or that never had any. */
-		HOLE,
-
 		/** The empty block at each end of a segment or an address range. */
 		EDGE
 

@@ -6,7 +6,6 @@ import java.util.Map;
 import java.util.NavigableMap;
 import java.util.Objects;
 import java.util.TreeMap;
-import java.util.function.Consumer;
 
 import io.cudapool.driver.Cuda;
 import io.cudapool.driver.DeviceContext;
@@ -262,8 +261,8 @@ public final class DriverPlacement extends Placement {
 	}
 
 	@Override
-	void forEach(Consumer<Block> visitor) {
-		this.taken.values().forEach(visitor);
+	void forEach(BlockVisitor visitor) {
+		this.taken.values().forEach((block) -> visitor.visit(block, block.address, block.end()));
 	}
 
 	@Override

@@ -299,7 +299,7 @@ public final class Heap {
 		locked(() -> {
 			if (listener != null) {
 				suspendCaching();
-				this.placement.forEach((block) -> {
+				this.placement.forEach((block, start, end) -> {
 					if (block.isTaken()) {
 						listener.taken(block);
 					}
@@ -319,7 +319,7 @@ public final class Heap {
 		try {
 			if (this.index == null) {
 				Map<Long, Block> all = new HashMap<>();
-				this.placement.forEach((block) -> {
+				this.placement.forEach((block, start, end) -> {
 					if (block.isTaken()) {
 						all.put(block.address, block);
 					}
@@ -342,8 +342,8 @@ public final class Heap {
 			Readiness readiness = new Readiness();
 			suspendCaching();
 			try {
-				this.placement.forEach((block) -> result.add(describer.describe(block,
-						() -> !readiness.hasEnded(Marks.within(block, block.address, block.end())))));
+				this.placement.forEach((block, start, end) -> result.add(describer.describe(block, start, end - start,
+						() -> !readiness.hasEnded(Marks.within(block, start, end)))));
 				return result;
 			}
 			finally {
@@ -440,10 +440,10 @@ public final class Heap {
 	public interface Describer<T> {
 
 		/**
-		 * Describes a block.
+		 * Describes a taken block, or a stretch of a free one.
 		 * @param pending asks the driver whether queued work still uses a free block
 		 */
-		T describe(Block block, BooleanSupplier pending);
+		T describe(Block block, long address, long size, BooleanSupplier pending);
 
 	}
 

@@ -6,8 +6,8 @@ import java.util.List;
 import org.jspecify.annotations.Nullable;
 
 /**
- * A piece of physical memory. It may be mapped at several slots, but blocks are handed
- * out at only one of them, its <i>home</i>. Guarded by the heap's lock.
+ * A piece of physical memory. It may be mapped at several slots, but blocks lie in only
+ * one of them, its <i>home</i>. Guarded by the heap's lock.
  */
 final class Page {
 
@@ -15,31 +15,30 @@ final class Page {
 
 	final List<Slot> mappings = new ArrayList<>(2);
 
-	/** Null between two homes. */
+	/** Null before its first use and after its last, when no work uses it. */
 	@Nullable Slot home;
-
-	/** While the page has no home, the work that may still use it. */
-	@Nullable Fence fence;
 
 	// The rest is scratch space of one search.
 
-	/** The search that found the page wholly free, and fit for its stream. */
+	/** The search that found the page free, and fit for its stream. */
 	long freeIn;
-
-	/** The free block that held it then. */
-	@Nullable Block block;
 
 	/** The search that chose the page for its window. */
 	long chosenIn;
-
-	/** Whether it is to give up its home. */
-	boolean leaving;
 
 	/** How many slots of the window under consideration are mapped to it. */
 	int inWindow;
 
 	Page(long handle) {
 		this.handle = handle;
+	}
+
+	boolean isFree() {
+		return this.home == null || this.home.blocks == 0;
+	}
+
+	long lastUse() {
+		return (this.home != null) ? this.home.lastUse : 0;
 	}
 
 }

@@ -1,7 +1,5 @@
 package io.cudapool.heap;
 
-import java.util.function.Consumer;
-
 import io.cudapool.error.Internal;
 import org.jspecify.annotations.Nullable;
 
@@ -47,7 +45,7 @@ public abstract class Placement {
 	abstract int freeBlocks();
 
 	/** Visits the taken and free blocks in address order. */
-	abstract void forEach(Consumer<Block> visitor);
+	abstract void forEach(BlockVisitor visitor);
 
 	/** Returns everything to the driver. No GPU work is queued. */
 	abstract void close();

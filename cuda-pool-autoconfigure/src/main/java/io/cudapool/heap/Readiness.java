@@ -19,8 +19,11 @@ final class Readiness {
 		}
 	}
 
-	/** Whether a stream can use the marked range without waiting for another. */
-	boolean isReady(Mark mark, Timeline user) {
+	/**
+	 * Whether a stream can use the marked range without waiting for another; with no
+	 * stream, whether all its work has ended.
+	 */
+	boolean isReady(Mark mark, @Nullable Timeline user) {
 		return (mark.timeline == user || hasPassed(mark.timeline, mark.stamp)) && isReady(mark.others, user);
 	}
 

@@ -3,7 +3,6 @@ package io.cudapool.heap;
 import java.util.ArrayList;
 import java.util.Comparator;
 import java.util.List;
-import java.util.function.Consumer;
 import java.util.function.LongConsumer;
 import java.util.function.LongUnaryOperator;
 
@@ -82,6 +81,32 @@ public final class SegmentedPlacement extends ArenaPlacement {
 		return (outcome != null) ? outcome : Outcome.refused(Kind.DRIVER, pending);
 	}
 
+	/**
+	 * Takes any free block of either arena. A stream waits for its last users on the GPU;
+	 * the host cannot, and is told what to wait for.
+	 */
+	private @Nullable Outcome takeAnyFree(long size, Timeline user) {
+		Arena own = arenaFor(size);
+		List<Arena> arenas = List.of(own, (own == this.small) ? this.large : this.small);
+		for (Arena arena : arenas) {
+			Block ready = arena.takeReady(size, user);
+			if (ready != null) {
+				return Outcome.served(ready, false);
+			}
+		}
+		for (Arena arena : arenas) {
+			Block block = arena.findAny(size);
+			if (block != null) {
+				Fence pending = Marks.within(block, block.address, block.address + size);
+				if (user.isHost() && pending != null) {
+					return Outcome.refused(Outcome.Kind.PENDING, pending);
+				}
+				return Outcome.served(arena.takeInOrder(block, block.address, size, user), false);
+			}
+		}
+		return null;
+	}
+
 	private @Nullable Outcome takeNew(long size, long segmentSize) {
 		long address;
 		try {
@@ -94,7 +119,7 @@ public final class SegmentedPlacement extends ArenaPlacement {
 			throw ex;
 		}
 		Arena arena = arenaFor(size);
-		Block edge = arena.addList(address, segmentSize, State.FREE);
+		Block edge = arena.addList(address, segmentSize);
 		this.segments.add(new Segment(edge, segmentSize, arena));
 		this.reserved = reserved() + segmentSize;
 		return Outcome.served(arena.carve(edge.next, address, size), true);
@@ -134,11 +159,16 @@ public final class SegmentedPlacement extends ArenaPlacement {
 	}
 
 	@Override
-	void forEach(Consumer<Block> visitor) {
+	int freeBlocks() {
+		return this.small.free.count() + this.large.free.count();
+	}
+
+	@Override
+	void forEach(BlockVisitor visitor) {
 		this.segments.stream()
 			.map(Segment::edge)
 			.sorted(Comparator.comparingLong(Block::address))
-			.forEach((edge) -> visitList(edge, visitor));
+			.forEach((edge) -> visitList(edge, (block) -> visitor.visit(block, block.address, block.end())));
 	}
 
 	@Override

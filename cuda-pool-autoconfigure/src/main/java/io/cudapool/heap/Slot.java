@@ -8,6 +8,8 @@ import org.jspecify.annotations.Nullable;
  */
 final class Slot {
 
+	final AddressRange range;
+
 	final long address;
 
 	@Nullable Page page;
@@ -15,18 +17,26 @@ final class Slot {
 	/** Whether access rights have been set since the slot was mapped. */
 	boolean accessible;
 
-	/** For an alias, the work that may still use these addresses. */
-	@Nullable Fence fence;
+	/** Whether it is its page's home. */
+	boolean home;
 
-	/** The search that found that work still running. */
+	/** How many taken blocks lie in it, wholly or in part. */
+	int blocks;
+
+	long lastUse;
+
+	/** Work that used the page at its former homes, which no mark here tells of. */
+	@Nullable Fence inherited;
+
+	/** The scan that found that the stream would have to wait for these addresses. */
+	long unreadyIn;
+
+	/** The scan that found queued work using these addresses. */
 	long busyIn;
 
-	Slot(long address) {
+	Slot(AddressRange range, long address) {
+		this.range = range;
 		this.address = address;
-	}
-
-	boolean isHome() {
-		return this.page != null && this.page.home == this;
 	}
 
 }

@@ -1,43 +1,26 @@
 package io.cudapool.heap;
 
-import io.cudapool.heap.Block.State;
 import org.jspecify.annotations.Nullable;
 
 /**
- * Finds the cheapest place to build a block that no free block is large enough for.
- * <p>
- * A <i>run</i> is a stretch of free blocks and holes between two taken blocks, and a
- * <i>window</i> is a part of a run as long as the request. Its cost is the driver's time
- * to put a page under each of its slots, and a charge for every page that it uses up. An
- * alias whose page is free is nearly free itself, which is what makes a warm pool fast.
+ * Finds where in the free blocks a request needs the least mapping. A <i>window</i> is a
+ * part of a free block as long as the request. Of equal windows the first in the smallest
+ * block wins, which keeps the addresses in use compact, and so their mappings useful.
  */
 final class WindowSearch {
 
-	// Costs, in microseconds of driver time.
+	private static final int MAP = Integer.getInteger("t.map", 32);
 
-	private static final int MAP = 31;
-
-	private static final int UNMAP = 20;
-
-	private static final int REHOME = 1;
-
-	/** Favours windows that fill partly used pages, which keeps later peaks low. */
-	private static final int PAGE_USED = Integer.getInteger("t.used", 40);
+	private static final int REMAP = Integer.getInteger("t.remap", 32);
 
 	/** Reserved bytes come before time. */
-	private static final int PAGE_CREATED = 1 << 16;
+	private static final int CREATE = Integer.getInteger("t.create", 1 << 16);
 
-	/** An alias that queued work still uses cannot be unmapped. */
 	private static final long IMPOSSIBLE = 1L << 40;
-
-	/**
-	 * Aliases may spread over this many slots for each page before old ones are reused.
-	 */
-	private static final int SLOTS_PER_PAGE = Integer.getInteger("t.spread", 4);
 
 	private final AddressRange range;
 
-	private final Readiness readiness;
+	private final Pages pages;
 
 	private final long search;
 
@@ -47,17 +30,15 @@ final class WindowSearch {
 
 	private final int freePages;
 
-	private final int slotBudget;
-
 	private long bestCost = IMPOSSIBLE;
 
-	private long bestAddress;
-
-	private @Nullable Block bestRun;
+	private @Nullable Window best;
 
 	private @Nullable Fence obstacle;
 
-	// The slots [low, high) under consideration, and their sums.
+	// The block being scanned, its slots [low, high) under consideration, and their sums.
+
+	private long scan;
 
 	private int low;
 
@@ -65,75 +46,52 @@ final class WindowSearch {
 
 	private long cost;
 
-	private int pagesUsed;
+	private int pagesNeeded;
 
 	/**
 	 * Prepares a search.
 	 * @param search the number that the free pages are marked with
 	 * @param readyFor the stream that must not have to wait, or null if it may
 	 */
-	WindowSearch(AddressRange range, Readiness readiness, long search, long size, @Nullable Timeline readyFor,
-			int freePages, int allPages) {
+	WindowSearch(AddressRange range, Pages pages, long search, long size, @Nullable Timeline readyFor, int freePages) {
 		this.range = range;
-		this.readiness = readiness;
+		this.pages = pages;
 		this.search = search;
 		this.size = size;
 		this.readyFor = readyFor;
 		this.freePages = freePages;
-		this.slotBudget = Math.max(range.slotsUsed, SLOTS_PER_PAGE * allPages);
 	}
 
 	@Nullable Window find() {
-		Bins holes = this.range.arena.holes;
-		for (Block hole = holes.first(0); hole != null; hole = holes.after(hole)) {
-			Block first = isOpen(hole.previous) ? hole.previous : hole;
-			// A run is scanned from its first hole only.
-			if (first.previous.state != State.HOLE) {
-				Block last = hole;
-				while (isOpen(last.next)) {
-					last = last.next;
-				}
-				if (last.end() - first.address >= this.size) {
-					scan(first, last.end());
-				}
+		Bins free = this.range.arena.free;
+		for (Block block = free.first(this.size); block != null && this.bestCost > 0; block = free.after(block)) {
+			if (block.size >= this.size) {
+				scan(block);
 			}
 		}
-		Block anchor = this.bestRun;
-		if (anchor == null) {
-			return null;
-		}
-		while (anchor.state == State.FREE || anchor.state == State.HOLE) {
-			anchor = anchor.previous;
-		}
-		return new Window(anchor, this.bestAddress, this.range.indexOf(this.bestAddress),
-				this.range.indexFrom(this.bestAddress + this.size));
+		return this.best;
 	}
 
-	/** The work that ruled windows out. */
+	/** The work that kept aliases from being unmapped. */
 	@Nullable Fence obstacle() {
 		return this.obstacle;
 	}
 
-	private boolean isOpen(Block block) {
-		return block.state == State.HOLE || (block.state == State.FREE
-				&& (this.readyFor == null || this.range.arena.isReady(block, block.end(), this.readyFor)));
-	}
-
-	/** Tries the run's start, each slot boundary in it, and its end. */
-	private void scan(Block first, long end) {
-		long last = end - this.size;
-		long lastWorthTrying = Math.max(first.address, this.range.addressOf(this.range.slotsUsed));
-		this.low = this.range.indexOf(first.address);
+	/** Tries the block's start, each slot boundary in it, and its end. */
+	private void scan(Block block) {
+		this.scan = this.pages.nextSearch();
+		flagPendingSlots(block);
+		long last = block.end() - this.size;
+		long lastWorthTrying = Math.max(block.address, this.range.addressOf(this.range.slotsUsed));
+		this.low = this.range.indexOf(block.address);
 		this.high = this.low;
-		long address = first.address;
+		long address = block.address;
 		while (address <= lastWorthTrying) {
 			slideTo(this.range.indexOf(address), this.range.indexFrom(address + this.size));
-			long total = this.cost + (long) this.pagesUsed * PAGE_USED
-					+ (long) Math.max(0, this.pagesUsed - this.freePages) * PAGE_CREATED;
-			if (total < this.bestCost || (total == this.bestCost && address < this.bestAddress)) {
+			long total = this.cost + (long) Math.max(0, this.pagesNeeded - this.freePages) * CREATE;
+			if (total < this.bestCost) {
 				this.bestCost = total;
-				this.bestAddress = address;
-				this.bestRun = first;
+				this.best = new Window(block, address, this.low, this.high);
 			}
 			if (address == last) {
 				break;
@@ -143,69 +101,77 @@ final class WindowSearch {
 		slideTo(this.high, this.high);
 	}
 
+	private void flagPendingSlots(Block block) {
+		Readiness readiness = this.range.arena.readiness;
+		// Only the slots at its ends hold taken blocks too, and so are no free page's
+		// home.
+		for (long address : new long[] { block.address, block.end() - 1 }) {
+			int index = this.range.indexOf(address);
+			if (this.readyFor != null && index < this.range.slotsUsed
+					&& !readiness.isReady(this.range.slot(index).inherited, this.readyFor)) {
+				this.range.slot(index).unreadyIn = this.scan;
+			}
+		}
+		for (Mark mark = block.firstMark; mark != null; mark = mark.next) {
+			if (!readiness.isReady(mark, null)) {
+				boolean unready = this.readyFor != null && !readiness.isReady(mark, this.readyFor);
+				for (int index = this.range.indexOf(mark.start); index < this.range.indexFrom(mark.end); index++) {
+					Slot slot = this.range.slot(index);
+					slot.busyIn = this.scan;
+					slot.unreadyIn = unready ? this.scan : slot.unreadyIn;
+				}
+				this.obstacle = Fence.add(Fence.union(this.obstacle, mark.others), mark.timeline, mark.stamp);
+			}
+		}
+	}
+
 	private void slideTo(int from, int to) {
 		for (; this.high < to; this.high++) {
-			count(this.high, 1);
+			count(this.range.slot(this.high), 1);
 		}
 		for (; this.low < from; this.low++) {
-			count(this.low, -1);
+			count(this.range.slot(this.low), -1);
 		}
 	}
 
 	/** Adds a slot to the sums, or takes it out again. */
-	private void count(int index, int sign) {
-		Slot slot = this.range.slot(index);
+	private void count(Slot slot, int sign) {
+		this.pagesNeeded += (slot.blocks == 0) ? sign : 0;
+		this.cost += sign * (costOf(slot, sign) + ((slot.unreadyIn == this.scan) ? IMPOSSIBLE : 0));
+	}
+
+	private long costOf(Slot slot, int sign) {
 		Page page = slot.page;
 		if (page == null) {
-			this.cost += (long) sign * ((index < this.slotBudget) ? MAP : 2 * (MAP + UNMAP));
-			this.pagesUsed += sign;
+			return MAP;
 		}
-		else if (page.freeIn == this.search) {
+		if (page.freeIn == this.search) {
 			// A page serves one slot of the window; any other mapped to it must change.
 			boolean contested = ((sign > 0) ? page.inWindow++ : --page.inWindow) > 0;
-			if (contested) {
-				this.cost += sign * (canUnmapAliases(page) ? MAP + UNMAP : IMPOSSIBLE);
-			}
-			this.cost += (page.home == slot) ? 0 : (long) sign * REHOME;
-			this.pagesUsed += sign;
+			return !contested ? 0 : hasBusyAlias(page) ? IMPOSSIBLE : REMAP;
 		}
-		else if (page.home != slot) {
-			this.cost += sign * (canUnmap(slot) ? MAP + UNMAP : IMPOSSIBLE);
-			this.pagesUsed += sign;
+		if (!slot.home) {
+			return (slot.busyIn == this.scan) ? IMPOSSIBLE : REMAP;
 		}
+		return (slot.blocks > 0) ? 0 : IMPOSSIBLE;
 	}
 
-	private boolean canUnmapAliases(Page page) {
-		for (int i = 0; i < page.mappings.size(); i++) {
-			if (!canUnmap(page.mappings.get(i))) {
-				return false;
+	private boolean hasBusyAlias(Page page) {
+		for (Slot slot : page.mappings) {
+			if (!slot.home && slot.busyIn == this.scan) {
+				return true;
 			}
 		}
-		return true;
-	}
-
-	/** Gives one answer for a slot throughout a search, or the sums would drift. */
-	private boolean canUnmap(Slot slot) {
-		if (slot.fence != null && slot.busyIn != this.search) {
-			if (this.readiness.hasEnded(slot.fence)) {
-				slot.fence = null;
-			}
-			else {
-				slot.busyIn = this.search;
-				this.obstacle = Fence.union(this.obstacle, slot.fence);
-			}
-		}
-		return slot.fence == null;
+		return false;
 	}
 
 	/**
 	 * Where to build a block.
 	 *
-	 * @param anchor a block below the window that stays as it is while pages move
 	 * @param from the window's first slot
 	 * @param to one past its last slot
 	 */
-	record Window(Block anchor, long address, int from, int to) {
+	record Window(Block block, long address, int from, int to) {
 	}
 
 }

@@ -1,0 +1,131 @@
+package io.cudapool.heap;
+
+import java.util.ArrayList;
+import java.util.List;
+import java.util.Map;
+import java.util.Objects;
+
+import io.cudapool.driver.Cuda;
+import io.cudapool.driver.DeviceContext;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * One heap's physical pages and their mappings. Each driver call is recorded only once it
+ * has succeeded. The caller sees to it that no queued work uses what is unmapped. Guarded
+ * by the heap's lock.
+ */
+final class Pages {
+
+	final long size;
+
+	final List<Page> all = new ArrayList<>();
+
+	/** How many have a taken block in them. */
+	int occupied;
+
+	/** Orders the slots' uses. */
+	long clock;
+
+	private final int shift;
+
+	private final DeviceContext context;
+
+	private final Map<Integer, Integer> peerAccess;
+
+	private long searches;
+
+	private volatile long reserved;
+
+	/** {@code size} is a power of two. */
+	Pages(DeviceContext context, long size, Map<Integer, Integer> peerAccess) {
+		this.context = context;
+		this.size = size;
+		this.shift = Long.numberOfTrailingZeros(size);
+		this.peerAccess = peerAccess;
+	}
+
+	long reserved() {
+		return this.reserved;
+	}
+
+	/** How many whole pages fit in some bytes. */
+	int count(long bytes) {
+		return (int) (bytes / this.size);
+	}
+
+	/** A number that no scratch field holds yet. */
+	long nextSearch() {
+		return ++this.searches;
+	}
+
+	/** The work that may still use a free page. */
+	static @Nullable Fence workOn(Page page) {
+		return (page.home != null) ? page.home.range.workOn(page.home) : null;
+	}
+
+	/** Makes an alias the home of its page, which is free. */
+	static void bringHome(Slot alias) {
+		Page page = Objects.requireNonNull(alias.page);
+		alias.inherited = workOn(page);
+		evict(page);
+		page.home = alias;
+		alias.home = true;
+	}
+
+	private static void evict(Page page) {
+		if (page.home != null) {
+			page.home.home = false;
+			page.home.inherited = null;
+			page.home = null;
+		}
+	}
+
+	Page create() {
+		int device = this.context.device().id();
+		Page page = new Page(this.context.call((driver) -> driver.createPage(device, this.size)));
+		this.all.add(page);
+		this.reserved = this.all.size() * this.size;
+		return page;
+	}
+
+	/** Maps a page at a slot that is no page's home. */
+	void map(Slot slot, Page page) {
+		unmap(slot);
+		this.context.run((driver) -> driver.map(slot.address, this.size, page.handle));
+		slot.page = page;
+		page.mappings.add(slot);
+	}
+
+	/** One call for several slots would cost as much as one for each. */
+	void grantAccess(Slot slot) {
+		if (!slot.accessible) {
+			this.context.run((driver) -> {
+				driver.setAccess(slot.address, this.size, this.context.device().id(), Cuda.ACCESS_READ_WRITE);
+				this.peerAccess.forEach((peer, access) -> driver.setAccess(slot.address, this.size, peer, access));
+			});
+			slot.accessible = true;
+		}
+	}
+
+	/** Releases a page that no work uses, at any of its addresses. */
+	void release(Page page) {
+		evict(page);
+		while (!page.mappings.isEmpty()) {
+			unmap(page.mappings.get(page.mappings.size() - 1));
+		}
+		this.context.run((driver) -> driver.releasePage(page.handle));
+		this.all.remove(this.all.lastIndexOf(page));
+		this.reserved = this.all.size() * this.size;
+	}
+
+	private void unmap(Slot slot) {
+		Page page = slot.page;
+		if (page != null) {
+			this.context.run((driver) -> driver.unmap(slot.address, this.size));
+			page.mappings.remove(slot);
+			slot.page = null;
+			slot.accessible = false;
+		}
+	}
+
+}
