@@ -117,11 +117,11 @@ class DevicePoolTests {
 
 	@OnBothDrivers
 	void aSmallBlockPinsAtMostOnePage(CudaDriver driver) {
-		try (Rig rig = new Rig(driver, PoolSettings.defaults())) {
+		try (Rig rig = new Rig(driver, Rig.limited(16 * GIB))) {
 			rig.pool.allocate(GIB).close();
 			rig.pool.allocate(2 * MIB);
 			rig.pool.emptyCache();
-			assertThat(rig.pool.stats().reservedBytes()).isBetween(2 * MIB, 8 * MIB);
+			assertThat(rig.pool.stats().reservedBytes()).as("one page").isEqualTo(12 * MIB);
 		}
 	}
 

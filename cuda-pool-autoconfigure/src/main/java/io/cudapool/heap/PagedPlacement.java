@@ -34,7 +34,7 @@ public final class PagedPlacement extends ArenaPlacement {
 	/**
 	 * A page costs the driver the same whatever its size, so this trades bytes for time.
 	 */
-	private static final long LARGEST_PAGE = Long.getLong("t.page", 8L) << 20;
+	private static final long LARGEST_PAGE = Long.getLong("t.page", 12L) << 20;
 
 	/** A smaller pool gets smaller pages, so that it has about this many. */
 	private static final long PAGES_WANTED = 1024;
@@ -58,8 +58,8 @@ public final class PagedPlacement extends ArenaPlacement {
 	 */
 	public PagedPlacement(DeviceContext context, long limit, Map<Integer, Integer> peerAccess) {
 		this.context = context;
-		this.pages = new Pages(context, Math.max(context.device().pageGranularityBytes(),
-				Math.min(LARGEST_PAGE, Long.highestOneBit(limit / PAGES_WANTED))), peerAccess);
+		long wanted = Math.max(1, Math.min(LARGEST_PAGE, Long.highestOneBit(limit / PAGES_WANTED)));
+		this.pages = new Pages(context, Block.alignUp(wanted, context.device().pageGranularityBytes()), peerAccess);
 	}
 
 	@Override

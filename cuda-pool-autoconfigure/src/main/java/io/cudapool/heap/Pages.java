@@ -26,8 +26,6 @@ final class Pages {
 	/** Orders the slots' uses. */
 	long clock;
 
-	private final int shift;
-
 	private final DeviceContext context;
 
 	private final Map<Integer, Integer> peerAccess;
@@ -36,11 +34,10 @@ final class Pages {
 
 	private volatile long reserved;
 
-	/** {@code size} is a power of two. */
 	Pages(DeviceContext context, long size, Map<Integer, Integer> peerAccess) {
 		this.context = context;
 		this.size = size;
-		this.shift = Long.numberOfTrailingZeros(size);
+
 		this.peerAccess = peerAccess;
 	}
 

@@ -9,12 +9,14 @@ import org.jspecify.annotations.Nullable;
  */
 final class WindowSearch {
 
-	private static final int MAP = Integer.getInteger("t.map", 32);
+	// Costs, in microseconds of driver time.
 
-	private static final int REMAP = Integer.getInteger("t.remap", 32);
+	private static final int MAP = 32;
+
+	private static final int REMAP = 53;
 
 	/** Reserved bytes come before time. */
-	private static final int CREATE = Integer.getInteger("t.create", 1 << 16);
+	private static final int CREATE = 1 << 16;
 
 	private static final long IMPOSSIBLE = 1L << 40;
 

@@ -1,0 +1,130 @@
+package io.cudapool.bench;
+
+import java.lang.management.ManagementFactory;
+import java.util.concurrent.TimeUnit;
+import java.util.concurrent.atomic.AtomicLong;
+import java.util.stream.IntStream;
+
+import com.sun.management.ThreadMXBean;
+import io.cudapool.CudaPools;
+import io.cudapool.CudaStream;
+import io.cudapool.DeviceBuffer;
+import io.cudapool.Internals;
+import io.cudapool.PoolSettings;
+import io.cudapool.support.DriverProxy;
+import org.openjdk.jmh.annotations.Mode;
+import org.openjdk.jmh.profile.GCProfiler;
+import org.openjdk.jmh.results.RunResult;
+import org.openjdk.jmh.runner.Runner;
+import org.openjdk.jmh.runner.RunnerException;
+import org.openjdk.jmh.runner.options.OptionsBuilder;
+import org.openjdk.jmh.runner.options.TimeValue;
+import org.openjdk.jmh.runner.options.VerboseMode;
+
+/**
+ * The JMH benchmarks, beside PyTorch's allocator.
+ */
+final class MicroSuite {
+
+	private MicroSuite() {
+	}
+
+	static void pairs(Report report, Peers peers) throws RunnerException {
+		RunResult single = pair("default", 1);
+		double one = nanos(single);
+		double eight = nanos(pair("default", 8)) / 8;
+		double torchOne = torchNanos(peers, 1);
+		double torchEight = torchNanos(peers, 8);
+		report.atLeast("Allocate and close 1 MiB, one thread: speed / PyTorch's",
+				Table.format("%.1f ns; PyTorch %.0f ns", one, torchOne), torchOne / one, 8);
+		report.atLeast("The same, eight threads: speed / PyTorch's",
+				Table.format("%.0f M/s; PyTorch %.2f M/s", 1000 / eight, 1000 / torchEight), torchEight / eight, 50);
+		report.atLeast("The same, eight threads / our one thread",
+				Table.format("%.0f M/s; %.0f M/s", 1000 / eight, 1000 / one), one / eight, 6);
+		long calls = driverCallsInHits();
+		report.atMost("Driver calls in 1,000,000 hits", Long.toString(calls), calls, 0);
+		double garbage = single.getSecondaryResults().get("gc.alloc.rate.norm").getScore();
+		long object = bufferObjectBytes();
+		report.atMost("Java garbage per hit / the buffer object", Table.format("%.2f B; %d B", garbage, object),
+				garbage / object, 1.01);
+		double bare = nanos(pair("bare", 1));
+		double full = nanos(pair("full", 1));
+		report.atMost("A hit with leak sampling, tenants and a hook / with none",
+				Table.format("%.1f ns; %.1f ns", full, bare), full / bare, 1.1);
+		report.note("Allocate and close 1 MiB on a borrowed stream", Table.format("%.0f ns", nanos(pair("borrowed", 1))));
+	}
+
+	static void scale(Report report) throws RunnerException {
+		for (String method : new String[] { "workingSet", "anyBlock" }) {
+			double few = nanos(run("ScaleBenchmark." + method, "live", "1000", 1));
+			double many = nanos(run("ScaleBenchmark." + method, "live", "1000000", 1));
+			report.atMost(
+					"Replace a block among 1,000,000 live / among 1,000: "
+							+ (method.equals("anyBlock") ? "any block turns over" : "1,000 turn over"),
+					Table.format("%.0f ns; %.0f ns", many, few), many / few, 3);
+		}
+	}
+
+	private static double torchNanos(Peers peers, int threads) {
+		return 1000 / Report.median(
+				IntStream.range(0, 3).mapToDouble((i) -> peers.run(Peers.TORCH, "pair", threads).get("Mpairs/s")).toArray());
+	}
+
+	/** Housekeeping is off, since its one call a second is no part of a hit. */
+	private static long driverCallsInHits() {
+		AtomicLong calls = new AtomicLong();
+		CudaPools.Builder builder = CudaPools
+			.builder(DriverProxy.filtering(Gpu.driver(), (call) -> calls.incrementAndGet() > 0));
+		try (CudaPools pools = Internals.withManualClock(builder, System::nanoTime).build()) {
+			CudaStream stream = pools.addDevice(0, PoolSettings.defaults()).createStream();
+			stream.pool().allocate(stream, Gpu.MIB).close();
+			long before = calls.get();
+			for (int i = 0; i < 1_000_000; i++) {
+				stream.pool().allocate(stream, Gpu.MIB).close();
+			}
+			return calls.get() - before;
+		}
+	}
+
+	/** A slice is a buffer object and nothing else. */
+	private static long bufferObjectBytes() {
+		ThreadMXBean threads = (ThreadMXBean) ManagementFactory
+			.getThreadMXBean();
+		try (CudaPools pools = Gpu.open(PoolSettings.defaults()); DeviceBuffer buffer = pools.allocate(0, 0)) {
+			DeviceBuffer[] slices = new DeviceBuffer[10_000];
+			slices[0] = buffer.slice(0, 0);
+			long before = threads.getCurrentThreadAllocatedBytes();
+			for (int i = 0; i < slices.length; i++) {
+				slices[i] = buffer.slice(0, 0);
+			}
+			return (threads.getCurrentThreadAllocatedBytes() - before) / slices.length;
+		}
+	}
+
+	private static RunResult pair(String variant, int threads) throws RunnerException {
+		return run("PairBenchmark.pair", "variant", variant, threads);
+	}
+
+	private static double nanos(RunResult result) {
+		return result.getPrimaryResult().getStatistics().getPercentile(50);
+	}
+
+	private static RunResult run(String method, String parameter, String value, int threads) throws RunnerException {
+		return new Runner(new OptionsBuilder().include(method + "$")
+			.param(parameter, value)
+			.threads(threads)
+			.mode(Mode.AverageTime)
+			.timeUnit(TimeUnit.NANOSECONDS)
+			.forks(1)
+			.jvmArgsAppend("-Xms2g", "-Xmx2g", "-XX:+AlwaysPreTouch")
+			.warmupIterations(3)
+			.warmupTime(TimeValue.milliseconds(400))
+			.measurementIterations(5)
+			.measurementTime(TimeValue.milliseconds(400))
+			.addProfiler(GCProfiler.class)
+			.shouldFailOnError(true)
+			.verbosity(VerboseMode.SILENT)
+			.build()).runSingle();
+	}
+
+}
