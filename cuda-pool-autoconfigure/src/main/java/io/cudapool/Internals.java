@@ -150,6 +150,21 @@ public final class Internals {
 		return pool.device.leaks.reports(false);
 	}
 
+	/** The addresses of the open buffers that are marked long-lived. */
+	public static List<Long> longLivedAddresses(DevicePool pool) {
+		return pool.device.heap.describe((block, pending) -> {
+			Lease lease = block.isTaken() ? Lease.of(block) : null;
+			return (lease != null && lease.longLived) ? block.address() : 0L;
+		}).stream().filter((address) -> address != 0).toList();
+	}
+
+	/** An unwatched buffer if there is room. Asks no hook, and counts no failure. */
+	public static @Nullable DeviceBuffer takeIfRoom(DevicePool pool, long bytes) {
+		return pool.device.allocations
+			.attempt(new Request(pool.defaultStream(), bytes, pool.device.tenants.anonymous, null))
+			.buffer();
+	}
+
 	/** Throws what {@link DevicePool#setLimit} would, and changes nothing. */
 	public static void checkLimit(DevicePool pool, MemorySize limit) {
 		pool.device.setup.checkLimit(limit);

@@ -87,16 +87,16 @@ public class CudaPoolProperties {
 	private final Map<String, Tenant> tenants = new LinkedHashMap<>();
 
 	/** Pinned host memory. */
-	private final Pinned pinned = new Pinned();
+	private Pinned pinned = new Pinned();
 
 	/** Managed memory. */
-	private final Managed managed = new Managed();
+	private Managed managed = new Managed();
 
 	/** Leak detection. */
-	private final Leaks leakDetection = new Leaks();
+	private Leaks leakDetection = new Leaks();
 
 	/** The simulated machine. */
-	private final Simulated simulated = new Simulated();
+	private Simulated simulated = new Simulated();
 
 	public boolean isEnabled() {
 		return this.enabled;
@@ -218,16 +218,32 @@ public class CudaPoolProperties {
 		return this.pinned;
 	}
 
+	public void setPinned(Pinned pinned) {
+		this.pinned = pinned;
+	}
+
 	public Managed getManaged() {
 		return this.managed;
+	}
+
+	public void setManaged(Managed managed) {
+		this.managed = managed;
 	}
 
 	public Leaks getLeakDetection() {
 		return this.leakDetection;
 	}
 
+	public void setLeakDetection(Leaks leakDetection) {
+		this.leakDetection = leakDetection;
+	}
+
 	public Simulated getSimulated() {
 		return this.simulated;
+	}
+
+	public void setSimulated(Simulated simulated) {
+		this.simulated = simulated;
 	}
 
 	/** Which driver to run on. */

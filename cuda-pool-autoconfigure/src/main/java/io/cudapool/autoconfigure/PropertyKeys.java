@@ -87,6 +87,11 @@ final class PropertyKeys {
 
 	/** Looks at a key as it was written, before Spring drops characters from it. */
 	private void checkSpelling(String key) {
+		if (key.matches("\\h+pool")) {
+			throw new InvalidPropertyException(ROOT, "",
+					"It is indented with no-break spaces, which YAML takes for part of the key.",
+					"Indent with plain spaces.");
+		}
 		Matcher tenant = TENANT.matcher(key);
 		if (tenant.matches() && !tenant.group(1).matches("[-_A-Za-z0-9]+")) {
 			throw new InvalidPropertyException(ROOT + ".tenants", tenant.group(1),

@@ -11,6 +11,7 @@ import org.springframework.beans.BeanUtils;
 import org.springframework.boot.context.properties.bind.AbstractBindHandler;
 import org.springframework.boot.context.properties.bind.BindContext;
 import org.springframework.boot.context.properties.bind.BindHandler;
+import org.springframework.boot.context.properties.bind.BindMethod;
 import org.springframework.boot.context.properties.bind.Bindable;
 import org.springframework.boot.context.properties.source.ConfigurationPropertyName;
 import org.springframework.core.convert.ConverterNotFoundException;
@@ -40,6 +41,11 @@ final class StrictBindHandler extends AbstractBindHandler {
 			this.asked.put(name, type);
 			if (PropertyValues.reads(type)) {
 				return (Bindable<T>) Bindable.of(Object.class);
+			}
+			if (type.getEnclosingClass() == CudaPoolProperties.class) {
+				// Else Boot 4 gives an empty group its defaults, whatever other sources
+				// set.
+				return super.onStart(name, target.withBindMethod(BindMethod.JAVA_BEAN), context);
 			}
 		}
 		return super.onStart(name, target, context);

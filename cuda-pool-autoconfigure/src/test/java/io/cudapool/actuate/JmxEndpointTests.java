@@ -1,0 +1,68 @@
+package io.cudapool.actuate;
+
+import java.util.Map;
+
+import javax.management.MBeanOperationInfo;
+import javax.management.MBeanServer;
+import javax.management.MBeanServerFactory;
+import javax.management.ObjectName;
+
+import io.cudapool.CudaPools;
+import io.cudapool.autoconfigure.CudaPoolAutoConfiguration;
+import io.cudapool.autoconfigure.CudaPoolEndpointAutoConfiguration;
+import org.junit.jupiter.api.Test;
+
+import org.springframework.boot.actuate.autoconfigure.endpoint.EndpointAutoConfiguration;
+import org.springframework.boot.actuate.autoconfigure.endpoint.jmx.JmxEndpointAutoConfiguration;
+import org.springframework.boot.autoconfigure.AutoConfigurations;
+import org.springframework.boot.test.context.runner.ApplicationContextRunner;
+
+import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.assertThatException;
+
+class JmxEndpointTests {
+
+	private final MBeanServer server = MBeanServerFactory.newMBeanServer();
+
+	private final ApplicationContextRunner runner = new ApplicationContextRunner()
+		.withConfiguration(
+				AutoConfigurations.of(CudaPoolAutoConfiguration.class, CudaPoolEndpointAutoConfiguration.class,
+						EndpointAutoConfiguration.class, JmxEndpointAutoConfiguration.class))
+		.withBean(MBeanServer.class, () -> this.server)
+		.withPropertyValues("cuda.pool.driver=simulated", "spring.jmx.enabled=true",
+				"management.endpoints.jmx.exposure.include=cudapool");
+
+	@Test
+	void offersOnlyReadsByDefault() {
+		this.runner.run((context) -> assertThat(this.server.getMBeanInfo(name()).getOperations())
+			.extracting(MBeanOperationInfo::getName)
+			.containsExactlyInAnyOrder("pools", "device", "blocks", "log", "snapshot"));
+	}
+
+	@Test
+	void writesOnceUnrestricted() {
+		this.runner.withPropertyValues("management.endpoint.cudapool.access=UNRESTRICTED").run((context) -> {
+			invoke("record", "0", 10);
+			context.getBean(CudaPools.class).allocate(0, 64 << 20).close();
+			assertThat(invoke("log", "0")).asString().contains("67108864");
+			assertThat(field(invoke("blocks", "0", 0, 1), "limit")).isEqualTo(1);
+			assertThat(field(invoke("emptyCache", "0"), "releasedBytes")).isEqualTo(64L << 20);
+			assertThat(field(invoke("limit", "0", "50%"), "limitBytes")).isEqualTo(8L << 30);
+			assertThatException().isThrownBy(() -> invoke("limit", "0", "1TiB"))
+				.withStackTraceContaining("only 16 GiB");
+		});
+	}
+
+	private Object invoke(String operation, Object... arguments) throws Exception {
+		return this.server.invoke(name(), operation, arguments, null);
+	}
+
+	private static Object field(Object answer, String name) {
+		return ((Map<?, ?>) answer).get(name);
+	}
+
+	private static ObjectName name() throws Exception {
+		return new ObjectName("org.springframework.boot:type=Endpoint,name=Cudapool");
+	}
+
+}
