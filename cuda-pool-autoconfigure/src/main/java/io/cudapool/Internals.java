@@ -152,7 +152,7 @@ public final class Internals {
 
 	/** The addresses of the open buffers that are marked long-lived. */
 	public static List<Long> longLivedAddresses(DevicePool pool) {
-		return pool.device.heap.describe((block, pending) -> {
+		return pool.device.heap.describe((block, start, size, pending) -> {
 			Lease lease = block.isTaken() ? Lease.of(block) : null;
 			return (lease != null && lease.longLived) ? block.address() : 0L;
 		}).stream().filter((address) -> address != 0).toList();
