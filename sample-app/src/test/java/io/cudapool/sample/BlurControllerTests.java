@@ -14,8 +14,8 @@ import java.util.Arrays;
 import java.util.HexFormat;
 import java.util.Random;
 
-import io.cudapool.CudaPools;
-import io.cudapool.DeviceBuffer;
+import io.cudapool.test.AutoConfigureCudaPool;
+import io.cudapool.test.SimulatedGpu;
 import org.junit.jupiter.api.BeforeEach;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
@@ -28,15 +28,18 @@ import org.springframework.boot.test.context.SpringBootTest.WebEnvironment;
 import org.springframework.context.ApplicationContext;
 
 import static org.assertj.core.api.Assertions.assertThat;
+import static org.awaitility.Awaitility.await;
 
-@SpringBootTest(webEnvironment = WebEnvironment.RANDOM_PORT, properties = { "cuda.pool.driver=simulated",
-		"cuda.pool.limit=16MiB", "cuda.pool.acquire-timeout=0", "blur.max-body=1MB", "blur.max-pixels=2000000" })
+@SpringBootTest(webEnvironment = WebEnvironment.RANDOM_PORT,
+		properties = { "cuda.pool.limit=16MiB", "cuda.pool.acquire-timeout=0", "blur.max-body=1MB",
+				"blur.max-pixels=2000000" })
+@AutoConfigureCudaPool
 class BlurControllerTests {
 
 	private final Job job = Job.random(new Random(1), 70, 40, 8);
 
 	@Autowired
-	private CudaPools pools;
+	private SimulatedGpu gpu;
 
 	private Client client;
 
@@ -154,11 +157,17 @@ class BlurControllerTests {
 
 	@Test
 	void asksToRetryWhileThePoolIsFull() {
-		try (DeviceBuffer all = this.pools.allocate(0, 16 << 20)) {
-			all.label("everything");
-			assertRefused(this.job.send(this.client), 503, "Try again");
-		}
+		this.gpu.injectOutOfMemory(0);
+		assertRefused(this.job.send(this.client), 503, "Try again");
+		this.gpu.restoreMemory(0);
 		check(this.job);
+	}
+
+	@Test
+	void aFailedGpuSendsClientsElsewhereAndTurnsLivenessDown() {
+		this.gpu.injectStickyError(0);
+		assertRefused(this.job.send(this.client), 503, "Try again");
+		await().until(() -> this.client.send(this.client.request("/actuator/health/liveness")).statusCode() == 503);
 	}
 
 	@Test
