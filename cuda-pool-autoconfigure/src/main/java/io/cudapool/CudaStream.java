@@ -1,10 +1,12 @@
 package io.cudapool;
 
+import java.lang.System.Logger.Level;
 import java.util.concurrent.atomic.AtomicInteger;
 import java.util.concurrent.atomic.AtomicReference;
 import java.util.concurrent.locks.LockSupport;
 
 import io.cudapool.driver.Cuda;
+import io.cudapool.driver.DeviceContext;
 import io.cudapool.driver.DriverCalls;
 import io.cudapool.driver.Grid;
 import io.cudapool.error.CudaDriverException;
@@ -165,7 +167,7 @@ public final class CudaStream implements AutoCloseable {
 		if ((this.kind != Kind.OWNED && this.kind != Kind.BORROWED) || isClosed()) {
 			return;
 		}
-		requireNoForeignCapture();
+		refuseClosingInForeignCapture();
 		this.device.heap.detach(this.lane);
 		if (this.operations.getAndUpdate((count) -> count | CLOSED) == 0) {
 			destroy();
@@ -176,12 +178,13 @@ public final class CudaStream implements AutoCloseable {
 		if (this.destroyed) {
 			return;
 		}
-		this.destroyed = true;
 		this.device.heap.detach(this.lane);
 		this.device.unlessBroken(() -> {
-			if (this.kind == Kind.OWNED || isAlive()) {
+			if (this.kind == Kind.OWNED || DeviceContext.twice(this::isAlive)) {
 				this.timeline.freeze();
 			}
+
+			this.destroyed = true;
 			this.device.streams.destroy(this);
 		});
 	}
@@ -255,6 +258,16 @@ public final class CudaStream implements AutoCloseable {
 			throw new IllegalStateException("The borrowed stream is in graph capture, so the pool cannot tell when its"
 					+ " work will run. Allocate before the capture and close after the graph's last launch,"
 					+ " or use CudaStream.capture.");
+		}
+	}
+
+	/** As above, for closing, which a driver error must not prevent. */
+	void refuseClosingInForeignCapture() {
+		try {
+			requireNoForeignCapture();
+		}
+		catch (CudaDriverException ex) {
+			Device.LOG.log(Level.DEBUG, "Could not tell whether " + this + " is in capture", ex);
 		}
 	}
 

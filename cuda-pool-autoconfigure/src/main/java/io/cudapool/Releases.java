@@ -1,5 +1,6 @@
 package io.cudapool;
 
+import io.cudapool.driver.DeviceContext;
 import io.cudapool.heap.Block;
 import io.cudapool.heap.Fence;
 import io.cudapool.heap.Heap;
@@ -44,9 +45,9 @@ final class Releases {
 		Lease lease = Lease.of(block);
 		if (block.size() > 0 && block.generation() == generation) {
 			this.device.unlessBroken(() -> {
-				home.requireNoForeignCapture();
+				home.refuseClosingInForeignCapture();
 				if (lease != null) {
-					lease.users().forEach(CudaStream::requireNoForeignCapture);
+					lease.users().forEach(CudaStream::refuseClosingInForeignCapture);
 				}
 			});
 		}
@@ -97,17 +98,9 @@ final class Releases {
 
 	/** No work runs on a failed or closed device any more, so it has none to wait for. */
 	private static long stamp(CudaStream stream, boolean record) {
-		try {
-			if (stream.device.isSound()) {
-				return record ? stream.recordNow() : stream.stampNow();
-			}
-		}
-		catch (RuntimeException ex) {
-			if (stream.device.isSound()) {
-				return stream.recordNow();
-			}
-		}
-		return 0;
+		long[] stamp = { 0 };
+		stream.device.unlessBroken(() -> stamp[0] = DeviceContext.twice(record ? stream::recordNow : stream::stampNow));
+		return stamp[0];
 	}
 
 	private void giveBack(Block block, long stamp, @Nullable Fence others) {

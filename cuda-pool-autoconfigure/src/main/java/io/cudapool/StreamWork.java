@@ -36,7 +36,11 @@ public final class StreamWork implements AutoCloseable {
 	/** Work on a buffer's home stream, or on the default stream once that is closed. */
 	public static StreamWork at(DeviceBuffer buffer) {
 		buffer.address();
-		return new StreamWork(buffer.home.isClosed() ? buffer.pool().defaultStream() : buffer.home);
+		return new StreamWork(actingHome(buffer));
+	}
+
+	private static CudaStream actingHome(DeviceBuffer buffer) {
+		return buffer.home.isClosed() ? buffer.pool().defaultStream() : buffer.home;
 	}
 
 	CudaStream stream() {
@@ -86,8 +90,13 @@ public final class StreamWork implements AutoCloseable {
 			waitFor(buffer.home);
 		}
 		Lease lease = away ? Lease.attachTo(buffer.block) : Lease.of(buffer.block);
-		if (lease != null && (alone || !away)) {
-			lease.users().forEach(this::waitFor);
+		if (lease != null) {
+			CudaStream home = actingHome(buffer);
+			for (CudaStream user : lease.users()) {
+				if (alone || home == this.stream || home == user) {
+					waitFor(user);
+				}
+			}
 		}
 		if (lease != null && away) {
 			lease.addUser(this.stream);

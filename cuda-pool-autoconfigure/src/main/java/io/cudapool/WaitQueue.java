@@ -246,6 +246,7 @@ final class WaitQueue {
 
 	private void serveInOrder(List<Runnable> news) {
 		boolean quiet = this.device.reclaimer.isQuiet();
+		long frees = this.device.heap.frees();
 		boolean blocked = false;
 		Set<Tenant> blockedTenants = new HashSet<>();
 		for (Set<Waiter> group : List.of(this.holders, this.newcomers)) {
@@ -270,7 +271,9 @@ final class WaitQueue {
 			}
 		}
 		Waiter victim = quiet ? Deadlocks.findVictim(this.device, this.holders) : null;
-		if (victim != null && leave(victim)) {
+		// A free since the waiters were tried may have made room, and brings another
+		// pass.
+		if (victim != null && this.device.heap.frees() == frees && leave(victim)) {
 			news.add(fail(victim, this.device.refusals.refuse(victim.request, Reason.DEADLOCK, "")));
 		}
 	}

@@ -124,6 +124,19 @@ public final class DeviceContext {
 		}
 	}
 
+	/** Tries a second time after an error, for clean-up that nobody else would repeat. */
+	public static <T> T twice(Supplier<T> action) {
+		try {
+			return action.get();
+		}
+		catch (CudaDriverException ex) {
+			if (ex.isSticky()) {
+				throw ex;
+			}
+			return action.get();
+		}
+	}
+
 	public void awaitStream(long stream) {
 		await((driver) -> driver.isStreamIdle(stream), (driver) -> driver.synchronizeStream(stream));
 	}

@@ -6,6 +6,7 @@ import java.util.Map;
 import java.util.NavigableMap;
 import java.util.Objects;
 import java.util.TreeMap;
+import java.util.function.Consumer;
 
 import io.cudapool.driver.Cuda;
 import io.cudapool.driver.DeviceContext;
@@ -157,14 +158,8 @@ public final class DriverPlacement extends Placement {
 
 	private void undo(long address, Timeline user, long reservedBefore) {
 		try {
-			this.context.run((driver) -> driver.freeAsync(address, user.stream()));
-		}
-		catch (CudaDriverException ex) {
-			this.unfreed.put(address, Fence.add(null, user, user.recordOrWait()));
-			throw ex;
-		}
-		try {
-			this.context.run((driver) -> {
+			insist((driver) -> driver.freeAsync(address, user.stream()));
+			insist((driver) -> {
 				driver.synchronizeStream(user.stream());
 				driver.trimPool(this.pool, reservedBefore);
 			});
@@ -174,8 +169,16 @@ public final class DriverPlacement extends Placement {
 		}
 	}
 
+	private void insist(Consumer<DriverCalls> call) {
+		DeviceContext.twice(() -> {
+			this.context.run(call);
+			return true;
+		});
+	}
+
 	private long readReserved() {
-		return this.context.call((driver) -> driver.poolAttribute(this.pool, Cuda.POOL_RESERVED_BYTES));
+		return DeviceContext
+			.twice(() -> this.context.call((driver) -> driver.poolAttribute(this.pool, Cuda.POOL_RESERVED_BYTES)));
 	}
 
 	@Override

@@ -44,6 +44,8 @@ public final class Heap {
 
 	private long taken;
 
+	private long frees;
+
 	private long hits;
 
 	private long misses;
@@ -189,6 +191,7 @@ public final class Heap {
 
 	private void giveBack(Block block, long stamp, @Nullable Fence others) {
 		this.taken -= block.size;
+		this.frees++;
 		if (block.quota != null) {
 			block.quota.charge(-block.size);
 		}
@@ -350,6 +353,11 @@ public final class Heap {
 				resumeCaching();
 			}
 		});
+	}
+
+	/** How many blocks have ever come back. */
+	public long frees() {
+		return locked(() -> this.frees);
 	}
 
 	/** The used bytes, without locking: exact only while nothing changes. */

@@ -1,0 +1,88 @@
+package io.cudapool;
+
+import java.util.List;
+
+import com.tngtech.archunit.core.domain.JavaClasses;
+import com.tngtech.archunit.core.importer.ClassFileImporter;
+import com.tngtech.archunit.core.importer.ImportOption;
+import io.cudapool.error.Internal;
+import org.junit.jupiter.api.Test;
+
+import static com.tngtech.archunit.lang.syntax.ArchRuleDefinition.classes;
+import static com.tngtech.archunit.lang.syntax.ArchRuleDefinition.noClasses;
+
+class ArchitectureTests {
+
+	/** Each may use only those before it. */
+	private static final List<String> LAYERS = List.of("io.cudapool.error", "io.cudapool.driver..", "io.cudapool.heap",
+			"io.cudapool", "io.cudapool.typed", "io.cudapool.interop", "io.cudapool.trace", "io.cudapool.metrics",
+			"io.cudapool.actuate..", "io.cudapool.autoconfigure..", "io.cudapool.tools", "io.cudapool.test");
+
+	private static final JavaClasses MAIN = new ClassFileImporter()
+		.withImportOption((location) -> !location.contains("test-classes"))
+		.withImportOption(ImportOption.Predefined.DO_NOT_INCLUDE_TESTS)
+		.importPackages("io.cudapool");
+
+	@Test
+	void eachLayerUsesOnlyThoseBeforeIt() {
+		classes().should().resideInAnyPackage(layers(0, LAYERS.size())).check(MAIN);
+		for (int i = 0; i < LAYERS.size() - 1; i++) {
+			noClasses().that()
+				.resideInAPackage(LAYERS.get(i))
+				.should()
+				.dependOnClassesThat()
+				.resideInAnyPackage(layers(i + 1, LAYERS.size()))
+				.allowEmptyShould(true)
+				.check(MAIN);
+		}
+	}
+
+	@Test
+	void theCoreNeedsNeitherSpringNorMicrometer() {
+		forbid("org.springframework..", layers(0, LAYERS.indexOf("io.cudapool.actuate..")));
+		forbid("io.micrometer..", layers(0, LAYERS.indexOf("io.cudapool.metrics")));
+	}
+
+	@Test
+	void onlyTheRealDriverCallsJCudaAndJna() {
+		noClasses().that()
+			.resideOutsideOfPackage("io.cudapool.driver.jcuda")
+			.should()
+			.dependOnClassesThat()
+			.haveNameMatching("com\\.sun\\.jna\\..*|jcuda\\..*\\.JCuda\\w*")
+			.check(MAIN);
+		noClasses().that()
+			.resideOutsideOfPackages("io.cudapool.driver.jcuda", "io.cudapool.interop")
+			.should()
+			.dependOnClassesThat()
+			.resideInAPackage("jcuda..")
+			.check(MAIN);
+	}
+
+	@Test
+	void theHeapIsAllInternal() {
+		classes().that()
+			.resideInAPackage("io.cudapool.heap")
+			.and()
+			.arePublic()
+			.and()
+			.areTopLevelClasses()
+			.should()
+			.beAnnotatedWith(Internal.class)
+			.check(MAIN);
+	}
+
+	private static void forbid(String library, String[] packages) {
+		noClasses().that()
+			.resideInAnyPackage(packages)
+			.should()
+			.dependOnClassesThat()
+			.resideInAPackage(library)
+			.check(MAIN);
+	}
+
+	private static String[] layers(int from, int to) {
+		return LAYERS.subList(from, to).toArray(String[]::new);
+	}
+
+}

@@ -1,0 +1,198 @@
+package io.cudapool;
+
+import java.time.Duration;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.concurrent.CompletableFuture;
+import java.util.function.Supplier;
+
+import io.cudapool.driver.CudaDriver;
+import io.cudapool.driver.Grid;
+import io.cudapool.driver.jcuda.JCudaDriver;
+import io.cudapool.driver.simulated.SimulatedDriver;
+import io.cudapool.error.CudaDriverException;
+import io.cudapool.error.CudaPoolException;
+import io.cudapool.error.DeviceUnavailableException;
+import io.cudapool.support.Allocator;
+import io.cudapool.support.ChildJvm;
+import io.cudapool.support.DriverProxy;
+import io.cudapool.support.LogCapture;
+import io.cudapool.support.OnBothDrivers;
+import io.cudapool.support.OnGpu;
+import io.cudapool.support.Rig;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.EnumSource;
+
+import static io.cudapool.support.Rig.MIB;
+import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.assertThatExceptionOfType;
+
+class FaultTests {
+
+	private static final int UNKNOWN_ERROR = 999;
+
+	@Test
+	void aStickyErrorFailsTheDeviceAndWakesItsWaiters() {
+		SimulatedDriver driver = SimulatedDriver.create();
+		survive(driver, () -> driver.injectStickyError(0));
+	}
+
+	@OnGpu
+	void aRealKernelFaultDoesTheSame() throws Exception {
+		assertThat(ChildJvm.run(FaultTests.class)).contains("survived");
+	}
+
+	public static void main(String[] args) {
+		survive(JCudaDriver.load(), null);
+		System.out.println("survived");
+	}
+
+	private static void survive(CudaDriver driver, Runnable injection) {
+		try (Rig rig = Rig.of(driver, 64 * MIB)) {
+			DeviceBuffer held = rig.pool.allocate(40 * MIB);
+			rig.pool.allocate(4096).close();
+			CompletableFuture<DeviceBuffer> waiter = Rig.inThread(() -> rig.pool.acquire(40 * MIB));
+			Rig.until(() -> rig.pool.stats().waiting() == 1);
+			assertThatExceptionOfType(CudaDriverException.class).isThrownBy(() -> rig.pools.run((scope) -> {
+				if (injection != null) {
+					injection.run();
+				}
+				else {
+					scope.launch(Rig.FAULT, Grid.of(1, 1));
+				}
+			})).matches(CudaDriverException::isSticky);
+			assertThat(rig.pool.state()).isEqualTo(DeviceState.FAILED);
+			assertThatExceptionOfType(DeviceUnavailableException.class).isThrownBy(() -> Rig.get(waiter))
+				.withCause(rig.pool.failure().orElseThrow());
+			assertThatExceptionOfType(DeviceUnavailableException.class).isThrownBy(() -> rig.pool.allocate(4096));
+			held.close();
+			assertThat(rig.pool.emptyCache()).isZero();
+		}
+	}
+
+	@Test
+	void newScopesAndTheTotalsSkipAFailedDevice() {
+		try (Rig rig = Rig.of(SimulatedDriver.builder().devices(2).build(), 64 * MIB)) {
+			rig.pools.scope().device(0).run((scope) -> scope.upload(new byte[1 << 20]));
+			rig.pools.allocate(0, MIB);
+			rig.pools.allocate(1, 32 * MIB);
+			rig.simulator().injectStickyError(0);
+			rig.tick(Duration.ofSeconds(1));
+			assertThat(rig.pools.stats().failedDevices()).containsExactly(0);
+			assertThat(rig.pools.stats().total().usedBytes()).isEqualTo(32 * MIB);
+			assertThat(rig.pools.<byte[]>call((scope) -> scope.upload(new byte[1 << 20]).toByteArray()))
+				.hasSize(1 << 20);
+		}
+	}
+
+	@OnBothDrivers
+	void shutdownWakesWaitersLetsWorkEndAndReportsWhatWasOpen(CudaDriver driver) {
+		try (LogCapture log = new LogCapture(); Rig rig = Rig.of(driver, 64 * MIB)) {
+			DeviceBuffer held = rig.pool.allocate(64 * MIB).label("weights");
+			CompletableFuture<DeviceBuffer> waiter = rig.pool.acquireAsync(MIB);
+			Rig.delay(held.stream(), 100);
+			held.zero();
+			rig.pools.close();
+			assertThatExceptionOfType(DeviceUnavailableException.class).isThrownBy(() -> Rig.get(waiter));
+			assertThat(log.text()).contains("'weights' 64 MiB", "FaultTests").doesNotContain("failed", "still running");
+		}
+	}
+
+	@Test
+	void shutdownGivesUpOnAKernelThatNeverEndsAndUnmapsNothing() {
+		try (LogCapture log = new LogCapture();
+				Rig rig = new Rig(SimulatedDriver.create(), Rig.limited(64 * MIB),
+						(shared) -> shared.shutdownTimeout(Duration.ZERO))) {
+			rig.hold(rig.pool.defaultStream());
+			rig.pool.allocate(2 * MIB).zero().close();
+			rig.pools.close();
+			assertThat(log.text()).contains("cuda.pool.shutdown-timeout");
+			assertThat(rig.simulator().allocatedBytes(0)).isEqualTo(2 * MIB);
+		}
+	}
+
+	@ParameterizedTest
+	@EnumSource
+	void failingEachDriverCallInTurnLeaksNothing(Allocator allocator) {
+		int[] calls = { 0 };
+		SimulatedDriver counted = SimulatedDriver.create();
+		try (Rig rig = Rig.of(DriverProxy.filtering(counted, (call) -> {
+			calls[0] += (call.contains("urrentContext") || call.equals("exchangeCaptureMode")) ? 0 : 1;
+			return true;
+		}), allocator, 64 * MIB)) {
+			exercise(rig);
+		}
+		assertThat(calls[0]).isGreaterThan(50);
+		for (int code : new int[] { UNKNOWN_ERROR, 2 }) {
+			for (int nth = 1; nth <= calls[0]; nth++) {
+				try (Rig rig = Rig.of(SimulatedDriver.create(), allocator, 64 * MIB)) {
+					rig.simulator().failCall(nth, code);
+					exercise(rig);
+					rig.simulator().clearFaults();
+					assertThat(rig.pool.stats().usedBytes() + rig.pools.pinned().stats().usedBytes()).isZero();
+					rig.pool.emptyCache();
+					assertThat(rig.pool.stats().reservedBytes() + rig.simulator().allocatedBytes(0)).isZero();
+				}
+				catch (AssertionError | RuntimeException ex) {
+					throw new AssertionError("With call " + nth + " failing with " + code, ex);
+				}
+			}
+		}
+	}
+
+	/** Goes on after each step that fails, and compares the books after each. */
+	private static void exercise(Rig rig) {
+		List<AutoCloseable> open = new ArrayList<>();
+		CudaStream own = step(rig, rig.pool::createStream);
+		CudaStream borrowed = step(rig,
+				() -> rig.pool.borrowStream(rig.pool.withContext(rig.driver.calls()::createStream)));
+		for (CudaStream stream : new CudaStream[] { own, borrowed, rig.pool.defaultStream() }) {
+			for (long size : new long[] { 6 * MIB, 1000, 50 * MIB }) {
+				DeviceBuffer buffer = (stream != null) ? step(rig, () -> rig.pool.allocate(stream, size)) : null;
+				if (buffer != null) {
+					step(rig, () -> buffer.slice(0, 1000).zero().useOn((own != null) ? own : stream));
+					if (size == 1000) {
+						open.add(buffer);
+					}
+					else {
+						close(rig, buffer);
+					}
+				}
+			}
+			step(rig, () -> rig.pool.trim(48 * MIB));
+		}
+		step(rig, () -> rig.pools.scope().reserve(MIB).call((scope) -> scope.upload(new byte[70_000]).toByteArray()));
+		open.add(own);
+		open.add(borrowed);
+		open.forEach((one) -> close(rig, one));
+	}
+
+	private static void close(Rig rig, AutoCloseable closeable) {
+		step(rig, () -> {
+			if (closeable instanceof DeviceBuffer buffer) {
+				buffer.close();
+				assertThat(buffer.isClosed()).isTrue();
+			}
+			else if (closeable instanceof CudaStream stream) {
+				stream.close();
+			}
+			return null;
+		});
+	}
+
+	private static <T> T step(Rig rig, Supplier<T> action) {
+		try {
+			return action.get();
+		}
+		catch (CudaPoolException ex) {
+			return null;
+		}
+		finally {
+			if (rig.isSimulated()) {
+				assertThat(rig.pool.stats().reservedBytes()).isEqualTo(rig.simulator().allocatedBytes(0));
+			}
+		}
+	}
+
+}
