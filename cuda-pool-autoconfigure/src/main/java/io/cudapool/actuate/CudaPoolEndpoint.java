@@ -88,6 +88,10 @@ public class CudaPoolEndpoint {
 		return answer;
 	}
 
+	Map<String, Object> map(String device) {
+		return MemoryMap.of(selectOne(device).blocks());
+	}
+
 	FastByteArrayOutputStream log(String device) {
 		return this.recordings.log(selectOne(device));
 	}
@@ -151,7 +155,7 @@ public class CudaPoolEndpoint {
 	private DevicePool selectOne(String device) {
 		List<DevicePool> selected = select(device);
 		if (selected.size() != 1) {
-			throw new IllegalArgumentException("A log or a snapshot is of one device. Use one of "
+			throw new IllegalArgumentException("A map, a log or a snapshot is of one device. Use one of "
 					+ selected.stream().map(DevicePool::id).toList() + ".");
 		}
 		return selected.get(0);

@@ -10,6 +10,7 @@ import io.cudapool.error.Internal;
 import org.springframework.boot.actuate.endpoint.OperationResponseBody;
 import org.springframework.boot.actuate.endpoint.annotation.ReadOperation;
 import org.springframework.boot.actuate.endpoint.annotation.Selector;
+import org.springframework.boot.actuate.endpoint.annotation.Selector.Match;
 import org.springframework.boot.actuate.endpoint.annotation.WriteOperation;
 import org.springframework.boot.actuate.endpoint.web.WebEndpointResponse;
 import org.springframework.boot.actuate.endpoint.web.annotation.EndpointWebExtension;
@@ -35,13 +36,33 @@ public class CudaPoolWebExtension {
 
 	private final CudaPoolEndpoint endpoint;
 
-	public CudaPoolWebExtension(CudaPoolEndpoint endpoint) {
+	private final CudaPoolPage page;
+
+	public CudaPoolWebExtension(CudaPoolEndpoint endpoint, CudaPoolPage page) {
 		this.endpoint = endpoint;
+		this.page = page;
 	}
 
 	@ReadOperation
 	public WebEndpointResponse<Object> pools() {
 		return respond(() -> json(this.endpoint.pools()));
+	}
+
+	/** Chosen over {@link #pools} only when the request prefers HTML to JSON. */
+	@ReadOperation(produces = MimeTypeUtils.TEXT_HTML_VALUE)
+	public WebEndpointResponse<Object> page() {
+		return this.page.html(false);
+	}
+
+	/** Only a selector of all that remains matches a trailing slash. */
+	@ReadOperation
+	public WebEndpointResponse<Object> poolsAfterSlash(@Selector(match = Match.ALL_REMAINING) String... rest) {
+		return (rest.length == 0) ? pools() : noRoute();
+	}
+
+	@ReadOperation(produces = MimeTypeUtils.TEXT_HTML_VALUE)
+	public WebEndpointResponse<Object> pageAfterSlash(@Selector(match = Match.ALL_REMAINING) String... rest) {
+		return (rest.length == 0) ? this.page.html(true) : noRoute();
 	}
 
 	@ReadOperation
@@ -54,15 +75,19 @@ public class CudaPoolWebExtension {
 	public WebEndpointResponse<Object> view(@Selector String device, @Selector String view, @Nullable String offset,
 			@Nullable String limit) {
 		return respond(() -> {
+			if (CudaPoolPage.FOLDER.equals(device)) {
+				return this.page.part(view);
+			}
 			this.endpoint.select(device);
 			return switch (view) {
+				case "map" -> json(this.endpoint.map(device));
 				case "blocks" -> json(this.endpoint.blocks(device,
 						(offset != null) ? CudaPoolEndpoint.wholeNumber("offset", offset) : 0, (limit != null)
 								? CudaPoolEndpoint.wholeNumber("limit", limit) : CudaPoolEndpoint.DEFAULT_BLOCKS));
 				case "log" -> file(this.endpoint.log(device), CSV);
 				case "snapshot" -> file(this.endpoint.snapshot(device), MimeTypeUtils.APPLICATION_OCTET_STREAM);
 				default -> throw new IllegalArgumentException(
-						"There is no view '" + view + "'. Use blocks, log or snapshot, or POST for an action.");
+						"There is no view '" + view + "'. Use blocks, map, log or snapshot, or POST for an action.");
 			};
 		});
 	}
@@ -85,7 +110,13 @@ public class CudaPoolWebExtension {
 		});
 	}
 
-	private static WebEndpointResponse<Object> json(Map<String, Object> body) {
+	private static WebEndpointResponse<Object> noRoute() {
+		return refusal(new NoSuchElementException(
+				"There is no such route. GET /{device} or /{device}/{view}, with no slash at the end, or POST for an action."),
+				WebEndpointResponse.STATUS_NOT_FOUND);
+	}
+
+	static WebEndpointResponse<Object> json(Map<String, Object> body) {
 		return new WebEndpointResponse<>(OperationResponseBody.of(body), MimeTypeUtils.APPLICATION_JSON);
 	}
 

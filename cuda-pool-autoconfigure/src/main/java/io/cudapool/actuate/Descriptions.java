@@ -131,13 +131,13 @@ final class Descriptions {
 		return answer;
 	}
 
-	private static void putIfKnown(Map<String, Object> answer, String key, @Nullable String value) {
+	static void putIfKnown(Map<String, Object> answer, String key, @Nullable String value) {
 		if (value != null) {
 			answer.put(key, value);
 		}
 	}
 
-	private static String hex(long address) {
+	static String hex(long address) {
 		return "0x" + Long.toHexString(address);
 	}
 

@@ -1,5 +1,5 @@
 /**
- * The {@code cudapool} endpoint and the health component.
+ * The {@code cudapool} endpoint, its page and the health component.
  */
 @NullMarked
 package io.cudapool.actuate;

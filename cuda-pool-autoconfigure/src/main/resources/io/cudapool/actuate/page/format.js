@@ -1,0 +1,37 @@
+// Figures as text.
+
+const UNITS = ['B', 'KiB', 'MiB', 'GiB', 'TiB', 'PiB'];
+
+export function bytes(value) {
+	let unit = 0;
+	while (value >= 1023.5 && unit < UNITS.length - 1) {
+		value /= 1024;
+		unit++;
+	}
+	return `${Number(value.toFixed(value < 10 ? 2 : value < 100 ? 1 : 0))} ${UNITS[unit]}`;
+}
+
+export function number(value) {
+	return value.toLocaleString('en');
+}
+
+export function count(value, noun, plural = `${noun}s`) {
+	return `${number(value)} ${value === 1 ? noun : plural}`;
+}
+
+/** Rounded down, so that 100% means every request. */
+export function hitRate({ hits, misses, failures }) {
+	const requests = hits + misses + failures;
+	return requests ? `${Math.floor(1000 * hits / requests) / 10}%` : '–';
+}
+
+export function duration(seconds) {
+	if (seconds < 120) {
+		return `${seconds} s`;
+	}
+	return seconds < 7200 ? `${Math.floor(seconds / 60)} min` : `${Math.floor(seconds / 3600)} h`;
+}
+
+export function clock(time) {
+	return new Date(time).toLocaleTimeString();
+}
