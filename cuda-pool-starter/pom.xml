@@ -22,7 +22,7 @@
 		<dependency>
 			<groupId>org.springframework.boot</groupId>
 			<artifactId>spring-boot-starter-actuator</artifactId>
-			<version>3.5.16</version>
+			<version>3.5.0</version>
 		</dependency>
 	</dependencies>
 </project>
