@@ -1,0 +1,84 @@
+# promtool test rules alerts-test.yml
+rule_files:
+  - alerts.yml
+
+evaluation_interval: 15s
+
+tests:
+  - name: Nearly full fires on lasting use, not on a burst, a full cache or a limit of zero
+    interval: 1m
+    input_series:
+      - {series: 'cuda_pool_memory_used_bytes{instance="full", device="0", kind="device"}', values: 95x20}
+      - {series: 'cuda_pool_memory_limit_bytes{instance="full", device="0", kind="device"}', values: 100x20}
+      - {series: 'cuda_pool_memory_used_bytes{instance="burst", device="0", kind="device"}', values: 95x4 50 95x14}
+      - {series: 'cuda_pool_memory_limit_bytes{instance="burst", device="0", kind="device"}', values: 100x20}
+      - {series: 'cuda_pool_memory_used_bytes{instance="cached", device="0", kind="device"}', values: 89x20}
+      - {series: 'cuda_pool_memory_reserved_bytes{instance="cached", device="0", kind="device"}', values: 100x20}
+      - {series: 'cuda_pool_memory_limit_bytes{instance="cached", device="0", kind="device"}', values: 100x20}
+      - {series: 'cuda_pool_memory_used_bytes{instance="off", device="0", kind="device"}', values: 5x20}
+      - {series: 'cuda_pool_memory_limit_bytes{instance="off", device="0", kind="device"}', values: 0x20}
+    alert_rule_test:
+      - {eval_time: 9m, alertname: CudaPoolNearlyFull, exp_alerts: []}
+      - eval_time: 11m
+        alertname: CudaPoolNearlyFull
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: full, device: "0", kind: device}
+            exp_annotations:
+              summary: full uses 95% of its device memory limit on device 0.
+              description: Raise the limit or add replicas. If use never falls, look for leaks.
+
+  - name: Waiting fires on a queue that comes and goes, not on one burst
+    interval: 30s
+    input_series:
+      - {series: 'cuda_pool_waiting{instance="busy", device="0"}', values: 2 0 2 0 2 0 2 0 2 0 2 0 2 0 0x20}
+      - {series: 'cuda_pool_waiting{instance="burst", device="0"}', values: 50 50 0x30}
+    alert_rule_test:
+      - {eval_time: 4m, alertname: CudaPoolWaiting, exp_alerts: []}
+      - eval_time: 6m
+        alertname: CudaPoolWaiting
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: busy, device: "0"}
+            exp_annotations:
+              summary: Requests on busy keep waiting for memory on device 0.
+              description: Add replicas, or raise the limit of the pool or of the tenant that waits.
+      - {eval_time: 10m, alertname: CudaPoolWaiting, exp_alerts: []}
+
+  - name: Leaks fire for an hour after each new one, and not on a restart
+    interval: 1m
+    input_series:
+      - {series: 'cuda_pool_leaks_total{instance="early", device="0"}', values: 3x99 0x100}
+      - {series: 'cuda_pool_leaks_total{instance="late", device="0"}', values: 0x99 1x100}
+    alert_rule_test:
+      - eval_time: 5m
+        alertname: CudaPoolLeaks
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: early, device: "0"}
+            exp_annotations:
+              summary: early suspects a leak on device 0.
+              description: The log and /actuator/cudapool show where the buffer was allocated.
+      - {eval_time: 90m, alertname: CudaPoolLeaks, exp_alerts: []}
+      - eval_time: 105m
+        alertname: CudaPoolLeaks
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: late, device: "0"}
+            exp_annotations:
+              summary: late suspects a leak on device 0.
+              description: The log and /actuator/cudapool show where the buffer was allocated.
+      - {eval_time: 170m, alertname: CudaPoolLeaks, exp_alerts: []}
+
+  - name: A failed device fires at once and outlasts the restart
+    interval: 1m
+    input_series:
+      - {series: 'cuda_pool_failed{instance="a", device="0"}', values: 0x30}
+      - {series: 'cuda_pool_failed{instance="a", device="1"}', values: 0 0 1 stale 0x26}
+    alert_rule_test:
+      - {eval_time: 1m, alertname: CudaPoolDeviceFailed, exp_alerts: []}
+      - eval_time: 2m
+        alertname: CudaPoolDeviceFailed
+        exp_alerts: &failed
+          - exp_labels: {severity: critical, instance: a, device: "1"}
+            exp_annotations:
+              summary: Device 1 of a has failed.
+              description: Only a new process recovers it. The log names the CUDA error.
+      - {eval_time: 10m, alertname: CudaPoolDeviceFailed, exp_alerts: *failed}
+      - {eval_time: 20m, alertname: CudaPoolDeviceFailed, exp_alerts: []}
