@@ -223,6 +223,17 @@
 					</execution>
 				</executions>
 			</plugin>
+			<!-- "mvn spring-javaformat:apply" runs without the plugin above, and would miss the benchmarks. -->
+			<plugin>
+				<groupId>io.spring.javaformat</groupId>
+				<artifactId>spring-javaformat-maven-plugin</artifactId>
+				<configuration>
+					<testSourceDirectories>
+						<directory>src/test/java</directory>
+						<directory>src/jmh/java</directory>
+					</testSourceDirectories>
+				</configuration>
+			</plugin>
 			<plugin>
 				<artifactId>maven-compiler-plugin</artifactId>
 				<executions>
