@@ -1,6 +1,7 @@
 """The files of sample-app/deploy, against a real Prometheus and two samples that have a pod's configuration."""
 import json
 import re
+import shutil
 import struct
 import unittest
 import zlib
@@ -85,6 +86,13 @@ class MonitoringTests(unittest.TestCase):
     def test_rules_pass_their_unit_tests(self):
         run(["promtool", "check", "rules", "--lint-fatal", "alerts.yml"], DEPLOY / "prometheus")
         run(["promtool", "test", "rules", "alerts-test.yml"], DEPLOY / "prometheus")
+
+    def test_scrape_configuration_is_valid(self):
+        # Debian's Prometheus has no Kubernetes discovery, so that part is left out.
+        folder = shutil.copytree(DEPLOY / "prometheus", new_folder("config") / "copy")
+        config = folder / "prometheus.yml"
+        config.write_text(re.sub(r" *kubernetes_sd_configs:\s+- role: pod\n", "", config.read_text()))
+        run(["promtool", "check", "config", config])
 
     def test_pod_without_a_gpu_fails_to_start(self):
         with Sample(CUDA_VISIBLE_DEVICES="") as sample:
