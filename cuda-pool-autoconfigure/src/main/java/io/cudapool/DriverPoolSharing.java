@@ -88,7 +88,11 @@ final class DriverPoolSharing {
 				// The importer has no way to wait for the allocation, or for the
 				// contents.
 				Fence.await(pendingWork.get());
-				data = pool.device.context.call((driver) -> driver.exportPointer(allocation));
+				data = pool.device.context.call((driver) -> {
+					// The driver exports no pointer of a pool that it has never exported.
+					driver.closeDescriptor(pool.exportDescriptor(driver));
+					return driver.exportPointer(allocation);
+				});
 			}
 			return ExportedBuffer.of(new ExportedBuffer.Fields(pool.identity, allocation, buffer.address - allocation,
 					buffer.sizeBytes(), buffer.isReadOnly(), ByteBuffer.wrap(data)));

@@ -53,6 +53,8 @@ final class Pool {
 	/** Unsigned, as in CUDA. */
 	long releaseThreshold;
 
+	boolean exported;
+
 	long reservedBytes;
 
 	long peakReservedBytes;

@@ -197,6 +197,7 @@ final class Pools {
 	int export(long handle) {
 		Pool pool = get(handle);
 		Refusal.require(pool.shareable, "the pool was not created shareable");
+		pool.exported = true;
 		this.descriptors.put(this.nextDescriptor, pool);
 		return this.nextDescriptor++;
 	}
@@ -213,7 +214,7 @@ final class Pools {
 
 	byte[] exportPointer(long address) {
 		Allocation allocation = allocation(address);
-		Refusal.require(allocation.pool.shareable, "the pool was not created shareable");
+		Refusal.require(allocation.pool.exported, "the pool has never been exported");
 		return ByteBuffer.allocate(EXPORT_BYTES).putLong(address).putLong(allocation.region.since).array();
 	}
 
