@@ -83,23 +83,32 @@ public final class DeviceContext {
 	}
 
 	public <T> T call(Function<DriverCalls, T> action) {
-		return bound(() -> {
-			int mode = this.calls.exchangeCaptureMode(Cuda.CAPTURE_RELAXED);
-			try {
-				return action.apply(this.calls);
+		return bound(() -> relaxed(action));
+	}
+
+	/**
+	 * For queries and event records on a stream or its events. The driver finds the
+	 * context from any stream but the default one, which spares three calls.
+	 */
+	public <T> T callOn(long stream, Function<DriverCalls, T> action) {
+		return (stream == Cuda.STREAM_DEFAULT) ? call(action) : guarded(() -> relaxed(action));
+	}
+
+	private <T> T relaxed(Function<DriverCalls, T> action) {
+		int mode = this.calls.exchangeCaptureMode(Cuda.CAPTURE_RELAXED);
+		try {
+			return action.apply(this.calls);
+		}
+		finally {
+			if (mode != Cuda.CAPTURE_RELAXED) {
+				this.calls.exchangeCaptureMode(mode);
 			}
-			finally {
-				if (mode != Cuda.CAPTURE_RELAXED) {
-					this.calls.exchangeCaptureMode(mode);
-				}
-			}
-		});
+		}
 	}
 
 	/** Runs an action with the context bound and the capture mode left alone. */
 	public <T extends @Nullable Object> T bound(Supplier<T> action) {
-		enter();
-		try {
+		return guarded(() -> {
 			long context = start();
 			long previous = this.calls.currentContext();
 			if (previous == context) {
@@ -112,6 +121,13 @@ public final class DeviceContext {
 			finally {
 				this.calls.setCurrentContext(previous);
 			}
+		});
+	}
+
+	private <T extends @Nullable Object> T guarded(Supplier<T> action) {
+		enter();
+		try {
+			return action.get();
 		}
 		catch (CudaDriverException ex) {
 			if (ex.isSticky()) {

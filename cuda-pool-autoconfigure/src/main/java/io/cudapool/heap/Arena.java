@@ -1,6 +1,5 @@
 package io.cudapool.heap;
 
-import io.cudapool.heap.Block.State;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -30,9 +29,9 @@ final class Arena {
 
 	/** Starts a list with one free block, and answers its first edge. */
 	Block addList(long address, long size) {
-		Block first = create(address, 0, State.EDGE);
-		Block last = create(address + size, 0, State.EDGE);
-		Block block = create(address, size, State.FREE);
+		Block first = create(address, 0, Block.EDGE);
+		Block last = create(address + size, 0, Block.EDGE);
+		Block block = create(address, size, Block.FREE);
 		link(first, block);
 		link(block, last);
 		this.free.add(block);
@@ -97,17 +96,17 @@ final class Arena {
 	Block carve(Block block, long address, long size) {
 		this.backing.occupy(address, size);
 		if (address > block.address) {
-			Block below = splitOff(block, address - block.address, State.FREE);
+			Block below = splitOff(block, address - block.address, Block.FREE);
 			this.marks.cutBelow(block, address, below);
 			this.free.add(below);
 		}
 		this.marks.cutBelow(block, address + size, null);
 		if (block.size == size) {
 			this.free.remove(block);
-			block.state = State.TAKEN;
+			block.state = Block.TAKEN;
 			return block;
 		}
-		Block taken = splitOff(block, size, State.TAKEN);
+		Block taken = splitOff(block, size, Block.TAKEN);
 		this.free.resized(block);
 		return taken;
 	}
@@ -117,17 +116,17 @@ final class Arena {
 		this.backing.vacate(block.address, block.size);
 		Block left = block.previous;
 		Block right = block.next;
-		if (left.state == State.FREE) {
+		if (left.state == Block.FREE) {
 			this.marks.append(left, block.address, block.end(), timeline, stamp, others);
 			absorbNext(left);
-			if (right.state == State.FREE) {
+			if (right.state == Block.FREE) {
 				this.free.remove(right);
 				this.marks.join(left, right);
 				absorbNext(left);
 			}
 			this.free.resized(left);
 		}
-		else if (right.state == State.FREE) {
+		else if (right.state == Block.FREE) {
 			this.marks.prepend(right, block.address, block.end(), timeline, stamp, others);
 			right.address = block.address;
 			right.size += block.size;
@@ -136,12 +135,12 @@ final class Arena {
 		}
 		else {
 			this.marks.append(block, block.address, block.end(), timeline, stamp, others);
-			block.state = State.FREE;
+			block.state = Block.FREE;
 			this.free.add(block);
 		}
 	}
 
-	private Block splitOff(Block block, long size, State state) {
+	private Block splitOff(Block block, long size, int state) {
 		Block low = create(block.address, size, state);
 		link(block.previous, low);
 		link(low, block);
@@ -166,7 +165,7 @@ final class Arena {
 		right.previous = left;
 	}
 
-	private Block create(long address, long size, State state) {
+	private Block create(long address, long size, int state) {
 		Block block = this.spare;
 		if (block == null) {
 			block = new Block();
@@ -175,9 +174,7 @@ final class Arena {
 		this.spare = block.nextInBin;
 		block.address = address;
 		block.size = size;
-		if (block.state != state) {
-			block.state = state;
-		}
+		block.state = state;
 		return block;
 	}
 

@@ -3,7 +3,6 @@ package io.cudapool.heap;
 import java.util.Objects;
 import java.util.function.Consumer;
 
-import io.cudapool.heap.Block.State;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -12,8 +11,6 @@ import org.jspecify.annotations.Nullable;
  */
 abstract class ArenaPlacement extends Placement {
 
-	private static final long LARGEST_SMALL = 256 << 10;
-
 	final Readiness readiness = new Readiness();
 
 	final Arena small = new Arena(this.readiness);
@@ -21,7 +18,7 @@ abstract class ArenaPlacement extends Placement {
 	final Arena large = new Arena(this.readiness);
 
 	final Arena arenaFor(long size) {
-		return (size <= LARGEST_SMALL) ? this.small : this.large;
+		return Block.isLarge(size) ? this.large : this.small;
 	}
 
 	@Override
@@ -41,7 +38,7 @@ abstract class ArenaPlacement extends Placement {
 	}
 
 	static void visitList(Block firstEdge, Consumer<Block> visitor) {
-		for (Block block = firstEdge.next; block.state != State.EDGE; block = block.next) {
+		for (Block block = firstEdge.next; block.state != Block.EDGE; block = block.next) {
 			visitor.accept(block);
 		}
 	}

@@ -22,6 +22,15 @@ public final class Block {
 	/** Every address and size is a multiple of this. */
 	public static final long ALIGNMENT = 256;
 
+	private static final long LARGEST_SMALL = 256 << 10;
+
+	static final int FREE = 0;
+
+	static final int TAKEN = 1;
+
+	/** The empty block at each end of a segment or an address range. */
+	static final int EDGE = 2;
+
 	private static final VarHandle GENERATION = findGeneration();
 
 	// The fields that a hit writes come in the middle, away from the cache lines of
@@ -48,7 +57,11 @@ public final class Block {
 
 	@Nullable Lane lane;
 
-	State state = State.TAKEN;
+	/**
+	 * {@link #FREE}, {@link #TAKEN} or {@link #EDGE}: a number, as storing a reference
+	 * costs a write barrier.
+	 */
+	int state = TAKEN;
 
 	@Nullable Arena arena;
 
@@ -79,6 +92,11 @@ public final class Block {
 		return block;
 	}
 
+	/** Large and small blocks are cached and placed apart. */
+	static boolean isLarge(long size) {
+		return size > LARGEST_SMALL;
+	}
+
 	public static long alignUp(long bytes, long unit) {
 		return (bytes + unit - 1) & -unit;
 	}
@@ -105,7 +123,7 @@ public final class Block {
 
 	/** Whether the block is out of the free lists: held, cached or about to be freed. */
 	public boolean isTaken() {
-		return this.state == State.TAKEN;
+		return this.state == TAKEN;
 	}
 
 	/** The lane of a taken block. */
@@ -145,15 +163,6 @@ public final class Block {
 		catch (ReflectiveOperationException ex) {
 			throw new LinkageError("Block has no generation", ex);
 		}
-	}
-
-	enum State {
-
-		FREE, TAKEN,
-
-		/** The empty block at each end of a segment or an address range. */
-		EDGE
-
 	}
 
 }

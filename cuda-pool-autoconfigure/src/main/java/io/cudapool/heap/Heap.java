@@ -6,7 +6,6 @@ import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.concurrent.TimeUnit;
-import java.util.concurrent.locks.ReentrantLock;
 import java.util.function.BooleanSupplier;
 import java.util.function.Consumer;
 import java.util.function.Supplier;
@@ -31,9 +30,12 @@ import org.jspecify.annotations.Nullable;
 @Internal
 public final class Heap {
 
+	/** How many lanes, besides its own, a large request looks into. */
+	private static final int LANES_VISITED = 8;
+
 	private final Placement placement;
 
-	private final ReentrantLock lock = new ReentrantLock();
+	private final HeapLock lock = new HeapLock();
 
 	private final Consumer<Block> uncache = this::uncache;
 
@@ -53,6 +55,8 @@ public final class Heap {
 	private long peakUsed;
 
 	private long peakReserved;
+
+	private int nextVisited;
 
 	private int suspensions;
 
@@ -93,6 +97,9 @@ public final class Heap {
 	public @Nullable Block takeReady(Lane lane, long size, long requested, @Nullable Quota quota) {
 		this.lock.lock();
 		try {
+			if (Block.isLarge(size)) {
+				drainLargeBlocks(lane);
+			}
 			if (refusal(lane, size, quota) != null) {
 				return null;
 			}
@@ -105,6 +112,18 @@ public final class Heap {
 		}
 		finally {
 			this.lock.unlock();
+		}
+	}
+
+	/**
+	 * Lets best fit see the large blocks that lanes hold, at a cost that stays bounded.
+	 */
+	private void drainLargeBlocks(Lane own) {
+		own.drainLarge(this.uncache);
+		Lane[] all = this.lanes;
+		for (int left = Math.min(LANES_VISITED, all.length); left > 0; left--) {
+			this.nextVisited = (this.nextVisited + 1 < all.length) ? this.nextVisited + 1 : 0;
+			all[this.nextVisited].drainLarge(this.uncache);
 		}
 	}
 
@@ -150,7 +169,9 @@ public final class Heap {
 		if (block.lane != lane) {
 			block.lane = lane;
 		}
-		block.quota = quota;
+		if (block.quota != quota) {
+			block.quota = quota;
+		}
 		block.requested = requested;
 		block.nextGeneration();
 		this.taken += block.size;
@@ -376,7 +397,7 @@ public final class Heap {
 
 	/** The figures. A driver call that holds the lock for long does not hold this up. */
 	public HeapUsage usage() {
-		boolean exact = tryLock();
+		boolean exact = this.lock.tryLock(1, TimeUnit.SECONDS);
 		try {
 			long used = used();
 			long allHits = this.hits;
@@ -397,16 +418,6 @@ public final class Heap {
 			if (exact) {
 				this.lock.unlock();
 			}
-		}
-	}
-
-	private boolean tryLock() {
-		try {
-			return this.lock.tryLock() || this.lock.tryLock(1, TimeUnit.SECONDS);
-		}
-		catch (InterruptedException ex) {
-			Thread.currentThread().interrupt();
-			return false;
 		}
 	}
 

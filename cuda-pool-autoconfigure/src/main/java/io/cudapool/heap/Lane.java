@@ -14,6 +14,10 @@ import org.jspecify.annotations.Nullable;
  * that settles who closes a block. A stream runs in order, so it can have its own blocks
  * back at once, with no driver call and nothing shared with other streams.
  * <p>
+ * Small blocks are kept in sets by size. Large ones share one set, and stay only until a
+ * large request misses: kept longer, they would stop their neighbours from merging and
+ * make the pool grow.
+ * <p>
  * A <i>pin</i> keeps a closed block from being reused while an operation on it is being
  * queued. Whoever closes an unpinned block, or takes the last pin off a closed one,
  * disposes of it, and exactly one thread does.
@@ -26,14 +30,11 @@ import org.jspecify.annotations.Nullable;
 @Internal
 public final class Lane {
 
-	/** Larger blocks go straight back to the heap, where they can merge. */
-	static final long LARGEST_CACHED = Long.getLong("t.maxblock", 1024) << 10;
-
-	private static final long MOST_CACHED_BYTES = Long.getLong("t.maxbytes", 16) << 20;
-
 	private static final int SET_BITS = 5;
 
 	private static final int WAYS = 4;
+
+	private static final int LARGE_SET = WAYS << SET_BITS;
 
 	/**
 	 * After this many blocks found no room, the cache holds stale sizes and is drained.
@@ -97,7 +98,7 @@ public final class Lane {
 	public Lane(Timeline timeline, Object owner, boolean caching) {
 		this.timeline = timeline;
 		this.owner = owner;
-		this.sizes = new long[caching ? WAYS << SET_BITS : 0];
+		this.sizes = new long[caching ? LARGE_SET + WAYS : 0];
 		this.blocks = new Block[this.sizes.length];
 	}
 
@@ -107,10 +108,13 @@ public final class Lane {
 
 	/** A cached block of exactly this size, now held; or null. */
 	public @Nullable Block take(long size, long requested, @Nullable Quota quota) {
-		if (size > LARGEST_CACHED || this.sizes.length == 0) {
+		if (this.sizes.length == 0) {
 			return null;
 		}
 		int set = setOf(size);
+		if (!mayHold(set, size)) {
+			return null;
+		}
 		lock();
 		for (int way = set; way < set + WAYS; way++) {
 			if (this.sizes[way] == size && this.blocks[way].quota == quota) {
@@ -187,27 +191,38 @@ public final class Lane {
 		}
 	}
 
-	private boolean cache(Block block) {
-		long size = block.size;
-		if (!this.open || size > LARGEST_CACHED) {
-			return false;
-		}
-		if (this.cachedBytes + size <= MOST_CACHED_BYTES) {
-			int set = setOf(size);
-			for (int way = set; way < set + WAYS; way++) {
-				if (this.sizes[way] == 0) {
-					this.sizes[way] = size;
-					if (this.blocks[way] != block) {
-						this.blocks[way] = block;
-					}
-					this.cachedBytes += size;
-					this.cachedBlocks++;
-					block.stamp = this.timeline.stamp();
-					return true;
-				}
+	/**
+	 * Spares a miss the lock. A block that it overlooks is found when the lane is
+	 * drained.
+	 */
+	private boolean mayHold(int set, long size) {
+		for (int way = set; way < set + WAYS; way++) {
+			if (this.sizes[way] == size) {
+				return true;
 			}
 		}
-		this.rejections++;
+		return false;
+	}
+
+	private boolean cache(Block block) {
+		long size = block.size;
+		if (!this.open) {
+			return false;
+		}
+		int set = setOf(size);
+		for (int way = set; way < set + WAYS; way++) {
+			if (this.sizes[way] == 0) {
+				this.sizes[way] = size;
+				if (this.blocks[way] != block) {
+					this.blocks[way] = block;
+				}
+				this.cachedBytes += size;
+				this.cachedBlocks++;
+				block.stamp = this.timeline.stamp();
+				return true;
+			}
+		}
+		this.rejections += (set == LARGE_SET) ? 0 : 1;
 		return false;
 	}
 
@@ -217,17 +232,37 @@ public final class Lane {
 		try {
 			this.open = stayOpen && this.sizes.length > 0;
 			this.rejections = 0;
-			for (int way = 0; this.cachedBlocks > 0; way++) {
-				if (this.sizes[way] != 0) {
-					this.cachedBytes -= this.sizes[way];
-					this.cachedBlocks--;
-					this.sizes[way] = 0;
-					heap.accept(this.blocks[way]);
-				}
-			}
+			drainFrom(0, heap);
 		}
 		finally {
 			unlock();
+		}
+	}
+
+	void drainLarge(Consumer<Block> heap) {
+		long any = 0;
+		for (int way = LARGE_SET; way < this.sizes.length; way++) {
+			any |= this.sizes[way];
+		}
+		if (any != 0) {
+			lock();
+			try {
+				drainFrom(LARGE_SET, heap);
+			}
+			finally {
+				unlock();
+			}
+		}
+	}
+
+	private void drainFrom(int first, Consumer<Block> heap) {
+		for (int way = first; way < this.sizes.length && this.cachedBlocks > 0; way++) {
+			if (this.sizes[way] != 0) {
+				this.cachedBytes -= this.sizes[way];
+				this.cachedBlocks--;
+				this.sizes[way] = 0;
+				heap.accept(this.blocks[way]);
+			}
 		}
 	}
 
@@ -270,7 +305,7 @@ public final class Lane {
 	}
 
 	private static int setOf(long size) {
-		return (int) ((size * 0x9E3779B97F4A7C15L) >>> (Long.SIZE - SET_BITS)) * WAYS;
+		return Block.isLarge(size) ? LARGE_SET : (int) ((size * 0x9E3779B97F4A7C15L) >>> (Long.SIZE - SET_BITS)) * WAYS;
 	}
 
 	private void lock() {

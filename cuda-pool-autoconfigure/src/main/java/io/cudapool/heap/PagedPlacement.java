@@ -34,7 +34,7 @@ public final class PagedPlacement extends ArenaPlacement {
 	/**
 	 * A page costs the driver the same whatever its size, so this trades bytes for time.
 	 */
-	private static final long LARGEST_PAGE = Long.getLong("t.page", 12L) << 20;
+	private static final long LARGEST_PAGE = 12L << 20;
 
 	/** A smaller pool gets smaller pages, so that it has about this many. */
 	private static final long PAGES_WANTED = 1024;

@@ -16,6 +16,8 @@ import org.jspecify.annotations.Nullable;
  */
 final class Pages {
 
+	private static final int RECIPROCAL_BITS = 33;
+
 	final long size;
 
 	final List<Page> all = new ArrayList<>();
@@ -25,6 +27,11 @@ final class Pages {
 
 	/** Orders the slots' uses. */
 	long clock;
+
+	/** The size is an odd number of units of this many bits: 1, or 3 for 12 MiB. */
+	private final int unitShift;
+
+	private final long reciprocal;
 
 	private final DeviceContext context;
 
@@ -37,6 +44,8 @@ final class Pages {
 	Pages(DeviceContext context, long size, Map<Integer, Integer> peerAccess) {
 		this.context = context;
 		this.size = size;
+		this.unitShift = Long.numberOfTrailingZeros(size);
+		this.reciprocal = ((1L << RECIPROCAL_BITS) - 1) / (size >>> this.unitShift) + 1;
 
 		this.peerAccess = peerAccess;
 	}
@@ -47,7 +56,8 @@ final class Pages {
 
 	/** How many whole pages fit in some bytes. */
 	int count(long bytes) {
-		return (int) (bytes / this.size);
+		// Division is slow, and this is exact below 2^30 units.
+		return (int) (((bytes >>> this.unitShift) * this.reciprocal) >>> RECIPROCAL_BITS);
 	}
 
 	/** A number that no scratch field holds yet. */

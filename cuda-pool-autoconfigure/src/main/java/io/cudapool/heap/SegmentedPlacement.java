@@ -9,7 +9,6 @@ import java.util.function.LongUnaryOperator;
 import io.cudapool.driver.Cuda;
 import io.cudapool.error.CudaDriverException;
 import io.cudapool.error.Internal;
-import io.cudapool.heap.Block.State;
 import io.cudapool.heap.Outcome.Kind;
 import org.jspecify.annotations.Nullable;
 
@@ -181,7 +180,7 @@ public final class SegmentedPlacement extends ArenaPlacement {
 	private record Segment(Block edge, long size, Arena arena) {
 
 		boolean isFree() {
-			return this.edge.next.state == State.FREE && this.edge.next.size == this.size;
+			return this.edge.next.state == Block.FREE && this.edge.next.size == this.size;
 		}
 
 	}

@@ -97,7 +97,7 @@ public final class Timeline {
 			dropCompleted();
 			if (!hasPassed(stamp) && !this.borrowed && !this.frozen) {
 				long now = advance();
-				if (this.context.call((driver) -> driver.isStreamIdle(this.stream))) {
+				if (this.context.callOn(this.stream, (driver) -> driver.isStreamIdle(this.stream))) {
 					pass(now);
 				}
 				else if (!isCovered(stamp) && this.checkpoints.size() < FEW_CHECKPOINTS) {
@@ -282,13 +282,13 @@ public final class Timeline {
 		}
 		if (this.checkpoints.size() >= MOST_CHECKPOINTS) {
 			Checkpoint newest = this.checkpoints.getLast();
-			this.context.run((driver) -> driver.recordEvent(newest.event, this.stream));
+			record(newest.event);
 			newest.stamp = stamp;
 			return newest;
 		}
 		Checkpoint checkpoint = new Checkpoint(this.events.take(), stamp);
 		try {
-			this.context.run((driver) -> driver.recordEvent(checkpoint.event, this.stream));
+			record(checkpoint.event);
 		}
 		catch (RuntimeException ex) {
 			release(checkpoint);
@@ -301,10 +301,17 @@ public final class Timeline {
 		return checkpoint;
 	}
 
+	private void record(long event) {
+		this.context.callOn(this.stream, (driver) -> {
+			driver.recordEvent(event, this.stream);
+			return true;
+		});
+	}
+
 	private void dropCompleted() {
 		while (!this.checkpoints.isEmpty()) {
 			Checkpoint oldest = this.checkpoints.getFirst();
-			if (!this.context.call((driver) -> driver.isEventComplete(oldest.event))) {
+			if (!this.context.callOn(this.stream, (driver) -> driver.isEventComplete(oldest.event))) {
 				return;
 			}
 			pass(oldest.stamp);
