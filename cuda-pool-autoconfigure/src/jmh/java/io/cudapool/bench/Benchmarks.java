@@ -29,7 +29,10 @@ public final class Benchmarks {
 
 	public static void main(String[] args) throws Exception {
 		Map<String, String> options = new HashMap<>();
-		Arrays.stream(args).skip(1).map((arg) -> (arg + "=").split("=", -1)).forEach((arg) -> options.put(arg[0], arg[1]));
+		Arrays.stream(args)
+			.skip(1)
+			.map((arg) -> (arg + "=").split("=", -1))
+			.forEach((arg) -> options.put(arg[0], arg[1]));
 		List<String> parts = options.containsKey("--only") ? List.of(options.get("--only").split(",")) : PARTS;
 		if (args.length == 0 || !Files.isDirectory(Path.of(args[0])) || !PARTS.containsAll(parts)
 				|| !List.of("--peers", "--plot", "--only").containsAll(options.keySet())) {

@@ -16,7 +16,9 @@ import io.micrometer.core.instrument.simple.SimpleMeterRegistry;
  */
 final class Gpu {
 
-	/** Set to {@code simulated} to try the benchmarks out; the times then mean nothing. */
+	/**
+	 * Set to {@code simulated} to try the benchmarks out; the times then mean nothing.
+	 */
 	static final String DRIVER_PROPERTY = "bench.driver";
 
 	static final long MIB = 1 << 20;
@@ -40,7 +42,7 @@ final class Gpu {
 		CudaPools pools = CudaPools.builder(driver).build();
 		pools.addDevice(0, settings);
 		new CudaPoolMetrics(pools).bindTo(new SimpleMeterRegistry());
-return pools;
+		return pools;
 	}
 
 }

@@ -87,7 +87,8 @@ final class LogSuite {
 	}
 
 	private double smallestLimit(AllocationLog log) {
-		return (double) Fit.smallestLimit(log, this.driver, PoolSettings.defaults()).orElseThrow() / log.peakLiveBytes();
+		return (double) Fit.smallestLimit(log, this.driver, PoolSettings.defaults()).orElseThrow()
+				/ log.peakLiveBytes();
 	}
 
 	private void measurePeers(Path file) {

@@ -51,7 +51,8 @@ final class MicroSuite {
 		double full = nanos(pair("full", 1));
 		report.atMost("A hit with leak sampling, tenants and a hook / with none",
 				Table.format("%.1f ns; %.1f ns", full, bare), full / bare, 1.1);
-		report.note("Allocate and close 1 MiB on a borrowed stream", Table.format("%.0f ns", nanos(pair("borrowed", 1))));
+		report.note("Allocate and close 1 MiB on a borrowed stream",
+				Table.format("%.0f ns", nanos(pair("borrowed", 1))));
 	}
 
 	static void scale(Report report) throws RunnerException {
@@ -66,8 +67,9 @@ final class MicroSuite {
 	}
 
 	private static double torchNanos(Peers peers, int threads) {
-		return 1000 / Report.median(
-				IntStream.range(0, 3).mapToDouble((i) -> peers.run(Peers.TORCH, "pair", threads).get("Mpairs/s")).toArray());
+		return 1000 / Report.median(IntStream.range(0, 3)
+			.mapToDouble((i) -> peers.run(Peers.TORCH, "pair", threads).get("Mpairs/s"))
+			.toArray());
 	}
 
 	/** Housekeeping is off, since its one call a second is no part of a hit. */
@@ -88,8 +90,7 @@ final class MicroSuite {
 
 	/** A slice is a buffer object and nothing else. */
 	private static long bufferObjectBytes() {
-		ThreadMXBean threads = (ThreadMXBean) ManagementFactory
-			.getThreadMXBean();
+		ThreadMXBean threads = (ThreadMXBean) ManagementFactory.getThreadMXBean();
 		try (CudaPools pools = Gpu.open(PoolSettings.defaults()); DeviceBuffer buffer = pools.allocate(0, 0)) {
 			DeviceBuffer[] slices = new DeviceBuffer[10_000];
 			slices[0] = buffer.slice(0, 0);

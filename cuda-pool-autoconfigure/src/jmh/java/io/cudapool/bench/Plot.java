@@ -21,29 +21,25 @@ final class Plot {
 	}
 
 	static String of(Map<String, Result> means) {
-		double mostReserved = Math.ceil(2.2 * means.values()
-			.stream()
-			.mapToDouble(Result::reserved)
-			.filter(Double::isFinite)
-			.max()
-			.orElse(2)) / 2;
-		double mostNanos = 200 * Math.ceil(means.values()
-			.stream()
-			.mapToDouble(Result::warmNanos)
-			.filter(Double::isFinite)
-			.max()
-			.orElse(200) / 190);
-		StringBuilder svg = new StringBuilder("""
-				<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 680 390" font-family="sans-serif" font-size="13">
-				<rect width="680" height="390" fill="white"/>
-				<text x="70" y="28" font-size="15" font-weight="bold">Speed against memory: lower and further left is better</text>
-				<text x="340" y="372" text-anchor="middle">Peak reserved / peak live</text>
-				<text transform="translate(18 190) rotate(-90)" text-anchor="middle">Warm ns per event</text>
-				""");
+		double mostReserved = Math
+			.ceil(2.2 * means.values().stream().mapToDouble(Result::reserved).filter(Double::isFinite).max().orElse(2))
+				/ 2;
+		double mostNanos = 200 * Math
+			.ceil(means.values().stream().mapToDouble(Result::warmNanos).filter(Double::isFinite).max().orElse(200)
+					/ 190);
+		StringBuilder svg = new StringBuilder(
+				"""
+						<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 680 390" font-family="sans-serif" font-size="13">
+						<rect width="680" height="390" fill="white"/>
+						<text x="70" y="28" font-size="15" font-weight="bold">Speed against memory: lower and further left is better</text>
+						<text x="340" y="372" text-anchor="middle">Peak reserved / peak live</text>
+						<text transform="translate(18 190) rotate(-90)" text-anchor="middle">Warm ns per event</text>
+						""");
 		for (double tick = 1; tick <= mostReserved; tick += 0.5) {
 			double x = LEFT + WIDTH * (tick - 1) / (mostReserved - 1);
 			svg.append(Table.format("<path d=\"M%.0f %d v-%d\" stroke=\"#ddd\"/>", x, BOTTOM, HEIGHT))
-				.append(Table.format("<text x=\"%.0f\" y=\"%d\" text-anchor=\"middle\">%.1f</text>\n", x, BOTTOM + 18, tick));
+				.append(Table.format("<text x=\"%.0f\" y=\"%d\" text-anchor=\"middle\">%.1f</text>\n", x, BOTTOM + 18,
+						tick));
 		}
 		for (int step = 0; step <= 4; step++) {
 			int y = BOTTOM - HEIGHT * step / 4;

@@ -5,8 +5,8 @@ import java.util.Arrays;
 import java.util.List;
 
 /**
- * What a run found: the figures that have targets, those that have none, and any tables of
- * detail.
+ * What a run found: the figures that have targets, those that have none, and any tables
+ * of detail.
  */
 final class Report {
 

@@ -14,7 +14,8 @@ import org.openjdk.jmh.annotations.State;
 import org.openjdk.jmh.annotations.TearDown;
 
 /**
- * Replacing a live block of up to 16 KiB with one of another size, among many live blocks.
+ * Replacing a live block of up to 16 KiB with one of another size, among many live
+ * blocks.
  */
 @State(Scope.Thread)
 public class ScaleBenchmark {
@@ -57,7 +58,9 @@ public class ScaleBenchmark {
 		replaceOneOf(this.working);
 	}
 
-	/** Any block may turn over, so with many of them each is a miss in the CPU's caches. */
+	/**
+	 * Any block may turn over, so with many of them each is a miss in the CPU's caches.
+	 */
 	@Benchmark
 	public void anyBlock() {
 		replaceOneOf(this.all);

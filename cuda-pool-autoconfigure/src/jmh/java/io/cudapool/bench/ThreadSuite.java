@@ -45,7 +45,9 @@ final class ThreadSuite {
 		return Report.median(IntStream.range(0, 5).mapToDouble((i) -> measurement.getAsDouble()).toArray());
 	}
 
-	/** Both streams ask for the same sizes, so the slow one's blocks are the best fits. */
+	/**
+	 * Both streams ask for the same sizes, so the slow one's blocks are the best fits.
+	 */
 	private static void besideASlowStream(Report report, DevicePool pool) {
 		try (CudaStream slow = pool.createStream(); CudaStream quick = pool.createStream()) {
 			Rig.delay(slow, 0);

@@ -11,8 +11,8 @@ import java.util.Random;
 import java.util.function.Consumer;
 
 /**
- * Writes allocation logs of shapes that recorded PyTorch logs do not have, to show whether
- * the defaults hold elsewhere.
+ * Writes allocation logs of shapes that recorded PyTorch logs do not have, to show
+ * whether the defaults hold elsewhere.
  */
 final class Workloads {
 
@@ -62,7 +62,9 @@ final class Workloads {
 		}
 	}
 
-	/** Thousands of small blocks, then a few huge ones, with survivors from each phase. */
+	/**
+	 * Thousands of small blocks, then a few huge ones, with survivors from each phase.
+	 */
 	private void phases() {
 		Deque<Buffer> survivors = new ArrayDeque<>();
 		for (int phase = 0; phase < 24; phase++) {
@@ -113,8 +115,8 @@ final class Workloads {
 	}
 
 	private void write(String action, Buffer buffer) {
-		this.text.append("1,00:00:00.000000,%s,0x%x,%s,0x%x\n".formatted(action, buffer.pointer, buffer.size,
-				buffer.stream));
+		this.text.append(
+				"1,00:00:00.000000,%s,0x%x,%s,0x%x\n".formatted(action, buffer.pointer, buffer.size, buffer.stream));
 	}
 
 	private record Buffer(long pointer, long size, int stream) {
