@@ -213,17 +213,6 @@
 	<build>
 		<plugins>
 			<plugin>
-				<groupId>io.spring.javaformat</groupId>
-				<artifactId>spring-javaformat-maven-plugin</artifactId>
-				<configuration>
-					<!-- Named outright, since "spring-javaformat:apply" runs without the step below. -->
-					<testSourceDirectories>
-						<directory>${project.basedir}/src/test/java</directory>
-						<directory>${project.basedir}/src/jmh/java</directory>
-					</testSourceDirectories>
-				</configuration>
-			</plugin>
-			<plugin>
 				<groupId>org.codehaus.mojo</groupId>
 				<artifactId>build-helper-maven-plugin</artifactId>
 				<version>3.6.0</version>

@@ -19,7 +19,7 @@ public interface BlockInfo {
 	State state();
 
 	/** The handle of a used block's home stream; else 0. */
-	long stream();
+	long streamHandle();
 
 	@Nullable String label();
 

@@ -65,7 +65,7 @@ final class Deadlocks {
 	}
 
 	private boolean isHopeless(Waiter waiter) {
-		if (waiter.reason == Reason.PENDING_FREES) {
+		if (waiter.reason == Reason.PENDING_FREES || waiter.reason == Reason.OTHER_PROCESS) {
 			return false;
 		}
 		return waiter.request.size() > this.device.heap.capacity() - this.stuck || this.device.heap.used() <= this.stuck

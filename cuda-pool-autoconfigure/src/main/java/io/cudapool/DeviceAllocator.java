@@ -18,9 +18,9 @@ import io.cudapool.error.WaitInterruptedException;
  * {@code allocate} takes what is free even when others are queued.
  * <p>
  * A negative size is an {@link IllegalArgumentException}, and a device that takes no work
- * a {@link DeviceUnavailableException}. Not for implementing.
+ * a {@link DeviceUnavailableException}.
  */
-public interface DeviceAllocator {
+public sealed interface DeviceAllocator permits DevicePool, Tenant {
 
 	DevicePool pool();
 

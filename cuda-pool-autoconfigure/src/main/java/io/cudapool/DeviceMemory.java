@@ -1,7 +1,8 @@
 package io.cudapool;
 
 /**
- * Memory that a device can reach. Copies and kernel launches take any of it.
+ * Memory that a device can reach. Copies and kernel launches take any of it. Your own
+ * types may implement it by way of a buffer that they hold.
  */
 public interface DeviceMemory {
 

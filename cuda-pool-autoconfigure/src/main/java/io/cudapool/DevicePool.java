@@ -124,7 +124,8 @@ public final class DevicePool implements DeviceAllocator {
 	/**
 	 * Wraps device memory that another library owns, so that it can be copied and passed
 	 * to kernels. It counts against no limit. Closing the buffer frees nothing, but waits
-	 * for the work that is queued on it, so that the owner can free it then.
+	 * for the work that is queued on it, so that the owner can free it then. It is
+	 * refused while a graph holds the buffer.
 	 */
 	public DeviceBuffer wrap(CudaStream stream, long address, long bytes) {
 		if (stream.pool() != this) {
@@ -134,7 +135,9 @@ public final class DevicePool implements DeviceAllocator {
 			throw new IllegalArgumentException("Cannot wrap " + bytes + " bytes at 0x" + Long.toHexString(address)
 					+ ". Pass the address and the size that the owner allocated.");
 		}
-		return Internals.adopt(stream, address, bytes, Fence::await, (peer) -> PeerAccess.NONE);
+		DeviceBuffer buffer = Internals.adopt(stream, address, bytes, Fence::outlast, (peer) -> PeerAccess.NONE);
+		Lease.attachTo(buffer.block).wrapped = true;
+		return buffer;
 	}
 
 	/**

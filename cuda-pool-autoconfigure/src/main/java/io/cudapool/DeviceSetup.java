@@ -61,7 +61,7 @@ final class DeviceSetup {
 					"Write a smaller size, or a percentage such as 90%.");
 		}
 		long least = switch (this.allocator) {
-			case PAGED -> this.device.pageGranularityBytes();
+			case PAGED -> PagedPlacement.pageSize(this.device, this.limit);
 			case DRIVER -> DriverPlacement.CHUNK;
 			default -> 256;
 		};

@@ -22,7 +22,8 @@ import io.cudapool.heap.DriverPlacement;
  * processes can import. Safe for use from any thread.
  * <p>
  * The {@link DevicePool} that the factories take supplies the device, its context and its
- * streams. The memory does not count against that pool's limit, except with {@link #of}.
+ * streams. The memory does not count against that pool's limit, except with
+ * {@link #behind}.
  * <p>
  * A pool that was created or imported is destroyed once its last owner and its last
  * buffer are closed, or else with the {@link CudaPools}. Any other never is.
@@ -75,7 +76,7 @@ public final class DriverMemoryPool implements AutoCloseable {
 	 * ordinary buffers are exported. Allocating, trimming and the release threshold go
 	 * through the device pool, so its limit and stats hold.
 	 */
-	public static DriverMemoryPool of(DevicePool device) {
+	public static DriverMemoryPool behind(DevicePool device) {
 		if (!(device.device.placement instanceof DriverPlacement placement)) {
 			throw new IllegalArgumentException("Device " + device.id() + " uses the " + device.device.setup.allocator
 					+ " allocator, which has no pool of the driver. Set cuda.pool.allocator to driver.");
@@ -105,7 +106,7 @@ public final class DriverMemoryPool implements AutoCloseable {
 	}
 
 	/** The device pool that supplies the context and the streams. */
-	public DevicePool devicePool() {
+	public DevicePool pool() {
 		return this.device.pool;
 	}
 
@@ -131,7 +132,7 @@ public final class DriverMemoryPool implements AutoCloseable {
 	public void setReleaseThreshold(long bytes) {
 		requireSize(bytes);
 		if (isHeap()) {
-			whileOpen(() -> devicePool().setReleaseThreshold(MemorySize.ofBytes(bytes)));
+			whileOpen(() -> pool().setReleaseThreshold(MemorySize.ofBytes(bytes)));
 		}
 		else {
 			run((driver) -> driver.setPoolAttribute(this.pool.handle, Cuda.POOL_RELEASE_THRESHOLD, bytes));
@@ -153,7 +154,7 @@ public final class DriverMemoryPool implements AutoCloseable {
 	public void trim(long bytesToKeep) {
 		requireSize(bytesToKeep);
 		if (isHeap()) {
-			whileOpen(() -> devicePool().trim(bytesToKeep));
+			whileOpen(() -> pool().trim(bytesToKeep));
 		}
 		else {
 			run((driver) -> driver.trimPool(this.pool.handle, bytesToKeep));
@@ -198,7 +199,7 @@ public final class DriverMemoryPool implements AutoCloseable {
 			}
 			Allocations.requireNotNegative(bytes);
 			requireUsable(stream);
-			return (isHeap() || bytes == 0) ? devicePool().allocate(stream, bytes) : allocateFromDriver(stream, bytes);
+			return (isHeap() || bytes == 0) ? pool().allocate(stream, bytes) : allocateFromDriver(stream, bytes);
 		});
 	}
 
@@ -332,8 +333,8 @@ public final class DriverMemoryPool implements AutoCloseable {
 
 	private void requireOwnStream(CudaStream stream) {
 		if (stream.device != this.device) {
-			throw new IllegalArgumentException(stream + " is not a stream of this pool's device " + this.device.id()
-					+ ". Use one of devicePool().");
+			throw new IllegalArgumentException(
+					stream + " is not a stream of this pool's device " + this.device.id() + ". Use one of pool().");
 		}
 	}
 

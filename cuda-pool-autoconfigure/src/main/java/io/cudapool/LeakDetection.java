@@ -1,5 +1,7 @@
 package io.cudapool;
 
+import java.util.Locale;
+
 /**
  * Which buffers are watched for leaks. Watching one costs a stack trace.
  */
@@ -13,6 +15,12 @@ public enum LeakDetection {
 	 */
 	SAMPLED,
 
-	ALL
+	ALL;
+
+	/** The name as a property spells it. */
+	@Override
+	public String toString() {
+		return name().toLowerCase(Locale.ROOT);
+	}
 
 }

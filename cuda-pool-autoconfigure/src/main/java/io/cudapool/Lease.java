@@ -25,6 +25,12 @@ final class Lease {
 
 	volatile boolean longLived;
 
+	/** Whether its owner frees the memory as soon as the buffer is closed. */
+	volatile boolean wrapped;
+
+	/** Whether it is a scope's reservation, which only that scope closes. */
+	volatile boolean reservation;
+
 	volatile LeakTracker.@Nullable Watch watch;
 
 	/** Work on the buffers that were cut from this block. */
@@ -57,7 +63,7 @@ final class Lease {
 		synchronized (this) {
 			List<CudaStream> kept = new ArrayList<>(this.users);
 			// A long-lived buffer must not collect every stream that ever used it.
-			kept.removeIf((user) -> user.isFinished() || user.isSameStreamAs(stream));
+			kept.removeIf((user) -> user.isFinished() || (user.isClosed() && user.isSameStreamAs(stream)));
 			kept.add(stream);
 			this.users = List.copyOf(kept);
 		}

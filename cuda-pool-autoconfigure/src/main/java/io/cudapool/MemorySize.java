@@ -6,6 +6,7 @@ import java.util.Locale;
 import java.util.regex.Matcher;
 import java.util.regex.Pattern;
 
+import io.cudapool.error.Internal;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -72,17 +73,29 @@ public final class MemorySize {
 		return ofBytes(bytes.longValue());
 	}
 
-	/** A number of bytes, as YAML hands it over. */
+	/**
+	 * A number of bytes, as YAML hands it over.
+	 * @hidden
+	 */
+	@Internal
 	public static MemorySize of(Integer bytes) {
 		return ofBytes(bytes);
 	}
 
-	/** A number of bytes, as YAML hands it over. */
+	/**
+	 * A number of bytes, as YAML hands it over.
+	 * @hidden
+	 */
+	@Internal
 	public static MemorySize of(Long bytes) {
 		return ofBytes(bytes);
 	}
 
-	/** Refuses a bare fraction, as YAML hands it over, saying what to write instead. */
+	/**
+	 * Refuses a bare fraction, as YAML hands it over, saying what to write instead.
+	 * @hidden
+	 */
+	@Internal
 	public static MemorySize of(Double number) {
 		return of(number.toString());
 	}

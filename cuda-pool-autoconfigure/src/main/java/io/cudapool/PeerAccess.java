@@ -1,5 +1,7 @@
 package io.cudapool;
 
+import java.util.Locale;
+
 import io.cudapool.driver.Cuda;
 
 /**
@@ -15,6 +17,12 @@ public enum PeerAccess {
 			case READ -> Cuda.ACCESS_READ;
 			case READ_WRITE -> Cuda.ACCESS_READ_WRITE;
 		};
+	}
+
+	/** The name as a property spells it. */
+	@Override
+	public String toString() {
+		return name().toLowerCase(Locale.ROOT).replace('_', '-');
 	}
 
 }

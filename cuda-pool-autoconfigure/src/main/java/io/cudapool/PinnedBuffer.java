@@ -127,7 +127,12 @@ public final class PinnedBuffer implements AutoCloseable {
 	private void access(long offset, long bytes, boolean write, Consumer<ByteBuffer> action) {
 		Objects.checkFromIndexSize(offset, bytes, this.size);
 		whileOpen((pending) -> {
-			Fence.await(write ? pending : this.downloads);
+			if (write) {
+				Fence.outlast(pending);
+			}
+			else {
+				Fence.await(this.downloads);
+			}
 			for (long done = 0; done < bytes; done += LARGEST_WINDOW) {
 				action.accept(window(offset + done, (int) Math.min(LARGEST_WINDOW, bytes - done)));
 			}

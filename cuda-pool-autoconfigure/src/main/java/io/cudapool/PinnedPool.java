@@ -1,5 +1,6 @@
 package io.cudapool;
 
+import java.util.Comparator;
 import java.util.List;
 import java.util.Objects;
 import java.util.Optional;
@@ -48,7 +49,7 @@ public final class PinnedPool {
 	public PinnedBuffer allocate(long bytes) {
 		Allocations.requireNotNegative(bytes);
 		Backing current = backing(null);
-		current.owner.requireUsable();
+		current.owner.requireSound();
 		if (bytes == 0) {
 			return new PinnedBuffer(current, null, 0);
 		}
@@ -57,11 +58,11 @@ public final class PinnedPool {
 		}
 		Outcome outcome = current.take(bytes);
 		while (outcome.pending() != null) {
-			Fence.await(outcome.pending());
+			Fence.outlast(outcome.pending());
 			outcome = current.take(bytes);
 		}
 		if (outcome.block() == null) {
-			current.owner.requireUsable();
+			current.owner.requireSound();
 			throw refuse(Refusals.reasonOf(outcome.kind()), bytes);
 		}
 		PinnedBuffer buffer = new PinnedBuffer(current, outcome.block(), bytes);
@@ -104,19 +105,26 @@ public final class PinnedPool {
 								: ". Close pinned buffers, or raise cuda.pool.pinned.limit."));
 	}
 
+	/**
+	 * The memory of a device that has failed is given up, and another device takes over.
+	 */
 	private Backing backing(@Nullable Device preferred) {
-		if (this.backing.get() == null) {
-			this.backing.compareAndSet(null, Backing.on((preferred != null) ? preferred : chooseOwner(), this.limit));
+		Backing current = this.backing.get();
+		if (current == null || current.owner.failure() != null) {
+			Device owner = (preferred != null) ? preferred : chooseOwner();
+			if (current == null || owner.isSound()) {
+				this.backing.compareAndSet(current, Backing.on(owner, this.limit, usage()));
+			}
 		}
 		return Objects.requireNonNull(this.backing.get());
 	}
 
 	private Device chooseOwner() {
-		List<Device> all = this.devices.get();
-		if (all.isEmpty()) {
-			throw new IllegalStateException("Pinned memory needs a device's context. Add a device first.");
-		}
-		return all.stream().filter((device) -> device.state() == DeviceState.READY).findFirst().orElse(all.get(0));
+		return this.devices.get()
+			.stream()
+			.max(Comparator.comparing(Device::isSound).thenComparing((device) -> device.context.isStarted()))
+			.orElseThrow(
+					() -> new IllegalStateException("Pinned memory needs a device's context. Add a device first."));
 	}
 
 	public MemoryStats stats() {
@@ -150,6 +158,11 @@ public final class PinnedPool {
 		return (current != null) ? current.heap.usage() : new HeapUsage(0, 0, 0, 0, 0, 0, 0, 0);
 	}
 
+	long usedBytesOn(Device device) {
+		Backing current = this.backing.get();
+		return (current != null && current.owner == device) ? current.heap.used() : 0;
+	}
+
 	/** Frees all the memory, if it belongs to this device's context. */
 	void closeWith(Device device) {
 		Backing current = this.backing.get();
@@ -168,11 +181,13 @@ public final class PinnedPool {
 	/** The heap, and the device whose context it lives in. */
 	record Backing(Device owner, Heap heap, Lane lane) {
 
-		static Backing on(Device owner, long limit) {
+		static Backing on(Device owner, long limit, HeapUsage earlier) {
 			SegmentedPlacement placement = new SegmentedPlacement(
 					(bytes) -> owner.context.call((driver) -> driver.allocatePinned(bytes)),
 					(address) -> owner.context.run((driver) -> driver.freePinned(address)));
-			return new Backing(owner, new Heap(placement, limit), new Lane(Timeline.host(owner.events), owner, false));
+			Heap heap = new Heap(placement, limit);
+			heap.continueCounts(earlier);
+			return new Backing(owner, heap, new Lane(Timeline.host(owner.events), owner, false));
 		}
 
 		Outcome take(long bytes) {

@@ -2,8 +2,10 @@ package io.cudapool;
 
 import java.lang.System.Logger.Level;
 import java.util.ArrayList;
+import java.util.HashMap;
 import java.util.IdentityHashMap;
 import java.util.List;
+import java.util.Map;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.ExecutionException;
 import java.util.concurrent.TimeUnit;
@@ -12,6 +14,7 @@ import java.util.concurrent.TimeoutException;
 import io.cudapool.Allocations.Attempt;
 import io.cudapool.error.WaitInterruptedException;
 import io.cudapool.heap.Fence;
+import io.cudapool.heap.Timeline;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -25,11 +28,14 @@ final class Reclaimer {
 	/** How long a hook is waited for. */
 	static final long GRACE_NANOS = TimeUnit.SECONDS.toNanos(1);
 
+	/** A request that waits for pending frees looks this often for other ones. */
+	private static final long RETRY_NANOS = TimeUnit.MILLISECONDS.toNanos(20);
+
 	private final Device device;
 
 	private final IdentityHashMap<ReclaimHook, Run> runs = new IdentityHashMap<>();
 
-	private volatile CompletableFuture<?> settling = CompletableFuture.completedFuture(null);
+	private final Map<Timeline, CompletableFuture<?>> settling = new HashMap<>();
 
 	Reclaimer(Device device) {
 		this.device = device;
@@ -41,7 +47,7 @@ final class Reclaimer {
 		if (attempt.buffer() != null || this.device.shared.hooks.isEmpty()) {
 			return attempt;
 		}
-		List<Run> asked = askHooks(request.bytes());
+		List<Run> asked = askHooks(request);
 		do {
 			if (!asked.isEmpty()) {
 				await(CompletableFuture.anyOf(asked.stream().map(Run::done).toArray(CompletableFuture[]::new)),
@@ -59,8 +65,7 @@ final class Reclaimer {
 		long start = System.nanoTime();
 		Attempt attempt = first;
 		while (attempt.outcome().pending() != null && System.nanoTime() - start < patience) {
-			settle(attempt.outcome().pending());
-			await(this.settling, patience - (System.nanoTime() - start));
+			await(CompletableFuture.anyOf(settle(attempt.outcome().pending())), RETRY_NANOS);
 			this.device.requireSound();
 			attempt = this.device.allocations.attempt(request);
 		}
@@ -81,21 +86,33 @@ final class Reclaimer {
 		}
 	}
 
-	/** Waits for GPU work in the background, unless an earlier wait is still on. */
-	synchronized void settle(@Nullable Fence pending) {
-		if (this.settling.isDone()) {
-			this.settling = this.device.shared.background.run(() -> Fence.await(pending));
-			Background.afterwards(this.settling, this.device.waiters::serveSoon);
+	/** Waits for GPU work in the background, with at most one thread for each stream. */
+	synchronized CompletableFuture<?>[] settle(@Nullable Fence pending) {
+		this.settling.values().removeIf(CompletableFuture::isDone);
+		List<CompletableFuture<?>> waits = new ArrayList<>();
+		for (Fence fence = pending; fence != null; fence = fence.next()) {
+			Fence one = new Fence(fence.timeline(), fence.stamp(), null);
+			waits.add(this.settling.computeIfAbsent(one.timeline(), (timeline) -> {
+				CompletableFuture<?> wait = this.device.shared.background.run(() -> Fence.outlast(one));
+				Background.afterwards(wait, this.device.waiters::serveSoon);
+				return wait;
+			}));
 		}
+		return waits.toArray(CompletableFuture[]::new);
 	}
 
 	/** Starts the hooks that are not running, and answers those worth waiting for. */
-	synchronized List<Run> askHooks(long bytes) {
+	synchronized List<Run> askHooks(Request request) {
 		List<Run> asked = new ArrayList<>();
+		if (request.isOverTenantLimit()) {
+			// One tenant's own limit is no reason to empty everybody's caches.
+			return asked;
+		}
+		this.runs.values().removeIf((run) -> run.done.isDone());
 		for (ReclaimHook hook : this.device.shared.hooks) {
 			Run run = this.runs.get(hook);
-			if (run == null || run.done.isDone()) {
-				run = new Run(this.device.shared.background.run(() -> call(hook, bytes)), System.nanoTime());
+			if (run == null) {
+				run = new Run(this.device.shared.background.run(() -> call(hook, request.bytes())), System.nanoTime());
 				Background.afterwards(run.done, this.device.waiters::serveSoon);
 				this.runs.put(hook, run);
 			}

@@ -1,5 +1,8 @@
 package io.cudapool;
 
+import java.util.Map;
+import java.util.concurrent.ConcurrentHashMap;
+
 import io.cudapool.driver.DeviceContext;
 import io.cudapool.heap.Block;
 import io.cudapool.heap.Fence;
@@ -12,6 +15,9 @@ import org.jspecify.annotations.Nullable;
  */
 final class Releases {
 
+	/** The open buffers that scopes have cut from their reservations, by address. */
+	final Map<Long, DeviceBuffer> parts = new ConcurrentHashMap<>();
+
 	private final Device device;
 
 	Releases(Device device) {
@@ -21,7 +27,7 @@ final class Releases {
 	/** Ends a hold on a block, and answers whether it had not ended before. */
 	boolean close(CudaStream home, Block block, long generation) {
 		if (block.attachment() != null || home.kind == CudaStream.Kind.BORROWED) {
-			refuseDuringForeignCapture(home, block, generation);
+			refuseUnsafeClose(home, block, generation);
 		}
 		Closing closing = home.lane.close(block, generation);
 		if (closing == Closing.DISPOSE) {
@@ -31,8 +37,14 @@ final class Releases {
 	}
 
 	boolean free(long address) {
+		DeviceBuffer part = this.parts.get(address);
+		if (part != null) {
+			return close(part.home, part.block, part.generation);
+		}
 		Heap.Hold hold = this.device.heap.find(address);
-		return hold != null && close((CudaStream) hold.lane().owner(), hold.block(), hold.generation());
+		Lease lease = (hold != null) ? Lease.of(hold.block()) : null;
+		return hold != null && (lease == null || !lease.reservation)
+				&& close((CudaStream) hold.lane().owner(), hold.block(), hold.generation());
 	}
 
 	void unpin(CudaStream home, Block block) {
@@ -41,10 +53,15 @@ final class Releases {
 		}
 	}
 
-	private void refuseDuringForeignCapture(CudaStream home, Block block, long generation) {
+	private void refuseUnsafeClose(CudaStream home, Block block, long generation) {
 		Lease lease = Lease.of(block);
 		if (block.size() > 0 && block.generation() == generation) {
 			this.device.unlessBroken(() -> {
+				if (lease != null && lease.wrapped && (block.isPinned() || home.captureInProgress() != null)) {
+					throw new IllegalStateException(
+							"A graph, or another thread, still uses the wrapped memory, so its owner"
+									+ " could not free it. Close the graph first.");
+				}
 				home.refuseClosingInForeignCapture();
 				if (lease != null) {
 					lease.users().forEach(CudaStream::refuseClosingInForeignCapture);

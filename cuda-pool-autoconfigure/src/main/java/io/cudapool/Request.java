@@ -10,6 +10,10 @@ import org.jspecify.annotations.Nullable;
  */
 record Request(CudaStream stream, long bytes, @Nullable Tenant tenant, @Nullable CudaScope scope) {
 
+	boolean isOverTenantLimit() {
+		return this.tenant != null && this.tenant.isOverOwnLimit(size());
+	}
+
 	long size() {
 		return Block.alignUp(this.bytes, Block.ALIGNMENT);
 	}

@@ -24,6 +24,7 @@ final class Reservation {
 
 	Reservation(DeviceBuffer whole) {
 		this.whole = whole;
+		whole.withLease((lease) -> lease.reservation = true);
 		this.free.put(0L, whole.block.size());
 	}
 
@@ -41,6 +42,7 @@ final class Reservation {
 		this.whole.pin();
 		DeviceBuffer buffer = Internals.adopt(stream, this.whole.address + offset, bytes,
 				(work) -> giveBack(offset, size, work), stream.device.setup::accessOf);
+		stream.device.releases.parts.put(buffer.address, buffer);
 		try {
 			Fence.orderBefore(pending(), stream.timeline);
 			return stream.device.allocations.isZeroingAlways() ? buffer.zero() : buffer;
@@ -70,6 +72,7 @@ final class Reservation {
 	}
 
 	private void giveBack(long offset, long size, @Nullable Fence work) {
+		this.whole.home.device.releases.parts.remove(this.whole.address + offset);
 		Lease lease = Lease.attachTo(this.whole.block);
 		synchronized (this) {
 			for (Fence fence = work; fence != null; fence = fence.next()) {

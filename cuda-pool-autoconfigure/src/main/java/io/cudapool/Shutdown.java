@@ -4,27 +4,37 @@ import java.lang.System.Logger.Level;
 import java.time.Duration;
 import java.util.List;
 import java.util.concurrent.CompletableFuture;
-import java.util.concurrent.CompletionException;
 import java.util.concurrent.TimeUnit;
+import java.util.concurrent.locks.LockSupport;
 
 import io.cudapool.driver.DriverCalls;
+import io.cudapool.error.CudaDriverException;
 
 /**
  * Closes devices. All stop taking work, then all finish what is queued, and only then is
- * any memory freed, since one device's work may use another's memory.
+ * any memory freed, since one device's work may use another's memory. The waiting happens
+ * on another thread, so that the caller can give up on it.
  */
 final class Shutdown {
 
 	private static final int LEAKS_SHOWN = 3;
 
 	/** Even a timeout of 0 gives an idle device the time to say that it is idle. */
-	private static final long SHORTEST_WAIT_NANOS = TimeUnit.MILLISECONDS.toNanos(100);
+	private static final long SHORTEST_WAIT_NANOS = TimeUnit.MILLISECONDS.toNanos(500);
+
+	private static final long RETRY_NANOS = TimeUnit.MILLISECONDS.toNanos(10);
 
 	private final Shared shared;
 
 	private final List<Device> devices;
 
 	private final long deadline;
+
+	/**
+	 * Whether the work ended in time. The first answer, the worker's or the clock's,
+	 * holds.
+	 */
+	private final CompletableFuture<Boolean> finished = new CompletableFuture<>();
 
 	Shutdown(Shared shared, List<Device> devices, Duration timeout) {
 		this.shared = shared;
@@ -34,48 +44,47 @@ final class Shutdown {
 
 	void run() {
 		this.devices.forEach(Device::markClosed);
-		this.devices.forEach(Shutdown::reportOpenBuffers);
-		List<Device> started = this.devices.stream().filter((device) -> device.context.isStarted()).toList();
-		boolean finished = awaitQueuedWork(started);
-		for (Device device : this.devices) {
-			finished &= device.context.seal(finished ? this.deadline : System.nanoTime());
+		this.devices.forEach(this::reportWhatIsOpen);
+		CompletableFuture<?> freeing = this.shared.background.run(this::freeOnceIdle);
+		boolean idle = this.finished.completeOnTimeout(false, this.deadline - System.nanoTime(), TimeUnit.NANOSECONDS)
+			.join();
+		if (idle) {
+			freeing.join();
 		}
-		if (!finished) {
+		else {
 			Device.LOG.log(Level.WARNING, "GPU work was still running at shutdown, so the pools' memory is left for"
 					+ " the end of the process to free. Raise cuda.pool.shutdown-timeout to wait longer.");
 		}
 		for (Device device : this.devices) {
-			if (finished) {
-				// Covers what was queued between the wait above and the seal.
-				attempt(device, () -> synchronize(device));
-			}
+			device.heap.abandon();
+			attempt(device, () -> device.context.close(idle));
 		}
+	}
+
+	private void freeOnceIdle() {
+		boolean sealed = true;
 		for (Device device : this.devices) {
-			boolean release = finished;
-			if (release) {
-				free(device);
+			sealed &= device.context.seal(this.deadline);
+		}
+		if (sealed && this.devices.stream().allMatch(this::awaitQueuedWork) && this.finished.complete(true)) {
+			this.devices.forEach(this::free);
+		}
+	}
+
+	/**
+	 * No work runs on a failed device. Any other error proves nothing, so it tries again.
+	 */
+	private boolean awaitQueuedWork(Device device) {
+		while (device.context.isStarted() && device.failure() == null && !this.finished.isDone()) {
+			try {
+				device.context.run(DriverCalls::synchronizeContext);
+				return true;
 			}
-			attempt(device, () -> device.context.close(release));
+			catch (CudaDriverException ex) {
+				LockSupport.parkNanos(RETRY_NANOS);
+			}
 		}
-	}
-
-	private static void synchronize(Device device) {
-		if (device.context.isStarted() && device.failure() == null) {
-			device.context.run(DriverCalls::synchronizeContext);
-		}
-	}
-
-	private boolean awaitQueuedWork(List<Device> started) {
-		CompletableFuture<?>[] waits = started.stream()
-			.map((device) -> this.shared.background.run(() -> attempt(device, () -> synchronize(device))))
-			.toArray(CompletableFuture[]::new);
-		try {
-			CompletableFuture.allOf(waits).orTimeout(this.deadline - System.nanoTime(), TimeUnit.NANOSECONDS).join();
-			return true;
-		}
-		catch (CompletionException ex) {
-			return false;
-		}
+		return !this.finished.isDone();
 	}
 
 	private void free(Device device) {
@@ -87,7 +96,7 @@ final class Shutdown {
 		attempt(device, device.modules::close);
 	}
 
-	private static void reportOpenBuffers(Device device) {
+	private void reportWhatIsOpen(Device device) {
 		long used = device.heap.used();
 		if (used > 0) {
 			StringBuilder message = new StringBuilder("Device " + device.id() + " is closing with "
@@ -97,6 +106,13 @@ final class Shutdown {
 				.limit(LEAKS_SHOWN)
 				.forEach((report) -> message.append(System.lineSeparator()).append(LeakTracker.describe(report)));
 			Device.LOG.log(Level.WARNING, message.toString());
+		}
+		long pinned = this.shared.pinned.usedBytesOn(device);
+		if (pinned > 0 || !device.closers.isEmpty()) {
+			Device.LOG.log(Level.WARNING,
+					"Device " + device.id() + " is closing with " + MemorySize.format(pinned)
+							+ " in open pinned buffers and " + device.closers.size()
+							+ " managed allocations, driver pools or shares still open.");
 		}
 	}
 

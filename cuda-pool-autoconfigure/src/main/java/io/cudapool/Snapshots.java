@@ -57,7 +57,7 @@ final class Snapshots {
 			List<Integer> failedDevices) implements CombinedStats {
 	}
 
-	record Block(long address, long sizeBytes, long requestedBytes, BlockInfo.State state, long stream,
+	record Block(long address, long sizeBytes, long requestedBytes, BlockInfo.State state, long streamHandle,
 			@Nullable String label, @Nullable String tenant) implements BlockInfo {
 	}
 

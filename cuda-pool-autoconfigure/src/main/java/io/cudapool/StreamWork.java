@@ -69,6 +69,7 @@ public final class StreamWork implements AutoCloseable {
 	private long use(DeviceBuffer buffer, boolean alone) {
 		buffer.pin();
 		this.pinned.add(buffer);
+		buffer.home.device.requireSound();
 		if (!canRead(buffer, this.stream.pool())) {
 			throw new IllegalArgumentException("A stream of device " + this.stream.pool().id() + " cannot use " + buffer
 					+ ". Copy it to that device, or grant it cuda.pool.peer-access.");

@@ -7,6 +7,7 @@ import java.util.Iterator;
 import java.util.LinkedHashSet;
 import java.util.List;
 import java.util.Map;
+import java.util.Optional;
 import java.util.Set;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.ConcurrentHashMap;
@@ -18,6 +19,7 @@ import java.util.concurrent.atomic.LongAdder;
 import java.util.concurrent.locks.ReentrantLock;
 import java.util.function.Function;
 import java.util.function.Predicate;
+import java.util.stream.Stream;
 
 import io.cudapool.Allocations.Attempt;
 import io.cudapool.error.CudaOutOfMemoryException.Reason;
@@ -31,7 +33,8 @@ import io.cudapool.heap.Outcome.Kind;
  * back once served. The <i>newcomers</i> follow in order of arrival, and none overtakes
  * one that does not fit, so a large request is not starved. Tenants make two exceptions:
  * a request that its own tenant's limit holds up blocks only that tenant, and one within
- * its guarantee is blocked by no other tenant.
+ * its guarantee is blocked by no other tenant. A request that cannot fit beside the
+ * long-lived buffers blocks nobody.
  * <p>
  * While anyone waits, the heap's caching is suspended and every free calls
  * {@link #serve}. A waiter joins <i>before</i> it is tried, so no free can slip between
@@ -122,7 +125,6 @@ final class WaitQueue {
 	}
 
 	private void join(Waiter waiter) {
-		Tenant tenant = waiter.request.tenant();
 		this.lock.lock();
 		try {
 			this.device.requireSound();
@@ -137,9 +139,7 @@ final class WaitQueue {
 				serveSoon();
 			}
 		});
-		if (tenant == null || !tenant.isOverOwnLimit(waiter.request.size())) {
-			this.device.reclaimer.askHooks(waiter.request.bytes());
-		}
+		this.device.reclaimer.askHooks(waiter.request);
 		serve();
 		// Checked last, so that a full queue refuses only what would really have to wait.
 		if (this.count > this.device.setup.settings.maxWaiters() && isBeyondBound(waiter)) {
@@ -206,21 +206,21 @@ final class WaitQueue {
 		}
 	}
 
-	/** Asks the hooks again for whoever is first, and tries the queue. */
+	/** Tries the queue, and asks the hooks again for the first that they could help. */
 	void remind() {
-		long bytes;
+		serve();
+		Optional<Request> first;
 		this.lock.lock();
 		try {
-			Set<Waiter> first = this.holders.isEmpty() ? this.newcomers : this.holders;
-			bytes = first.isEmpty() ? 0 : first.iterator().next().request.bytes();
+			first = Stream.concat(this.holders.stream(), this.newcomers.stream())
+				.map((waiter) -> waiter.request)
+				.filter((request) -> !request.isOverTenantLimit())
+				.findFirst();
 		}
 		finally {
 			this.lock.unlock();
 		}
-		if (bytes > 0) {
-			serve();
-			this.device.reclaimer.askHooks(bytes);
-		}
+		first.ifPresent(this.device.reclaimer::askHooks);
 	}
 
 	/** Gives memory to the waiters whose turn it is. */
@@ -264,8 +264,8 @@ final class WaitQueue {
 					waiters.remove();
 					count(waiter, -1);
 				}
-				else {
-					blocked |= tenant == null || !tenant.isOverOwnLimit(waiter.request.size());
+				else if (waiter.request.size() <= this.device.heap.capacity() - this.device.holders.longLivedBytes()) {
+					blocked |= !waiter.request.isOverTenantLimit();
 					blockedTenants.add(tenant);
 				}
 			}

@@ -141,7 +141,7 @@ class DriverMemoryPoolTests {
 				.withMessageContaining("always has full access");
 			assertThat(pool.access(0)).isEqualTo(PeerAccess.READ_WRITE);
 			assertThatIllegalArgumentException().isThrownBy(() -> DriverMemoryPool.borrow(rig.pool, 0));
-			assertThatIllegalArgumentException().isThrownBy(() -> DriverMemoryPool.of(rig.pool))
+			assertThatIllegalArgumentException().isThrownBy(() -> DriverMemoryPool.behind(rig.pool))
 				.withMessageContaining("cuda.pool.allocator");
 			assertThatIllegalStateException().isThrownBy(pool::exportPool).withMessageContaining("createShareable");
 		}
@@ -151,7 +151,7 @@ class DriverMemoryPoolTests {
 	void thePoolBehindADevicePoolKeepsItsLimitAndStats(CudaDriver driver) {
 		try (Rig rig = Rig.of(driver, Allocator.DRIVER, 64 * MIB)) {
 			CudaStream stream = rig.pool.defaultStream();
-			try (DriverMemoryPool pool = DriverMemoryPool.of(rig.pool)) {
+			try (DriverMemoryPool pool = DriverMemoryPool.behind(rig.pool)) {
 				DeviceBuffer buffer = pool.allocate(stream, MIB);
 				assertThat(rig.pool.stats().usedBytes()).isEqualTo(pool.usedBytes()).isEqualTo(MIB);
 				assertThatExceptionOfType(CudaOutOfMemoryException.class).isThrownBy(() -> pool.allocate(stream, GIB));

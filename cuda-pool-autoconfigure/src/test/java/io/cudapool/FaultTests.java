@@ -142,6 +142,54 @@ class FaultTests {
 	}
 
 	/** Goes on after each step that fails, and compares the books after each. */
+	@Test
+	void aFailedDevicesPendingWorkDoesNotBreakTheOthers() {
+		try (Rig rig = new Rig(SimulatedDriver.builder().devices(2).build(),
+				Rig.limited(64 * MIB).withPeerAccess(1, PeerAccess.READ))) {
+			rig.pools.scope().device(0).run((scope) -> scope.upload(new byte[1 << 20]));
+			DeviceBuffer doomed = rig.pools.allocate(1, MIB).copyFrom(new byte[1 << 20]);
+			PinnedBuffer download = rig.pools.pinned().allocate(4);
+			doomed.copyTo(download);
+			try (DeviceBuffer shared = rig.pool.allocate(MIB)) {
+				doomed.copyFrom(shared);
+			}
+			rig.simulator().injectStickyError(1);
+			assertThat(Rig.word(rig.pool.allocate(64 * MIB).copyFrom(new byte[1 << 20]))).isZero();
+			assertThat(rig.pool.state()).isEqualTo(DeviceState.READY);
+			assertThatExceptionOfType(CudaDriverException.class).isThrownBy(download::toByteArray);
+		}
+	}
+
+	@Test
+	void pinnedMemoryOutlivesTheDeviceThatFirstNeededIt() {
+		try (Rig rig = Rig.of(SimulatedDriver.builder().devices(2).build(), 64 * MIB)) {
+			rig.pools.pinned().allocate(MIB).close();
+			rig.pool.drain();
+			rig.pools.pinned().allocate(MIB).close();
+			rig.simulator().injectStickyError(0);
+			rig.tick(Duration.ofSeconds(1));
+			assertThat(rig.pools.pinned().allocate(1).write(0, new byte[] { 3 }).toByteArray()).containsExactly(3);
+			assertThat(rig.pools.pinned().stats().misses()).isEqualTo(2);
+		}
+	}
+
+	@ParameterizedTest
+	@EnumSource
+	void aFailedWaitAtShutdownIsNotTakenForFinishedWork(Allocator allocator) {
+		try (LogCapture log = new LogCapture();
+				Rig rig = new Rig(SimulatedDriver.create(), Rig.limited(64 * MIB).withAllocator(allocator.type()),
+						(shared) -> shared.shutdownTimeout(Duration.ZERO))) {
+			rig.hold(rig.pool.defaultStream());
+			DeviceBuffer buffer = rig.pool.allocate(32 * MIB).zero();
+			rig.pools.pinned().allocate(MIB);
+			rig.simulator().failNext("synchronizeContext", UNKNOWN_ERROR);
+			rig.pools.close();
+			buffer.close();
+			assertThat(rig.simulator().allocatedBytes(0)).isEqualTo(32 * MIB);
+			assertThat(log.text()).contains("1 MiB in open pinned buffers");
+		}
+	}
+
 	private static void exercise(Rig rig) {
 		List<AutoCloseable> open = new ArrayList<>();
 		CudaStream own = step(rig, rig.pool::createStream);

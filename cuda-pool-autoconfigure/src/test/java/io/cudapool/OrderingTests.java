@@ -206,6 +206,34 @@ class OrderingTests {
 		}
 	}
 
+	@Test
+	void closingOneWrapperOfAStreamDoesNotHideTheWorkOfAnother() {
+		try (Rig rig = Rig.simulated(2 * MIB)) {
+			CudaStream first = borrowNew(rig);
+			DeviceBuffer buffer = rig.pool.allocate(2 * MIB).useOn(first);
+			try (CudaStream second = rig.pool.borrowStream(first.handle())) {
+				buffer.useOn(second);
+			}
+			Internals.context(rig.pool).run((driver) -> driver.fill(buffer.address(), (byte) 1, 4, first.handle()));
+			buffer.close();
+			assertThat(Rig.word(rig.pool.allocate(2 * MIB).zero())).isZero();
+			rig.simulator().runAll();
+		}
+	}
+
+	@Test
+	void wrappedMemoryCannotBeClosedWhileAGraphHoldsIt() {
+		try (Rig rig = Rig.simulated(2 * MIB); CudaStream stream = rig.pool.createStream()) {
+			DeviceBuffer wrapped = rig.pool.wrap(stream, rig.pool.allocate(stream, MIB).address(), MIB);
+			try (CudaGraph graph = stream.capture(wrapped::zero)) {
+				graph.launch();
+				assertThatIllegalStateException().isThrownBy(wrapped::close).withMessageContaining("graph");
+			}
+			wrapped.close();
+			assertThat(rig.simulator().queuedWork()).isZero();
+		}
+	}
+
 	private static CudaStream borrowNew(Rig rig) {
 		return rig.pool.borrowStream(rig.pool.withContext(rig.driver.calls()::createStream));
 	}

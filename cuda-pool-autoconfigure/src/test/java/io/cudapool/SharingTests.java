@@ -69,8 +69,8 @@ class SharingTests {
 	void aShareableDevicePoolsBufferCrossesASocket(CudaDriver driver) {
 		try (Rig rig = new Rig(driver, Rig.limited(64 * MIB).withAllocator(AllocatorType.DRIVER).withShareable(true));
 				DeviceBuffer buffer = rig.pool.allocate(4).copyFrom(new int[] { 42 });
-				DriverMemoryPool pool = DriverMemoryPool.of(rig.pool);
-				DriverMemoryPool again = DriverMemoryPool.of(rig.pool);
+				DriverMemoryPool pool = DriverMemoryPool.behind(rig.pool);
+				DriverMemoryPool again = DriverMemoryPool.behind(rig.pool);
 				PoolServer server = pool.share(socket())) {
 			DriverMemoryPool imported = DriverMemoryPool.importPool(rig.pool, socket(), TIMEOUT);
 			try (DeviceBuffer view = imported.importBuffer(buffer.stream(), again.exportBuffer(buffer))) {
@@ -190,7 +190,7 @@ class SharingTests {
 
 	private static DriverMemoryPool importByHandle(DriverMemoryPool pool) {
 		try (ExportedPool handle = pool.exportPool()) {
-			return DriverMemoryPool.importPool(pool.devicePool(), handle);
+			return DriverMemoryPool.importPool(pool.pool(), handle);
 		}
 	}
 

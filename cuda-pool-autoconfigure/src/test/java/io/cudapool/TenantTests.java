@@ -123,4 +123,15 @@ class TenantTests {
 		}
 	}
 
+	@Test
+	void aTenantAtItsOwnLimitDoesNotSetOffTheHooks() {
+		try (Rig rig = new Rig(SimulatedDriver.create(), this.settings)) {
+			DeviceBuffer model = rig.pool.allocate(MIB);
+			rig.pools.addReclaimHook((pool, bytes) -> model.close());
+			rig.pool.tenant("batch").allocate(64 * MIB);
+			assertThat(rig.pool.tenant("batch").tryAllocate(1)).isEmpty();
+			assertThat(model.isClosed()).isFalse();
+		}
+	}
+
 }

@@ -126,6 +126,15 @@ class TrimmingTests {
 		}
 	}
 
+	@Test
+	void aLimitBelowOnePageIsRefused() {
+		try (Rig rig = Rig.simulated(16 * GIB)) {
+			assertThatExceptionOfType(InvalidSettingException.class)
+				.isThrownBy(() -> rig.pool.setLimit(MemorySize.of("8MiB")))
+				.withMessageContaining("at least 12 MiB");
+		}
+	}
+
 	private static List<DeviceBuffer> chunks(Rig rig, int count) {
 		return IntStream.range(0, count).mapToObj((i) -> rig.pool.allocate(32 * MIB)).toList();
 	}

@@ -117,7 +117,7 @@ class TwoProcessTests {
 			boolean own = Source.valueOf(arguments[0]) == Source.OWN_POOL;
 			try (Rig rig = new Rig(JCudaDriver.load(), settings);
 					DriverMemoryPool pool = own ? DriverMemoryPool.createShareable(rig.pool)
-							: DriverMemoryPool.of(rig.pool);
+							: DriverMemoryPool.behind(rig.pool);
 					DeviceBuffer buffer = pool.allocate(rig.pool.defaultStream(), 4L * WORDS);
 					PoolServer server = pool.share(Path.of(arguments[1]))) {
 				Rig.fill(buffer.stream(), buffer, SEED);

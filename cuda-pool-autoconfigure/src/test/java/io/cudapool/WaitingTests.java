@@ -258,4 +258,52 @@ class WaitingTests {
 		}
 	}
 
+	@Test
+	void aRequestThatCannotFitBesideLongLivedBuffersBlocksNobody() {
+		try (Rig rig = Rig.simulated(64 * MIB)) {
+			DeviceBuffer weights = rig.pool.allocate(40 * MIB).markLongLived();
+			CompletableFuture<DeviceBuffer> large = rig.pool.acquireAsync(32 * MIB);
+			rig.pools.run((scope) -> scope.allocate(1024));
+			weights.close();
+			assertThat(Rig.get(large).isClosed()).isFalse();
+		}
+	}
+
+	@Test
+	void anotherProcessIsNotMistakenForADeadlock() {
+		try (Rig rig = Rig.of(SimulatedDriver.builder().memory(64 * MIB).build(), 64 * MIB);
+				CudaScope scope = rig.pools.scope().timeout(Duration.ofMillis(1)).open()) {
+			scope.allocate(MIB);
+			rig.simulator().occupy(0, 60 * MIB);
+			assertRefused(Reason.OTHER_PROCESS, () -> scope.allocate(32 * MIB));
+		}
+	}
+
+	@Test
+	void theDriversPoolRefusesWithoutWaitingForABusyStream() {
+		try (Rig rig = Rig.of(SimulatedDriver.create(), Allocator.DRIVER, 80 * MIB);
+				CudaStream busy = rig.pool.createStream()) {
+			rig.pool.allocate(busy, 30 * MIB);
+			rig.pool.allocate(busy, 30 * MIB);
+			rig.hold(busy);
+			assertRefused(Reason.FRAGMENTATION,
+					() -> Rig.get(Rig.inThread(() -> rig.pool.acquire(busy, 16 * MIB, Duration.ofMillis(1)))));
+			assertThat(rig.pool.allocate(busy, MIB).zero().isClosed()).isFalse();
+			assertThat(rig.pool.stats().reservedBytes()).isEqualTo(64 * MIB);
+		}
+	}
+
+	@Test
+	void freeingByAddressClosesAReservedBufferAndNotTheReservation() {
+		try (Rig rig = Rig.simulated(64 * MIB); CudaScope scope = rig.pools.scope().reserve(MIB, MIB).open()) {
+			for (DeviceBuffer part : List.of(scope.allocate(MIB), scope.allocate(MIB))) {
+				long address = part.address();
+				assertThat(List.of(rig.pool.free(address), part.isClosed(), rig.pool.free(address)))
+					.containsExactly(true, true, false);
+			}
+			scope.allocate(2 * MIB);
+			assertThat(rig.pool.stats().usedBytes()).isEqualTo(2 * MIB);
+		}
+	}
+
 }

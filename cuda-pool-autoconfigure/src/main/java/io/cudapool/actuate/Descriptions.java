@@ -124,7 +124,7 @@ final class Descriptions {
 		answer.put("state", block.state().toString());
 		if (block.state() == BlockInfo.State.USED) {
 			answer.put("requestedBytes", block.requestedBytes());
-			answer.put("stream", hex(block.stream()));
+			answer.put("stream", hex(block.streamHandle()));
 		}
 		putIfKnown(answer, "label", block.label());
 		putIfKnown(answer, "tenant", block.tenant());

@@ -44,6 +44,8 @@ public final class DeviceContext {
 
 	private volatile long handle;
 
+	private volatile boolean failed;
+
 	private volatile boolean sealed;
 
 	private volatile @Nullable Thread sealer;
@@ -64,6 +66,11 @@ public final class DeviceContext {
 
 	public DeviceInfo device() {
 		return this.device;
+	}
+
+	/** Whether a sticky error has ended all of its work. */
+	public boolean hasFailed() {
+		return this.failed;
 	}
 
 	public boolean isStarted() {
@@ -131,6 +138,7 @@ public final class DeviceContext {
 		}
 		catch (CudaDriverException ex) {
 			if (ex.isSticky()) {
+				this.failed = true;
 				this.onStickyError.accept(ex);
 			}
 			throw ex;

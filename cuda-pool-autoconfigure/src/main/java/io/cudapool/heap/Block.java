@@ -117,6 +117,10 @@ public final class Block {
 		return (long) GENERATION.getAcquire(this);
 	}
 
+	public boolean isPinned() {
+		return this.pins > 0;
+	}
+
 	public boolean isHeld() {
 		return (generation() & 1) == 1;
 	}

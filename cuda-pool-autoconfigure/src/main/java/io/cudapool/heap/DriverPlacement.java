@@ -122,12 +122,36 @@ public final class DriverPlacement extends Placement {
 		return (outcome.block() != null) ? outcome : Outcome.refused(outcome.kind(), pending);
 	}
 
+	/**
+	 * Undoing waits for the stream, with the heap locked. So a request that may have to
+	 * be undone is made on a new stream, unless its own is idle or has just freed enough.
+	 */
 	private Outcome attempt(long size, Timeline user, long limit) {
+		QueuedFree last = this.queuedFrees.get(user);
+		if (last != null && last.size >= size) {
+			last.size -= size;
+			return attemptOn(user, size, user, limit);
+		}
+		if (Block.alignUp(size, CHUNK) <= limit - this.reserved
+				|| this.context.call((driver) -> driver.isStreamIdle(user.stream()))) {
+			return attemptOn(user, size, user, limit);
+		}
+		Timeline trial = new Timeline(this.events, this.context.call(DriverCalls::createStream), false);
+		try {
+			return attemptOn(trial, size, user, limit);
+		}
+		finally {
+			trial.freeze();
+			insist((driver) -> driver.destroyStream(trial.stream()));
+		}
+	}
+
+	private Outcome attemptOn(Timeline stream, long size, Timeline user, long limit) {
 		long before = this.reserved;
 		long handle = pool();
 		long address;
 		try {
-			address = this.context.call((driver) -> driver.allocateFromPool(handle, size, user.stream()));
+			address = this.context.call((driver) -> driver.allocateFromPool(handle, size, stream.stream()));
 		}
 		catch (CudaDriverException ex) {
 			if (ex.code() == Cuda.ERROR_OUT_OF_MEMORY) {
@@ -138,10 +162,11 @@ public final class DriverPlacement extends Placement {
 		boolean keep = false;
 		try {
 			long after = readReserved();
-			keep = after <= Math.max(limit, before);
-			if (!keep) {
+			if (after > Math.max(limit, before)) {
 				return Outcome.refused(Kind.FRAGMENTED);
 			}
+			stream.orderBefore(stream.stamp(), user);
+			keep = true;
 			this.reserved = after;
 			Block block = new Block();
 			block.address = address;
@@ -151,7 +176,7 @@ public final class DriverPlacement extends Placement {
 		}
 		finally {
 			if (!keep) {
-				undo(address, user, before);
+				undo(address, stream, before);
 			}
 		}
 	}
@@ -186,7 +211,7 @@ public final class DriverPlacement extends Placement {
 		long address = block.address;
 		this.taken.remove(address);
 		try {
-			if (others != null || !home.ifTouchable((stream) -> free(address, home))) {
+			if (others != null || !home.ifTouchable((stream) -> free(address, home).size = block.size)) {
 				freeAfter(address, Fence.add(others, home, stamp));
 			}
 		}
@@ -203,7 +228,7 @@ public final class DriverPlacement extends Placement {
 		free(address, this.freeing);
 	}
 
-	private void free(long address, Timeline timeline) {
+	private QueuedFree free(long address, Timeline timeline) {
 		QueuedFree last = this.queuedFrees.computeIfAbsent(timeline, (key) -> new QueuedFree(this.events.take()));
 		this.context.run((driver) -> {
 			driver.freeAsync(address, timeline.stream());
@@ -216,6 +241,7 @@ public final class DriverPlacement extends Placement {
 				driver.synchronizeStream(timeline.stream());
 			}
 		});
+		return last;
 	}
 
 	/** Synchronises with the frees that have ended, and answers the others. */
@@ -293,6 +319,9 @@ public final class DriverPlacement extends Placement {
 		private final long event;
 
 		private long stamp;
+
+		/** What is left of the last block freed. */
+		private long size;
 
 		QueuedFree(long event) {
 			this.event = event;

@@ -39,7 +39,15 @@ public record Fence(Timeline timeline, long stamp, @Nullable Fence next) {
 		return result;
 	}
 
-	/** Blocks until all the work has ended. */
+	/** Blocks until none of the work can touch memory any more, as on a failed device. */
+	public static void outlast(@Nullable Fence list) {
+		for (Fence fence = list; fence != null; fence = fence.next) {
+			Fence work = fence;
+			work.timeline.unlessFailed(() -> work.timeline.await(work.stamp));
+		}
+	}
+
+	/** Blocks until all the work has ended, and throws if its device fails first. */
 	public static void await(@Nullable Fence list) {
 		for (Fence fence = list; fence != null; fence = fence.next) {
 			fence.timeline.await(fence.stamp);

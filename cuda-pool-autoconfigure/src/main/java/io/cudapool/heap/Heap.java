@@ -60,7 +60,7 @@ public final class Heap {
 
 	private int suspensions;
 
-	private boolean closed;
+	private volatile boolean closed;
 
 	/** Taken blocks by address. Built on first need, as most programs never ask. */
 	private @Nullable Map<Long, Block> index;
@@ -247,7 +247,7 @@ public final class Heap {
 		if (!wait || trimmed.pending == null) {
 			return trimmed.bytes;
 		}
-		Fence.await(trimmed.pending);
+		Fence.outlast(trimmed.pending);
 		return trimmed.bytes + trimOnce(target).bytes;
 	}
 
@@ -421,6 +421,12 @@ public final class Heap {
 		}
 	}
 
+	/** Counts hits and misses on from those of a heap that this one replaces. */
+	public void continueCounts(HeapUsage earlier) {
+		this.hits = earlier.hits();
+		this.misses = earlier.misses();
+	}
+
 	public void resetPeaks() {
 		locked(() -> {
 			this.peakUsed = used();
@@ -438,6 +444,13 @@ public final class Heap {
 			this.placement.close();
 			return true;
 		});
+	}
+
+	/**
+	 * Stops serving and taking back, without freeing anything or waiting for the lock.
+	 */
+	public void abandon() {
+		this.closed = true;
 	}
 
 	public <T> T locked(Supplier<T> action) {

@@ -7,6 +7,7 @@ import java.util.Map;
 
 import io.cudapool.driver.Cuda;
 import io.cudapool.driver.DeviceContext;
+import io.cudapool.driver.DeviceInfo;
 import io.cudapool.error.CudaDriverException;
 import io.cudapool.error.Internal;
 import io.cudapool.heap.Outcome.Kind;
@@ -58,8 +59,13 @@ public final class PagedPlacement extends ArenaPlacement {
 	 */
 	public PagedPlacement(DeviceContext context, long limit, Map<Integer, Integer> peerAccess) {
 		this.context = context;
+		this.pages = new Pages(context, pageSize(context.device(), limit), peerAccess);
+	}
+
+	/** The page size of a pool that starts with this limit. It never changes. */
+	public static long pageSize(DeviceInfo device, long limit) {
 		long wanted = Math.max(1, Math.min(LARGEST_PAGE, Long.highestOneBit(limit / PAGES_WANTED)));
-		this.pages = new Pages(context, Block.alignUp(wanted, context.device().pageGranularityBytes()), peerAccess);
+		return Block.alignUp(wanted, device.pageGranularityBytes());
 	}
 
 	@Override

@@ -90,10 +90,12 @@ public final class Timeline {
 		return stamp <= this.passed;
 	}
 
-	/** Asks the driver whether the stamp has passed, without waiting. */
+	/**
+	 * Asks the driver, without waiting, whether the stamp's work is over. On a failed
+	 * device it is, so that device's troubles stay out of the memory that it shared.
+	 */
 	public boolean poll(long stamp) {
-		this.lock.lock();
-		try {
+		unlessFailed(() -> locked(() -> {
 			dropCompleted();
 			if (!hasPassed(stamp) && !this.borrowed && !this.frozen) {
 				long now = advance();
@@ -105,10 +107,20 @@ public final class Timeline {
 					addCheckpoint(now);
 				}
 			}
-			return hasPassed(stamp);
+		}));
+		return hasPassed(stamp) || this.context.hasFailed();
+	}
+
+	void unlessFailed(Runnable action) {
+		try {
+			if (!this.context.hasFailed()) {
+				action.run();
+			}
 		}
-		finally {
-			this.lock.unlock();
+		catch (CudaDriverException ex) {
+			if (!this.context.hasFailed()) {
+				throw ex;
+			}
 		}
 	}
 
@@ -136,16 +148,12 @@ public final class Timeline {
 
 	/** Makes another stream wait, on the GPU, until the stamp has passed. */
 	public void orderBefore(long stamp, Timeline later) {
-		this.lock.lock();
-		try {
+		unlessFailed(() -> locked(() -> {
 			if (later != this && !hasPassed(stamp)) {
 				long event = covering(stamp).event;
 				later.context.run((driver) -> driver.waitForEvent(later.stream, event));
 			}
-		}
-		finally {
-			this.lock.unlock();
-		}
+		}));
 	}
 
 	/** Blocks until the stamp has passed. */

@@ -16,7 +16,7 @@ record Event(boolean allocation, Claim claim, long thread, long micros) {
 	record Claim(long address, long bytes, long stream) {
 
 		static Claim of(BlockInfo block) {
-			return new Claim(block.address(), block.requestedBytes(), block.stream());
+			return new Claim(block.address(), block.requestedBytes(), block.streamHandle());
 		}
 
 	}

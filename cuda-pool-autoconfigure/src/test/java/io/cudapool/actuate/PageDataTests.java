@@ -70,8 +70,8 @@ class PageDataTests {
 		}
 	}
 
-	private record Block(long address, long sizeBytes, long requestedBytes, State state, long stream, String label,
-			String tenant) implements BlockInfo {
+	private record Block(long address, long sizeBytes, long requestedBytes, State state, long streamHandle,
+			String label, String tenant) implements BlockInfo {
 	}
 
 }

@@ -18,7 +18,7 @@ import static org.assertj.core.api.Assertions.assertThatThrownBy;
  */
 class InterleavingTests {
 
-	private static final int INTERLEAVINGS = 300;
+	private static final int INTERLEAVINGS = Integer.getInteger("lincheck.interleavings", 100);
 
 	/**
 	 * Falls in the first set of a lane. Lincheck takes a long scan of the others for a

@@ -59,7 +59,7 @@ final class Devices {
 		long[] totalBytes = new long[1];
 		check("cuDeviceTotalMem", LibCuda.cuDeviceTotalMem_v2(totalBytes, device));
 		String capability = attribute(device, CAPABILITY_MAJOR) + "." + attribute(device, CAPABILITY_MINOR);
-		return new DeviceInfo(device, name, uuid(device, name), totalBytes[0], capability, granularity(device),
+		return new DeviceInfo.Values(device, name, uuid(device, name), totalBytes[0], capability, granularity(device),
 				attribute(device, MEMORY_POOLS) != 0, attribute(device, MANAGED_MEMORY) != 0,
 				attribute(device, CONCURRENT_MANAGED_ACCESS) != 0);
 	}

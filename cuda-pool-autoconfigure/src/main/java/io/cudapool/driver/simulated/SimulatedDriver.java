@@ -121,7 +121,9 @@ public final class SimulatedDriver implements CudaDriver {
 	/**
 	 * Fails the next call of that name, such as {@code createPage}, with a
 	 * {@code CUresult}.
+	 * @hidden
 	 */
+	@Internal
 	public void failNext(String call, int code) {
 		failNext(call, 0, code);
 	}
@@ -129,7 +131,9 @@ public final class SimulatedDriver implements CudaDriver {
 	/**
 	 * Fails a call of that name after letting {@code skip} of them pass. A failed call
 	 * has no effect. When two faults name the same turn, the second takes the next one.
+	 * @hidden
 	 */
+	@Internal
 	public void failNext(String call, int skip, int code) {
 		run(() -> this.gate.failNext(call, skip, code));
 	}
@@ -137,7 +141,9 @@ public final class SimulatedDriver implements CudaDriver {
 	/**
 	 * Fails the {@code nth} call from now, counting from 1 and leaving out those that
 	 * only get or set the thread's context or capture mode.
+	 * @hidden
 	 */
+	@Internal
 	public void failCall(long nth, int code) {
 		run(() -> this.gate.failCall(nth, code));
 	}
@@ -184,6 +190,11 @@ public final class SimulatedDriver implements CudaDriver {
 		return get(() -> this.gate.count());
 	}
 
+	/**
+	 * The calls of one name so far.
+	 * @hidden
+	 */
+	@Internal
 	public long callCount(String call) {
 		return get(() -> this.gate.count(call));
 	}
@@ -345,7 +356,7 @@ public final class SimulatedDriver implements CudaDriver {
 			List<DeviceInfo> infos = new ArrayList<>();
 			for (int id = 0; id < count; id++) {
 				String uuid = (id < this.uuids.size()) ? this.uuids.get(id) : "GPU-" + new UUID(0x51a1_a7edL << 32, id);
-				infos.add(new DeviceInfo(id, "Simulated GPU", uuid, this.memory, "9.0",
+				infos.add(new DeviceInfo.Values(id, "Simulated GPU", uuid, this.memory, "9.0",
 						this.virtualMemory ? Device.GRANULARITY : 0, this.pools, true, this.concurrentManagedAccess));
 			}
 			return new SimulatedDriver(infos);
