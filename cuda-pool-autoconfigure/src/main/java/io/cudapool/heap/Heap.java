@@ -1,13 +1,11 @@
 package io.cudapool.heap;
 
 import java.util.ArrayList;
-import java.util.Arrays;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.concurrent.TimeUnit;
 import java.util.function.BooleanSupplier;
-import java.util.function.Consumer;
 import java.util.function.Supplier;
 
 import io.cudapool.error.Internal;
@@ -30,17 +28,11 @@ import org.jspecify.annotations.Nullable;
 @Internal
 public final class Heap {
 
-	/** How many lanes, besides its own, a large request looks into. */
-	private static final int LANES_VISITED = 8;
-
 	private final Placement placement;
 
 	private final HeapLock lock = new HeapLock();
 
-	private final Consumer<Block> uncache = this::uncache;
-
-	/** The lanes that cache. Copied on write. */
-	private volatile Lane[] lanes = {};
+	private final Lanes lanes = new Lanes((block) -> giveBack(block, block.stamp, null));
 
 	private volatile long limit;
 
@@ -55,10 +47,6 @@ public final class Heap {
 	private long peakUsed;
 
 	private long peakReserved;
-
-	private int nextVisited;
-
-	private int suspensions;
 
 	private volatile boolean closed;
 
@@ -98,7 +86,7 @@ public final class Heap {
 		this.lock.lock();
 		try {
 			if (Block.isLarge(size)) {
-				drainLargeBlocks(lane);
+				this.lanes.drainLarge(lane);
 			}
 			if (refusal(lane, size, quota) != null) {
 				return null;
@@ -112,18 +100,6 @@ public final class Heap {
 		}
 		finally {
 			this.lock.unlock();
-		}
-	}
-
-	/**
-	 * Lets best fit see the large blocks that lanes hold, at a cost that stays bounded.
-	 */
-	private void drainLargeBlocks(Lane own) {
-		own.drainLarge(this.uncache);
-		Lane[] all = this.lanes;
-		for (int left = Math.min(LANES_VISITED, all.length); left > 0; left--) {
-			this.nextVisited = (this.nextVisited + 1 < all.length) ? this.nextVisited + 1 : 0;
-			all[this.nextVisited].drainLarge(this.uncache);
 		}
 	}
 
@@ -197,17 +173,13 @@ public final class Heap {
 				Lane lane = block.lane();
 				giveBack(block, stamp, others);
 				if (lane.isStale()) {
-					lane.drain(isCaching(lane), this.uncache);
+					this.lanes.drain(lane);
 				}
 			}
 		}
 		finally {
 			this.lock.unlock();
 		}
-	}
-
-	private void uncache(Block block) {
-		giveBack(block, block.stamp, null);
 	}
 
 	private void giveBack(Block block, long stamp, @Nullable Fence others) {
@@ -257,7 +229,7 @@ public final class Heap {
 			if (this.closed || before <= target) {
 				return new Trimmed(0, null);
 			}
-			drainLanes();
+			this.lanes.drainAll();
 			Fence pending = this.placement.release(target);
 			return new Trimmed(Math.max(0, before - reserved()), pending);
 		});
@@ -265,62 +237,29 @@ public final class Heap {
 
 	/** Lets a lane cache and be served. */
 	public void attach(Lane lane) {
-		locked(() -> {
-			lane.detached = false;
-			Lane[] more = Arrays.copyOf(this.lanes, this.lanes.length + 1);
-			more[more.length - 1] = lane;
-			this.lanes = more;
-			lane.drain(isCaching(lane), this.uncache);
-			return true;
-		});
+		change(() -> this.lanes.add(lane));
 	}
 
 	/** Empties a lane and refuses it from now on. */
 	public void detach(Lane lane) {
-		locked(() -> {
-			lane.detached = true;
-			lane.drain(false, this.uncache);
+		change(() -> {
+			this.lanes.remove(lane);
 			this.hits += lane.takeHits();
-			this.lanes = Arrays.stream(this.lanes).filter((other) -> other != lane).toArray(Lane[]::new);
-			return true;
 		});
 	}
 
 	/** Empties and closes the lanes until a matching {@link #resumeCaching}. */
 	public void suspendCaching() {
-		changeSuspensions(1);
+		change(this.lanes::suspend);
 	}
 
 	public void resumeCaching() {
-		changeSuspensions(-1);
-	}
-
-	private void changeSuspensions(int change) {
-		this.lock.lock();
-		try {
-			this.suspensions += change;
-			if (this.suspensions == Math.max(0, change)) {
-				drainLanes();
-			}
-		}
-		finally {
-			this.lock.unlock();
-		}
-	}
-
-	private boolean isCaching(Lane lane) {
-		return this.suspensions == 0 && !lane.detached;
-	}
-
-	private void drainLanes() {
-		for (Lane lane : this.lanes) {
-			lane.drain(isCaching(lane), this.uncache);
-		}
+		change(this.lanes::resume);
 	}
 
 	/** Sets the listener, and first shows it the blocks that are taken already. */
 	public void setListener(@Nullable HeapListener listener) {
-		locked(() -> {
+		change(() -> {
 			if (listener != null) {
 				suspendCaching();
 				this.placement.forEach((block, start, end) -> {
@@ -333,7 +272,6 @@ public final class Heap {
 				resumeCaching();
 			}
 			this.listener = listener;
-			return true;
 		});
 	}
 
@@ -383,16 +321,12 @@ public final class Heap {
 
 	/** The used bytes, without locking: exact only while nothing changes. */
 	public long used() {
-		long used = this.taken;
-		for (Lane lane : this.lanes) {
-			used -= lane.cachedBytes();
-		}
-		return Math.max(0, used);
+		return Math.max(0, this.taken - this.lanes.sum(Lane::cachedBytes));
 	}
 
 	/** The bytes that are charged to a quota but rest in the lanes. */
 	public long cachedBytes(Quota quota) {
-		return Arrays.stream(this.lanes).mapToLong((lane) -> lane.cachedBytes(quota)).sum();
+		return this.lanes.sum((lane) -> lane.cachedBytes(quota));
 	}
 
 	/** The figures. A driver call that holds the lock for long does not hold this up. */
@@ -400,12 +334,9 @@ public final class Heap {
 		boolean exact = this.lock.tryLock(1, TimeUnit.SECONDS);
 		try {
 			long used = used();
-			long allHits = this.hits;
-			long freeBlocks = this.closed ? 0 : this.placement.freeBlocks();
-			for (Lane lane : this.lanes) {
-				allHits += lane.hits();
-				freeBlocks += lane.cachedBlocks();
-			}
+			long allHits = this.hits + this.lanes.sum(Lane::hits);
+			long freeBlocks = (exact && !this.closed) ? this.placement.freeBlocks() + this.lanes.sum(Lane::cachedBlocks)
+					: 0;
 			if (exact) {
 				this.peakUsed = Math.max(this.peakUsed, used);
 			}
@@ -428,21 +359,19 @@ public final class Heap {
 	}
 
 	public void resetPeaks() {
-		locked(() -> {
+		change(() -> {
 			this.peakUsed = used();
 			this.peakReserved = reserved();
-			return true;
 		});
 	}
 
 	/** Returns everything to the driver, held blocks too. No GPU work is queued. */
 	public void close() {
-		locked(() -> {
+		change(() -> {
 			suspendCaching();
 			this.closed = true;
 			this.taken = 0;
 			this.placement.close();
-			return true;
 		});
 	}
 
@@ -451,6 +380,13 @@ public final class Heap {
 	 */
 	public void abandon() {
 		this.closed = true;
+	}
+
+	private void change(Runnable action) {
+		locked(() -> {
+			action.run();
+			return true;
+		});
 	}
 
 	public <T> T locked(Supplier<T> action) {
