@@ -15,7 +15,7 @@ import java.util.function.LongSupplier;
 import io.cudapool.driver.CudaDriver;
 import io.cudapool.driver.DeviceInfo;
 import io.cudapool.driver.DriverCalls;
-import io.cudapool.driver.jcuda.JCudaDriver;
+import io.cudapool.driver.jcuda.NvidiaDriver;
 import io.cudapool.error.CudaUnavailableException;
 import io.cudapool.error.InvalidSettingException;
 import io.cudapool.heap.Block;
@@ -72,7 +72,7 @@ public final class CudaPools implements AutoCloseable {
 	 * @throws CudaUnavailableException if CUDA cannot be used here
 	 */
 	public static CudaPools create() {
-		return create(JCudaDriver.load());
+		return create(NvidiaDriver.load());
 	}
 
 	/** Pools with default settings for every device of a driver. */

@@ -9,7 +9,9 @@ public interface MemoryStats {
 	/** The cap on reserved bytes. */
 	long limitBytes();
 
-	/** The bytes held from the driver, which is what {@code nvidia-smi} shows. */
+	/**
+	 * The bytes held from the driver. {@code nvidia-smi} shows these plus the context.
+	 */
 	long reservedBytes();
 
 	/** The bytes in open buffers, each rounded up to 256. */

@@ -8,7 +8,7 @@ import java.util.function.Supplier;
 
 import io.cudapool.driver.CudaDriver;
 import io.cudapool.driver.Grid;
-import io.cudapool.driver.jcuda.JCudaDriver;
+import io.cudapool.driver.jcuda.NvidiaDriver;
 import io.cudapool.driver.simulated.SimulatedDriver;
 import io.cudapool.error.CudaDriverException;
 import io.cudapool.error.CudaPoolException;
@@ -44,7 +44,7 @@ class FaultTests {
 	}
 
 	public static void main(String[] args) {
-		survive(JCudaDriver.load(), null);
+		survive(NvidiaDriver.load(), null);
 		System.out.println("survived");
 	}
 

@@ -8,7 +8,7 @@ import java.util.concurrent.atomic.AtomicLong;
 
 import io.cudapool.driver.CudaDriver;
 import io.cudapool.driver.Grid;
-import io.cudapool.driver.jcuda.JCudaDriver;
+import io.cudapool.driver.jcuda.NvidiaDriver;
 import io.cudapool.driver.simulated.SimulatedDriver;
 import io.cudapool.error.CudaPoolException;
 import io.cudapool.support.Allocator;
@@ -64,7 +64,8 @@ class StreamStressTests {
 	public static void main(String[] args) {
 		for (Allocator allocator : List.of(Allocator.SEGMENTED, Allocator.PAGED)) {
 			try {
-				System.out.println(allocator + " without event waits: " + stress(JCudaDriver.load(), allocator, false));
+				System.out
+					.println(allocator + " without event waits: " + stress(NvidiaDriver.load(), allocator, false));
 			}
 			catch (CudaPoolException ex) {
 				System.out.println(allocator + " without event waits: " + ex);

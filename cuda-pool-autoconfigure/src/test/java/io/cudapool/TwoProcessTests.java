@@ -9,7 +9,7 @@ import java.util.concurrent.TimeUnit;
 import java.util.stream.IntStream;
 
 import io.cudapool.driver.CudaDriver;
-import io.cudapool.driver.jcuda.JCudaDriver;
+import io.cudapool.driver.jcuda.NvidiaDriver;
 import io.cudapool.error.SharingException;
 import io.cudapool.support.OnGpu;
 import io.cudapool.support.Rig;
@@ -115,7 +115,7 @@ class TwoProcessTests {
 		public static void main(String[] arguments) throws IOException {
 			PoolSettings settings = Rig.limited(64 * MIB).withAllocator(AllocatorType.DRIVER).withShareable(true);
 			boolean own = Source.valueOf(arguments[0]) == Source.OWN_POOL;
-			try (Rig rig = new Rig(JCudaDriver.load(), settings);
+			try (Rig rig = new Rig(NvidiaDriver.load(), settings);
 					DriverMemoryPool pool = own ? DriverMemoryPool.createShareable(rig.pool)
 							: DriverMemoryPool.behind(rig.pool);
 					DeviceBuffer buffer = pool.allocate(rig.pool.defaultStream(), 4L * WORDS);

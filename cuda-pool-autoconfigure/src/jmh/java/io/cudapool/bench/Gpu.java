@@ -6,7 +6,7 @@ import java.util.logging.Logger;
 import io.cudapool.CudaPools;
 import io.cudapool.PoolSettings;
 import io.cudapool.driver.CudaDriver;
-import io.cudapool.driver.jcuda.JCudaDriver;
+import io.cudapool.driver.jcuda.NvidiaDriver;
 import io.cudapool.driver.simulated.SimulatedDriver;
 import io.cudapool.metrics.CudaPoolMetrics;
 import io.micrometer.core.instrument.simple.SimpleMeterRegistry;
@@ -30,7 +30,7 @@ final class Gpu {
 
 	static CudaDriver driver() {
 		return "simulated".equals(System.getProperty(DRIVER_PROPERTY))
-				? SimulatedDriver.builder().memory(80L << 30).build() : JCudaDriver.load();
+				? SimulatedDriver.builder().memory(80L << 30).build() : NvidiaDriver.load();
 	}
 
 	static CudaPools open(PoolSettings settings) {

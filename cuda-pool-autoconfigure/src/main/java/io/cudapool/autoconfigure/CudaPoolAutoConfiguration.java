@@ -3,7 +3,7 @@ package io.cudapool.autoconfigure;
 import io.cudapool.CudaPools;
 import io.cudapool.ReclaimHook;
 import io.cudapool.driver.CudaDriver;
-import io.cudapool.driver.jcuda.JCudaDriver;
+import io.cudapool.driver.jcuda.NvidiaDriver;
 import io.cudapool.typed.CachingAllocator;
 
 import org.springframework.beans.factory.ObjectProvider;
@@ -48,7 +48,7 @@ public final class CudaPoolAutoConfiguration {
 	@Bean
 	@ConditionalOnMissingBean({ CudaDriver.class, CudaPools.class })
 	CudaDriver cudaDriver(CudaPoolProperties properties) {
-		return Drivers.choose(properties, JCudaDriver::load);
+		return Drivers.choose(properties, NvidiaDriver::load);
 	}
 
 	@Bean

@@ -6,7 +6,7 @@ import java.util.List;
 import java.util.logging.Level;
 import java.util.logging.Logger;
 
-import io.cudapool.driver.jcuda.JCudaDriver;
+import io.cudapool.driver.jcuda.NvidiaDriver;
 
 import org.springframework.boot.loader.jarmode.JarMode;
 
@@ -29,7 +29,7 @@ final class CudaPoolJarMode implements JarMode {
 		Logger logger = Logger.getLogger("io.cudapool");
 		logger.setLevel(Level.WARNING);
 		try {
-			System.exit(new CommandLine(out, System.err, JCudaDriver::load, System::nanoTime).run(List.of(args)));
+			System.exit(new CommandLine(out, System.err, NvidiaDriver::load, System::nanoTime).run(List.of(args)));
 		}
 		finally {
 			// A logger that is collected forgets its level.

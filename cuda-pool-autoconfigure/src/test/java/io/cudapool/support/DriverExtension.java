@@ -7,7 +7,7 @@ import java.util.function.Supplier;
 import java.util.stream.Stream;
 
 import io.cudapool.driver.CudaDriver;
-import io.cudapool.driver.jcuda.JCudaDriver;
+import io.cudapool.driver.jcuda.NvidiaDriver;
 import io.cudapool.driver.simulated.SimulatedDriver;
 import io.cudapool.error.CudaUnavailableException;
 import org.junit.jupiter.api.extension.AfterEachCallback;
@@ -36,7 +36,7 @@ final class DriverExtension implements TestTemplateInvocationContextProvider {
 	@Override
 	public Stream<TestTemplateInvocationContext> provideTestTemplateInvocationContexts(ExtensionContext context) {
 		Method method = context.getRequiredTestMethod();
-		Stream<TestTemplateInvocationContext> real = runs(method, "cuda", JCudaDriver::load);
+		Stream<TestTemplateInvocationContext> real = runs(method, "cuda", NvidiaDriver::load);
 		return method.isAnnotationPresent(OnGpu.class) ? real
 				: Stream.concat(runs(method, "simulated", SimulatedDriver::create), real);
 	}

@@ -13,7 +13,7 @@ import java.util.concurrent.TimeUnit;
 import com.jayway.jsonpath.JsonPath;
 import io.cudapool.CudaPools;
 import io.cudapool.DevicePool;
-import io.cudapool.driver.jcuda.JCudaDriver;
+import io.cudapool.driver.jcuda.NvidiaDriver;
 import io.cudapool.driver.simulated.SimulatedDriver;
 import io.cudapool.error.CudaUnavailableException;
 import org.junit.jupiter.api.Tag;
@@ -41,7 +41,7 @@ class ConcurrentClientsTests {
 	@Tag("gpu")
 	void allGetTheRightImageOnAGpu() throws Exception {
 		try {
-			JCudaDriver.load();
+			NvidiaDriver.load();
 		}
 		catch (CudaUnavailableException ex) {
 			if (Boolean.getBoolean("cudapool.requireGpu")) {

@@ -20,7 +20,7 @@ import io.cudapool.MemorySize;
 import io.cudapool.MemoryStats;
 import io.cudapool.driver.CudaDriver;
 import io.cudapool.driver.DriverCalls;
-import io.cudapool.driver.jcuda.JCudaDriver;
+import io.cudapool.driver.jcuda.NvidiaDriver;
 import io.cudapool.driver.simulated.SimulatedDriver;
 
 import org.springframework.boot.SpringApplication;
@@ -81,7 +81,7 @@ public final class Overload {
 			System.exit(2);
 		}
 		CudaDriver driver = (args.length > 1 && args[1].equals("simulated")) ? SimulatedDriver.create()
-				: JCudaDriver.load();
+				: NvidiaDriver.load();
 		System.exit(new Overload().run((args.length > 0) ? Integer.parseInt(args[0]) : 120, driver) ? 0 : 1);
 	}
 

@@ -16,7 +16,7 @@ import org.junit.jupiter.api.Test;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatExceptionOfType;
 
-class JCudaDriverTests {
+class NvidiaDriverTests {
 
 	@Test
 	void formatsUuidsForCardsAndMigInstances() {
@@ -58,8 +58,8 @@ class JCudaDriverTests {
 	void loadsAgainInEachRestartClassLoader(CudaDriver driver) throws Exception {
 		for (int restart = 0; restart < 2; restart++) {
 			try (RestartLoader loader = new RestartLoader()) {
-				Class<?> type = loader.loadClass(JCudaDriver.class.getName());
-				assertThat(type).isNotSameAs(JCudaDriver.class);
+				Class<?> type = loader.loadClass(NvidiaDriver.class.getName());
+				assertThat(type).isNotSameAs(NvidiaDriver.class);
 				CudaDriver again = (CudaDriver) type.getMethod("load").invoke(null);
 				assertThat(again.calls().devices()).isEqualTo(driver.calls().devices());
 				assertThat(again.calls().currentContext()).isEqualTo(driver.calls().currentContext());
@@ -74,13 +74,13 @@ class JCudaDriverTests {
 	private static final class RestartLoader extends URLClassLoader {
 
 		RestartLoader() {
-			super(new URL[] { JCudaDriver.class.getProtectionDomain().getCodeSource().getLocation() },
-					JCudaDriver.class.getClassLoader());
+			super(new URL[] { NvidiaDriver.class.getProtectionDomain().getCodeSource().getLocation() },
+					NvidiaDriver.class.getClassLoader());
 		}
 
 		@Override
 		protected Class<?> loadClass(String name, boolean resolve) throws ClassNotFoundException {
-			if (!name.startsWith(JCudaDriver.class.getPackageName())) {
+			if (!name.startsWith(NvidiaDriver.class.getPackageName())) {
 				return super.loadClass(name, resolve);
 			}
 			synchronized (getClassLoadingLock(name)) {

@@ -10,11 +10,11 @@ import io.cudapool.error.Internal;
  * 12.0 or later, but no CUDA toolkit. An instance owns nothing, so it needs no closing,
  * and any number can be loaded, also after a DevTools restart.
  */
-public final class JCudaDriver implements CudaDriver {
+public final class NvidiaDriver implements CudaDriver {
 
 	private final DriverCalls calls;
 
-	private JCudaDriver(DriverCalls calls) {
+	private NvidiaDriver(DriverCalls calls) {
 		this.calls = calls;
 	}
 
@@ -23,9 +23,9 @@ public final class JCudaDriver implements CudaDriver {
 	 * @return the driver, which has at least one device
 	 * @throws CudaUnavailableException with the cause and the remedy, if no GPU is usable
 	 */
-	public static JCudaDriver load() {
+	public static NvidiaDriver load() {
 		DriverStartup.run(new LocalMachine());
-		return new JCudaDriver(new JCudaCalls());
+		return new NvidiaDriver(new JCudaCalls());
 	}
 
 	@Override
