@@ -57,6 +57,8 @@ final class Device {
 
 	final Refusals refusals;
 
+	final Hooks hooks;
+
 	final Reclaimer reclaimer;
 
 	final WaitQueue waiters;
@@ -100,6 +102,7 @@ final class Device {
 		this.allocations = new Allocations(this, setup.settings);
 		this.releases = new Releases(this);
 		this.refusals = new Refusals(this);
+		this.hooks = new Hooks(this);
 		this.reclaimer = new Reclaimer(this);
 		this.waiters = new WaitQueue(this);
 		this.trimmer = new Trimmer(this);

@@ -6,7 +6,7 @@ package io.cudapool;
  * is registered.
  * <p>
  * A hook runs on a thread of its own with no lock of the pool held, and never twice at
- * once for one device. One that throws is logged, and nobody waits for one for longer
+ * once for one device. One that throws is logged, and nobody waits for a call for longer
  * than a second.
  */
 @FunctionalInterface

@@ -139,7 +139,7 @@ final class WaitQueue {
 				serveSoon();
 			}
 		});
-		this.device.reclaimer.askHooks(waiter.request);
+		this.device.hooks.ask(waiter.request, waiter.since);
 		serve();
 		// Checked last, so that a full queue refuses only what would really have to wait.
 		if (this.count > this.device.setup.settings.maxWaiters() && isBeyondBound(waiter)) {
@@ -209,18 +209,30 @@ final class WaitQueue {
 	/** Tries the queue, and asks the hooks again for the first that they could help. */
 	void remind() {
 		serve();
-		Optional<Request> first;
+		firstToHelp((waiter) -> true).ifPresent((waiter) -> this.device.hooks.ask(waiter.request, System.nanoTime()));
+	}
+
+	/** Follows a hook's call, which was no answer to those who came after it started. */
+	void afterHook(long started) {
+		if (isOccupied()) {
+			this.device.shared.background.execute(() -> {
+				firstToHelp((waiter) -> waiter.since - started > 0)
+					.ifPresent((waiter) -> this.device.hooks.ask(waiter.request, waiter.since));
+				serve();
+			});
+		}
+	}
+
+	private Optional<Waiter> firstToHelp(Predicate<Waiter> condition) {
 		this.lock.lock();
 		try {
-			first = Stream.concat(this.holders.stream(), this.newcomers.stream())
-				.map((waiter) -> waiter.request)
-				.filter((request) -> !request.isOverTenantLimit())
+			return Stream.concat(this.holders.stream(), this.newcomers.stream())
+				.filter(condition.and((waiter) -> !waiter.request.isOverTenantLimit()))
 				.findFirst();
 		}
 		finally {
 			this.lock.unlock();
 		}
-		first.ifPresent(this.device.reclaimer::askHooks);
 	}
 
 	/** Gives memory to the waiters whose turn it is. */
@@ -245,7 +257,7 @@ final class WaitQueue {
 	}
 
 	private void serveInOrder(List<Runnable> news) {
-		boolean quiet = this.device.reclaimer.isQuiet();
+		boolean quiet = this.device.hooks.isQuiet();
 		long frees = this.device.heap.frees();
 		boolean blocked = false;
 		Set<Tenant> blockedTenants = new HashSet<>();

@@ -19,6 +19,8 @@ import io.cudapool.support.Rig;
 import org.assertj.core.api.ThrowableAssert.ThrowingCallable;
 import org.assertj.core.api.ThrowableAssertAlternative;
 import org.junit.jupiter.api.Test;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.ValueSource;
 
 import static io.cudapool.support.Rig.MIB;
 import static org.assertj.core.api.Assertions.assertThat;
@@ -223,6 +225,51 @@ class WaitingTests {
 		}
 		finally {
 			never.countDown();
+		}
+	}
+
+	@ParameterizedTest
+	@ValueSource(strings = { "allocate", "acquire", "acquireAsync" })
+	void aHookThatWasAlreadyFinishingIsAskedAgain(String method) {
+		try (Rig rig = Rig.simulated(64 * MIB)) {
+			AtomicReference<DeviceBuffer> model = new AtomicReference<>(rig.pool.allocate(60 * MIB));
+			AtomicInteger calls = new AtomicInteger();
+			CountDownLatch nextRequest = new CountDownLatch(1);
+			rig.pools.addReclaimHook((pool, bytes) -> {
+				int call = calls.incrementAndGet();
+				model.get().close();
+				// The first call outlives its request, until the next one has arrived.
+				Rig.until(() -> call > 1 || nextRequest.getCount() == 0);
+			});
+			rig.pools.addReclaimHook((pool, bytes) -> {
+				if (bytes == 31 * MIB) {
+					nextRequest.countDown();
+				}
+			});
+			rig.pool.acquire(30 * MIB).close();
+			model.set(rig.pool.allocate(60 * MIB));
+			DeviceBuffer buffer = switch (method) {
+				case "allocate" -> rig.pool.allocate(31 * MIB);
+				case "acquire" -> rig.pool.acquire(31 * MIB);
+				default -> Rig.get(rig.pool.acquireAsync(31 * MIB));
+			};
+			assertThat(buffer.sizeBytes()).isEqualTo(31 * MIB);
+			assertThat(calls).hasValue(2);
+		}
+	}
+
+	@Test
+	void aHookWithNothingToGiveIsAskedOnceForEachRequest() {
+		try (Rig rig = Rig.simulated(64 * MIB)) {
+			AtomicInteger calls = new AtomicInteger();
+			rig.pools.addReclaimHook((pool, bytes) -> calls.incrementAndGet());
+			rig.pool.allocate(60 * MIB);
+			assertRefused(Reason.LIMIT, () -> rig.pool.allocate(30 * MIB));
+			Rig.until(() -> calls.get() > 0);
+			assertRefused(Reason.LIMIT,
+					() -> rig.pool.acquire(rig.pool.defaultStream(), 30 * MIB, Duration.ofMillis(100)));
+			Rig.until(() -> calls.get() > 1);
+			assertThat(calls).hasValue(2);
 		}
 	}
 
