@@ -46,38 +46,45 @@ public final class Benchmarks {
 		out.printf("%s (%s driver, CUDA %d), %d cores, Java %s%n%n", driver.calls().devices().get(0).name(),
 				driver.name(), driver.calls().version(), Runtime.getRuntime().availableProcessors(), Runtime.version());
 		Path scratch = Files.createTempDirectory("cuda-pool-bench");
-		try {
-			for (String part : parts) {
-				long start = System.nanoTime();
+		// A run that is stopped still prints what it has.
+		Runtime.getRuntime().addShutdownHook(new Thread(() -> {
+			out.println(report);
+			FileSystemUtils.deleteRecursively(scratch.toFile());
+		}));
+		Path folder = Path.of(args[0]);
+		int status = 0;
+		for (String part : parts) {
+			long start = System.nanoTime();
+			try {
 				switch (part) {
 					case "pair" -> MicroSuite.pairs(report, peers);
 					case "scale" -> MicroSuite.scale(report);
-					case "logs" -> recordedLogs(report, new LogSuite(peers, parts.contains("fit")), Path.of(args[0]),
-							scratch, options.get("--plot"));
-					case "generated" -> {
-						LogSuite suite = new LogSuite(peers, false);
-						suite.measure(Workloads.writeAll(scratch), scratch);
-						report.detail("Generated workloads", suite.table());
-					}
+					case "logs" -> recordedLogs(report, new LogSuite(peers), folder, scratch, options.get("--plot"));
+					case "fit" -> FitSuite.run(report, peers, LogFiles.in(folder), scratch);
+					case "generated" -> generatedLogs(report, new LogSuite(peers), scratch);
 					case "threads" -> ThreadSuite.run(report);
 					case "pinned" -> PinnedSuite.run(report);
-					case "blur" -> blur(report);
-					default -> {
-						// "fit" is a part of "logs".
-					}
+					default -> blur(report);
 				}
-				System.err.printf("%s took %d s%n", part, (System.nanoTime() - start) / 1_000_000_000);
 			}
+			catch (Exception ex) {
+				ex.printStackTrace();
+				report.note(part, "**failed**");
+				status = 1;
+			}
+			System.err.printf("%s took %d s%n", part, (System.nanoTime() - start) / 1_000_000_000);
 		}
-		finally {
-			out.println(report);
-			FileSystemUtils.deleteRecursively(scratch);
-		}
+		System.exit(status);
+	}
+
+	private static void generatedLogs(Report report, LogSuite suite, Path scratch) throws IOException {
+		suite.measure(Workloads.writeAll(scratch), scratch);
+		report.detail("Generated workloads", suite.table());
 	}
 
 	private static void recordedLogs(Report report, LogSuite suite, Path folder, Path scratch, String plot)
 			throws IOException {
-		suite.measure(LogSuite.logsIn(folder), scratch);
+		suite.measure(LogFiles.in(folder), scratch);
 		suite.reportTargets(report);
 		report.detail("Recorded logs", suite.table());
 		if (plot != null) {

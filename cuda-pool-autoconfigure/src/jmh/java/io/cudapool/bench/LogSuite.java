@@ -1,25 +1,20 @@
 package io.cudapool.bench;
 
 import java.io.IOException;
-import java.io.InputStream;
-import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
-import java.util.concurrent.CompletableFuture;
 import java.util.function.ToDoubleFunction;
 import java.util.stream.IntStream;
 import java.util.stream.Stream;
-import java.util.zip.GZIPInputStream;
 
 import io.cudapool.CudaPools;
 import io.cudapool.DevicePool;
 import io.cudapool.PoolSettings;
 import io.cudapool.driver.CudaDriver;
 import io.cudapool.trace.AllocationLog;
-import io.cudapool.trace.Fit;
 import io.cudapool.trace.Replayer;
 
 /**
@@ -33,45 +28,31 @@ final class LogSuite {
 
 	private final Peers peers;
 
-	private final boolean fit;
-
 	/** Each allocator's results, in the order of the logs. */
 	private final Map<String, List<Result>> results = new LinkedHashMap<>();
 
 	private final List<String> names = new ArrayList<>();
 
-	/** {@code fit} says whether to look for the smallest limits too, which takes long. */
-	LogSuite(Peers peers, boolean fit) {
+	LogSuite(Peers peers) {
 		this.peers = peers;
-		this.fit = fit;
-	}
-
-	static List<Path> logsIn(Path folder) throws IOException {
-		try (Stream<Path> files = Files.list(folder)) {
-			List<Path> logs = files.filter((file) -> file.toString().matches(".*\\.csv(\\.gz)?")).sorted().toList();
-			if (logs.isEmpty()) {
-				throw new IOException(folder + " has no .csv or .csv.gz file.");
-			}
-			return logs;
-		}
 	}
 
 	void measure(List<Path> files, Path scratch) throws IOException {
 		List<AllocationLog> logs = new ArrayList<>();
 		for (Path file : files) {
 			logs.add(AllocationLog.read(file));
-			this.names.add(file.getFileName().toString().replaceAll("\\.csv(\\.gz)?$", ""));
+			this.names.add(LogFiles.nameOf(file));
 		}
 		// Holds the context, so that no pass pays for making one.
 		try (CudaPools keeper = Gpu.open(this.driver, PoolSettings.defaults())) {
 			keeper.allocate(0, 1).close();
 			logs.forEach((log) -> replay(log, 2));
 			for (AllocationLog log : logs) {
-				add(US, replay(log, 5).withFit(this.fit ? smallestLimit(log) : Double.NaN));
+				add(US, replay(log, 5));
 			}
 		}
 		for (Path file : files) {
-			measurePeers(unzip(file, scratch));
+			measurePeers(LogFiles.unzip(file, scratch));
 		}
 	}
 
@@ -82,38 +63,16 @@ final class LogSuite {
 			double first = replayer.pass() / 1e6;
 			double reserved = (double) pool.stats().peakReservedBytes() / log.peakLiveBytes();
 			double warm = Report.median(IntStream.range(0, warmPasses).mapToDouble((i) -> replayer.pass()).toArray());
-			return new Result(warm / log.steps(), first, reserved, Double.NaN);
+			return new Result(warm / log.steps(), first, reserved);
 		}
-	}
-
-	private double smallestLimit(AllocationLog log) {
-		return (double) Fit.smallestLimit(log, this.driver, PoolSettings.defaults()).orElseThrow()
-				/ log.peakLiveBytes();
 	}
 
 	private void measurePeers(Path file) {
-		// The searches are not timed, so they may share the card.
-		List<CompletableFuture<Double>> fits = Peers.ALL.stream()
-			.map((peer) -> CompletableFuture
-				.supplyAsync(() -> this.fit ? this.peers.run(peer, "fit", file).get("limit/live") : Double.NaN))
-			.toList();
-		fits.forEach(CompletableFuture::join);
 		for (Peers.Peer peer : Peers.ALL) {
 			Peers.Output output = this.peers.run(peer, "replay", file);
-			add(peer.title(), new Result(output.get("warm_ns/event"), output.get("cold_ms"),
-					output.get("reserved/live"), fits.get(Peers.ALL.indexOf(peer)).join()));
+			add(peer.title(),
+					new Result(output.get("warm_ns/event"), output.get("cold_ms"), output.get("reserved/live")));
 		}
-	}
-
-	private static Path unzip(Path file, Path scratch) throws IOException {
-		if (!file.toString().endsWith(".gz")) {
-			return file;
-		}
-		Path plain = scratch.resolve(file.getFileName().toString().replaceAll("\\.gz$", ""));
-		try (InputStream in = new GZIPInputStream(Files.newInputStream(file))) {
-			Files.copy(in, plain);
-		}
-		return plain;
 	}
 
 	private void add(String allocator, Result result) {
@@ -123,13 +82,13 @@ final class LogSuite {
 	/** Each allocator's geometric means. */
 	Map<String, Result> means() {
 		Map<String, Result> means = new LinkedHashMap<>();
-		this.results.forEach((allocator, all) -> means.put(allocator, new Result(mean(all, Result::warmNanos),
-				mean(all, Result::firstMillis), mean(all, Result::reserved), mean(all, Result::fit))));
+		this.results.forEach((allocator, all) -> means.put(allocator,
+				new Result(mean(all, Result::warmNanos), mean(all, Result::firstMillis), mean(all, Result::reserved))));
 		return means;
 	}
 
 	private static double mean(List<Result> all, ToDoubleFunction<Result> figure) {
-		return Math.exp(all.stream().mapToDouble(figure).map(Math::log).average().orElseThrow());
+		return Report.geometricMean(all.stream().mapToDouble(figure));
 	}
 
 	void reportTargets(Report report) {
@@ -143,7 +102,6 @@ final class LogSuite {
 		report.atMost("Logs, peak reserved / peak live: mean", "", ours.reserved, 1.05);
 		report.atMost("Logs, peak reserved / peak live: worst log", "",
 				this.results.get(US).stream().mapToDouble(Result::reserved).max().orElseThrow(), 1.12);
-		report.atMost("Logs, smallest limit that fits / peak live: mean", "", ours.fit, 1.03);
 	}
 
 	Table table() {
@@ -160,17 +118,12 @@ final class LogSuite {
 		table.row(Stream.concat(Stream.of(name), cells).toArray());
 	}
 
-	/** The last two are multiples of the peak live bytes. */
-	record Result(double warmNanos, double firstMillis, double reserved, double fit) {
-
-		Result withFit(double limit) {
-			return new Result(this.warmNanos, this.firstMillis, this.reserved, limit);
-		}
+	/** {@code reserved} is a multiple of the peak live bytes. */
+	record Result(double warmNanos, double firstMillis, double reserved) {
 
 		@Override
 		public String toString() {
-			return Table.format("%.0f ns, %.0f ms, %.3f", this.warmNanos, this.firstMillis, this.reserved)
-					+ (Double.isNaN(this.fit) ? "" : Table.format(" (%.3f)", this.fit));
+			return Table.format("%.0f ns, %.0f ms, %.3f", this.warmNanos, this.firstMillis, this.reserved);
 		}
 
 	}

@@ -3,6 +3,7 @@ package io.cudapool.bench;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.List;
+import java.util.stream.DoubleStream;
 
 /**
  * What a run found: the figures that have targets, those that have none, and any tables
@@ -22,6 +23,10 @@ final class Report {
 		return sorted[sorted.length / 2];
 	}
 
+	static double geometricMean(DoubleStream values) {
+		return Math.exp(values.map(Math::log).average().orElseThrow());
+	}
+
 	void atLeast(String measure, String measured, double result, double target) {
 		target(measure, measured, result, "≥", target, result >= target);
 	}
@@ -30,22 +35,23 @@ final class Report {
 		target(measure, measured, result, "≤", target, result <= target);
 	}
 
-	private void target(String measure, String measured, double result, String relation, double target, boolean met) {
+	private synchronized void target(String measure, String measured, double result, String relation, double target,
+			boolean met) {
 		this.targets.row(measure, measured, Table.format((result < 2) ? "%.3f" : "%.1f", result),
 				relation + " " + Table.format("%.2f", target).replaceAll("\\.?0+$", "").replaceAll("^$", "0"),
 				Double.isNaN(result) ? "not measured" : met ? "yes" : "**no**");
 	}
 
-	void note(String measure, String measured) {
+	synchronized void note(String measure, String measured) {
 		this.others.row(measure, measured);
 	}
 
-	void detail(String title, Object table) {
+	synchronized void detail(String title, Object table) {
 		this.details.add("### " + title + "\n\n" + table);
 	}
 
 	@Override
-	public String toString() {
+	public synchronized String toString() {
 		return this.targets + "\n" + this.others + "\n" + String.join("\n", this.details);
 	}
 
