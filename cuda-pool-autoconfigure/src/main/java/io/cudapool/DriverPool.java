@@ -117,6 +117,11 @@ final class DriverPool implements Runnable {
 		return this;
 	}
 
+	/** Whether anything holds it, apart from the heap's hold that always stays. */
+	boolean isInUse() {
+		return this.origin != Origin.HEAP || this.holds.get() > 1;
+	}
+
 	void release() {
 		if (this.holds.decrementAndGet() == 0) {
 			this.device.unlessBroken(this);
@@ -235,13 +240,35 @@ final class DriverPool implements Runnable {
 	@Nullable Allocation allocationOf(DeviceBuffer buffer) {
 		Lease lease = Lease.of(buffer.block);
 		Disposer disposer = (lease != null) ? lease.disposer : null;
-		if (disposer instanceof Allocation allocation && allocation.pool() == this) {
-			return allocation;
-		}
-		if (disposer == null && this.origin == Origin.HEAP && buffer.home.device == this.device) {
-			return null;
+		if (buffer.home.device == this.device) {
+			// By handle, since a default or borrowed pool may be wrapped more than once.
+			if (disposer instanceof Allocation allocation && allocation.pool().handle == this.handle) {
+				return allocation;
+			}
+			if (this.origin == Origin.HEAP && (disposer == null || isCutFromReservation(buffer))) {
+				return null;
+			}
 		}
 		throw new IllegalArgumentException(buffer + " is not from this pool. Use the pool that allocated it.");
+	}
+
+	/** Where the driver's allocation around a pinned buffer that is not empty starts. */
+	long startOf(DeviceBuffer buffer) {
+		long address = buffer.block.address();
+		if (allocationOf(buffer) != null || !isCutFromReservation(buffer)) {
+			return address;
+		}
+		return this.device.heap
+			.describe((block, start, size, pending) -> (start <= address && address < start + size) ? start : 0L)
+			.stream()
+			.filter((start) -> start != 0)
+			.findFirst()
+			.orElseThrow();
+	}
+
+	private boolean isCutFromReservation(DeviceBuffer buffer) {
+		DeviceBuffer part = this.device.releases.parts.get(buffer.block.address());
+		return part != null && part.block == buffer.block;
 	}
 
 	IllegalStateException closed() {
@@ -268,11 +295,11 @@ final class DriverPool implements Runnable {
 		public void dispose(@Nullable Fence pending) {
 			try {
 				if (DriverPool.this.origin == Origin.IMPORTED) {
-					Fence.await(pending);
+					Fence.outlast(pending);
 					dropImport();
 				}
 				else if (!freeOnStream(pending)) {
-					Fence.await(pending);
+					Fence.outlast(pending);
 					free();
 				}
 			}

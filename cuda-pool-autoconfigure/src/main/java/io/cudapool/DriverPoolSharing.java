@@ -81,10 +81,9 @@ final class DriverPoolSharing {
 	static ExportedBuffer exportBuffer(DriverPool pool, DeviceBuffer buffer) {
 		requireShareable(pool);
 		return Internals.whileOpen(buffer, (pendingWork) -> {
-			long allocation = buffer.block.address();
+			long allocation = (buffer.sizeBytes() > 0) ? pool.startOf(buffer) : buffer.address;
 			byte[] data = new byte[ExportedBuffer.DRIVER_BYTES];
 			if (buffer.sizeBytes() > 0) {
-				pool.allocationOf(buffer);
 				// The importer has no way to wait for the allocation, or for the
 				// contents.
 				Fence.await(pendingWork.get());

@@ -25,7 +25,7 @@ public final class PoolServer implements AutoCloseable {
 
 	private final DescriptorServer server;
 
-	private final Runnable closer = this::close;
+	private final Runnable closer = new Closer(this);
 
 	private final AtomicBoolean closed = new AtomicBoolean();
 
@@ -91,6 +91,16 @@ public final class PoolServer implements AutoCloseable {
 	public String toString() {
 		return "PoolServer[device=" + this.pool.device.id() + ", socket=" + this.socket
 				+ (this.closed.get() ? ", closed" : "") + "]";
+	}
+
+	/** A server among its device's closers. */
+	record Closer(PoolServer server) implements Runnable {
+
+		@Override
+		public void run() {
+			this.server.close();
+		}
+
 	}
 
 }

@@ -2,6 +2,7 @@ package io.cudapool;
 
 import java.lang.System.Logger.Level;
 import java.time.Duration;
+import java.util.Comparator;
 import java.util.List;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.TimeUnit;
@@ -54,6 +55,7 @@ final class Shutdown {
 		else {
 			Device.LOG.log(Level.WARNING, "GPU work was still running at shutdown, so the pools' memory is left for"
 					+ " the end of the process to free. Raise cuda.pool.shutdown-timeout to wait longer.");
+			this.devices.forEach(Shutdown::stopSharing);
 		}
 		for (Device device : this.devices) {
 			device.heap.abandon();
@@ -88,12 +90,29 @@ final class Shutdown {
 	}
 
 	private void free(Device device) {
-		List.copyOf(device.closers).forEach((closer) -> attempt(device, closer));
+		device.closers.stream()
+			.sorted(Comparator.comparingInt(Shutdown::turnOf))
+			.forEachOrdered((closer) -> attempt(device, closer));
 		attempt(device, () -> this.shared.pinned.closeWith(device));
 		attempt(device, device.heap::close);
 		attempt(device, device.streams::close);
 		attempt(device, device.events::close);
 		attempt(device, device.modules::close);
+	}
+
+	/** Servers and handles go before their pools, and imports before what they import. */
+	private static int turnOf(Runnable closer) {
+		if (closer instanceof DriverPool pool) {
+			return (pool.origin == DriverPool.Origin.IMPORTED) ? 1 : 2;
+		}
+		return 0;
+	}
+
+	/** A server needs nothing of the GPU, and would keep its socket from a successor. */
+	private static void stopSharing(Device device) {
+		device.closers.stream()
+			.filter(PoolServer.Closer.class::isInstance)
+			.forEach((closer) -> attempt(device, closer));
 	}
 
 	private void reportWhatIsOpen(Device device) {
@@ -108,10 +127,13 @@ final class Shutdown {
 			Device.LOG.log(Level.WARNING, message.toString());
 		}
 		long pinned = this.shared.pinned.usedBytesOn(device);
-		if (pinned > 0 || !device.closers.isEmpty()) {
+		long others = device.closers.stream()
+			.filter((closer) -> !(closer instanceof DriverPool pool) || pool.isInUse())
+			.count();
+		if (pinned > 0 || others > 0) {
 			Device.LOG.log(Level.WARNING,
 					"Device " + device.id() + " is closing with " + MemorySize.format(pinned)
-							+ " in open pinned buffers and " + device.closers.size()
+							+ " in open pinned buffers and " + others
 							+ " managed allocations, driver pools or shares still open.");
 		}
 	}

@@ -1,6 +1,7 @@
 package io.cudapool;
 
 import java.util.List;
+import java.util.concurrent.CompletableFuture;
 
 import io.cudapool.driver.CudaDriver;
 import io.cudapool.driver.simulated.SimulatedDriver;
@@ -204,6 +205,39 @@ class DriverMemoryPoolTests {
 			assertThat(Rig.word(buffer)).isEqualTo(9);
 			pool.setAccess(1, PeerAccess.NONE);
 			assertThat(pool.access(1)).isEqualTo(PeerAccess.NONE);
+		}
+	}
+
+	@Test
+	void anyWrapperOfAPoolFreesItsBuffers() {
+		try (Rig rig = Rig.simulated(64 * MIB);
+				DriverMemoryPool one = DriverMemoryPool.defaultPool(rig.pool);
+				DriverMemoryPool another = DriverMemoryPool.defaultPool(rig.pool)) {
+			CudaStream stream = rig.pool.defaultStream();
+			another.free(stream, one.allocate(stream, MIB).zero());
+			stream.synchronize();
+			assertThat(one.usedBytes()).isZero();
+		}
+	}
+
+	@Test
+	void aFaultOnAPeerDoesNotKeepABufferFromBeingFreed() {
+		try (Rig rig = Rig.of(SimulatedDriver.builder().devices(2).build(), 64 * MIB);
+				DriverMemoryPool pool = DriverMemoryPool.create(rig.pool)) {
+			pool.setAccess(1, PeerAccess.READ_WRITE);
+			DeviceBuffer buffer = pool.allocate(rig.pool.defaultStream(), MIB);
+			CudaStream peer = rig.pools.require(1).defaultStream();
+			rig.hold(peer);
+			Rig.fill(peer, buffer, 1);
+			CompletableFuture<Boolean> closing = Rig.inThread(() -> {
+				buffer.close();
+				return true;
+			});
+			Rig.until(() -> rig.simulator().callCount("synchronizeEvent") > 0);
+			rig.simulator().injectStickyError(1);
+			Rig.get(closing);
+			assertThat(peer.pool().state()).isEqualTo(DeviceState.FAILED);
+			assertThat(pool.usedBytes()).isZero();
 		}
 	}
 

@@ -12,6 +12,7 @@ import java.util.Arrays;
 import io.cudapool.driver.CudaDriver;
 import io.cudapool.driver.simulated.SimulatedDriver;
 import io.cudapool.error.SharingException;
+import io.cudapool.support.LogCapture;
 import io.cudapool.support.OnBothDrivers;
 import io.cudapool.support.Rig;
 import org.assertj.core.api.ThrowableAssert.ThrowingCallable;
@@ -182,6 +183,70 @@ class SharingTests {
 			assertThat(rig.simulator().callCount("closeDescriptor")).isEqualTo(2);
 			assertThat(rig.simulator().callCount("destroyPool")).isOne();
 		}
+	}
+
+	@Test
+	void shutdownFreesImportsBeforeWhatTheyWereImportedFrom() {
+		try (Rig rig = Rig.simulated(64 * MIB)) {
+			CudaStream stream = rig.pool.defaultStream();
+			// So many pairs that no order is right by chance.
+			for (int i = 0; i < 32; i++) {
+				DriverMemoryPool pool = DriverMemoryPool.createShareable(rig.pool);
+				importByHandle(pool).importBuffer(stream, pool.exportBuffer(pool.allocate(stream, 4)));
+			}
+			rig.pools.close();
+			assertThat(rig.simulator().violations()).isEmpty();
+			assertThat(rig.simulator().allocatedBytes(0)).isZero();
+		}
+	}
+
+	@Test
+	void aShutdownThatGivesUpOnTheGpuStillStopsSharing() {
+		try (Rig rig = new Rig(SimulatedDriver.create(), Rig.limited(64 * MIB),
+				(shared) -> shared.shutdownTimeout(Duration.ZERO))) {
+			DriverMemoryPool pool = DriverMemoryPool.createShareable(rig.pool);
+			pool.share(socket());
+			rig.hold(rig.pool.defaultStream());
+			pool.allocate(rig.pool.defaultStream(), 4).zero();
+			rig.pools.close();
+			assertThat(this.folder).isEmptyDirectory();
+			assertThat(rig.simulator().allocatedBytes(0)).isPositive();
+		}
+	}
+
+	@Test
+	void shutdownWarnsOfThePoolBehindADevicePoolOnlyWhileItHasAnOwner() {
+		try (LogCapture log = new LogCapture(); Rig tidy = shareable(); Rig untidy = shareable()) {
+			DriverMemoryPool.behind(tidy.pool).close();
+			tidy.pools.close();
+			assertThat(log.text()).doesNotContain("still open");
+			DriverMemoryPool.behind(untidy.pool);
+			untidy.pools.close();
+			assertThat(log.text()).contains("1 managed allocations, driver pools or shares still open");
+		}
+	}
+
+	@Test
+	void aBufferCutFromAScopesReservationCanBeExportedAndFreed() {
+		try (Rig rig = shareable();
+				DriverMemoryPool pool = DriverMemoryPool.behind(rig.pool);
+				DriverMemoryPool imported = importByHandle(pool);
+				CudaScope scope = rig.pools.scope().reserve(MIB).open()) {
+			for (int value = 1; value <= 2; value++) {
+				DeviceBuffer part = scope.upload(new int[] { 0, value });
+				try (DeviceBuffer view = imported.importBuffer(scope.stream(), pool.exportBuffer(part.slice(4, 4)))) {
+					assertThat(Rig.word(view)).isEqualTo(value);
+				}
+			}
+			DeviceBuffer last = scope.allocate(4);
+			pool.free(scope.stream(), last);
+			assertThat(last.isClosed()).isTrue();
+		}
+	}
+
+	private static Rig shareable() {
+		return new Rig(SimulatedDriver.create(),
+				Rig.limited(64 * MIB).withAllocator(AllocatorType.DRIVER).withShareable(true));
 	}
 
 	private Path socket() {
