@@ -130,8 +130,9 @@ final class ManagedAllocation {
 						fence.timeline().await(fence.stamp());
 					}
 				}
-				if (!isConcurrent()) {
-					// There any running kernel makes a host access fault.
+				// Without concurrent access, any running kernel makes the host fault.
+				// A failed device polls as idle, and this throws its error.
+				if (!isConcurrent() || this.context.hasFailed()) {
 					this.context.run(DriverCalls::synchronizeContext);
 				}
 			}
@@ -168,7 +169,7 @@ final class ManagedAllocation {
 
 	private void dispose(@Nullable Fence pending) {
 		// The driver's free waits too, but on a virtual thread's carrier.
-		Fence.await(pending);
+		Fence.outlast(pending);
 		letGo();
 	}
 

@@ -1,6 +1,8 @@
 package io.cudapool.typed;
 
 import java.nio.Buffer;
+import java.nio.BufferOverflowException;
+import java.nio.BufferUnderflowException;
 import java.nio.ByteBuffer;
 import java.nio.ByteOrder;
 import java.nio.DoubleBuffer;
@@ -46,7 +48,7 @@ final class ManagedElements<E> {
 			ByteBuffer piece = ByteBuffer.allocate(size * this.width);
 			this.allocation.access(offset + this.type.sizeBytes(values.size()), piece.capacity(), piece::put);
 			for (int i = 0; i < size; i++) {
-				values.add(this.type.reader.apply(element(piece, i)));
+				values.add(decode(element(piece, i)));
 			}
 		}
 		while (values.size() < count);
@@ -62,7 +64,7 @@ final class ManagedElements<E> {
 			int size = Math.min(count - done, perPiece());
 			ByteBuffer piece = ByteBuffer.allocate(size * this.width);
 			for (int i = 0; i < size; i++) {
-				this.type.writer.accept(element(piece, i), next.next());
+				encode(element(piece, i), next.next());
 			}
 			this.allocation.access(offset + this.type.sizeBytes(done), piece.capacity(), new HostData(piece)::readInto);
 			done += size;
@@ -110,6 +112,29 @@ final class ManagedElements<E> {
 
 	private ByteBuffer element(ByteBuffer piece, int index) {
 		return piece.slice(index * this.width, this.width).order(ByteOrder.LITTLE_ENDIAN);
+	}
+
+	private E decode(ByteBuffer element) {
+		try {
+			return this.type.reader.apply(element);
+		}
+		catch (BufferUnderflowException ex) {
+			throw overrun("reader", ex);
+		}
+	}
+
+	private void encode(ByteBuffer element, E value) {
+		try {
+			this.type.writer.accept(element, value);
+		}
+		catch (BufferOverflowException ex) {
+			throw overrun("writer", ex);
+		}
+	}
+
+	private IllegalArgumentException overrun(String role, RuntimeException cause) {
+		return new IllegalArgumentException("The " + role + " of " + this.type + " goes past the record's " + this.width
+				+ " bytes. Give ElementType.ofRecord the structure's whole sizeof.", cause);
 	}
 
 	/** Plain bytes suit any type, as long as they make whole elements. */

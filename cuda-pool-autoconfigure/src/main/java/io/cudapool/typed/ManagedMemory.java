@@ -28,7 +28,8 @@ import org.jspecify.annotations.Nullable;
  * <p>
  * Each host access first waits for its home stream and the other streams that have used
  * it, and for the whole device where that has no concurrent managed access. That costs a
- * few driver calls, so in a loop use the bulk methods or a window.
+ * few driver calls, so in a loop use the bulk methods or a window. Once its device has
+ * failed, each access throws.
  * <p>
  * It is not pooled: creating and closing it both enter the driver, and closing waits for
  * the device. It counts against {@code cuda.pool.managed.limit}.
@@ -120,7 +121,8 @@ public final class ManagedMemory<E> implements DeviceMemory, AutoCloseable {
 
 	/**
 	 * Waits for the queued work, then closes this object without freeing the memory,
-	 * which becomes the caller's to free or to {@link #adopt}.
+	 * which becomes the caller's to free or to {@link #adopt}. Close any graph that uses
+	 * the memory before freeing it.
 	 */
 	public Raw disown() {
 		Raw raw = new Raw(address(), this.length, attachment());

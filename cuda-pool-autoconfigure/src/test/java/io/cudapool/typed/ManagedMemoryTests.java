@@ -12,6 +12,7 @@ import io.cudapool.DeviceBuffer;
 import io.cudapool.MemorySize;
 import io.cudapool.driver.CudaDriver;
 import io.cudapool.driver.simulated.SimulatedDriver;
+import io.cudapool.error.CudaDriverException;
 import io.cudapool.error.CudaOutOfMemoryException;
 import io.cudapool.support.OnBothDrivers;
 import io.cudapool.support.Rig;
@@ -312,6 +313,51 @@ class ManagedMemoryTests {
 			hold.close();
 			assertThat(Rig.get(read)).isEqualTo(8);
 			assertThat(rig.simulator().managedBytes()).isZero();
+		}
+	}
+
+	@Test
+	void aHostAccessAfterAFaultThrowsInsteadOfAnsweringOldValues() {
+		try (Rig rig = Rig.simulated(64 * MIB);
+				ManagedMemory<Integer> memory = ManagedMemory.allocate(rig.pool, U32, 1)) {
+			Rig.fill(memory.stream(), memory, 7);
+			rig.simulator().injectStickyError(0);
+			for (Runnable access : List.<Runnable>of(() -> memory.get(0), () -> memory.set(0, 1),
+					() -> memory.unsafeWindow(0, 1), memory::synchronize)) {
+				assertThatExceptionOfType(CudaDriverException.class).isThrownBy(access::run)
+					.matches(CudaDriverException::isSticky);
+			}
+		}
+	}
+
+	@Test
+	void aFaultOnAnotherDeviceDoesNotKeepTheMemoryFromBeingFreed() {
+		try (Rig rig = Rig.of(SimulatedDriver.builder().devices(2).build(), 64 * MIB)) {
+			ManagedMemory<Integer> memory = ManagedMemory.allocate(rig.pool, U32, 1);
+			CudaStream peer = rig.pools.pool(1).orElseThrow().defaultStream();
+			rig.hold(peer);
+			Rig.fill(peer, memory, 1);
+			CompletableFuture<Boolean> closing = Rig.inThread(() -> {
+				memory.close();
+				return true;
+			});
+			Rig.until(() -> rig.simulator().callCount("synchronizeEvent") > 0);
+			rig.simulator().injectStickyError(1);
+			Rig.get(closing);
+			assertThat(peer.pool().failure()).isPresent();
+			assertThat(rig.pools.managedStats().usedBytes() + rig.simulator().managedBytes()).isZero();
+		}
+	}
+
+	@Test
+	void aRecordThatOutgrowsItsSizeIsRefusedByName() {
+		ElementType<Long> cramped = ElementType.ofRecord("Cramped", 4, ByteBuffer::getLong, ByteBuffer::putLong);
+		try (Rig rig = Rig.simulated(64 * MIB);
+				ManagedMemory<Long> memory = ManagedMemory.allocate(rig.pool, cramped, 2)) {
+			assertThatIllegalArgumentException().isThrownBy(() -> memory.set(0, 1L))
+				.withMessageContainingAll("writer of Cramped", "4 bytes");
+			assertThatIllegalArgumentException().isThrownBy(() -> memory.get(0))
+				.withMessageContainingAll("reader of Cramped", "4 bytes");
 		}
 	}
 
