@@ -36,6 +36,8 @@ public final class PinnedPool {
 
 	private final Tally tally = new Tally();
 
+	private final Staging staging = new Staging();
+
 	PinnedPool(long limit, Supplier<List<Device>> devices) {
 		this.limit = limit;
 		this.devices = devices;
@@ -43,7 +45,7 @@ public final class PinnedPool {
 
 	/**
 	 * Takes a buffer, whose contents are undefined. At the limit this waits for the
-	 * copies of closed buffers, but not for open ones.
+	 * copies of closed buffers and for the library's own, but not for open buffers.
 	 * @throws CudaOutOfMemoryException when memory is short
 	 */
 	public PinnedBuffer allocate(long bytes) {
@@ -57,9 +59,8 @@ public final class PinnedPool {
 			throw refuse(Reason.TOO_LARGE, bytes);
 		}
 		Outcome outcome = current.take(bytes);
-		while (outcome.pending() != null) {
-			Fence.outlast(outcome.pending());
-			outcome = current.take(bytes);
+		if (outcome.block() == null) {
+			outcome = takeAfterCopies(current, bytes);
 		}
 		if (outcome.block() == null) {
 			current.owner.requireSound();
@@ -73,6 +74,29 @@ public final class PinnedPool {
 		return buffer;
 	}
 
+	/** One staged piece can split the only free range that is large enough. */
+	private Outcome takeAfterCopies(Backing current, long bytes) {
+		this.staging.pause();
+		try {
+			while (true) {
+				long staged = this.staging.bytes();
+				Outcome outcome = current.take(bytes);
+				if (outcome.pending() != null) {
+					Fence.outlast(outcome.pending());
+				}
+				else if (outcome.block() == null && staged > 0 && bytes - staged <= this.limit - current.heap.used()) {
+					this.staging.awaitEnd();
+				}
+				else {
+					return outcome;
+				}
+			}
+		}
+		finally {
+			this.staging.resume();
+		}
+	}
+
 	/** As {@link #allocate}, but empty when memory is short. */
 	public Optional<PinnedBuffer> tryAllocate(long bytes) {
 		try {
@@ -83,14 +107,37 @@ public final class PinnedPool {
 		}
 	}
 
-	/** A buffer for the library's own copy, if one can be had without waiting. */
+	/**
+	 * A buffer for the library's own copy, if one can be had without waiting. It goes
+	 * back through {@link #unstage}.
+	 */
 	@Nullable PinnedBuffer stage(Device device, long bytes) {
 		Backing current = backing(device);
 		if (current.owner.failure() != null || current.heap.used() + bytes > this.limit / STAGING_SHARE) {
 			return null;
 		}
-		Block block = current.take(bytes).block();
-		return (block != null) ? new PinnedBuffer(current, block, bytes) : null;
+		if (!this.staging.tryAdd(bytes)) {
+			return null;
+		}
+		Block block = null;
+		try {
+			block = current.take(bytes).block();
+			return (block != null) ? new PinnedBuffer(current, block, bytes) : null;
+		}
+		finally {
+			if (block == null) {
+				this.staging.remove(bytes);
+			}
+		}
+	}
+
+	void unstage(PinnedBuffer piece) {
+		try {
+			piece.close();
+		}
+		finally {
+			this.staging.remove(piece.sizeBytes());
+		}
 	}
 
 	private CudaOutOfMemoryException refuse(Reason reason, long bytes) {

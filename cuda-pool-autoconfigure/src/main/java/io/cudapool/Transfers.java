@@ -192,12 +192,15 @@ final class Transfers {
 
 		private final PinnedBuffer[] buffers = new PinnedBuffer[PIECES];
 
+		private final PinnedPool pinned;
+
 		private int count;
 
 		Pieces(Device device, long bytes) {
+			this.pinned = device.shared.pinned;
 			try {
 				while (bytes >= SMALLEST_PINNED && this.count < PIECES && (long) this.count * PINNED_PIECE < bytes) {
-					PinnedBuffer piece = device.shared.pinned.stage(device, Math.min(PINNED_PIECE, bytes));
+					PinnedBuffer piece = this.pinned.stage(device, Math.min(PINNED_PIECE, bytes));
 					if (piece == null) {
 						break;
 					}
@@ -217,7 +220,7 @@ final class Transfers {
 		@Override
 		public void close() {
 			for (int i = 0; i < this.count; i++) {
-				this.buffers[i].close();
+				this.pinned.unstage(this.buffers[i]);
 			}
 		}
 

@@ -2,6 +2,7 @@ package io.cudapool;
 
 import java.nio.IntBuffer;
 import java.util.Arrays;
+import java.util.concurrent.CompletableFuture;
 
 import io.cudapool.driver.CudaDriver;
 import io.cudapool.driver.simulated.SimulatedDriver;
@@ -95,6 +96,31 @@ class PinnedPoolTests {
 			assertThatIllegalStateException().isThrownBy(held::toByteArray);
 			assertThat(rig.pools.pinned().allocate(8 * MIB).sizeBytes()).isEqualTo(8 * MIB);
 			assertThat(rig.pools.pinned().allocate(0).toByteArray()).isEmpty();
+		}
+	}
+
+	@Test
+	void aCopyInFlightDelaysARequestButNeverRefusesIt() {
+		try (Rig rig = rig(SimulatedDriver.create(), 8 * MIB)) {
+			PinnedPool pinned = rig.pools.pinned();
+			pinned.allocate(6 * MIB).close();
+			DeviceBuffer source = rig.pool.allocate(MIB);
+			SimulatedDriver.Hold hold = rig.hold(source.stream());
+			CompletableFuture<byte[]> download = Rig.inThread(source::toByteArray);
+			Rig.until(() -> rig.simulator().callCount("synchronizeEvent") > 0);
+			PinnedBuffer held = pinned.allocate(MIB);
+			assertThat(pinned.tryAllocate(8 * MIB)).as("what the copy's end would not make room for").isEmpty();
+			held.close();
+			CompletableFuture<Thread> thread = new CompletableFuture<>();
+			CompletableFuture<PinnedBuffer> request = Rig.inThread(() -> {
+				thread.complete(Thread.currentThread());
+				return pinned.allocate(6 * MIB);
+			});
+			Thread requester = Rig.get(thread);
+			Rig.until(() -> request.isDone() || requester.getState() == Thread.State.WAITING);
+			hold.close();
+			assertThat(Rig.get(request).sizeBytes()).isEqualTo(6 * MIB);
+			assertThat(Rig.get(download)).hasSize(1 << 20);
 		}
 	}
 
