@@ -24,6 +24,11 @@ final class DeviceNames {
 	}
 
 	int ordinal(String property, String name) {
+		return ordinal(property, property, name);
+	}
+
+	/** For a name in a list, where its entry's full name is {@code key}. */
+	int ordinal(String property, String key, String name) {
 		String wanted = PropertyValues.text(name).toUpperCase(Locale.ROOT);
 		List<DeviceInfo> matches = this.visible.stream()
 			.filter((device) -> wanted.equals(Integer.toString(device.id()))
@@ -36,7 +41,7 @@ final class DeviceNames {
 		String choices = this.visible.stream()
 			.map((device) -> device.id() + " (" + device.uuid() + ")")
 			.collect(Collectors.joining(", "));
-		throw new InvalidPropertyException(property, name,
+		throw new InvalidPropertyException(property, key, name,
 				matches.isEmpty() ? "No such device is visible." : "The UUIDs of several devices start like this.",
 				"Name a device by its ordinal or its UUID: " + choices + ". "
 						+ (this.simulated ? "cuda.pool.simulated.count sets how many simulated devices there are."

@@ -7,8 +7,11 @@ import java.util.Map;
 import java.util.Objects;
 import java.util.Set;
 import java.util.TreeSet;
+import java.util.function.Function;
+import java.util.stream.Stream;
 
 import io.cudapool.CudaPools;
+import io.cudapool.MemorySize;
 import io.cudapool.PeerAccess;
 import io.cudapool.PoolSettings;
 import io.cudapool.autoconfigure.CudaPoolProperties.Device;
@@ -91,9 +94,11 @@ final class PoolsFactory {
 					"List devices, as in [0, 1]. Remove it to pool all of them, or set cuda.pool.enabled to false for none.");
 		}
 		Set<Integer> ids = new TreeSet<>();
-		for (String name : wanted) {
-			if (!ids.add(this.names.ordinal(PREFIX + "device-ids", name))) {
-				throw new InvalidPropertyException(PREFIX + "device-ids", String.join(",", wanted),
+		for (int index = 0; index < wanted.size(); index++) {
+			String name = wanted.get(index);
+			String entry = PREFIX + "device-ids[" + index + "]";
+			if (!ids.add(this.names.ordinal(PREFIX + "device-ids", entry, name))) {
+				throw new InvalidPropertyException(PREFIX + "device-ids", entry, String.join(",", wanted),
 						"It names the device " + name + " twice.", "Name each device once.");
 			}
 		}
@@ -115,7 +120,27 @@ final class PoolsFactory {
 		Map<String, Tenant> tenants = new LinkedHashMap<>();
 		spellings.values()
 			.forEach((name) -> tenants.put(name, Objects.requireNonNull(this.properties.getTenants().get(name))));
+		this.properties.getTenants().forEach((name, budget) -> {
+			String kept = Objects.requireNonNull(spellings.get(PropertyValues.canonical(name)));
+			// Spring merges no spelling that is in brackets.
+			if (!isCoveredBy(budget, Objects.requireNonNull(tenants.get(kept)))) {
+				throw new InvalidPropertyException(tenantProperty(name), name,
+						"It is the same tenant as " + kept + ", with another budget.",
+						"Spell the name in one way, or make the two differ in more than case, dashes and underscores.");
+			}
+		});
 		return tenants;
+	}
+
+	/** Whether nothing that was set in one budget is lost by keeping the other. */
+	private static boolean isCoveredBy(Tenant dropped, Tenant kept) {
+		return Stream.<Function<Tenant, MemorySize>>of(Tenant::getGuaranteed, Tenant::getLimit)
+			.allMatch((size) -> size.apply(dropped).equals(size.apply(kept))
+					|| size.apply(dropped).equals(size.apply(new Tenant())));
+	}
+
+	private static String tenantProperty(String name) {
+		return PREFIX + "tenants" + (PropertyKeys.isPlainName(name) ? "." + name : "[" + name + "]");
 	}
 
 	/** The adding of one device. */
@@ -160,6 +185,8 @@ final class PoolsFactory {
 				.withShareable(pick("shareable", this.own.getShareable(), all.isShareable()))
 				.withLeakDetection(all.getLeakDetection().getMode(), all.getLeakDetection().getThreshold());
 			for (Map.Entry<String, Tenant> tenant : tenants().entrySet()) {
+				this.sources.put("tenants." + tenant.getKey() + ".guaranteed",
+						tenantProperty(tenant.getKey()) + ".guaranteed");
 				settings = settings.withTenant(tenant.getKey(), tenant.getValue().getGuaranteed(),
 						tenant.getValue().getLimit());
 			}

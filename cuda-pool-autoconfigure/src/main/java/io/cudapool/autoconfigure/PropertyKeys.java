@@ -88,23 +88,30 @@ final class PropertyKeys {
 	/** Looks at a key as it was written, before Spring drops characters from it. */
 	private void checkSpelling(String key) {
 		if (key.matches("\\h+pool")) {
-			throw new InvalidPropertyException(ROOT, "",
+			throw new InvalidPropertyException(ROOT, key, "",
 					"It is indented with no-break spaces, which YAML takes for part of the key.",
 					"Indent with plain spaces.");
 		}
 		Matcher tenant = TENANT.matcher(key);
-		if (tenant.matches() && !tenant.group(1).matches("[-_A-Za-z0-9]+")) {
-			throw new InvalidPropertyException(ROOT + ".tenants", tenant.group(1),
+		if (tenant.matches() && !isPlainName(tenant.group(1))) {
+			throw new InvalidPropertyException(ROOT + ".tenants", key, tenant.group(1),
 					"Spring would drop characters from this name.",
 					"Use ASCII letters, digits and dashes, or write it as \"[" + tenant.group(1) + "]\".");
 		}
 		Matcher miss = NEAR_MISS.matcher(key);
 		if (miss.matches()) {
 			ConfigurationPropertyName meant = ConfigurationPropertyName.adapt(ROOT + "." + miss.group(1), '.');
-			if (this.known.keySet().stream().anyMatch((name) -> !name.equals(ROOT) && name.equals(meant))) {
+			if (this.known.keySet()
+				.stream()
+				.anyMatch((name) -> !name.equals(ROOT) && (name.equals(meant) || name.isAncestorOf(meant)))) {
 				LOG.warn("The property " + key + " does not reach the GPU pools. If it should, write " + meant + ".");
 			}
 		}
+	}
+
+	/** Whether Spring keeps all of a map's key that is not in brackets. */
+	static boolean isPlainName(String name) {
+		return name.matches("[-_A-Za-z0-9]+");
 	}
 
 	private void checkKey(ConfigurationPropertyName name, Object value) {

@@ -4,6 +4,7 @@ import java.util.HashMap;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.stream.StreamSupport;
 
 import org.jspecify.annotations.Nullable;
 
@@ -15,6 +16,7 @@ import org.springframework.boot.context.properties.bind.BindMethod;
 import org.springframework.boot.context.properties.bind.Bindable;
 import org.springframework.boot.context.properties.source.ConfigurationPropertyName;
 import org.springframework.core.convert.ConverterNotFoundException;
+import org.springframework.core.env.SystemEnvironmentPropertySource;
 
 /**
  * Binds {@link CudaPoolProperties} with {@link PropertyValues} in place of Spring's
@@ -67,8 +69,11 @@ final class StrictBindHandler extends AbstractBindHandler {
 			return super.onFailure(name, target, context, error);
 		}
 		// A group was given a value. An empty one is harmless; PropertyKeys refuses
-		// others.
+		// others, or says that the variable is ignored, and then it must add no entry.
 		checkKeysAtEnd(context);
+		if (isOnlyAVariable(name, context)) {
+			return null;
+		}
 		return (type == Map.class) ? new LinkedHashMap<>() : BeanUtils.instantiateClass(type);
 	}
 
@@ -77,6 +82,12 @@ final class StrictBindHandler extends AbstractBindHandler {
 			@Nullable Object result) throws Exception {
 		checkKeysAtEnd(context);
 		super.onFinish(name, target, context, result);
+	}
+
+	private static boolean isOnlyAVariable(ConfigurationPropertyName name, BindContext context) {
+		return StreamSupport.stream(context.getSources().spliterator(), false)
+			.filter((source) -> source.getConfigurationProperty(name) != null)
+			.allMatch((source) -> source.getUnderlyingSource() instanceof SystemEnvironmentPropertySource);
 	}
 
 	private void checkKeysAtEnd(BindContext context) {

@@ -151,6 +151,7 @@ class PropertiesTests {
 			tenants: {a: {quota: 1GiB}}             | tenants.a.quota              | guaranteed, limit
 			tenants: [a, b]                         | tenants[0] 'a'               | group
 			tenants: {team a: {limit: 1GiB}}        | tenants 'team a'             | [team a]
+			tenants: {'[a-b]': {limit: 1GiB}, ab: {limit: 2GiB}} | tenants.ab 'ab' | same tenant
 			simulated: {count: 0}                   | simulated.count '0'          | 1 to 64
 			simulated: {memory: 50%}                | simulated.memory '50%'       | 16GiB
 			""")
@@ -190,6 +191,17 @@ class PropertiesTests {
 				.containsExactly(tuple("image-search", GIB, 2 * GIB)));
 	}
 
+	@ParameterizedTest
+	@ValueSource(strings = { "CUDA_POOL_TENANTS_LIMIT", "CUDA_POOL_TENANTS_BATCH", "CUDA_POOL_DEVICES_LIMIT",
+			"CUDA_POOL_DEVICES_7", "CUDA_POOL_PINNED", "CUDA_POOL_TENANTS" })
+	void aVariableThatIsSaidToBeIgnoredChangesNothing(String variable, CapturedOutput output) {
+		runner(yaml("tenants: {batch: }"), Map.of(variable, "2GiB")).run((context) -> {
+			assertThat(stats(context.getBean(CudaPools.class), 0).tenants()).extracting(TenantStats::name)
+				.containsExactly("batch");
+			assertThat(output).contains(variable + " is ignored");
+		});
+	}
+
 	@Test
 	void anEmptyGroupHidesNoVariable() {
 		Map<String, Object> variables = Map.of("CUDA_POOL_PINNED_LIMIT", "2GiB", "CUDA_POOL_DEVICES_1_LIMIT", "3GiB",
@@ -208,11 +220,17 @@ class PropertiesTests {
 			.run((context) -> assertThat(context).getFailure().rootCause().hasMessageContaining("no-break spaces"));
 	}
 
-	@Test
-	void aSettingBesideThePrefixGetsAWarning(CapturedOutput output) {
-		runner("cuda:\n  pool:\n  limit: 1GiB\n  home: /opt\n", Map.of()).run((context) -> {
+	@ParameterizedTest
+	@CsvSource(delimiter = '|', textBlock = """
+			limit: 1GiB                      | limit
+			device-ids: [0]                  | device-ids[0]
+			pinned: {limit: 2GiB}            | pinned.limit
+			tenants: {search: {limit: 1GiB}} | tenants.search.limit
+			""")
+	void aSettingBesideThePrefixGetsAWarning(String setting, String key, CapturedOutput output) {
+		runner("cuda:\n  pool:\n  " + setting + "\n  home: /opt\n", Map.of()).run((context) -> {
 			assertThat(context).hasNotFailed();
-			assertThat(output).contains("cuda.limit does not reach").doesNotContain("cuda.home");
+			assertThat(output).contains("cuda." + key + " does not reach").doesNotContain("cuda.home");
 		});
 	}
 
