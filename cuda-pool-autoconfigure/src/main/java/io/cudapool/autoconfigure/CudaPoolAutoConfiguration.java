@@ -15,6 +15,7 @@ import org.springframework.boot.autoconfigure.AutoConfiguration;
 import org.springframework.boot.autoconfigure.condition.ConditionalOnClass;
 import org.springframework.boot.autoconfigure.condition.ConditionalOnMissingBean;
 import org.springframework.boot.autoconfigure.condition.ConditionalOnSingleCandidate;
+import org.springframework.boot.availability.ApplicationAvailability;
 import org.springframework.boot.context.properties.ConfigurationPropertiesBindHandlerAdvisor;
 import org.springframework.boot.context.properties.EnableConfigurationProperties;
 import org.springframework.context.ApplicationEventPublisher;
@@ -89,8 +90,9 @@ public final class CudaPoolAutoConfiguration {
 	@Bean
 	@Lazy(false)
 	@ConditionalOnSingleCandidate(CudaPools.class)
-	LivenessWatch cudaPoolLivenessWatch(CudaPools pools, ApplicationEventPublisher publisher) {
-		return new LivenessWatch(pools, publisher);
+	LivenessWatch cudaPoolLivenessWatch(CudaPools pools, ApplicationEventPublisher publisher,
+			ObjectProvider<ApplicationAvailability> availability) {
+		return new LivenessWatch(pools, publisher, availability);
 	}
 
 }

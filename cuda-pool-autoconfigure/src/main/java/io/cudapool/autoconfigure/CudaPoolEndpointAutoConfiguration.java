@@ -16,11 +16,13 @@ import org.springframework.boot.autoconfigure.condition.ConditionalOnClass;
 import org.springframework.boot.autoconfigure.condition.ConditionalOnMissingBean;
 import org.springframework.boot.autoconfigure.condition.ConditionalOnSingleCandidate;
 import org.springframework.context.annotation.Bean;
+import org.springframework.context.annotation.Conditional;
 
 /**
  * Adds the {@code cudapool} endpoint where Actuator is present and exposes it.
  */
 @AutoConfiguration(after = CudaPoolAutoConfiguration.class)
+@Conditional(OnEnabledCondition.class)
 @ConditionalOnClass(ConditionalOnAvailableEndpoint.class)
 @ConditionalOnSingleCandidate(CudaPools.class)
 public final class CudaPoolEndpointAutoConfiguration {

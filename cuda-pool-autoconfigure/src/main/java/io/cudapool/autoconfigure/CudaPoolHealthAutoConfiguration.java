@@ -1,5 +1,7 @@
 package io.cudapool.autoconfigure;
 
+import java.util.List;
+
 import io.cudapool.CudaPools;
 import io.cudapool.actuate.Boot3HealthIndicator;
 import io.cudapool.actuate.CudaPoolHealthIndicator;
@@ -8,23 +10,28 @@ import org.springframework.beans.factory.BeanFactory;
 import org.springframework.beans.factory.support.BeanDefinitionRegistry;
 import org.springframework.beans.factory.support.RootBeanDefinition;
 import org.springframework.boot.autoconfigure.AutoConfiguration;
+import org.springframework.boot.autoconfigure.condition.ConditionOutcome;
 import org.springframework.boot.autoconfigure.condition.ConditionalOnClass;
-import org.springframework.boot.autoconfigure.condition.ConditionalOnExpression;
 import org.springframework.boot.autoconfigure.condition.ConditionalOnMissingBean;
 import org.springframework.boot.autoconfigure.condition.ConditionalOnSingleCandidate;
+import org.springframework.boot.autoconfigure.condition.SpringBootCondition;
 import org.springframework.boot.health.contributor.HealthIndicator;
 import org.springframework.context.annotation.Bean;
+import org.springframework.context.annotation.ConditionContext;
+import org.springframework.context.annotation.Conditional;
 import org.springframework.context.annotation.Configuration;
 import org.springframework.context.annotation.Import;
 import org.springframework.context.annotation.ImportBeanDefinitionRegistrar;
+import org.springframework.core.env.Environment;
+import org.springframework.core.type.AnnotatedTypeMetadata;
 import org.springframework.core.type.AnnotationMetadata;
 
 /**
  * Adds the {@code cudaPool} health component, in the types of whichever Boot is running.
  */
 @AutoConfiguration(after = CudaPoolAutoConfiguration.class)
+@Conditional({ OnEnabledCondition.class, CudaPoolHealthAutoConfiguration.OnHealthEnabled.class })
 @ConditionalOnSingleCandidate(CudaPools.class)
-@ConditionalOnExpression("${management.health.cudapool.enabled:${management.health.defaults.enabled:true}}")
 public final class CudaPoolHealthAutoConfiguration {
 
 	private static final String BEAN = "cudaPoolHealthIndicator";
@@ -48,6 +55,24 @@ public final class CudaPoolHealthAutoConfiguration {
 	@ConditionalOnClass(name = Boot3HealthIndicator.TYPE)
 	@Import(Boot3Registrar.class)
 	static class Boot3 {
+
+	}
+
+	/** Boot's own condition for this is in another package on 3 than on 4. */
+	static class OnHealthEnabled extends SpringBootCondition {
+
+		@Override
+		public ConditionOutcome getMatchOutcome(ConditionContext context, AnnotatedTypeMetadata metadata) {
+			Environment environment = context.getEnvironment();
+			for (String component : List.of("cudapool", "defaults")) {
+				String property = "management.health." + component + ".enabled";
+				Boolean enabled = environment.getProperty(property, Boolean.class);
+				if (enabled != null) {
+					return new ConditionOutcome(enabled, property + " is " + enabled);
+				}
+			}
+			return ConditionOutcome.match("health components are enabled by default");
+		}
 
 	}
 

@@ -15,10 +15,16 @@ import io.cudapool.metrics.CudaPoolMetrics;
 import io.cudapool.typed.CachingAllocator;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.extension.ExtendWith;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.CsvSource;
 
 import org.springframework.boot.WebApplicationType;
 import org.springframework.boot.autoconfigure.AutoConfigurations;
 import org.springframework.boot.autoconfigure.ImportAutoConfiguration;
+import org.springframework.boot.availability.ApplicationAvailability;
+import org.springframework.boot.availability.ApplicationAvailabilityBean;
+import org.springframework.boot.availability.AvailabilityChangeEvent;
+import org.springframework.boot.availability.LivenessState;
 import org.springframework.boot.builder.SpringApplicationBuilder;
 import org.springframework.boot.test.context.FilteredClassLoader;
 import org.springframework.boot.test.context.runner.ApplicationContextRunner;
@@ -55,8 +61,32 @@ class CudaPoolAutoConfigurationTests {
 	void canBeSwitchedOff() {
 		this.runner.withPropertyValues("cuda.pool.enabled=off")
 			.run((context) -> assertThat(context.getBeanDefinitionNames()).noneMatch((name) -> name.contains("cuda")));
-		this.runner.withPropertyValues("management.health.cudapool.enabled=false")
-			.run((context) -> assertThat(context).hasBean("cudaPools").doesNotHaveBean("cudaPoolHealthIndicator"));
+		this.runner.withPropertyValues("cuda.pool.enabled=false")
+			.withBean("ownPools", CudaPools.class, () -> CudaPools.create(SimulatedDriver.create()))
+			.run((context) -> assertThat(context.getBeanDefinitionNames()).noneMatch((name) -> name.contains("cuda")));
+	}
+
+	@ParameterizedTest
+	@CsvSource({ "cudapool.enabled=false, false", "cudapool.enabled=off, false", "cudaPool.enabled=no, false",
+			"defaults.enabled=0, false", "defaults.enabled=yes, true", "defaults.enabled=, true",
+			"defaults.enabled=false cudapool.enabled=on, true" })
+	void healthIsSwitchedAsBootsOwnComponentsAre(String settings, boolean present) {
+		this.runner.withPropertyValues(settings.replaceAll("\\S+", "management.health.$0").split(" "))
+			.run((context) -> assertThat(context.containsBean("cudaPoolHealthIndicator")).isEqualTo(present));
+	}
+
+	@Test
+	void livenessBreaksAgainIfACheckCrossesTheEndOfStartUp() {
+		this.runner.withUserConfiguration(SlowAvailability.class).run((context) -> {
+			DevicePool pool = context.getBean(DevicePool.class);
+			pool.allocate(1).close();
+			context.getBean(SimulatedDriver.class).injectStickyError(0);
+			assertThatException().isThrownBy(() -> pool.allocate(1L << 30));
+			AvailabilityChangeEvent.publish(context.getSourceApplicationContext(), LivenessState.CORRECT);
+			context.getBean(LivenessWatch.class).check();
+			assertThat(context.getBean(ApplicationAvailability.class).getLivenessState())
+				.isEqualTo(LivenessState.BROKEN);
+		});
 	}
 
 	@Test
@@ -112,7 +142,7 @@ class CudaPoolAutoConfigurationTests {
 	@Test
 	void aHookThatNeedsThePoolsIsAsked() {
 		this.runner.withPropertyValues("cuda.pool.limit=64MiB").withBean(Cache.class).run((context) -> {
-			try (DeviceBuffer all = context.getBean(CudaPools.class).allocate(0, 64 << 20)) {
+			try (DeviceBuffer all = context.getBean(DevicePool.class).acquire(64 << 20)) {
 				assertThat(all.sizeBytes()).isEqualTo(64 << 20);
 			}
 		});
@@ -166,6 +196,21 @@ class CudaPoolAutoConfigurationTests {
 				"Value: '0.8'", "Origin:", "commandLineArgs", "Action:", "80%");
 	}
 
+	@ParameterizedTest
+	@CsvSource(delimiter = '|', textBlock = """
+			device-ids[0]=0 device-ids[1]=7                 | device-ids[1]
+			device-ids[0]=0 device-ids[1]=0                 | device-ids[1]
+			device-ids=0,7                                  | device-ids
+			devices.0.limit=1GiB devices.7.limit=1GiB       | devices.7.limit
+			tenants.a.limit=1GiB tenants.b+c.limit=1GiB     | tenants.b+c.limit
+			tenants[a.b].limit=1GiB tenants[a.b].guaranteed=2GiB | tenants[a.b].guaranteed
+			""")
+	void theReportOfABadListOrGroupGivesTheOriginOfItsEntry(String settings, String entry, CapturedOutput output) {
+		String[] arguments = ("driver=simulated " + settings).replaceAll("\\S+", "--cuda.pool.$0").split(" ");
+		assertThatException().isThrownBy(() -> start(Plain.class, arguments));
+		assertThat(output).contains("Origin: \"cuda.pool." + entry + "\"");
+	}
+
 	private static void start(Class<?> application, String... arguments) {
 		new SpringApplicationBuilder(application).web(WebApplicationType.NONE).run(arguments).close();
 	}
@@ -184,6 +229,25 @@ class CudaPoolAutoConfigurationTests {
 		@Override
 		public void reclaim(DevicePool pool, long bytes) {
 			this.held.close();
+		}
+
+	}
+
+	/** Hears of a change last, and only after a check has run. */
+	static class SlowAvailability extends ApplicationAvailabilityBean {
+
+		private final LivenessWatch watch;
+
+		SlowAvailability(LivenessWatch watch) {
+			this.watch = watch;
+		}
+
+		@Override
+		public void onApplicationEvent(AvailabilityChangeEvent<?> event) {
+			if (event.getState() == LivenessState.CORRECT) {
+				this.watch.check();
+			}
+			super.onApplicationEvent(event);
 		}
 
 	}
