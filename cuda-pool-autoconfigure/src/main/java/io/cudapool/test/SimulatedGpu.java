@@ -104,7 +104,7 @@ public final class SimulatedGpu {
 		this.checksLeaks = false;
 	}
 
-	/** The driver, for stepping streams, failing single calls and counting them. */
+	/** The driver, for stepping and holding streams, and for counting calls. */
 	public SimulatedDriver driver() {
 		return this.driver;
 	}
