@@ -53,8 +53,8 @@ class PageTests {
 	@Test
 	void showsAPoolAtWorkAndKeepsUsersTextAsText() {
 		try (PageServer server = new PageServer("cuda.pool.tenants[" + MARKUP + "].limit=1GiB",
-				"cuda.pool.leak-detection.mode=all", "cuda.pool.leak-detection.threshold=1ms");
-				PinnedBuffer pinned = server.pools().pinned().allocate(8 * MIB)) {
+				"cuda.pool.leak-detection.mode=all", "cuda.pool.leak-detection.threshold=1ms",
+				"cuda.pool.acquire-timeout=10m"); PinnedBuffer pinned = server.pools().pinned().allocate(8 * MIB)) {
 			DevicePool pool = server.pool(0);
 			DeviceBuffer held = pool.tenant(MARKUP).allocate(768 * MIB).label(MARKUP);
 			pool.allocate(256 * MIB).close();

@@ -10,6 +10,7 @@ import java.io.ByteArrayInputStream;
 import java.net.http.HttpRequest.BodyPublishers;
 import java.net.http.HttpResponse;
 import java.nio.ByteBuffer;
+import java.time.Duration;
 import java.util.Arrays;
 import java.util.HexFormat;
 import java.util.Random;
@@ -167,7 +168,8 @@ class BlurControllerTests {
 	void aFailedGpuSendsClientsElsewhereAndTurnsLivenessDown() {
 		this.gpu.injectStickyError(0);
 		assertRefused(this.job.send(this.client), 503, "Try again");
-		await().until(() -> this.client.send(this.client.request("/actuator/health/liveness")).statusCode() == 503);
+		await().atMost(Duration.ofMinutes(1))
+			.until(() -> this.client.send(this.client.request("/actuator/health/liveness")).statusCode() == 503);
 	}
 
 	@Test

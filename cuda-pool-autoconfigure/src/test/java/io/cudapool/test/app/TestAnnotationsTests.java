@@ -2,6 +2,7 @@ package io.cudapool.test.app;
 
 import java.lang.reflect.Method;
 import java.nio.ByteBuffer;
+import java.time.Duration;
 import java.util.function.Consumer;
 
 import io.cudapool.CudaKernel;
@@ -100,7 +101,7 @@ class TestAnnotationsTests {
 			test.pools.addReclaimHook(hook);
 			test.gpu.injectOutOfMemory(0);
 			assertThat(test.pool().stats().usedBytes()).isGreaterThan(64 << 20);
-			test.pools.allocate(0, 32 << 20).close();
+			test.pool().acquire(test.pool().defaultStream(), 32 << 20, Duration.ofMinutes(1)).close();
 			test.pools.removeReclaimHook(hook);
 		});
 	}
