@@ -92,7 +92,7 @@
 			<artifactId>spring-boot-health</artifactId>
 			<optional>true</optional>
 		</dependency>
-		<!-- Boot's Health class carries these, and javac warns without them. -->
+		<!-- For MemorySize in /actuator/configprops. Boot's Health class carries them too. -->
 		<dependency>
 			<groupId>com.fasterxml.jackson.core</groupId>
 			<artifactId>jackson-annotations</artifactId>

@@ -25,6 +25,9 @@ public final class CudaGraph implements AutoCloseable {
 	/** Blocks that were closed during the capture, and that it may use undeclared. */
 	private final List<Block> orphans = new ArrayList<>();
 
+	/** Among the device's closers for as long as the driver has the graph. */
+	private final Runnable destroyer = this::destroy;
+
 	private long handle;
 
 	private boolean closed;
@@ -55,6 +58,7 @@ public final class CudaGraph implements AutoCloseable {
 
 	void recorded(long graph) {
 		this.handle = graph;
+		this.stream.device.closers.add(this.destroyer);
 	}
 
 	void keep(DeviceBuffer buffer) {
@@ -91,9 +95,13 @@ public final class CudaGraph implements AutoCloseable {
 			CudaStream home = (CudaStream) block.lane().owner();
 			home.device.releases.dispose(home, block);
 		}
-		if (this.handle != 0) {
-			Device device = this.stream.device;
-			device.unlessBroken(() -> device.context.run((driver) -> driver.destroyGraph(this.handle)));
+		this.stream.device.unlessBroken(this.destroyer);
+	}
+
+	private void destroy() {
+		Device device = this.stream.device;
+		if (device.closers.remove(this.destroyer)) {
+			device.context.run((driver) -> driver.destroyGraph(this.handle));
 		}
 	}
 

@@ -40,7 +40,9 @@ final class Hooks {
 			// One tenant's own limit is no reason to empty everybody's caches.
 			return awaited;
 		}
-		for (ReclaimHook hook : this.device.shared.hooks) {
+		List<ReclaimHook> hooks = this.device.shared.hooks;
+		this.latest.entrySet().removeIf((last) -> last.getValue().done.isDone() && !hooks.contains(last.getKey()));
+		for (ReclaimHook hook : hooks) {
 			Call call = this.latest.get(hook);
 			if (call == null || (call.done.isDone() && call.started - arrival < 0)) {
 				awaited.add(start(hook, request.bytes(), (call != null) ? call.started : null));

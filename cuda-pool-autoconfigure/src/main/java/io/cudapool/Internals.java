@@ -158,11 +158,12 @@ public final class Internals {
 		}).stream().filter((address) -> address != 0).toList();
 	}
 
-	/** An unwatched buffer if there is room. Asks no hook, and counts no failure. */
+	/**
+	 * An unwatched buffer, in no tenant's budget, if there is room. Asks no hook, and
+	 * counts no failure.
+	 */
 	public static @Nullable DeviceBuffer takeIfRoom(DevicePool pool, long bytes) {
-		return pool.device.allocations
-			.attempt(new Request(pool.defaultStream(), bytes, pool.device.tenants.anonymous, null))
-			.buffer();
+		return pool.device.allocations.attempt(new Request(pool.defaultStream(), bytes, null, null)).buffer();
 	}
 
 	/** Throws what {@link DevicePool#setLimit} would, and changes nothing. */

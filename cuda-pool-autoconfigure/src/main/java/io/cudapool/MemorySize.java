@@ -6,6 +6,7 @@ import java.util.Locale;
 import java.util.regex.Matcher;
 import java.util.regex.Pattern;
 
+import com.fasterxml.jackson.annotation.JsonValue;
 import io.cudapool.error.Internal;
 import org.jspecify.annotations.Nullable;
 
@@ -147,6 +148,7 @@ public final class MemorySize {
 
 	/** An exact spelling that {@link #of(String)} reads back. */
 	@Override
+	@JsonValue
 	public String toString() {
 		if (this.percent != null) {
 			return this.percent.toPlainString() + "%";

@@ -134,7 +134,7 @@ final class Shutdown {
 			Device.LOG.log(Level.WARNING,
 					"Device " + device.id() + " is closing with " + MemorySize.format(pinned)
 							+ " in open pinned buffers and " + others
-							+ " managed allocations, driver pools or shares still open.");
+							+ " managed allocations, graphs, driver pools or shares still open.");
 		}
 	}
 

@@ -100,6 +100,25 @@ class FaultTests {
 	}
 
 	@Test
+	void aGraphIsDestroyedOnceWhetherItOrItsPoolClosesFirst() {
+		int[] destroyed = { 0 };
+		try (Rig rig = Rig.of(DriverProxy.filtering(SimulatedDriver.create(), (call) -> {
+			destroyed[0] += call.equals("destroyGraph") ? 1 : 0;
+			return true;
+		}), 64 * MIB)) {
+			CudaStream stream = rig.pool.createStream();
+			DeviceBuffer buffer = rig.pool.allocate(stream, MIB);
+			stream.capture(buffer::zero).close();
+			CudaGraph open = stream.capture(buffer::zero);
+			assertThat(destroyed[0]).isOne();
+			rig.pools.close();
+			assertThat(destroyed[0]).isEqualTo(2);
+			open.close();
+			assertThat(destroyed[0]).isEqualTo(2);
+		}
+	}
+
+	@Test
 	void shutdownGivesUpOnAKernelThatNeverEndsAndUnmapsNothing() {
 		try (LogCapture log = new LogCapture();
 				Rig rig = new Rig(SimulatedDriver.create(), Rig.limited(64 * MIB),

@@ -222,7 +222,7 @@ class SharingTests {
 			assertThat(log.text()).doesNotContain("still open");
 			DriverMemoryPool.behind(untidy.pool);
 			untidy.pools.close();
-			assertThat(log.text()).contains("1 managed allocations, driver pools or shares still open");
+			assertThat(log.text()).contains("1 managed allocations, graphs, driver pools or shares still open");
 		}
 	}
 

@@ -70,6 +70,12 @@ class WebEndpointTests {
 	}
 
 	@Test
+	void configpropsShowsSizesAsTheyAreWritten() {
+		assertThat(server.json("GET", "configprops/cuda.pool").findValue("properties").toString())
+			.contains("\"limit\":\"40%\"", "\"memory\":\"4GiB\"");
+	}
+
+	@Test
 	void summaryHasEveryKindOfMemoryAndTheSums() {
 		try (DeviceBuffer first = pools.allocate(0, MIB); DeviceBuffer second = pools.allocate(1, 2 * MIB)) {
 			JsonNode body = server.json("GET", "cudapool");
@@ -274,7 +280,8 @@ class WebEndpointTests {
 				.properties(properties)
 				.run(Stream
 					.of("server.address=127.0.0.1", "server.port=0", "spring.main.banner-mode=off",
-							"management.endpoints.web.exposure.include=cudapool,health,prometheus",
+							"management.endpoints.web.exposure.include=cudapool,health,prometheus,configprops",
+							"management.endpoint.configprops.show-values=always",
 							"management.endpoint.health.show-details=always", "cuda.pool.driver=simulated",
 							"cuda.pool.simulated.count=2", "cuda.pool.simulated.memory=4GiB",
 							"cuda.pool.devices.1.allocator=driver", "cuda.pool.tenants.search.limit=40%")

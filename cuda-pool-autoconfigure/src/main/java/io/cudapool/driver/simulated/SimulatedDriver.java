@@ -148,7 +148,11 @@ public final class SimulatedDriver implements CudaDriver {
 		run(() -> this.gate.failCall(nth, code));
 	}
 
-	/** Withdraws the faults that have yet to fire. A sticky error stays. */
+	/**
+	 * Withdraws the faults that have yet to fire. A sticky error stays.
+	 * @hidden
+	 */
+	@Internal
 	public void clearFaults() {
 		run(this.gate::clearFaults);
 	}

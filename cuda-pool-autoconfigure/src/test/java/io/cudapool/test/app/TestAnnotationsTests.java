@@ -94,6 +94,15 @@ class TestAnnotationsTests {
 	}
 
 	@Test
+	void outOfMemoryReachesATenantInsideItsGuarantee() throws Exception {
+		play(new Budgeted(), (test) -> test.pools.scope().tenant("search").run((scope) -> {
+			scope.allocate(1);
+			test.gpu.injectOutOfMemory(0);
+			assertThatExceptionOfType(CudaOutOfMemoryException.class).isThrownBy(() -> scope.allocate(1));
+		}));
+	}
+
+	@Test
 	void aHookCanRescueARequestFromOutOfMemory() throws Exception {
 		play(new Slice(), (test) -> {
 			DeviceBuffer spare = test.pools.allocate(0, 64 << 20);
@@ -173,6 +182,12 @@ class TestAnnotationsTests {
 	@CudaPoolTest(properties = "cuda.pool.acquire-timeout=0")
 	@Import(Model.class)
 	static class Slice extends UserTest {
+
+	}
+
+	@CudaPoolTest(properties = { "cuda.pool.acquire-timeout=0", "cuda.pool.limit=64MiB",
+			"cuda.pool.tenants.search.guaranteed=64MiB" })
+	static class Budgeted extends UserTest {
 
 	}
 
