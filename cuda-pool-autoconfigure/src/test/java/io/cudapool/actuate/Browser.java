@@ -13,7 +13,6 @@ import org.awaitility.Awaitility;
 import org.awaitility.core.ThrowingRunnable;
 import org.openqa.selenium.By;
 import org.openqa.selenium.Keys;
-import org.openqa.selenium.OutputType;
 import org.openqa.selenium.WebDriverException;
 import org.openqa.selenium.WebElement;
 import org.openqa.selenium.chrome.ChromeDriver;
@@ -157,10 +156,6 @@ final class Browser implements AutoCloseable {
 			.filter((entry) -> entry.getLevel().equals(Level.SEVERE))
 			.map(LogEntry::getMessage)
 			.toList();
-	}
-
-	byte[] screenshot() {
-		return this.driver.getScreenshotAs(OutputType.BYTES);
 	}
 
 	private WebElement element(String selector) {

@@ -34,8 +34,6 @@ import static org.assertj.core.api.Assertions.assertThat;
  */
 public final class Rig implements AutoCloseable {
 
-	public static final long KIB = 1L << 10;
-
 	public static final long MIB = 1L << 20;
 
 	public static final long GIB = 1L << 30;
