@@ -7,6 +7,7 @@ import java.util.Optional;
 import java.util.Random;
 import java.util.concurrent.CyclicBarrier;
 import java.util.concurrent.atomic.AtomicInteger;
+import java.util.concurrent.atomic.AtomicLong;
 
 import io.cudapool.driver.CudaDriver;
 import io.cudapool.driver.DriverCalls;
@@ -15,6 +16,7 @@ import io.cudapool.error.CudaOutOfMemoryException;
 import io.cudapool.error.CudaOutOfMemoryException.Reason;
 import io.cudapool.error.DeviceUnavailableException;
 import io.cudapool.support.Allocator;
+import io.cudapool.support.DriverProxy;
 import io.cudapool.support.OnBothDrivers;
 import io.cudapool.support.OnGpu;
 import io.cudapool.support.Rig;
@@ -179,15 +181,16 @@ class DevicePoolTests {
 		}
 	}
 
-	@Test
-	void anEmptyBufferNeedsNoDriver() {
-		try (Rig rig = Rig.simulated(GIB)) {
-			long calls = rig.simulator().callCount();
+	@OnBothDrivers
+	void anEmptyBufferNeedsNoDriver(CudaDriver driver) {
+		AtomicLong count = new AtomicLong();
+		try (Rig rig = Rig.of(DriverProxy.filtering(driver, (call) -> count.incrementAndGet() > 0), GIB)) {
+			long calls = count.get();
 			try (DeviceBuffer empty = rig.pool.allocate(0); DeviceBuffer other = rig.pool.acquire(0)) {
 				assertThat(empty.zero().copyFrom(new byte[0]).copyFrom(other).toByteArray()).isEmpty();
 				assertThat(empty.slice(0, 0).address()).isZero();
 			}
-			assertThat(rig.simulator().callCount()).isEqualTo(calls);
+			assertThat(count.get()).isEqualTo(calls);
 			assertThat(rig.pool.state()).isEqualTo(DeviceState.IDLE);
 		}
 	}

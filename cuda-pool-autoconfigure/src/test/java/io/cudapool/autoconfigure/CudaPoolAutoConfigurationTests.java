@@ -12,6 +12,7 @@ import io.cudapool.driver.CudaDriver;
 import io.cudapool.driver.simulated.SimulatedDriver;
 import io.cudapool.error.CudaUnavailableException;
 import io.cudapool.metrics.CudaPoolMetrics;
+import io.cudapool.support.OnBothDrivers;
 import io.cudapool.typed.CachingAllocator;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.extension.ExtendWith;
@@ -123,6 +124,18 @@ class CudaPoolAutoConfigurationTests {
 						"cudaDevicePool2");
 				assertThat(context.getBean("cudaDevicePool1", DevicePool.class).stats().limitBytes())
 					.isEqualTo(1L << 30);
+			});
+	}
+
+	@OnBothDrivers
+	void selectsADeviceByTheUuidThatItsDriverGives(CudaDriver driver) {
+		String uuid = driver.calls().devices().get(0).uuid();
+		this.runner.withBean(CudaDriver.class, () -> driver)
+			.withPropertyValues("cuda.pool.device-ids=" + uuid, "cuda.pool.devices." + uuid + ".limit=1GiB")
+			.run((context) -> {
+				DevicePool pool = context.getBean(DevicePool.class);
+				assertThat(pool.device().uuid()).isEqualTo(uuid);
+				assertThat(pool.stats().limitBytes()).isEqualTo(1L << 30);
 			});
 	}
 

@@ -14,7 +14,9 @@ import io.cudapool.MemorySize;
 import io.cudapool.PoolSettings;
 import io.cudapool.autoconfigure.CudaPoolAutoConfiguration;
 import io.cudapool.autoconfigure.CudaPoolMetricsAutoConfiguration;
+import io.cudapool.driver.CudaDriver;
 import io.cudapool.driver.simulated.SimulatedDriver;
+import io.cudapool.support.OnBothDrivers;
 import io.micrometer.core.instrument.Meter;
 import io.micrometer.core.instrument.MeterRegistry;
 import io.micrometer.core.instrument.Tag;
@@ -89,12 +91,13 @@ class CudaPoolMetricsTests {
 			.allSatisfy((name, keys) -> assertThat(keys).as(name).hasSize(1));
 	}
 
-	@Test
-	void aRegistryThatOutlivesTheContextShowsTheNextPool() {
-		ApplicationContextRunner runner = new ApplicationContextRunner().withConfiguration(
-				AutoConfigurations.of(CudaPoolAutoConfiguration.class, CudaPoolMetricsAutoConfiguration.class));
+	@OnBothDrivers
+	void aRegistryThatOutlivesTheContextShowsTheNextPool(CudaDriver driver) {
+		ApplicationContextRunner runner = new ApplicationContextRunner().withBean(CudaDriver.class, () -> driver)
+			.withConfiguration(
+					AutoConfigurations.of(CudaPoolAutoConfiguration.class, CudaPoolMetricsAutoConfiguration.class));
 		for (long limit : List.of(64 * MIB, 128 * MIB)) {
-			runner.withPropertyValues("cuda.pool.driver=simulated", "cuda.pool.limit=" + limit).run((context) -> {
+			runner.withPropertyValues("cuda.pool.device-ids=0", "cuda.pool.limit=" + limit).run((context) -> {
 				context.getBean(CudaPoolMetrics.class).bindTo(this.registry);
 				System.gc();
 				assertThat(read("memory.limit", "kind", "device")).isEqualTo((double) limit);
