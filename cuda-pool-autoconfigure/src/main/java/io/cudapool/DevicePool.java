@@ -197,8 +197,8 @@ public final class DevicePool implements DeviceAllocator {
 					0, null, null);
 		}
 		Lease lease = Lease.of(block);
-		return new Snapshots.Block(address, size, block.requested(), BlockInfo.State.USED,
-				((CudaStream) block.lane().owner()).handle, (lease != null) ? lease.label : null,
+		return new Snapshots.Block(address, size, block.requested(), BlockInfo.State.USED, Internals.streamOf(block),
+				(lease != null) ? lease.label : null,
 				(block.quota() instanceof Tenant tenant && tenant != this.anonymous) ? tenant.name : null);
 	}
 

@@ -7,6 +7,7 @@ import io.cudapool.driver.DeviceContext;
 import io.cudapool.driver.DeviceInfo;
 import io.cudapool.driver.DriverCalls;
 import io.cudapool.error.InvalidSettingException;
+import io.cudapool.heap.Block;
 import io.cudapool.heap.DriverPlacement;
 import io.cudapool.heap.Events;
 import io.cudapool.heap.PagedPlacement;
@@ -63,7 +64,7 @@ final class DeviceSetup {
 		long least = switch (this.allocator) {
 			case PAGED -> PagedPlacement.pageSize(this.device, this.limit);
 			case DRIVER -> DriverPlacement.CHUNK;
-			default -> 256;
+			default -> Block.ALIGNMENT;
 		};
 		if (bytes < least) {
 			throw invalid("limit", size,

@@ -28,6 +28,11 @@ public final class Internals {
 		return pool.device.context;
 	}
 
+	/** A device's pool, or an error that names the devices which have one. */
+	public static DevicePool requirePool(CudaPools pools, int device) {
+		return pools.require(device);
+	}
+
 	/** Throws unless the device takes new work. */
 	public static void requireUsable(DevicePool pool) {
 		pool.device.requireUsable();

@@ -21,8 +21,6 @@ import org.jspecify.annotations.Nullable;
  */
 public final class PinnedBuffer implements AutoCloseable {
 
-	private static final int LARGEST_WINDOW = 1 << 30;
-
 	private final PinnedPool.Backing backing;
 
 	private final @Nullable Block block;
@@ -116,12 +114,7 @@ public final class PinnedBuffer implements AutoCloseable {
 	}
 
 	void zero() {
-		byte[] zeros = new byte[(int) Math.min(this.size, 64 << 10)];
-		access(0, this.size, true, (window) -> {
-			while (window.hasRemaining()) {
-				window.put(zeros, 0, Math.min(zeros.length, window.remaining()));
-			}
-		});
+		access(0, this.size, true, HostWindows::zero);
 	}
 
 	private void access(long offset, long bytes, boolean write, Consumer<ByteBuffer> action) {
@@ -133,9 +126,7 @@ public final class PinnedBuffer implements AutoCloseable {
 			else {
 				Fence.await(this.downloads);
 			}
-			for (long done = 0; done < bytes; done += LARGEST_WINDOW) {
-				action.accept(window(offset + done, (int) Math.min(LARGEST_WINDOW, bytes - done)));
-			}
+			HostWindows.forEach(this::window, offset, bytes, action);
 			return true;
 		});
 	}

@@ -39,10 +39,13 @@ final class PoolsFactory {
 
 	private final DeviceNames names;
 
+	private final Map<String, Tenant> tenants;
+
 	private PoolsFactory(CudaPoolProperties properties, CudaPools pools) {
 		this.properties = properties;
 		this.pools = pools;
 		this.names = new DeviceNames(pools);
+		this.tenants = mergeTenants(properties.getTenants());
 	}
 
 	static CudaPools create(CudaPoolProperties properties, CudaDriver driver) {
@@ -111,16 +114,15 @@ final class PoolsFactory {
 	 * {@code imagesearch} too. The spelling with the most in it is the one that a person
 	 * wrote.
 	 */
-	private Map<String, Tenant> tenants() {
+	private static Map<String, Tenant> mergeTenants(Map<String, Tenant> bound) {
 		Map<String, String> spellings = new LinkedHashMap<>();
-		for (String name : this.properties.getTenants().keySet()) {
+		for (String name : bound.keySet()) {
 			spellings.merge(PropertyValues.canonical(name), name,
 					(first, next) -> first.equals(PropertyValues.canonical(first)) ? next : first);
 		}
 		Map<String, Tenant> tenants = new LinkedHashMap<>();
-		spellings.values()
-			.forEach((name) -> tenants.put(name, Objects.requireNonNull(this.properties.getTenants().get(name))));
-		this.properties.getTenants().forEach((name, budget) -> {
+		spellings.values().forEach((name) -> tenants.put(name, Objects.requireNonNull(bound.get(name))));
+		bound.forEach((name, budget) -> {
 			String kept = Objects.requireNonNull(spellings.get(PropertyValues.canonical(name)));
 			// Spring merges no spelling that is in brackets.
 			if (!isCoveredBy(budget, Objects.requireNonNull(tenants.get(kept)))) {
@@ -184,7 +186,7 @@ final class PoolsFactory {
 				.withZeroOnReuse(pick("zero-on-reuse", this.own.getZeroOnReuse(), all.isZeroOnReuse()))
 				.withShareable(pick("shareable", this.own.getShareable(), all.isShareable()))
 				.withLeakDetection(all.getLeakDetection().getMode(), all.getLeakDetection().getThreshold());
-			for (Map.Entry<String, Tenant> tenant : tenants().entrySet()) {
+			for (Map.Entry<String, Tenant> tenant : PoolsFactory.this.tenants.entrySet()) {
 				this.sources.put("tenants." + tenant.getKey() + ".guaranteed",
 						tenantProperty(tenant.getKey()) + ".guaranteed");
 				settings = settings.withTenant(tenant.getKey(), tenant.getValue().getGuaranteed(),

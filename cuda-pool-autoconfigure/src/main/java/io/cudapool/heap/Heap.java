@@ -6,6 +6,7 @@ import java.util.List;
 import java.util.Map;
 import java.util.concurrent.TimeUnit;
 import java.util.function.BooleanSupplier;
+import java.util.function.Consumer;
 import java.util.function.Supplier;
 
 import io.cudapool.error.Internal;
@@ -262,11 +263,7 @@ public final class Heap {
 		change(() -> {
 			if (listener != null) {
 				suspendCaching();
-				this.placement.forEach((block, start, end) -> {
-					if (block.isTaken()) {
-						listener.taken(block);
-					}
-				});
+				forEachTaken(listener::taken);
 			}
 			if (this.listener != null) {
 				resumeCaching();
@@ -281,11 +278,7 @@ public final class Heap {
 		try {
 			if (this.index == null) {
 				Map<Long, Block> all = new HashMap<>();
-				this.placement.forEach((block, start, end) -> {
-					if (block.isTaken()) {
-						all.put(block.address, block);
-					}
-				});
+				forEachTaken((block) -> all.put(block.address, block));
 				this.index = all;
 			}
 			Block block = this.closed ? null : this.index.get(address);
@@ -295,6 +288,14 @@ public final class Heap {
 		finally {
 			this.lock.unlock();
 		}
+	}
+
+	private void forEachTaken(Consumer<Block> action) {
+		this.placement.forEach((block, start, end) -> {
+			if (block.isTaken()) {
+				action.accept(block);
+			}
+		});
 	}
 
 	/** Describes every block in address order. Cached blocks are made free first. */

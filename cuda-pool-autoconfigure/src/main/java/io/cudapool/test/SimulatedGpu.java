@@ -14,6 +14,7 @@ import io.cudapool.driver.DriverCalls;
 import io.cudapool.driver.KernelTwin;
 import io.cudapool.driver.simulated.SimulatedDriver;
 import io.cudapool.error.CudaPoolException;
+import io.cudapool.heap.Block;
 
 /**
  * A test's handle on the simulated GPUs, injectable under {@link AutoConfigureCudaPool}.
@@ -21,8 +22,6 @@ import io.cudapool.error.CudaPoolException;
  * must not run in parallel.
  */
 public final class SimulatedGpu {
-
-	private static final long SMALLEST_BLOCK = 256;
 
 	private final CudaPools pools;
 
@@ -56,7 +55,7 @@ public final class SimulatedGpu {
 		List<DeviceBuffer> taken = this.fillers.computeIfAbsent(device, (id) -> new ArrayList<>());
 		pool.emptyCache();
 		long size = Long.highestOneBit(pool.stats().cachedBytes());
-		while (size >= SMALLEST_BLOCK) {
+		while (size >= Block.ALIGNMENT) {
 			DeviceBuffer filler = Internals.takeIfRoom(pool, size);
 			if (filler != null) {
 				taken.add(filler);

@@ -32,13 +32,16 @@ record Advice(List<Candidate> candidates, @Nullable String yaml) {
 	/**
 	 * Compares the allocators.
 	 * @param asked the one to advise on, or {@code AUTO} for whichever is best
+	 * @param known a measurement under the default limit, which need not be taken again
 	 */
-	static Advice find(AllocationLog log, CudaDriver driver, AllocatorType asked, Progress progress) {
+	static Advice find(AllocationLog log, CudaDriver driver, AllocatorType asked, @Nullable Measurement known,
+			Progress progress) {
 		DeviceInfo device = driver.calls().devices().get(0);
 		List<Candidate> candidates = new ArrayList<>();
 		for (AllocatorType allocator : supportedBy(device)) {
 			PoolSettings settings = PoolSettings.defaults().withAllocator(allocator);
-			Measurement roomy = Measurement.take(log, driver, settings, progress);
+			Measurement roomy = (known != null && known.allocator() == allocator) ? known
+					: Measurement.take(log, driver, settings, progress);
 			candidates.add(new Candidate(roomy, Fit.smallestLimit(log, driver, settings, (limit) -> progress
 				.report("Fitting the " + allocator + " allocator: " + MemorySize.format(limit)))));
 		}

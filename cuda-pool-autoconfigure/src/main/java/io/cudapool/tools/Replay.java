@@ -44,7 +44,8 @@ final class Replay {
 		log.warnings().forEach((warning) -> this.err.println("Warning: " + warning));
 		CudaDriver driver = drivers.get();
 		Measurement measurement = Measurement.take(log, driver, settings, this.progress);
-		Advice advice = this.arguments.has("fit") ? Advice.find(log, driver, allocator, this.progress) : null;
+		Measurement roomy = this.arguments.has("limit") ? null : measurement;
+		Advice advice = this.arguments.has("fit") ? Advice.find(log, driver, allocator, roomy, this.progress) : null;
 		boolean fits = measurement.firstPass() != null;
 		if (measurement.refusal() != null) {
 			this.err.println((fits ? "Warning: The log fits a new pool, but a later pass did not fit in "

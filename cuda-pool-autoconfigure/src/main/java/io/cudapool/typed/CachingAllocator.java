@@ -241,10 +241,7 @@ public final class CachingAllocator implements AutoCloseable {
 	}
 
 	private CudaStream defaultStream(int device) {
-		return this.pools.pool(device)
-			.orElseThrow(() -> new IllegalArgumentException("Device " + device + " has no pool; those that do are "
-					+ this.pools.pools().stream().map(DevicePool::id).toList() + ". See cuda.pool.device-ids."))
-			.defaultStream();
+		return Internals.requirePool(this.pools, device).defaultStream();
 	}
 
 	private static <S extends DeviceArray<?, S>> S zeroed(S buffer) {

@@ -10,6 +10,7 @@ import java.util.function.ToLongFunction;
 import io.cudapool.CudaStream;
 import io.cudapool.DeviceBuffer;
 import io.cudapool.DevicePool;
+import io.cudapool.HostWindows;
 import io.cudapool.Internals;
 import io.cudapool.ManagedAccount;
 import io.cudapool.MemorySize;
@@ -32,8 +33,6 @@ import org.jspecify.annotations.Nullable;
  * account exactly while {@link #closer} is registered with the pool. It takes no lock.
  */
 final class ManagedAllocation {
-
-	private static final int LARGEST_WINDOW = 1 << 30;
 
 	final DeviceBuffer buffer;
 
@@ -100,9 +99,7 @@ final class ManagedAllocation {
 	/** Runs an action on a range, piece by piece, once the host may touch it. */
 	void access(long offset, long bytes, Consumer<ByteBuffer> action) {
 		whenIdle(() -> {
-			for (long done = 0; done < bytes; done += LARGEST_WINDOW) {
-				action.accept(windowAt(offset + done, (int) Math.min(LARGEST_WINDOW, bytes - done)));
-			}
+			HostWindows.forEach(this::windowAt, offset, bytes, action);
 			return true;
 		});
 	}

@@ -15,6 +15,7 @@ import java.util.List;
 import java.util.Objects;
 
 import io.cudapool.HostData;
+import io.cudapool.HostWindows;
 
 /**
  * The host's checked reads and writes of managed elements. A record's reader and writer
@@ -84,12 +85,7 @@ final class ManagedElements<E> {
 	}
 
 	void zero() {
-		byte[] zeros = new byte[(int) Math.min(this.type.sizeBytes(this.length), PIECE_BYTES)];
-		this.allocation.access(0, this.type.sizeBytes(this.length), (window) -> {
-			while (window.hasRemaining()) {
-				window.put(zeros, 0, Math.min(zeros.length, window.remaining()));
-			}
-		});
+		this.allocation.access(0, this.type.sizeBytes(this.length), HostWindows::zero);
 	}
 
 	ByteBuffer window(long index, int count) {
