@@ -1,17 +1,13 @@
 package io.cudapool;
 
 import java.time.Duration;
-import java.util.ArrayList;
-import java.util.List;
 import java.util.concurrent.CompletableFuture;
-import java.util.function.Supplier;
 
 import io.cudapool.driver.CudaDriver;
 import io.cudapool.driver.Grid;
 import io.cudapool.driver.jcuda.NvidiaDriver;
 import io.cudapool.driver.simulated.SimulatedDriver;
 import io.cudapool.error.CudaDriverException;
-import io.cudapool.error.CudaPoolException;
 import io.cudapool.error.DeviceUnavailableException;
 import io.cudapool.support.Allocator;
 import io.cudapool.support.ChildJvm;
@@ -131,36 +127,6 @@ class FaultTests {
 		}
 	}
 
-	@ParameterizedTest
-	@EnumSource
-	void failingEachDriverCallInTurnLeaksNothing(Allocator allocator) {
-		int[] calls = { 0 };
-		SimulatedDriver counted = SimulatedDriver.create();
-		try (Rig rig = Rig.of(DriverProxy.filtering(counted, (call) -> {
-			calls[0] += (call.contains("urrentContext") || call.equals("exchangeCaptureMode")) ? 0 : 1;
-			return true;
-		}), allocator, 64 * MIB)) {
-			exercise(rig);
-		}
-		assertThat(calls[0]).isGreaterThan(50);
-		for (int code : new int[] { UNKNOWN_ERROR, 2 }) {
-			for (int nth = 1; nth <= calls[0]; nth++) {
-				try (Rig rig = Rig.of(SimulatedDriver.create(), allocator, 64 * MIB)) {
-					rig.simulator().failCall(nth, code);
-					exercise(rig);
-					rig.simulator().clearFaults();
-					assertThat(rig.pool.stats().usedBytes() + rig.pools.pinned().stats().usedBytes()).isZero();
-					rig.pool.emptyCache();
-					assertThat(rig.pool.stats().reservedBytes() + rig.simulator().allocatedBytes(0)).isZero();
-				}
-				catch (AssertionError | RuntimeException ex) {
-					throw new AssertionError("With call " + nth + " failing with " + code, ex);
-				}
-			}
-		}
-	}
-
-	/** Goes on after each step that fails, and compares the books after each. */
 	@Test
 	void aFailedDevicesPendingWorkDoesNotBreakTheOthers() {
 		try (Rig rig = new Rig(SimulatedDriver.builder().devices(2).build(),
@@ -206,59 +172,6 @@ class FaultTests {
 			buffer.close();
 			assertThat(rig.simulator().allocatedBytes(0)).isEqualTo(32 * MIB);
 			assertThat(log.text()).contains("1 MiB in open pinned buffers");
-		}
-	}
-
-	private static void exercise(Rig rig) {
-		List<AutoCloseable> open = new ArrayList<>();
-		CudaStream own = step(rig, rig.pool::createStream);
-		CudaStream borrowed = step(rig,
-				() -> rig.pool.borrowStream(rig.pool.withContext(rig.driver.calls()::createStream)));
-		for (CudaStream stream : new CudaStream[] { own, borrowed, rig.pool.defaultStream() }) {
-			for (long size : new long[] { 6 * MIB, 1000, 50 * MIB }) {
-				DeviceBuffer buffer = (stream != null) ? step(rig, () -> rig.pool.allocate(stream, size)) : null;
-				if (buffer != null) {
-					step(rig, () -> buffer.slice(0, 1000).zero().useOn((own != null) ? own : stream));
-					if (size == 1000) {
-						open.add(buffer);
-					}
-					else {
-						close(rig, buffer);
-					}
-				}
-			}
-			step(rig, () -> rig.pool.trim(48 * MIB));
-		}
-		step(rig, () -> rig.pools.scope().reserve(MIB).call((scope) -> scope.upload(new byte[70_000]).toByteArray()));
-		open.add(own);
-		open.add(borrowed);
-		open.forEach((one) -> close(rig, one));
-	}
-
-	private static void close(Rig rig, AutoCloseable closeable) {
-		step(rig, () -> {
-			if (closeable instanceof DeviceBuffer buffer) {
-				buffer.close();
-				assertThat(buffer.isClosed()).isTrue();
-			}
-			else if (closeable instanceof CudaStream stream) {
-				stream.close();
-			}
-			return null;
-		});
-	}
-
-	private static <T> T step(Rig rig, Supplier<T> action) {
-		try {
-			return action.get();
-		}
-		catch (CudaPoolException ex) {
-			return null;
-		}
-		finally {
-			if (rig.isSimulated()) {
-				assertThat(rig.pool.stats().reservedBytes()).isEqualTo(rig.simulator().allocatedBytes(0));
-			}
 		}
 	}
 

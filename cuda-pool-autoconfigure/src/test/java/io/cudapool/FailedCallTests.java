@@ -1,0 +1,198 @@
+package io.cudapool;
+
+import java.util.ArrayList;
+import java.util.List;
+import java.util.Set;
+import java.util.function.Predicate;
+import java.util.function.Supplier;
+
+import io.cudapool.driver.CudaDriver;
+import io.cudapool.driver.simulated.SimulatedDriver;
+import io.cudapool.error.CudaDriverException;
+import io.cudapool.error.CudaPoolException;
+import io.cudapool.support.Allocator;
+import io.cudapool.support.DriverProxy;
+import io.cudapool.support.OnBothDrivers;
+import io.cudapool.support.Rig;
+
+import static io.cudapool.support.Rig.MIB;
+import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.within;
+
+/**
+ * Fails each driver call of a workload in turn, before it reaches the driver, and holds
+ * the stats against the free memory that the driver reports.
+ */
+class FailedCallTests {
+
+	private static final int OUT_OF_MEMORY = 2;
+
+	private static final int UNKNOWN_ERROR = 999;
+
+	@OnBothDrivers
+	void failingEachDriverCallInTurnLeaksNothing(CudaDriver driver, Allocator allocator) {
+		// Keeps the context, and what the driver sets up on first use, for all the runs.
+		try (Rig outer = Rig.of(driver, allocator, 64 * MIB).warmUp()) {
+			int calls = new Run(outer, allocator, new Fault(0, 0)).run();
+			assertThat(calls).isGreaterThan(50);
+			long free = freeMemory(outer);
+			for (int code : new int[] { UNKNOWN_ERROR, OUT_OF_MEMORY }) {
+				for (int nth = 1; nth <= calls; nth++) {
+					try {
+						new Run(outer, allocator, new Fault(nth, code)).run();
+						assertThat(freeMemory(outer)).isCloseTo(free, within(slack(outer)));
+					}
+					catch (AssertionError | RuntimeException ex) {
+						throw new AssertionError("With call " + nth + " failing with " + code, ex);
+					}
+				}
+			}
+		}
+	}
+
+	private static long freeMemory(Rig rig) {
+		return rig.pool.withContext(rig.driver.calls()::freeMemory);
+	}
+
+	/** A real driver takes a little device memory of its own for streams and mappings. */
+	private static long slack(Rig rig) {
+		return rig.isSimulated() ? 0 : 4 * MIB;
+	}
+
+	/** Counts the calls while it is armed, and fails one of them. */
+	private static final class Fault implements Predicate<String> {
+
+		/** No caller could recover from a failure to undo a thread's binding. */
+		private static final Set<String> SPARED = Set.of("currentContext", "setCurrentContext", "exchangeCaptureMode",
+				"runsUnattended");
+
+		private final int nth;
+
+		private final int code;
+
+		private boolean armed;
+
+		private int calls;
+
+		Fault(int nth, int code) {
+			this.nth = nth;
+			this.code = code;
+		}
+
+		@Override
+		public boolean test(String call) {
+			if (this.armed && !SPARED.contains(call) && ++this.calls == this.nth) {
+				throw new CudaDriverException(call, this.code, "injected fault");
+			}
+			return true;
+		}
+
+	}
+
+	/** The workload in a new pool. It goes on after each step that fails. */
+	private static final class Run {
+
+		private final Rig outer;
+
+		private final Fault fault;
+
+		private final long foreignStream;
+
+		private final long freeAtStart;
+
+		private final int eventsAtStart;
+
+		private final long pinnedAtStart;
+
+		private final Rig rig;
+
+		Run(Rig outer, Allocator allocator, Fault fault) {
+			this.outer = outer;
+			this.fault = fault;
+			this.foreignStream = outer.pool.withContext(outer.driver.calls()::createStream);
+			this.freeAtStart = freeMemory(outer);
+			this.eventsAtStart = outer.isSimulated() ? outer.simulator().liveEvents() : 0;
+			this.pinnedAtStart = outer.isSimulated() ? outer.simulator().pinnedBytes() : 0;
+			this.rig = Rig.of(DriverProxy.filtering(outer.driver, fault), allocator, 64 * MIB);
+		}
+
+		/** Answers how many driver calls it made. */
+		int run() {
+			try (this.rig) {
+				this.fault.armed = true;
+				exercise();
+				this.fault.armed = false;
+				assertThat(this.rig.pool.stats().usedBytes() + this.rig.pools.pinned().stats().usedBytes()).isZero();
+				step(this.rig.pool::emptyCache);
+				assertThat(this.rig.pool.stats().reservedBytes()).isZero();
+			}
+			this.outer.pool.withContext(() -> {
+				this.outer.driver.calls().destroyStream(this.foreignStream);
+				return null;
+			});
+			if (this.outer.driver instanceof SimulatedDriver simulator) {
+				assertThat(simulator.violations()).isEmpty();
+				assertThat(simulator.liveEvents()).isEqualTo(this.eventsAtStart);
+				assertThat(simulator.pinnedBytes()).isEqualTo(this.pinnedAtStart);
+			}
+			return this.fault.calls;
+		}
+
+		private void exercise() {
+			DevicePool pool = this.rig.pool;
+			List<DeviceBuffer> open = new ArrayList<>();
+			CudaStream own = step(pool::createStream);
+			CudaStream borrowed = step(() -> pool.borrowStream(this.foreignStream));
+			CudaStream[] streams = { own, borrowed, pool.defaultStream() };
+			for (CudaStream stream : streams) {
+				for (long size : new long[] { 6 * MIB, 1000, 50 * MIB }) {
+					DeviceBuffer buffer = (stream != null) ? step(() -> pool.allocate(stream, size)) : null;
+					if (buffer != null) {
+						step(() -> buffer.slice(0, 1000).zero().useOn((own != null) ? own : stream));
+						if (size == 1000) {
+							open.add(buffer);
+						}
+						else {
+							close(buffer);
+						}
+					}
+				}
+				step(() -> pool.trim(48 * MIB));
+			}
+			step(() -> this.rig.pools.scope()
+				.reserve(MIB)
+				.call((scope) -> scope.upload(new byte[70_000]).toByteArray()));
+			open.forEach(this::close);
+			close(own);
+			close(borrowed);
+		}
+
+		private void close(AutoCloseable closeable) {
+			step(() -> {
+				if (closeable instanceof DeviceBuffer buffer) {
+					buffer.close();
+					assertThat(buffer.isClosed()).isTrue();
+				}
+				else if (closeable instanceof CudaStream stream) {
+					stream.close();
+				}
+				return null;
+			});
+		}
+
+		private <T> T step(Supplier<T> action) {
+			try {
+				return action.get();
+			}
+			catch (CudaPoolException ex) {
+				return null;
+			}
+			finally {
+				assertThat(this.rig.pool.stats().reservedBytes()).isCloseTo(this.freeAtStart - freeMemory(this.outer),
+						within(slack(this.outer)));
+			}
+		}
+
+	}
+
+}
