@@ -39,7 +39,11 @@ public final class Block {
 
 	long size;
 
-	long padding;
+	long padding1;
+
+	long padding2;
+
+	long padding3;
 
 	long stamp;
 

@@ -34,7 +34,13 @@ public final class Lane {
 
 	private static final int WAYS = 4;
 
-	private static final int LARGE_SET = WAYS << SET_BITS;
+	/**
+	 * Unused entries at each end of {@link #sizes}, two cache lines' worth. Each hit
+	 * writes that array, and the collector may move another thread's objects next to it.
+	 */
+	private static final int MARGIN = 16;
+
+	private static final int LARGE_SET = MARGIN + (WAYS << SET_BITS);
 
 	/**
 	 * After this many blocks found no room, the cache holds stale sizes and is drained.
@@ -98,8 +104,8 @@ public final class Lane {
 	public Lane(Timeline timeline, Object owner, boolean caching) {
 		this.timeline = timeline;
 		this.owner = owner;
-		this.sizes = new long[caching ? LARGE_SET + WAYS : 0];
-		this.blocks = new Block[this.sizes.length];
+		this.blocks = new Block[caching ? LARGE_SET + WAYS : 0];
+		this.sizes = new long[caching ? this.blocks.length + MARGIN : 0];
 	}
 
 	public Object owner() {
@@ -232,7 +238,7 @@ public final class Lane {
 		try {
 			this.open = stayOpen && this.sizes.length > 0;
 			this.rejections = 0;
-			drainFrom(0, heap);
+			drainFrom(MARGIN, heap);
 		}
 		finally {
 			unlock();
@@ -241,7 +247,7 @@ public final class Lane {
 
 	void drainLarge(Consumer<Block> heap) {
 		long any = 0;
-		for (int way = LARGE_SET; way < this.sizes.length; way++) {
+		for (int way = LARGE_SET; way < this.blocks.length; way++) {
 			any |= this.sizes[way];
 		}
 		if (any != 0) {
@@ -256,7 +262,7 @@ public final class Lane {
 	}
 
 	private void drainFrom(int first, Consumer<Block> heap) {
-		for (int way = first; way < this.sizes.length && this.cachedBlocks > 0; way++) {
+		for (int way = first; way < this.blocks.length && this.cachedBlocks > 0; way++) {
 			if (this.sizes[way] != 0) {
 				this.cachedBytes -= this.sizes[way];
 				this.cachedBlocks--;
@@ -279,7 +285,7 @@ public final class Lane {
 	long cachedBytes(Quota quota) {
 		long bytes = 0;
 		lock();
-		for (int way = 0; way < this.sizes.length; way++) {
+		for (int way = MARGIN; way < this.blocks.length; way++) {
 			bytes += (this.sizes[way] != 0 && this.blocks[way].quota == quota) ? this.sizes[way] : 0;
 		}
 		unlock();
@@ -305,7 +311,8 @@ public final class Lane {
 	}
 
 	private static int setOf(long size) {
-		return Block.isLarge(size) ? LARGE_SET : (int) ((size * 0x9E3779B97F4A7C15L) >>> (Long.SIZE - SET_BITS)) * WAYS;
+		return Block.isLarge(size) ? LARGE_SET
+				: MARGIN + (int) ((size * 0x9E3779B97F4A7C15L) >>> (Long.SIZE - SET_BITS)) * WAYS;
 	}
 
 	private void lock() {
