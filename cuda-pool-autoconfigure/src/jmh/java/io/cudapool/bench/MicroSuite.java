@@ -1,8 +1,11 @@
 package io.cudapool.bench;
 
 import java.lang.management.ManagementFactory;
+import java.util.ArrayList;
+import java.util.List;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.atomic.AtomicLong;
+import java.util.function.Function;
 import java.util.stream.IntStream;
 
 import com.sun.management.ThreadMXBean;
@@ -26,13 +29,21 @@ import org.openjdk.jmh.runner.options.VerboseMode;
  */
 final class MicroSuite {
 
+	/** Two forks of the same code can differ by more than the 10% that is to be shown. */
+	private static final int ROUNDS = 5;
+
 	private MicroSuite() {
 	}
 
 	static void pairs(Report report, Peers peers) throws RunnerException {
-		RunResult single = pair("default", 1);
-		double one = nanos(single);
-		double eight = nanos(pair("default", 8)) / 8;
+		List<Round> rounds = new ArrayList<>();
+		while (rounds.size() < ROUNDS) {
+			rounds.add(new Round(pair("default", 1), pair("default", 8), pair("bare", 1), pair("full", 1)));
+		}
+		Forks single = Forks.of(rounds, Round::one);
+		Forks parallel = Forks.of(rounds, Round::eight);
+		double one = single.median();
+		double eight = parallel.median() / 8;
 		double torchOne = torchNanos(peers, 1);
 		double torchEight = torchNanos(peers, 8);
 		report.atLeast("Allocate and close 1 MiB, one thread: speed / PyTorch's",
@@ -43,14 +54,16 @@ final class MicroSuite {
 				Table.format("%.0f M/s; %.0f M/s", 1000 / eight, 1000 / one), one / eight, 6);
 		long calls = driverCallsInHits();
 		report.atMost("Driver calls in 1,000,000 hits", Long.toString(calls), calls, 0);
-		double garbage = single.getSecondaryResults().get("gc.alloc.rate.norm").getScore();
+		double garbage = rounds.get(0).one().getSecondaryResults().get("gc.alloc.rate.norm").getScore();
 		long object = bufferObjectBytes();
 		report.atMost("Java garbage per hit / the buffer object", Table.format("%.2f B; %d B", garbage, object),
 				garbage / object, 1.01);
-		double bare = nanos(pair("bare", 1));
-		double full = nanos(pair("full", 1));
+		Forks bare = Forks.of(rounds, Round::bare);
+		Forks full = Forks.of(rounds, Round::full);
 		report.atMost("A hit with leak sampling, tenants and a hook / with none",
-				Table.format("%.1f ns; %.1f ns", full, bare), full / bare, 1.1);
+				Table.format("%.1f ns; %.1f ns", full.median(), bare.median()), full.median() / bare.median(), 1.1);
+		report.note("A pair, from the fastest fork to the slowest", "one thread " + single + "; each of eight "
+				+ parallel + "; with leak sampling, tenants and a hook " + full + "; with none " + bare);
 		report.note("Allocate and close 1 MiB on a borrowed stream",
 				Table.format("%.0f ns", nanos(pair("borrowed", 1))));
 	}
@@ -126,6 +139,25 @@ final class MicroSuite {
 			.shouldFailOnError(true)
 			.verbosity(VerboseMode.SILENT)
 			.build()).runSingle();
+	}
+
+	/** One fork of each, so that a slow spell of the host falls on all of them. */
+	private record Round(RunResult one, RunResult eight, RunResult bare, RunResult full) {
+	}
+
+	/** One benchmark's times over the rounds, in nanoseconds. */
+	private record Forks(double fastest, double median, double slowest) {
+
+		static Forks of(List<Round> rounds, Function<Round, RunResult> benchmark) {
+			double[] times = rounds.stream().map(benchmark).mapToDouble(MicroSuite::nanos).sorted().toArray();
+			return new Forks(times[0], Report.median(times), times[times.length - 1]);
+		}
+
+		@Override
+		public String toString() {
+			return Table.format("%.1f to %.1f ns", this.fastest, this.slowest);
+		}
+
 	}
 
 }
