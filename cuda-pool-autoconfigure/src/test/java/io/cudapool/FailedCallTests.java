@@ -123,7 +123,8 @@ class FailedCallTests {
 				exercise();
 				this.fault.armed = false;
 				assertThat(this.rig.pool.stats().usedBytes() + this.rig.pools.pinned().stats().usedBytes()).isZero();
-				step(this.rig.pool::emptyCache);
+				this.rig.pool.emptyCache();
+				assertBooksMatch();
 				assertThat(this.rig.pool.stats().reservedBytes()).isZero();
 			}
 			this.outer.pool.withContext(() -> {
@@ -134,6 +135,7 @@ class FailedCallTests {
 				assertThat(simulator.violations()).isEmpty();
 				assertThat(simulator.liveEvents()).isEqualTo(this.eventsAtStart);
 				assertThat(simulator.pinnedBytes()).isEqualTo(this.pinnedAtStart);
+				assertThat(simulator.managedBytes()).isZero();
 			}
 			return this.fault.calls;
 		}
@@ -188,9 +190,13 @@ class FailedCallTests {
 				return null;
 			}
 			finally {
-				assertThat(this.rig.pool.stats().reservedBytes()).isCloseTo(this.freeAtStart - freeMemory(this.outer),
-						within(slack(this.outer)));
+				assertBooksMatch();
 			}
+		}
+
+		private void assertBooksMatch() {
+			assertThat(this.rig.pool.stats().reservedBytes()).isCloseTo(this.freeAtStart - freeMemory(this.outer),
+					within(slack(this.outer)));
 		}
 
 	}
