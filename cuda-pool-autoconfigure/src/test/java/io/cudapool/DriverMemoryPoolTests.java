@@ -1,7 +1,6 @@
 package io.cudapool;
 
 import java.util.List;
-import java.util.concurrent.CompletableFuture;
 
 import io.cudapool.driver.CudaDriver;
 import io.cudapool.driver.simulated.SimulatedDriver;
@@ -227,15 +226,7 @@ class DriverMemoryPoolTests {
 			pool.setAccess(1, PeerAccess.READ_WRITE);
 			DeviceBuffer buffer = pool.allocate(rig.pool.defaultStream(), MIB);
 			CudaStream peer = rig.pools.require(1).defaultStream();
-			rig.hold(peer);
-			Rig.fill(peer, buffer, 1);
-			CompletableFuture<Boolean> closing = Rig.inThread(() -> {
-				buffer.close();
-				return true;
-			});
-			Rig.until(() -> rig.simulator().callCount("synchronizeEvent") > 0);
-			rig.simulator().injectStickyError(1);
-			Rig.get(closing);
+			rig.closeWhileAUserFails(buffer, peer);
 			assertThat(peer.pool().state()).isEqualTo(DeviceState.FAILED);
 			assertThat(pool.usedBytes()).isZero();
 		}

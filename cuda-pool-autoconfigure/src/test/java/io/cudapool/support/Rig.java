@@ -132,6 +132,21 @@ public final class Rig implements AutoCloseable {
 		return hold;
 	}
 
+	/**
+	 * Closes memory that a stalled stream uses, and fails that stream's device meanwhile.
+	 */
+	public <T extends DeviceMemory & AutoCloseable> void closeWhileAUserFails(T memory, CudaStream user) {
+		hold(user);
+		fill(user, memory, 1);
+		CompletableFuture<Boolean> closing = inThread(() -> {
+			memory.close();
+			return true;
+		});
+		until(() -> simulator().callCount("synchronizeEvent") > 0);
+		simulator().injectStickyError(user.pool().id());
+		get(closing);
+	}
+
 	public static void fill(CudaStream stream, DeviceMemory memory, int seed) {
 		stream.launch(FILL, GRID, memory, memory.sizeBytes() / 4, seed);
 	}

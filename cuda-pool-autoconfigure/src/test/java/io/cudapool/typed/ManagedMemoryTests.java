@@ -335,15 +335,7 @@ class ManagedMemoryTests {
 		try (Rig rig = Rig.of(SimulatedDriver.builder().devices(2).build(), 64 * MIB)) {
 			ManagedMemory<Integer> memory = ManagedMemory.allocate(rig.pool, U32, 1);
 			CudaStream peer = rig.pools.pool(1).orElseThrow().defaultStream();
-			rig.hold(peer);
-			Rig.fill(peer, memory, 1);
-			CompletableFuture<Boolean> closing = Rig.inThread(() -> {
-				memory.close();
-				return true;
-			});
-			Rig.until(() -> rig.simulator().callCount("synchronizeEvent") > 0);
-			rig.simulator().injectStickyError(1);
-			Rig.get(closing);
+			rig.closeWhileAUserFails(memory, peer);
 			assertThat(peer.pool().failure()).isPresent();
 			assertThat(rig.pools.managedStats().usedBytes() + rig.simulator().managedBytes()).isZero();
 		}
