@@ -311,7 +311,7 @@
 					<plugin>
 						<artifactId>maven-javadoc-plugin</artifactId>
 						<configuration>
-							<excludePackageNames>io.cudapool.heap</excludePackageNames>
+							<excludePackageNames>io.cudapool.driver.ipc:io.cudapool.order:io.cudapool.heap:io.cudapool.engine:io.cudapool.engine.*</excludePackageNames>
 							<doclint>all,-missing</doclint>
 							<detectOfflineLinks>false</detectOfflineLinks>
 							<quiet>true</quiet>

@@ -105,12 +105,12 @@ final class Allocations {
 			return takeReadyWithCare(new Request(stream, bytes, tenant, scope));
 		}
 		long size = Block.alignUp(bytes, Block.ALIGNMENT);
-		Block block = stream.lane.take(size, bytes, tenant);
+		Block block = stream.cache.take(size, bytes, tenant);
 		if (block == null) {
 			if (this.zeroFromHeap || stream.kind == CudaStream.Kind.BORROWED) {
 				return takeReadyWithCare(new Request(stream, bytes, tenant, scope));
 			}
-			block = this.device.heap.takeReady(stream.lane, size, bytes, tenant);
+			block = this.device.heap.takeReady(stream.cache, size, bytes, tenant);
 		}
 		return (block != null) ? new DeviceBuffer(stream, block, bytes, 0) : null;
 	}
@@ -119,11 +119,11 @@ final class Allocations {
 		CudaStream stream = request.stream();
 		check(request);
 		if (request.bytes() == 0) {
-			return new DeviceBuffer(stream, Block.foreign(stream.lane, 0, 0, new Lease(null)), 0, 0);
+			return new DeviceBuffer(stream, Block.foreign(stream.cache, 0, 0, new Lease(null)), 0, 0);
 		}
-		Block cached = stream.lane.take(request.size(), request.bytes(), request.tenant());
+		Block cached = stream.cache.take(request.size(), request.bytes(), request.tenant());
 		Block block = (cached != null) ? cached
-				: this.device.heap.takeReady(stream.lane, request.size(), request.bytes(), request.tenant());
+				: this.device.heap.takeReady(stream.cache, request.size(), request.bytes(), request.tenant());
 		return (block != null)
 				? watched(prepare(request, block, 0, (cached != null) ? this.zeroAlways : this.zeroFromHeap)) : null;
 	}
@@ -184,7 +184,7 @@ final class Allocations {
 	Attempt attempt(Request request) {
 		CudaStream stream = request.stream();
 		long start = System.nanoTime();
-		Outcome outcome = this.device.heap.take(stream.lane, request.size(), request.bytes(), request.tenant());
+		Outcome outcome = this.device.heap.take(stream.cache, request.size(), request.bytes(), request.tenant());
 		Block block = outcome.block();
 		if (outcome.kind() == Kind.DETACHED) {
 			this.device.requireSound();

@@ -92,7 +92,7 @@ public final class CudaGraph implements AutoCloseable {
 		}
 		this.buffers.forEach(DeviceBuffer::unpin);
 		for (Block block : this.orphans) {
-			CudaStream home = (CudaStream) block.lane().owner();
+			CudaStream home = (CudaStream) block.cache().owner();
 			home.device.releases.dispose(home, block);
 		}
 		this.stream.device.unlessBroken(this.destroyer);

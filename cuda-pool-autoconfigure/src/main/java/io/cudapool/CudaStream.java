@@ -10,8 +10,8 @@ import io.cudapool.driver.DeviceContext;
 import io.cudapool.driver.DriverCalls;
 import io.cudapool.driver.Grid;
 import io.cudapool.error.CudaDriverException;
-import io.cudapool.heap.Lane;
-import io.cudapool.heap.Timeline;
+import io.cudapool.heap.StreamCache;
+import io.cudapool.order.Timeline;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -32,7 +32,7 @@ public final class CudaStream implements AutoCloseable {
 
 	final Timeline timeline;
 
-	final Lane lane;
+	final StreamCache cache;
 
 	final Kind kind;
 
@@ -52,7 +52,7 @@ public final class CudaStream implements AutoCloseable {
 		this.kind = kind;
 		this.id = id;
 		this.timeline = new Timeline(device.events, handle, kind == Kind.BORROWED);
-		this.lane = new Lane(this.timeline, this, kind != Kind.BORROWED && device.heap.isCacheable());
+		this.cache = new StreamCache(this.timeline, this, kind != Kind.BORROWED && device.heap.isCacheable());
 	}
 
 	public DevicePool pool() {
@@ -125,7 +125,7 @@ public final class CudaStream implements AutoCloseable {
 			finally {
 				this.timeline.thaw();
 				this.capture.set(null);
-				this.device.heap.attach(this.lane);
+				this.device.heap.attach(this.cache);
 				if (!recorded) {
 					graph.close();
 				}
@@ -134,7 +134,7 @@ public final class CudaStream implements AutoCloseable {
 	}
 
 	private void record(StreamWork work, CudaGraph graph, Runnable action) {
-		this.device.heap.detach(this.lane);
+		this.device.heap.detach(this.cache);
 		while ((this.operations.get() & ~CLOSED) > 1) {
 			LockSupport.parkNanos(10_000);
 		}
@@ -168,7 +168,7 @@ public final class CudaStream implements AutoCloseable {
 			return;
 		}
 		refuseClosingInForeignCapture();
-		this.device.heap.detach(this.lane);
+		this.device.heap.detach(this.cache);
 		if (this.operations.getAndUpdate((count) -> count | CLOSED) == 0) {
 			destroy();
 		}
@@ -178,7 +178,7 @@ public final class CudaStream implements AutoCloseable {
 		if (this.destroyed) {
 			return;
 		}
-		this.device.heap.detach(this.lane);
+		this.device.heap.detach(this.cache);
 		this.device.unlessBroken(() -> {
 			if (this.kind == Kind.OWNED || DeviceContext.twice(this::isAlive)) {
 				this.timeline.freeze();

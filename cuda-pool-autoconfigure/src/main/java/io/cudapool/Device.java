@@ -11,9 +11,9 @@ import io.cudapool.driver.DeviceContext;
 import io.cudapool.error.CudaDriverException;
 import io.cudapool.error.CudaPoolException;
 import io.cudapool.error.DeviceUnavailableException;
-import io.cudapool.heap.Events;
 import io.cudapool.heap.Heap;
 import io.cudapool.heap.Placement;
+import io.cudapool.order.Events;
 import org.jspecify.annotations.Nullable;
 
 /**

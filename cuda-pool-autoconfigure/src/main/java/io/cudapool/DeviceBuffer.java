@@ -266,7 +266,7 @@ public final class DeviceBuffer implements DeviceMemory, AutoCloseable {
 
 	/** Keeps the block from being reused until {@link #unpin}, even if it is closed. */
 	void pin() {
-		if (this.home.device.isClosed() || !this.home.lane.pin(this.block, this.generation)) {
+		if (this.home.device.isClosed() || !this.home.cache.pin(this.block, this.generation)) {
 			throw closed();
 		}
 	}

@@ -12,8 +12,8 @@ import io.cudapool.driver.DeviceInfo;
 import io.cudapool.driver.VirtualThreads;
 import io.cudapool.error.CudaDriverException;
 import io.cudapool.heap.Block;
-import io.cudapool.heap.Fence;
 import io.cudapool.heap.HeapUsage;
+import io.cudapool.order.Fence;
 import org.jspecify.annotations.Nullable;
 
 /**

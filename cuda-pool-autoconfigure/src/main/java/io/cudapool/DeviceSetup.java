@@ -9,10 +9,10 @@ import io.cudapool.driver.DriverCalls;
 import io.cudapool.error.InvalidSettingException;
 import io.cudapool.heap.Block;
 import io.cudapool.heap.DriverPlacement;
-import io.cudapool.heap.Events;
 import io.cudapool.heap.PagedPlacement;
 import io.cudapool.heap.Placement;
 import io.cudapool.heap.SegmentedPlacement;
+import io.cudapool.order.Events;
 
 /**
  * A pool's settings, checked against its device and turned into bytes.

@@ -1,7 +1,7 @@
 package io.cudapool;
 
 import io.cudapool.error.Internal;
-import io.cudapool.heap.Fence;
+import io.cudapool.order.Fence;
 import org.jspecify.annotations.Nullable;
 
 /**

@@ -9,12 +9,12 @@ import java.util.concurrent.locks.ReentrantLock;
 import java.util.function.ToLongFunction;
 
 import io.cudapool.driver.Cuda;
-import io.cudapool.driver.DescriptorClient;
 import io.cudapool.driver.DriverCalls;
+import io.cudapool.driver.ipc.DescriptorClient;
 import io.cudapool.error.CudaDriverException;
 import io.cudapool.error.SharingException;
 import io.cudapool.heap.DriverPlacement;
-import io.cudapool.heap.Fence;
+import io.cudapool.order.Fence;
 import org.jspecify.annotations.Nullable;
 
 /**

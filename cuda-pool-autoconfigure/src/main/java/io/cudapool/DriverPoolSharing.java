@@ -6,10 +6,10 @@ import java.time.Duration;
 
 import io.cudapool.DriverPool.Origin;
 import io.cudapool.driver.Cuda;
-import io.cudapool.driver.DescriptorClient;
+import io.cudapool.driver.ipc.DescriptorClient;
 import io.cudapool.error.CudaDriverException;
 import io.cudapool.error.SharingException;
-import io.cudapool.heap.Fence;
+import io.cudapool.order.Fence;
 import org.jspecify.annotations.Nullable;
 
 /**

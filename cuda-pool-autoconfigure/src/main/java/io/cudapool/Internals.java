@@ -9,8 +9,8 @@ import java.util.function.Supplier;
 import io.cudapool.driver.DeviceContext;
 import io.cudapool.error.Internal;
 import io.cudapool.heap.Block;
-import io.cudapool.heap.Fence;
 import io.cudapool.heap.HeapListener;
+import io.cudapool.order.Fence;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -51,7 +51,7 @@ public final class Internals {
 			IntFunction<PeerAccess> access) {
 		Lease lease = new Lease(disposer);
 		lease.access = access;
-		return new DeviceBuffer(home, Block.foreign(home.lane, address, bytes, lease), bytes, 0);
+		return new DeviceBuffer(home, Block.foreign(home.cache, address, bytes, lease), bytes, 0);
 	}
 
 	/**
@@ -188,7 +188,7 @@ public final class Internals {
 
 	/** The handle of a taken block's home stream. */
 	public static long streamOf(Block block) {
-		return ((CudaStream) block.lane().owner()).handle;
+		return ((CudaStream) block.cache().owner()).handle;
 	}
 
 	/** Leaves the chores to {@link #housekeep}, on a clock of the caller's. */

@@ -80,7 +80,7 @@ final class LeakTracker {
 		if (this.mode == LeakDetection.ALL || (this.mode == LeakDetection.SAMPLED
 				&& (spendCredit() || (buffer.flags & DeviceBuffer.MISS) != 0) && this.watches.size() < MOST_SAMPLES)) {
 			Block block = buffer.block;
-			if (buffer.home.lane.pin(block, buffer.generation)) {
+			if (buffer.home.cache.pin(block, buffer.generation)) {
 				Lease lease = Lease.attachTo(block);
 				Watch watch = new Watch(buffer, lease, (origin != null) ? origin : new Throwable(),
 						this.device.shared.clock.getAsLong());

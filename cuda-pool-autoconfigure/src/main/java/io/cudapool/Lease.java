@@ -5,7 +5,7 @@ import java.util.List;
 import java.util.function.IntFunction;
 
 import io.cudapool.heap.Block;
-import io.cudapool.heap.Fence;
+import io.cudapool.order.Fence;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -49,7 +49,7 @@ final class Lease {
 
 	static Lease attachTo(Block block) {
 		Lease lease = of(block);
-		return (lease != null) ? lease : (Lease) block.lane().attach(block, () -> new Lease(null));
+		return (lease != null) ? lease : (Lease) block.cache().attach(block, () -> new Lease(null));
 	}
 
 	List<CudaStream> users() {

@@ -8,7 +8,7 @@ import java.util.function.Consumer;
 import java.util.function.Function;
 
 import io.cudapool.heap.Block;
-import io.cudapool.heap.Fence;
+import io.cudapool.order.Fence;
 import org.jspecify.annotations.Nullable;
 
 /**

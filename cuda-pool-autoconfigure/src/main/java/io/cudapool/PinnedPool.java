@@ -10,13 +10,13 @@ import java.util.function.Supplier;
 import io.cudapool.error.CudaOutOfMemoryException;
 import io.cudapool.error.CudaOutOfMemoryException.Reason;
 import io.cudapool.heap.Block;
-import io.cudapool.heap.Fence;
 import io.cudapool.heap.Heap;
 import io.cudapool.heap.HeapUsage;
-import io.cudapool.heap.Lane;
 import io.cudapool.heap.Outcome;
 import io.cudapool.heap.SegmentedPlacement;
-import io.cudapool.heap.Timeline;
+import io.cudapool.heap.StreamCache;
+import io.cudapool.order.Fence;
+import io.cudapool.order.Timeline;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -226,7 +226,7 @@ public final class PinnedPool {
 	}
 
 	/** The heap, and the device whose context it lives in. */
-	record Backing(Device owner, Heap heap, Lane lane) {
+	record Backing(Device owner, Heap heap, StreamCache cache) {
 
 		static Backing on(Device owner, long limit, HeapUsage earlier) {
 			SegmentedPlacement placement = new SegmentedPlacement(
@@ -234,14 +234,14 @@ public final class PinnedPool {
 					(address) -> owner.context.run((driver) -> driver.freePinned(address)));
 			Heap heap = new Heap(placement, limit);
 			heap.continueCounts(earlier);
-			return new Backing(owner, heap, new Lane(Timeline.host(owner.events), owner, false));
+			return new Backing(owner, heap, new StreamCache(Timeline.host(owner.events), owner, false));
 		}
 
 		Outcome take(long bytes) {
 			long size = Block.alignUp(bytes, Block.ALIGNMENT);
-			Block block = this.heap.takeReady(this.lane, size, bytes, null);
+			Block block = this.heap.takeReady(this.cache, size, bytes, null);
 			return (block != null) ? new Outcome(Outcome.Kind.HIT, block, null)
-					: this.heap.take(this.lane, size, bytes, null);
+					: this.heap.take(this.cache, size, bytes, null);
 		}
 
 	}

@@ -3,11 +3,8 @@ package io.cudapool;
 import java.nio.file.Path;
 import java.util.concurrent.atomic.AtomicBoolean;
 
-import io.cudapool.driver.DescriptorServer;
-import io.cudapool.driver.DescriptorSockets;
-import io.cudapool.driver.DriverCalls;
-import io.cudapool.driver.jcuda.LibcSockets;
-import io.cudapool.driver.simulated.TokenSockets;
+import io.cudapool.driver.ipc.DescriptorServer;
+import io.cudapool.driver.ipc.DescriptorSockets;
 
 /**
  * Offers a pool at a Unix socket to the other processes of this user, any number of them,
@@ -53,8 +50,7 @@ public final class PoolServer implements AutoCloseable {
 	}
 
 	static DescriptorSockets socketsOf(Device device) {
-		DriverCalls calls = device.shared.calls;
-		return LibcSockets.suits(calls) ? new LibcSockets() : new TokenSockets(calls);
+		return device.shared.calls.sockets();
 	}
 
 	public Path socket() {

@@ -13,8 +13,8 @@ import java.util.concurrent.TimeoutException;
 import io.cudapool.Allocations.Attempt;
 import io.cudapool.Hooks.Call;
 import io.cudapool.error.WaitInterruptedException;
-import io.cudapool.heap.Fence;
-import io.cudapool.heap.Timeline;
+import io.cudapool.order.Fence;
+import io.cudapool.order.Timeline;
 import org.jspecify.annotations.Nullable;
 
 /**

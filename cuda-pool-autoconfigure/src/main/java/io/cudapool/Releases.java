@@ -5,9 +5,9 @@ import java.util.concurrent.ConcurrentHashMap;
 
 import io.cudapool.driver.DeviceContext;
 import io.cudapool.heap.Block;
-import io.cudapool.heap.Fence;
 import io.cudapool.heap.Heap;
-import io.cudapool.heap.Lane.Closing;
+import io.cudapool.heap.StreamCache.Closing;
+import io.cudapool.order.Fence;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -29,7 +29,7 @@ final class Releases {
 		if (block.attachment() != null || home.kind == CudaStream.Kind.BORROWED) {
 			refuseUnsafeClose(home, block, generation);
 		}
-		Closing closing = home.lane.close(block, generation);
+		Closing closing = home.cache.close(block, generation);
 		if (closing == Closing.DISPOSE) {
 			dispose(home, block);
 		}
@@ -44,11 +44,11 @@ final class Releases {
 		Heap.Hold hold = this.device.heap.find(address);
 		Lease lease = (hold != null) ? Lease.of(hold.block()) : null;
 		return hold != null && (lease == null || !lease.reservation)
-				&& close((CudaStream) hold.lane().owner(), hold.block(), hold.generation());
+				&& close((CudaStream) hold.cache().owner(), hold.block(), hold.generation());
 	}
 
 	void unpin(CudaStream home, Block block) {
-		if (home.lane.unpin(block)) {
+		if (home.cache.unpin(block)) {
 			dispose(home, block);
 		}
 	}
@@ -108,7 +108,7 @@ final class Releases {
 			Fence pending = Fence.add(others, home.timeline, stamp);
 			this.device.unlessBroken(() -> disposer.dispose(pending));
 		}
-		else if (others != null || !home.lane.offer(block)) {
+		else if (others != null || !home.cache.offer(block)) {
 			giveBack(block, stamp, others);
 		}
 	}

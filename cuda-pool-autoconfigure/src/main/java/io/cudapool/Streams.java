@@ -35,7 +35,7 @@ final class Streams {
 	Streams(Device device) {
 		this.device = device;
 		this.defaultStream = new CudaStream(device, Cuda.STREAM_DEFAULT, Kind.DEFAULT, 0);
-		device.heap.attach(this.defaultStream.lane);
+		device.heap.attach(this.defaultStream.cache);
 	}
 
 	CudaStream create(Kind kind) {
@@ -43,7 +43,7 @@ final class Streams {
 		this.device.events.collectIfDue();
 		CudaStream stream = new CudaStream(this.device, this.device.context.call(DriverCalls::createStream), kind, 0);
 		this.made.put(stream.handle, stream);
-		this.device.heap.attach(stream.lane);
+		this.device.heap.attach(stream.cache);
 		return stream;
 	}
 
@@ -110,7 +110,7 @@ final class Streams {
 		if (rival == null) {
 			return created;
 		}
-		this.device.heap.detach(created.lane);
+		this.device.heap.detach(created.cache);
 		destroy(created);
 		return rival;
 	}

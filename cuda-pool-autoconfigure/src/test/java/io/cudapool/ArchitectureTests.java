@@ -14,9 +14,10 @@ import static com.tngtech.archunit.lang.syntax.ArchRuleDefinition.noClasses;
 class ArchitectureTests {
 
 	/** Each may use only those before it. */
-	private static final List<String> LAYERS = List.of("io.cudapool.error", "io.cudapool.driver..", "io.cudapool.heap",
-			"io.cudapool", "io.cudapool.typed", "io.cudapool.interop", "io.cudapool.trace", "io.cudapool.metrics",
-			"io.cudapool.actuate..", "io.cudapool.autoconfigure..", "io.cudapool.tools", "io.cudapool.test");
+	private static final List<String> LAYERS = List.of("io.cudapool.error", "io.cudapool.driver..", "io.cudapool.order",
+			"io.cudapool.heap", "io.cudapool", "io.cudapool.typed", "io.cudapool.interop", "io.cudapool.trace",
+			"io.cudapool.metrics", "io.cudapool.actuate..", "io.cudapool.autoconfigure..", "io.cudapool.tools",
+			"io.cudapool.test");
 
 	private static final JavaClasses MAIN = new ClassFileImporter()
 		.withImportOption((location) -> !location.contains("test-classes"))

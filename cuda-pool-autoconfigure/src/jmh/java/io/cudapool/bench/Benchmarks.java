@@ -11,6 +11,7 @@ import java.util.List;
 import java.util.Map;
 
 import io.cudapool.driver.CudaDriver;
+
 import org.springframework.util.FileSystemUtils;
 
 /**

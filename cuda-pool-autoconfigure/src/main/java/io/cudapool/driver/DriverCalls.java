@@ -3,6 +3,7 @@ package io.cudapool.driver;
 import java.nio.ByteBuffer;
 import java.util.List;
 
+import io.cudapool.driver.ipc.DescriptorSockets;
 import io.cudapool.error.Internal;
 import org.jspecify.annotations.Nullable;
 
@@ -126,6 +127,9 @@ public interface DriverCalls {
 	long importPool(int descriptor);
 
 	void closeDescriptor(int descriptor);
+
+	/** The sockets that can carry this driver's descriptors to another process. */
+	DescriptorSockets sockets();
 
 	/** The driver's 64 opaque bytes for an allocation of a shareable pool. */
 	byte[] exportPointer(long address);

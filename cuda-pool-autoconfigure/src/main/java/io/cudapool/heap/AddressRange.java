@@ -3,6 +3,8 @@ package io.cudapool.heap;
 import java.util.Arrays;
 import java.util.Objects;
 
+import io.cudapool.order.Fence;
+import io.cudapool.order.Timeline;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -148,7 +150,8 @@ final class AddressRange implements Backing {
 		while (block != null && (slot.address < block.address || slot.address >= block.end())) {
 			block = free.after(block);
 		}
-		return Fence.union(Marks.within(Objects.requireNonNull(block), slot.address, slot.address + this.pageSize),
+		return Fence.union(
+				PendingRanges.within(Objects.requireNonNull(block), slot.address, slot.address + this.pageSize),
 				slot.inherited);
 	}
 

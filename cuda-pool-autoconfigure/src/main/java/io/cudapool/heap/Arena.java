@@ -1,5 +1,7 @@
 package io.cudapool.heap;
 
+import io.cudapool.order.Fence;
+import io.cudapool.order.Timeline;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -19,7 +21,7 @@ final class Arena {
 
 	Backing backing = Backing.SOLID;
 
-	private final Marks marks = new Marks();
+	private final PendingRanges pendingRanges = new PendingRanges();
 
 	private @Nullable Block spare;
 
@@ -67,14 +69,15 @@ final class Arena {
 
 	/** Takes a range of a free block, after making the stream wait for its last users. */
 	Block takeInOrder(Block block, long address, long size, Timeline user) {
-		Fence.orderBefore(Marks.within(block, address, address + size), user);
+		Fence.orderBefore(PendingRanges.within(block, address, address + size), user);
 		return carve(block, address, size);
 	}
 
 	/** Whether a range of a free block needs no wait by a stream, or by anyone. */
 	boolean isReady(Block block, long start, long end, @Nullable Timeline user) {
-		for (Mark mark = block.firstMark; mark != null && mark.start < end; mark = mark.next) {
-			if (mark.end > start && !this.readiness.isReady(mark, user)) {
+		for (PendingRange pending = block.firstPending; pending != null
+				&& pending.start < end; pending = pending.next) {
+			if (pending.end > start && !this.readiness.isReady(pending, user)) {
 				return false;
 			}
 		}
@@ -83,24 +86,24 @@ final class Arena {
 
 	private long findReadyRange(Block block, long size, Timeline user) {
 		long start = this.backing.firstUsable(block.address, size, block.end(), user);
-		for (Mark mark = block.firstMark; mark != null && start != Backing.NONE
-				&& mark.start < start + size; mark = mark.next) {
-			if (mark.end > start && !this.readiness.isReady(mark, user)) {
-				start = this.backing.firstUsable(mark.end, size, block.end(), user);
+		for (PendingRange pending = block.firstPending; pending != null && start != Backing.NONE
+				&& pending.start < start + size; pending = pending.next) {
+			if (pending.end > start && !this.readiness.isReady(pending, user)) {
+				start = this.backing.firstUsable(pending.end, size, block.end(), user);
 			}
 		}
 		return start;
 	}
 
-	/** Cuts a range out of a free block, and drops the range's marks. */
+	/** Cuts a range out of a free block, and drops the range's pending ranges. */
 	Block carve(Block block, long address, long size) {
 		this.backing.occupy(address, size);
 		if (address > block.address) {
 			Block below = splitOff(block, address - block.address, Block.FREE);
-			this.marks.cutBelow(block, address, below);
+			this.pendingRanges.cutBelow(block, address, below);
 			this.free.add(below);
 		}
-		this.marks.cutBelow(block, address + size, null);
+		this.pendingRanges.cutBelow(block, address + size, null);
 		if (block.size == size) {
 			this.free.remove(block);
 			block.state = Block.TAKEN;
@@ -117,24 +120,24 @@ final class Arena {
 		Block left = block.previous;
 		Block right = block.next;
 		if (left.state == Block.FREE) {
-			this.marks.append(left, block.address, block.end(), timeline, stamp, others);
+			this.pendingRanges.append(left, block.address, block.end(), timeline, stamp, others);
 			absorbNext(left);
 			if (right.state == Block.FREE) {
 				this.free.remove(right);
-				this.marks.join(left, right);
+				this.pendingRanges.join(left, right);
 				absorbNext(left);
 			}
 			this.free.resized(left);
 		}
 		else if (right.state == Block.FREE) {
-			this.marks.prepend(right, block.address, block.end(), timeline, stamp, others);
+			this.pendingRanges.prepend(right, block.address, block.end(), timeline, stamp, others);
 			right.address = block.address;
 			right.size += block.size;
 			unlink(block);
 			this.free.resized(right);
 		}
 		else {
-			this.marks.append(block, block.address, block.end(), timeline, stamp, others);
+			this.pendingRanges.append(block, block.address, block.end(), timeline, stamp, others);
 			block.state = Block.FREE;
 			this.free.add(block);
 		}

@@ -3,6 +3,8 @@ package io.cudapool.heap;
 import java.util.Objects;
 import java.util.function.Consumer;
 
+import io.cudapool.order.Fence;
+import io.cudapool.order.Timeline;
 import org.jspecify.annotations.Nullable;
 
 /**

@@ -1,5 +1,7 @@
 package io.cudapool.heap;
 
+import io.cudapool.order.Timeline;
+
 /**
  * The memory under an arena's addresses. By default every address has some.
  */

@@ -11,8 +11,8 @@ import org.jspecify.annotations.Nullable;
  * keeps the <i>generation</i> that it was given: odd while someone holds the block, and
  * never the same twice.
  * <p>
- * The heap's lock guards the geometry. While a block is taken, its lane's lock guards the
- * generation, the pins and the attachment.
+ * The heap's lock guards the geometry. While a block is taken, its cache's lock guards
+ * the generation, the pins and the attachment.
  *
  * @hidden
  */
@@ -59,7 +59,7 @@ public final class Block {
 
 	@Nullable Quota quota;
 
-	@Nullable Lane lane;
+	@Nullable StreamCache cache;
 
 	/**
 	 * {@link #FREE}, {@link #TAKEN} or {@link #EDGE}: a number, as storing a reference
@@ -77,20 +77,20 @@ public final class Block {
 
 	@Nullable Block nextInBin;
 
-	@Nullable Mark firstMark;
+	@Nullable PendingRange firstPending;
 
-	@Nullable Mark lastMark;
+	@Nullable PendingRange lastPending;
 
 	Block() {
 	}
 
 	/** A held block over memory that no heap owns. */
-	public static Block foreign(Lane lane, long address, long bytes, Object attachment) {
+	public static Block foreign(StreamCache cache, long address, long bytes, Object attachment) {
 		Block block = new Block();
 		block.address = address;
 		block.size = bytes;
 		block.requested = bytes;
-		block.lane = lane;
+		block.cache = cache;
 		block.attachment = attachment;
 		block.nextGeneration();
 		return block;
@@ -134,13 +134,13 @@ public final class Block {
 		return this.state == TAKEN;
 	}
 
-	/** The lane of a taken block. */
-	public Lane lane() {
-		Lane lane = this.lane;
-		if (lane == null) {
+	/** The cache of a taken block. */
+	public StreamCache cache() {
+		StreamCache cache = this.cache;
+		if (cache == null) {
 			throw new IllegalStateException("The block was never taken.");
 		}
-		return lane;
+		return cache;
 	}
 
 	public @Nullable Quota quota() {

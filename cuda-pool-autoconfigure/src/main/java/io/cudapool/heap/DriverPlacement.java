@@ -14,6 +14,9 @@ import io.cudapool.driver.DriverCalls;
 import io.cudapool.error.CudaDriverException;
 import io.cudapool.error.Internal;
 import io.cudapool.heap.Outcome.Kind;
+import io.cudapool.order.Events;
+import io.cudapool.order.Fence;
+import io.cudapool.order.Timeline;
 import org.jspecify.annotations.Nullable;
 
 /**

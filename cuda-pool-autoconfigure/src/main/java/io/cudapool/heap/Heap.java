@@ -11,17 +11,19 @@ import java.util.function.Supplier;
 
 import io.cudapool.error.Internal;
 import io.cudapool.heap.Outcome.Kind;
+import io.cudapool.order.Fence;
+import io.cudapool.order.Timeline;
 import org.jspecify.annotations.Nullable;
 
 /**
- * A placement under a limit, with its lanes and its counts.
+ * A placement under a limit, with its caches and its counts.
  * <p>
  * A block is <i>taken</i> from when it leaves the placement until it returns. It is
- * <i>used</i> for that time less what it spends <i>cached</i> in a lane. While caching is
- * <i>suspended</i> the lanes are empty and closed, so every free comes through here.
+ * <i>used</i> for that time less what it spends <i>cached</i> in a cache. While caching
+ * is <i>suspended</i> the caches are empty and closed, so every free comes through here.
  * <p>
  * Invariant: used ≤ taken ≤ reserved, and reserved never grows past the limit. Lock
- * order: this lock, then a lane's or a timeline's. It is held across driver calls that
+ * order: this lock, then a cache's or a timeline's. It is held across driver calls that
  * create, map and free memory, but not while waiting for a fence.
  *
  * @hidden
@@ -33,7 +35,7 @@ public final class Heap {
 
 	private final HeapLock lock = new HeapLock();
 
-	private final Lanes lanes = new Lanes((block) -> giveBack(block, block.stamp, null));
+	private final StreamCaches caches = new StreamCaches((block) -> giveBack(block, block.stamp, null));
 
 	private volatile long limit;
 
@@ -83,19 +85,19 @@ public final class Heap {
 	}
 
 	/** Takes a free block that needs no new memory and no waiting; or null. */
-	public @Nullable Block takeReady(Lane lane, long size, long requested, @Nullable Quota quota) {
+	public @Nullable Block takeReady(StreamCache cache, long size, long requested, @Nullable Quota quota) {
 		this.lock.lock();
 		try {
 			if (Block.isLarge(size)) {
-				this.lanes.drainLarge(lane);
+				this.caches.drainLarge(cache);
 			}
-			if (refusal(lane, size, quota) != null) {
+			if (refusal(cache, size, quota) != null) {
 				return null;
 			}
-			Block block = this.placement.takeReady(size, lane.timeline);
+			Block block = this.placement.takeReady(size, cache.timeline);
 			if (block != null) {
 				this.hits++;
-				handOut(block, lane, requested, quota);
+				handOut(block, cache, requested, quota);
 			}
 			return block;
 		}
@@ -104,25 +106,27 @@ public final class Heap {
 		}
 	}
 
-	/** Takes a block by every means short of waiting, starting with the lanes' caches. */
-	public Outcome take(Lane lane, long size, long requested, @Nullable Quota quota) {
+	/**
+	 * Takes a block by every means short of waiting, starting with the streams' caches.
+	 */
+	public Outcome take(StreamCache cache, long size, long requested, @Nullable Quota quota) {
 		this.lock.lock();
 		try {
-			// Closed lanes keep what is free from changing until the answer is known.
+			// Closed caches keep what is free from changing until the answer is known.
 			suspendCaching();
-			Kind refusal = refusal(lane, size, quota);
+			Kind refusal = refusal(cache, size, quota);
 			if (refusal != null) {
 				return Outcome.refused(refusal);
 			}
-			Block ready = this.placement.takeReady(size, lane.timeline);
+			Block ready = this.placement.takeReady(size, cache.timeline);
 			Outcome outcome = (ready != null) ? Outcome.served(ready, false)
-					: this.placement.take(size, lane.timeline, this.limit);
+					: this.placement.take(size, cache.timeline, this.limit);
 			Block block = outcome.block();
 			if (block != null) {
 				this.hits += (outcome.kind() == Kind.HIT) ? 1 : 0;
 				this.misses += (outcome.kind() == Kind.MISS) ? 1 : 0;
 				this.peakReserved = Math.max(this.peakReserved, reserved());
-				handOut(block, lane, requested, quota);
+				handOut(block, cache, requested, quota);
 			}
 			return outcome;
 		}
@@ -132,8 +136,8 @@ public final class Heap {
 		}
 	}
 
-	private @Nullable Kind refusal(Lane lane, long size, @Nullable Quota quota) {
-		if (lane.detached || this.closed) {
+	private @Nullable Kind refusal(StreamCache cache, long size, @Nullable Quota quota) {
+		if (cache.detached || this.closed) {
 			return Kind.DETACHED;
 		}
 		if (quota != null && !quota.admits(size)) {
@@ -142,9 +146,9 @@ public final class Heap {
 		return (size > this.limit - this.taken) ? Kind.LIMIT : null;
 	}
 
-	private void handOut(Block block, Lane lane, long requested, @Nullable Quota quota) {
-		if (block.lane != lane) {
-			block.lane = lane;
+	private void handOut(Block block, StreamCache cache, long requested, @Nullable Quota quota) {
+		if (block.cache != cache) {
+			block.cache = cache;
 		}
 		if (block.quota != quota) {
 			block.quota = quota;
@@ -171,10 +175,10 @@ public final class Heap {
 		this.lock.lock();
 		try {
 			if (!this.closed) {
-				Lane lane = block.lane();
+				StreamCache cache = block.cache();
 				giveBack(block, stamp, others);
-				if (lane.isStale()) {
-					this.lanes.drain(lane);
+				if (cache.isStale()) {
+					this.caches.drain(cache);
 				}
 			}
 		}
@@ -195,7 +199,7 @@ public final class Heap {
 		if (this.listener != null) {
 			this.listener.given(block);
 		}
-		this.placement.give(block, block.lane().timeline, stamp, others);
+		this.placement.give(block, block.cache().timeline, stamp, others);
 	}
 
 	/** Reserves memory ahead of use, and answers whether it could be had. */
@@ -230,32 +234,32 @@ public final class Heap {
 			if (this.closed || before <= target) {
 				return new Trimmed(0, null);
 			}
-			this.lanes.drainAll();
+			this.caches.drainAll();
 			Fence pending = this.placement.release(target);
 			return new Trimmed(Math.max(0, before - reserved()), pending);
 		});
 	}
 
-	/** Lets a lane cache and be served. */
-	public void attach(Lane lane) {
-		change(() -> this.lanes.add(lane));
+	/** Lets a cache cache and be served. */
+	public void attach(StreamCache cache) {
+		change(() -> this.caches.add(cache));
 	}
 
-	/** Empties a lane and refuses it from now on. */
-	public void detach(Lane lane) {
+	/** Empties a cache and refuses it from now on. */
+	public void detach(StreamCache cache) {
 		change(() -> {
-			this.lanes.remove(lane);
-			this.hits += lane.takeHits();
+			this.caches.remove(cache);
+			this.hits += cache.takeHits();
 		});
 	}
 
-	/** Empties and closes the lanes until a matching {@link #resumeCaching}. */
+	/** Empties and closes the caches until a matching {@link #resumeCaching}. */
 	public void suspendCaching() {
-		change(this.lanes::suspend);
+		change(this.caches::suspend);
 	}
 
 	public void resumeCaching() {
-		change(this.lanes::resume);
+		change(this.caches::resume);
 	}
 
 	/** Sets the listener, and first shows it the blocks that are taken already. */
@@ -283,7 +287,7 @@ public final class Heap {
 			}
 			Block block = this.closed ? null : this.index.get(address);
 			long generation = (block != null) ? block.generation() : 0;
-			return (block != null && (generation & 1) == 1) ? new Hold(block, block.lane(), generation) : null;
+			return (block != null && (generation & 1) == 1) ? new Hold(block, block.cache(), generation) : null;
 		}
 		finally {
 			this.lock.unlock();
@@ -306,7 +310,7 @@ public final class Heap {
 			suspendCaching();
 			try {
 				this.placement.forEach((block, start, end) -> result.add(describer.describe(block, start, end - start,
-						() -> !readiness.hasEnded(Marks.within(block, start, end)))));
+						() -> !readiness.hasEnded(PendingRanges.within(block, start, end)))));
 				return result;
 			}
 			finally {
@@ -322,12 +326,12 @@ public final class Heap {
 
 	/** The used bytes, without locking: exact only while nothing changes. */
 	public long used() {
-		return Math.max(0, this.taken - this.lanes.sum(Lane::cachedBytes));
+		return Math.max(0, this.taken - this.caches.sum(StreamCache::cachedBytes));
 	}
 
-	/** The bytes that are charged to a quota but rest in the lanes. */
+	/** The bytes that are charged to a quota but rest in the caches. */
 	public long cachedBytes(Quota quota) {
-		return this.lanes.sum((lane) -> lane.cachedBytes(quota));
+		return this.caches.sum((cache) -> cache.cachedBytes(quota));
 	}
 
 	/** The figures. A driver call that holds the lock for long does not hold this up. */
@@ -335,9 +339,9 @@ public final class Heap {
 		boolean exact = this.lock.tryLock(1, TimeUnit.SECONDS);
 		try {
 			long used = used();
-			long allHits = this.hits + this.lanes.sum(Lane::hits);
-			long freeBlocks = (exact && !this.closed) ? this.placement.freeBlocks() + this.lanes.sum(Lane::cachedBlocks)
-					: 0;
+			long allHits = this.hits + this.caches.sum(StreamCache::hits);
+			long freeBlocks = (exact && !this.closed)
+					? this.placement.freeBlocks() + this.caches.sum(StreamCache::cachedBlocks) : 0;
 			if (exact) {
 				this.peakUsed = Math.max(this.peakUsed, used);
 			}
@@ -401,7 +405,7 @@ public final class Heap {
 	}
 
 	/** One generation's hold on a block. */
-	public record Hold(Block block, Lane lane, long generation) {
+	public record Hold(Block block, StreamCache cache, long generation) {
 	}
 
 	/** Turns a block into a value, under the heap's lock. */

@@ -1,6 +1,7 @@
 package io.cudapool.heap;
 
 import io.cudapool.error.Internal;
+import io.cudapool.order.Fence;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -47,7 +48,7 @@ public record Outcome(Kind kind, @Nullable Block block, @Nullable Fence pending)
 		/** The driver ran out below the limit. */
 		DRIVER,
 
-		/** The lane's stream is closed or capturing, or the heap is closed. */
+		/** The cache's stream is closed or capturing, or the heap is closed. */
 		DETACHED
 
 	}

@@ -12,6 +12,8 @@ import io.cudapool.error.CudaDriverException;
 import io.cudapool.error.Internal;
 import io.cudapool.heap.Outcome.Kind;
 import io.cudapool.heap.WindowSearch.Window;
+import io.cudapool.order.Fence;
+import io.cudapool.order.Timeline;
 import org.jspecify.annotations.Nullable;
 
 /**

@@ -7,6 +7,7 @@ import java.util.Objects;
 
 import io.cudapool.driver.Cuda;
 import io.cudapool.driver.DeviceContext;
+import io.cudapool.order.Fence;
 import org.jspecify.annotations.Nullable;
 
 /**

@@ -1,6 +1,8 @@
 package io.cudapool.heap;
 
 import io.cudapool.error.Internal;
+import io.cudapool.order.Fence;
+import io.cudapool.order.Timeline;
 import org.jspecify.annotations.Nullable;
 
 /**

@@ -3,6 +3,8 @@ package io.cudapool.heap;
 import java.util.ArrayList;
 import java.util.List;
 
+import io.cudapool.order.Fence;
+import io.cudapool.order.Timeline;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -20,11 +22,12 @@ final class Readiness {
 	}
 
 	/**
-	 * Whether a stream can use the marked range without waiting for another; with no
+	 * Whether a stream can use a pending range without waiting for another; with no
 	 * stream, whether all its work has ended.
 	 */
-	boolean isReady(Mark mark, @Nullable Timeline user) {
-		return (mark.timeline == user || hasPassed(mark.timeline, mark.stamp)) && isReady(mark.others, user);
+	boolean isReady(PendingRange pending, @Nullable Timeline user) {
+		return (pending.timeline == user || hasPassed(pending.timeline, pending.stamp))
+				&& isReady(pending.others, user);
 	}
 
 	boolean isReady(@Nullable Fence list, @Nullable Timeline user) {

@@ -10,6 +10,8 @@ import io.cudapool.driver.Cuda;
 import io.cudapool.error.CudaDriverException;
 import io.cudapool.error.Internal;
 import io.cudapool.heap.Outcome.Kind;
+import io.cudapool.order.Fence;
+import io.cudapool.order.Timeline;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -96,7 +98,7 @@ public final class SegmentedPlacement extends ArenaPlacement {
 		for (Arena arena : arenas) {
 			Block block = arena.findAny(size);
 			if (block != null) {
-				Fence pending = Marks.within(block, block.address, block.address + size);
+				Fence pending = PendingRanges.within(block, block.address, block.address + size);
 				if (user.isHost() && pending != null) {
 					return Outcome.refused(Outcome.Kind.PENDING, pending);
 				}
@@ -132,7 +134,7 @@ public final class SegmentedPlacement extends ArenaPlacement {
 			Segment segment = this.segments.get(i);
 			if (segment.isFree()) {
 				Block block = segment.edge.next;
-				Fence fence = Marks.within(block, block.address, block.end());
+				Fence fence = PendingRanges.within(block, block.address, block.end());
 				if (this.readiness.hasEnded(fence)) {
 					free(i);
 					segment.arena.free.remove(block);

@@ -1,5 +1,6 @@
 package io.cudapool.heap;
 
+import io.cudapool.order.Fence;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -25,7 +26,9 @@ final class Slot {
 
 	long lastUse;
 
-	/** Work that used the page at its former homes, which no mark here tells of. */
+	/**
+	 * Work that used the page at its former homes, which no pending range here tells of.
+	 */
 	@Nullable Fence inherited;
 
 	/** The scan that found that the stream would have to wait for these addresses. */

@@ -1,5 +1,7 @@
 package io.cudapool.heap;
 
+import io.cudapool.order.Fence;
+import io.cudapool.order.Timeline;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -114,15 +116,16 @@ final class WindowSearch {
 				this.range.slot(index).unreadyIn = this.scan;
 			}
 		}
-		for (Mark mark = block.firstMark; mark != null; mark = mark.next) {
-			if (!readiness.isReady(mark, null)) {
-				boolean unready = this.readyFor != null && !readiness.isReady(mark, this.readyFor);
-				for (int index = this.range.indexOf(mark.start); index < this.range.indexFrom(mark.end); index++) {
+		for (PendingRange pending = block.firstPending; pending != null; pending = pending.next) {
+			if (!readiness.isReady(pending, null)) {
+				boolean unready = this.readyFor != null && !readiness.isReady(pending, this.readyFor);
+				for (int index = this.range.indexOf(pending.start); index < this.range
+					.indexFrom(pending.end); index++) {
 					Slot slot = this.range.slot(index);
 					slot.busyIn = this.scan;
 					slot.unreadyIn = unready ? this.scan : slot.unreadyIn;
 				}
-				this.obstacle = Fence.add(Fence.union(this.obstacle, mark.others), mark.timeline, mark.stamp);
+				this.obstacle = Fence.add(Fence.union(this.obstacle, pending.others), pending.timeline, pending.stamp);
 			}
 		}
 	}

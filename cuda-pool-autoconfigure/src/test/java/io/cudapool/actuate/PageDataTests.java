@@ -13,6 +13,7 @@ import io.cudapool.driver.simulated.SimulatedDriver;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.ValueSource;
+import org.openjdk.jmh.annotations.State;
 
 import static org.assertj.core.api.Assertions.assertThat;
 

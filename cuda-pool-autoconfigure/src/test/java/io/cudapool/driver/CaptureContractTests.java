@@ -3,6 +3,7 @@ package io.cudapool.driver;
 import io.cudapool.support.OnBothDrivers;
 import io.cudapool.support.TestKernels;
 
+import static io.cudapool.support.Rig.MIB;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.junit.jupiter.api.Assumptions.assumeTrue;
 

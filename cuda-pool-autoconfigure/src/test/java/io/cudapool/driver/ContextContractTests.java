@@ -4,6 +4,7 @@ import java.util.List;
 
 import io.cudapool.support.OnBothDrivers;
 
+import static io.cudapool.support.Rig.MIB;
 import static org.assertj.core.api.Assertions.assertThat;
 
 /**

@@ -8,6 +8,7 @@ import io.cudapool.support.OnBothDrivers;
 import io.cudapool.support.OnGpu;
 import io.cudapool.support.TestKernels;
 
+import static io.cudapool.support.Rig.MIB;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatExceptionOfType;
 import static org.assertj.core.api.Assertions.assertThatIllegalArgumentException;

@@ -5,6 +5,7 @@ import io.cudapool.support.OnBothDrivers;
 import io.cudapool.support.Rig;
 import org.junit.jupiter.api.BeforeEach;
 
+import static io.cudapool.support.Rig.MIB;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatExceptionOfType;
 import static org.junit.jupiter.api.Assumptions.assumeTrue;

@@ -6,7 +6,9 @@ import java.util.concurrent.atomic.AtomicLong;
 import io.cudapool.driver.DeviceContext;
 import io.cudapool.driver.DriverCalls;
 import io.cudapool.driver.simulated.SimulatedDriver;
-import io.cudapool.heap.Lane.Closing;
+import io.cudapool.heap.StreamCache.Closing;
+import io.cudapool.order.Events;
+import io.cudapool.order.Timeline;
 import org.jetbrains.lincheck.Lincheck;
 import org.junit.jupiter.api.Test;
 
@@ -21,7 +23,7 @@ class InterleavingTests {
 	private static final int INTERLEAVINGS = Integer.getInteger("lincheck.interleavings", 100);
 
 	/**
-	 * Falls in the first set of a lane. Lincheck takes a long scan of the others for a
+	 * Falls in the first set of a cache. Lincheck takes a long scan of the others for a
 	 * hang.
 	 */
 	private static final long SIZE = 9472;
@@ -58,16 +60,16 @@ class InterleavingTests {
 	@Test
 	void twoClosesAndAPinDisposeOfABlockExactlyOnce() {
 		explore(() -> {
-			Lane lane = new Lane(this.timeline, this, false);
-			Block block = Block.foreign(lane, 256, SIZE, this);
+			StreamCache cache = new StreamCache(this.timeline, this, false);
+			Block block = Block.foreign(cache, 256, SIZE, this);
 			long generation = block.generation();
 			AtomicInteger disposals = new AtomicInteger();
 			AtomicInteger usesAfterDisposal = new AtomicInteger();
-			Runnable close = () -> disposals.addAndGet((lane.close(block, generation) == Closing.DISPOSE) ? 1 : 0);
+			Runnable close = () -> disposals.addAndGet((cache.close(block, generation) == Closing.DISPOSE) ? 1 : 0);
 			together(close, close, () -> {
-				if (lane.pin(block, generation)) {
+				if (cache.pin(block, generation)) {
 					usesAfterDisposal.addAndGet(disposals.get());
-					disposals.addAndGet(lane.unpin(block) ? 1 : 0);
+					disposals.addAndGet(cache.unpin(block) ? 1 : 0);
 				}
 			});
 			check(disposals.get() == 1 && usesAfterDisposal.get() == 0);
@@ -137,7 +139,7 @@ class InterleavingTests {
 		})));
 	}
 
-	/** A heap with room for one block, and two lanes. */
+	/** A heap with room for one block, and two caches. */
 	private static final class Fixture {
 
 		private final AtomicLong addresses = new AtomicLong(1 << 20);
@@ -145,20 +147,20 @@ class InterleavingTests {
 		private final Heap heap = new Heap(new SegmentedPlacement(this.addresses::getAndAdd, this.addresses::set),
 				SIZE);
 
-		private final Lane first;
+		private final StreamCache first;
 
-		private final Lane second;
+		private final StreamCache second;
 
 		Fixture(Timeline timeline) {
-			this.first = new Lane(timeline, this, true);
-			this.second = new Lane(timeline, this, true);
+			this.first = new StreamCache(timeline, this, true);
+			this.second = new StreamCache(timeline, this, true);
 			this.heap.attach(this.first);
 			this.heap.attach(this.second);
 		}
 
-		Block take(Lane lane) {
-			Block block = lane.take(SIZE, SIZE, null);
-			return (block != null) ? block : this.heap.take(lane, SIZE, SIZE, null).block();
+		Block take(StreamCache cache) {
+			Block block = cache.take(SIZE, SIZE, null);
+			return (block != null) ? block : this.heap.take(cache, SIZE, SIZE, null).block();
 		}
 
 		/** Answers whether the block went to the heap, as opposed to the cache. */

@@ -12,7 +12,7 @@ import org.springframework.test.util.ReflectionTestUtils;
 import static org.assertj.core.api.Assertions.assertThat;
 
 /**
- * The collector may put any object next to a block or a lane. If a field that each hit
+ * The collector may put any object next to a block or a cache. If a field that each hit
  * writes shared a cache line with it, every thread that reads that object would slow
  * down.
  */
@@ -24,8 +24,8 @@ class LayoutTests {
 	private static final int WORD = 8;
 
 	@ParameterizedTest
-	@CsvSource({ "Block, stamp", "Block, requested", "Block, generation", "Lane, locked", "Lane, hits",
-			"Lane, cachedBytes", "Lane, cachedBlocks" })
+	@CsvSource({ "Block, stamp", "Block, requested", "Block, generation", "StreamCache, locked", "StreamCache, hits",
+			"StreamCache, cachedBytes", "StreamCache, cachedBlocks" })
 	void whatAHitWritesSharesNoCacheLineWithANeighbour(String owner, String field) throws Exception {
 		Class<?> type = Class.forName("io.cudapool.heap." + owner);
 		Object unsafe = ReflectionTestUtils.getField(Class.forName("sun.misc.Unsafe"), "theUnsafe");

@@ -12,6 +12,7 @@ import io.cudapool.driver.DeviceInfo;
 import io.cudapool.driver.DriverCalls;
 import io.cudapool.driver.Grid;
 import io.cudapool.driver.KernelTwin;
+import io.cudapool.driver.ipc.DescriptorSockets;
 import io.cudapool.error.CudaDriverException;
 import jcuda.driver.CUevent_flags;
 import jcuda.driver.CUresult;
@@ -285,6 +286,11 @@ final class JCudaCalls implements DriverCalls {
 			throw new CudaDriverException("close", CUresult.CUDA_ERROR_OPERATING_SYSTEM,
 					"errno " + Native.getLastError() + " for descriptor " + descriptor);
 		}
+	}
+
+	@Override
+	public DescriptorSockets sockets() {
+		return new LibcSockets();
 	}
 
 	@Override

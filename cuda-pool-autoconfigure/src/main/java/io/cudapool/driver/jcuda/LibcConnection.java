@@ -6,7 +6,7 @@ import java.nio.ByteBuffer;
 import com.sun.jna.Memory;
 import com.sun.jna.Native;
 import com.sun.jna.Pointer;
-import io.cudapool.driver.DescriptorSockets.Connection;
+import io.cudapool.driver.ipc.DescriptorSockets.Connection;
 
 /**
  * A connected socket that passes a descriptor as {@code SCM_RIGHTS}. No call blocks, and

@@ -10,8 +10,7 @@ import java.util.function.IntSupplier;
 
 import com.sun.jna.Native;
 import com.sun.jna.Platform;
-import io.cudapool.driver.DescriptorSockets;
-import io.cudapool.driver.DriverCalls;
+import io.cudapool.driver.ipc.DescriptorSockets;
 import io.cudapool.error.Internal;
 import org.jspecify.annotations.Nullable;
 
@@ -37,11 +36,6 @@ public final class LibcSockets implements DescriptorSockets {
 	/** {@code user} answers the uid that the other end must have. */
 	LibcSockets(IntSupplier user) {
 		this.user = user;
-	}
-
-	/** Whether a driver's descriptors are the operating system's. */
-	public static boolean suits(DriverCalls calls) {
-		return calls instanceof JCudaCalls;
 	}
 
 	@Override

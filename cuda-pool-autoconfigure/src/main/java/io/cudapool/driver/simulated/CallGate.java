@@ -40,7 +40,8 @@ final class CallGate implements InvocationHandler {
 		for (Method method : DriverCalls.class.getMethods()) {
 			this.byName.put(method.getName(), new Tally());
 		}
-		// A property of the driver, not a call to it.
+		// Properties of the driver, not calls to it.
+		this.byName.remove("sockets");
 		this.byName.remove("runsUnattended");
 	}
 

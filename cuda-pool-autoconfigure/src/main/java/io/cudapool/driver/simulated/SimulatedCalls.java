@@ -9,6 +9,7 @@ import io.cudapool.driver.DeviceInfo;
 import io.cudapool.driver.DriverCalls;
 import io.cudapool.driver.Grid;
 import io.cudapool.driver.KernelTwin;
+import io.cudapool.driver.ipc.DescriptorSockets;
 import io.cudapool.driver.simulated.Allocations.Kind;
 import io.cudapool.driver.simulated.Stream.Point;
 import org.jspecify.annotations.Nullable;
@@ -245,6 +246,11 @@ final class SimulatedCalls implements DriverCalls {
 	@Override
 	public void closeDescriptor(int descriptor) {
 		this.machine.pools.closeDescriptor(descriptor);
+	}
+
+	@Override
+	public DescriptorSockets sockets() {
+		return new TokenSockets(this);
 	}
 
 	@Override

@@ -13,8 +13,8 @@ import java.nio.channels.SocketChannel;
 import java.nio.file.Files;
 import java.nio.file.Path;
 
-import io.cudapool.driver.DescriptorSockets;
 import io.cudapool.driver.DriverCalls;
+import io.cudapool.driver.ipc.DescriptorSockets;
 import io.cudapool.error.Internal;
 import jdk.net.ExtendedSocketOptions;
 import org.jspecify.annotations.Nullable;

@@ -16,9 +16,9 @@ import java.util.concurrent.TimeUnit;
 
 import com.sun.jna.NativeLibrary;
 import com.sun.jna.Platform;
-import io.cudapool.driver.DescriptorClient;
-import io.cudapool.driver.DescriptorServer;
-import io.cudapool.driver.DescriptorSockets;
+import io.cudapool.driver.ipc.DescriptorClient;
+import io.cudapool.driver.ipc.DescriptorServer;
+import io.cudapool.driver.ipc.DescriptorSockets;
 import io.cudapool.error.SharingException;
 import io.cudapool.support.Rig;
 import org.assertj.core.api.ThrowableAssert.ThrowingCallable;

@@ -5,6 +5,8 @@ import java.util.concurrent.FutureTask;
 import io.cudapool.driver.DeviceInfo;
 import org.junit.jupiter.api.Test;
 
+import static io.cudapool.support.Rig.GIB;
+import static io.cudapool.support.Rig.MIB;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatIllegalArgumentException;
 import static org.assertj.core.api.Assertions.assertThatIllegalStateException;

@@ -7,6 +7,8 @@ import java.util.SplittableRandom;
 import io.cudapool.driver.Cuda;
 import org.junit.jupiter.api.Test;
 
+import static io.cudapool.support.Rig.GIB;
+import static io.cudapool.support.Rig.MIB;
 import static org.assertj.core.api.Assertions.assertThat;
 
 class SimulatedMemoryTests extends SimulatedFixture {

@@ -7,6 +7,7 @@ import io.cudapool.driver.Cuda;
 import io.cudapool.driver.DriverCalls;
 import org.junit.jupiter.api.Test;
 
+import static io.cudapool.support.Rig.MIB;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 

@@ -7,6 +7,7 @@ import java.util.function.Consumer;
 import java.util.function.Supplier;
 
 import io.cudapool.error.Internal;
+import io.cudapool.order.Timeline;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -28,7 +29,7 @@ import org.jspecify.annotations.Nullable;
  * @hidden
  */
 @Internal
-public final class Lane {
+public final class StreamCache {
 
 	private static final int SET_BITS = 5;
 
@@ -49,7 +50,7 @@ public final class Lane {
 
 	private static final VarHandle LOCKED = findLock();
 
-	// Padding keeps other lanes off the cache line that each hit writes.
+	// Padding keeps other caches off the cache line that each hit writes.
 	long before1;
 
 	long before2;
@@ -88,7 +89,7 @@ public final class Lane {
 	/** Whether the cache takes blocks. */
 	private boolean open;
 
-	/** Whether the heap refuses this lane. Guarded by the heap's lock. */
+	/** Whether the heap refuses this cache. Guarded by the heap's lock. */
 	boolean detached;
 
 	final Timeline timeline;
@@ -101,7 +102,7 @@ public final class Lane {
 	/** An empty way keeps its last block, so that putting it back stores no reference. */
 	private final Block[] blocks;
 
-	public Lane(Timeline timeline, Object owner, boolean caching) {
+	public StreamCache(Timeline timeline, Object owner, boolean caching) {
 		this.timeline = timeline;
 		this.owner = owner;
 		this.blocks = new Block[caching ? LARGE_SET + WAYS : 0];
@@ -198,7 +199,7 @@ public final class Lane {
 	}
 
 	/**
-	 * Spares a miss the lock. A block that it overlooks is found when the lane is
+	 * Spares a miss the lock. A block that it overlooks is found when the cache is
 	 * drained.
 	 */
 	private boolean mayHold(int set, long size) {
@@ -338,10 +339,10 @@ public final class Lane {
 
 	private static VarHandle findLock() {
 		try {
-			return MethodHandles.lookup().findVarHandle(Lane.class, "locked", long.class);
+			return MethodHandles.lookup().findVarHandle(StreamCache.class, "locked", long.class);
 		}
 		catch (ReflectiveOperationException ex) {
-			throw new LinkageError("Lane has no lock", ex);
+			throw new LinkageError("StreamCache has no lock", ex);
 		}
 	}
 

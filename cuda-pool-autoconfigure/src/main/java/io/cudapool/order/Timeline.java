@@ -1,4 +1,4 @@
-package io.cudapool.heap;
+package io.cudapool.order;
 
 import java.util.ArrayDeque;
 import java.util.Deque;
@@ -73,11 +73,11 @@ public final class Timeline {
 		return timeline;
 	}
 
-	boolean isHost() {
+	public boolean isHost() {
 		return this.host;
 	}
 
-	long stream() {
+	public long stream() {
 		return this.stream;
 	}
 
@@ -239,7 +239,7 @@ public final class Timeline {
 	}
 
 	/** Runs an action on the stream, unless it is frozen or borrowed. */
-	boolean ifTouchable(LongConsumer action) {
+	public boolean ifTouchable(LongConsumer action) {
 		this.lock.lock();
 		try {
 			if (this.frozen || this.borrowed) {

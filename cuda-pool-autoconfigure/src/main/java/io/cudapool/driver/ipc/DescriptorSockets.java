@@ -1,4 +1,4 @@
-package io.cudapool.driver;
+package io.cudapool.driver.ipc;
 
 import java.io.IOException;
 import java.nio.ByteBuffer;

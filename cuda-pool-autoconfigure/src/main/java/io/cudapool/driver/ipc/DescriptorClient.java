@@ -1,4 +1,4 @@
-package io.cudapool.driver;
+package io.cudapool.driver.ipc;
 
 import java.io.IOException;
 import java.io.InterruptedIOException;
@@ -10,7 +10,7 @@ import java.nio.file.Path;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.locks.LockSupport;
 
-import io.cudapool.driver.DescriptorSockets.Connection;
+import io.cudapool.driver.ipc.DescriptorSockets.Connection;
 import io.cudapool.error.Internal;
 import io.cudapool.error.SharingException;
 

@@ -1,4 +1,4 @@
-package io.cudapool.heap;
+package io.cudapool.order;
 
 import io.cudapool.error.Internal;
 import org.jspecify.annotations.Nullable;

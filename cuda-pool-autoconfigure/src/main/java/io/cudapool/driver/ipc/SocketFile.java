@@ -1,4 +1,4 @@
-package io.cudapool.driver;
+package io.cudapool.driver.ipc;
 
 import java.io.IOException;
 import java.net.ConnectException;
@@ -17,7 +17,7 @@ import java.nio.file.attribute.PosixFilePermissions;
 import java.util.Objects;
 import java.util.UUID;
 
-import io.cudapool.driver.DescriptorSockets.Listener;
+import io.cudapool.driver.ipc.DescriptorSockets.Listener;
 import io.cudapool.error.Internal;
 
 /**

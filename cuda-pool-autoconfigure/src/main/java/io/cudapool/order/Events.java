@@ -1,4 +1,4 @@
-package io.cudapool.heap;
+package io.cudapool.order;
 
 import java.util.Deque;
 import java.util.Set;
@@ -35,11 +35,11 @@ public final class Events {
 		this.context = context;
 	}
 
-	DeviceContext context() {
+	public DeviceContext context() {
 		return this.context;
 	}
 
-	long take() {
+	public long take() {
 		Long event = this.spare.pollFirst();
 		if (event == null) {
 			event = this.context.call(DriverCalls::createEvent);
@@ -48,7 +48,7 @@ public final class Events {
 		return event;
 	}
 
-	void giveBack(long event) {
+	public void giveBack(long event) {
 		this.spare.addFirst(event);
 	}
 

@@ -1,0 +1,87 @@
+package io.cudapool.heap;
+
+import java.util.Arrays;
+import java.util.function.Consumer;
+import java.util.function.ToLongFunction;
+
+/**
+ * The caches that cache for one heap. While caching is <i>suspended</i> they are all
+ * empty and closed. The heap's lock guards every change; the sums can be read without it.
+ */
+final class StreamCaches {
+
+	/** How many caches, besides its own, a large request looks into. */
+	private static final int VISITED = 8;
+
+	private final Consumer<Block> heap;
+
+	/** Copied on write. */
+	private volatile StreamCache[] all = {};
+
+	private int nextVisited;
+
+	private int suspensions;
+
+	/** {@code heap} takes the blocks that leave a cache. */
+	StreamCaches(Consumer<Block> heap) {
+		this.heap = heap;
+	}
+
+	void add(StreamCache cache) {
+		cache.detached = false;
+		StreamCache[] more = Arrays.copyOf(this.all, this.all.length + 1);
+		more[more.length - 1] = cache;
+		this.all = more;
+		drain(cache);
+	}
+
+	void remove(StreamCache cache) {
+		cache.detached = true;
+		drain(cache);
+		this.all = Arrays.stream(this.all).filter((other) -> other != cache).toArray(StreamCache[]::new);
+	}
+
+	void suspend() {
+		if (this.suspensions++ == 0) {
+			drainAll();
+		}
+	}
+
+	void resume() {
+		if (--this.suspensions == 0) {
+			drainAll();
+		}
+	}
+
+	/** Empties a cache, and opens or closes it as the heap's state asks. */
+	void drain(StreamCache cache) {
+		cache.drain(this.suspensions == 0 && !cache.detached, this.heap);
+	}
+
+	void drainAll() {
+		for (StreamCache cache : this.all) {
+			drain(cache);
+		}
+	}
+
+	/**
+	 * Lets best fit see the large blocks that caches hold, at a cost that stays bounded.
+	 */
+	void drainLarge(StreamCache own) {
+		own.drainLarge(this.heap);
+		StreamCache[] caches = this.all;
+		for (int left = Math.min(VISITED, caches.length); left > 0; left--) {
+			this.nextVisited = (this.nextVisited + 1 < caches.length) ? this.nextVisited + 1 : 0;
+			caches[this.nextVisited].drainLarge(this.heap);
+		}
+	}
+
+	long sum(ToLongFunction<StreamCache> figure) {
+		long sum = 0;
+		for (StreamCache cache : this.all) {
+			sum += figure.applyAsLong(cache);
+		}
+		return sum;
+	}
+
+}
