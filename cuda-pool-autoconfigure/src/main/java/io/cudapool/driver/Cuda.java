@@ -50,6 +50,12 @@ public final class Cuda {
 
 	public static final int ERROR_INVALID_CONTEXT = 201;
 
+	public static final int ERROR_ECC_UNCORRECTABLE = 214;
+
+	public static final int ERROR_NVLINK_UNCORRECTABLE = 220;
+
+	public static final int ERROR_OPERATING_SYSTEM = 304;
+
 	public static final int ERROR_INVALID_HANDLE = 400;
 
 	public static final int ERROR_ILLEGAL_ADDRESS = 700;

@@ -115,20 +115,22 @@ public final class DeviceContext {
 
 	/** Runs an action with the context bound and the capture mode left alone. */
 	public <T extends @Nullable Object> T bound(Supplier<T> action) {
-		return guarded(() -> {
-			long context = start();
-			long previous = this.calls.currentContext();
-			if (previous == context) {
-				return action.get();
-			}
-			this.calls.setCurrentContext(context);
-			try {
-				return action.get();
-			}
-			finally {
-				this.calls.setCurrentContext(previous);
-			}
-		});
+		return guarded(() -> inContext(action));
+	}
+
+	private <T extends @Nullable Object> T inContext(Supplier<T> action) {
+		long context = start();
+		long previous = this.calls.currentContext();
+		if (previous == context) {
+			return action.get();
+		}
+		this.calls.setCurrentContext(context);
+		try {
+			return action.get();
+		}
+		finally {
+			this.calls.setCurrentContext(previous);
+		}
 	}
 
 	private <T extends @Nullable Object> T guarded(Supplier<T> action) {
@@ -137,14 +139,30 @@ public final class DeviceContext {
 			return action.get();
 		}
 		catch (CudaDriverException ex) {
-			if (ex.isSticky()) {
-				this.failed = true;
-				this.onStickyError.accept(ex);
+			if (!ex.isSticky() && !hasRuinedContext(ex)) {
+				throw ex;
 			}
-			throw ex;
+			CudaDriverException sticky = ex.asSticky();
+			this.failed = true;
+			this.onStickyError.accept(sticky);
+			throw sticky;
 		}
 		finally {
 			exit();
+		}
+	}
+
+	/** An ECC or NVLink error may or may not, so a harmless call has to tell. */
+	private boolean hasRuinedContext(CudaDriverException error) {
+		if (error.code() != Cuda.ERROR_ECC_UNCORRECTABLE && error.code() != Cuda.ERROR_NVLINK_UNCORRECTABLE) {
+			return false;
+		}
+		try {
+			inContext(this.calls::freeMemory);
+			return this.failed;
+		}
+		catch (CudaDriverException ex) {
+			return true;
 		}
 	}
 
@@ -159,6 +177,23 @@ public final class DeviceContext {
 			}
 			return action.get();
 		}
+	}
+
+	/**
+	 * Whether an event is complete, or becomes so while this spins for a short time. Even
+	 * on an idle stream a GPU may take some microseconds to reach a new event.
+	 */
+	public boolean completesWithin(long event, long nanos) {
+		long start = System.nanoTime();
+		return call((driver) -> {
+			while (!driver.isEventComplete(event)) {
+				if (!driver.runsUnattended() || System.nanoTime() - start >= nanos) {
+					return false;
+				}
+				Thread.onSpinWait();
+			}
+			return true;
+		});
 	}
 
 	public void awaitStream(long stream) {

@@ -161,6 +161,12 @@ public interface DriverCalls {
 	/** Creates a stream that does not synchronise with the legacy default stream. */
 	long createStream();
 
+	/**
+	 * Creates a stream whose work and events follow the legacy default stream's earlier
+	 * work, and the other way round.
+	 */
+	long createBlockingStream();
+
 	void destroyStream(long stream);
 
 	long streamId(long stream);
@@ -182,6 +188,12 @@ public interface DriverCalls {
 	void recordEvent(long event, long stream);
 
 	boolean isEventComplete(long event);
+
+	/**
+	 * As {@link #isEventComplete}, for a caller that polls until it is. A driver whose
+	 * work runs only when waited for first runs what it can without blocking.
+	 */
+	boolean pursueEvent(long event);
 
 	void synchronizeEvent(long event);
 

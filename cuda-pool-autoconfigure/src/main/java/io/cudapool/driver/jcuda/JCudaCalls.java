@@ -333,8 +333,17 @@ final class JCudaCalls implements DriverCalls {
 
 	@Override
 	public long createStream() {
+		return createStream(CUstream_flags.CU_STREAM_NON_BLOCKING);
+	}
+
+	@Override
+	public long createBlockingStream() {
+		return createStream(CUstream_flags.CU_STREAM_DEFAULT);
+	}
+
+	private static long createStream(int flags) {
 		long[] stream = new long[1];
-		check("cuStreamCreate", LibCuda.cuStreamCreate(stream, CUstream_flags.CU_STREAM_NON_BLOCKING));
+		check("cuStreamCreate", LibCuda.cuStreamCreate(stream, flags));
 		return stream[0];
 	}
 
@@ -389,6 +398,11 @@ final class JCudaCalls implements DriverCalls {
 
 	@Override
 	public boolean isEventComplete(long event) {
+		return HotCalls.isEventComplete(event);
+	}
+
+	@Override
+	public boolean pursueEvent(long event) {
 		return HotCalls.isEventComplete(event);
 	}
 

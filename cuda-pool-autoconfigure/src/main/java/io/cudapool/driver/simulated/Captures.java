@@ -44,7 +44,34 @@ final class Captures {
 	}
 
 	boolean isCapturing(Stream stream) {
+		if (!blockingBeside(stream).isEmpty()) {
+			throw new Refusal(Refusal.CAPTURE_IMPLICIT, "a blocking stream is capturing");
+		}
 		return this.members.containsKey(stream);
+	}
+
+	/** Refuses the legacy stream while blocking streams capture, ruining the captures. */
+	void checkImplicitOrder(Stream stream) {
+		Refusal refusal = null;
+		for (Capture capture : blockingBeside(stream)) {
+			refusal = capture.ruin(Refusal.CAPTURE_IMPLICIT,
+					"the legacy stream was used while a blocking stream was capturing");
+		}
+		if (refusal != null) {
+			throw refusal;
+		}
+	}
+
+	/** For a legacy stream, the captures of the streams that synchronise with it. */
+	private List<Capture> blockingBeside(Stream stream) {
+		if (this.members.isEmpty() || stream != stream.context.legacy) {
+			return List.of();
+		}
+		return this.members.entrySet()
+			.stream()
+			.filter((entry) -> stream.context.isBlocking(entry.getKey()))
+			.map((entry) -> entry.getValue().capture())
+			.toList();
 	}
 
 	void begin(Stream stream, int mode) {

@@ -1,6 +1,8 @@
 package io.cudapool.driver.simulated;
 
+import java.util.LinkedHashSet;
 import java.util.Map;
+import java.util.Set;
 import java.util.WeakHashMap;
 
 /**
@@ -16,12 +18,20 @@ final class Context {
 
 	final Map<Thread, Stream> perThread = new WeakHashMap<>();
 
+	/** The live streams that were created to synchronise with the legacy one. */
+	final Set<Stream> blocking = new LinkedHashSet<>();
+
 	int retained;
 
 	Context(long handle, Device device, long legacyStreamId) {
 		this.handle = handle;
 		this.device = device;
 		this.legacy = new Stream(legacyStreamId, this);
+	}
+
+	/** Whether a stream synchronises with the legacy one. */
+	boolean isBlocking(Stream stream) {
+		return this.blocking.contains(stream) || this.perThread.containsValue(stream);
 	}
 
 }

@@ -16,7 +16,8 @@ final class Device {
 
 	long occupiedBytes;
 
-	boolean failed;
+	/** The error that has ruined it, or 0. */
+	int failure;
 
 	boolean everHadContext;
 
@@ -42,8 +43,8 @@ final class Device {
 	}
 
 	void checkHealthy() {
-		if (this.failed) {
-			throw new Refusal(Cuda.ERROR_ILLEGAL_ADDRESS, "injected sticky error on device " + this.id);
+		if (this.failure != 0) {
+			throw new Refusal(this.failure, "injected sticky error on device " + this.id);
 		}
 	}
 

@@ -29,6 +29,8 @@ final class Refusal extends RuntimeException {
 
 	static final int CAPTURE_ISOLATION = 905;
 
+	static final int CAPTURE_IMPLICIT = 906;
+
 	static final int CAPTURED_EVENT = 907;
 
 	static final int CAPTURE_WRONG_THREAD = 908;
@@ -72,6 +74,8 @@ final class Refusal extends RuntimeException {
 			case Cuda.ERROR_INVALID_HANDLE -> "INVALID_HANDLE";
 			case Cuda.ERROR_ILLEGAL_ADDRESS -> "ILLEGAL_ADDRESS";
 			case Cuda.ERROR_NOT_SUPPORTED -> "NOT_SUPPORTED";
+			case Cuda.ERROR_ECC_UNCORRECTABLE -> "ECC_UNCORRECTABLE";
+			case Cuda.ERROR_NVLINK_UNCORRECTABLE -> "NVLINK_UNCORRECTABLE";
 			case INVALID_PTX -> "INVALID_PTX";
 			case ILLEGAL_STATE -> "ILLEGAL_STATE";
 			case NOT_FOUND -> "NOT_FOUND";
@@ -83,6 +87,7 @@ final class Refusal extends RuntimeException {
 			case CAPTURE_UNMATCHED -> "STREAM_CAPTURE_UNMATCHED";
 			case CAPTURE_UNJOINED -> "STREAM_CAPTURE_UNJOINED";
 			case CAPTURE_ISOLATION -> "STREAM_CAPTURE_ISOLATION";
+			case CAPTURE_IMPLICIT -> "STREAM_CAPTURE_IMPLICIT";
 			case CAPTURED_EVENT -> "CAPTURED_EVENT";
 			case CAPTURE_WRONG_THREAD -> "STREAM_CAPTURE_WRONG_THREAD";
 			default -> Integer.toString(this.code);

@@ -134,6 +134,11 @@ final class Scheduler {
 		return reached;
 	}
 
+	/** As {@link #query}, after running what the point needs as far as gates allow. */
+	boolean pursue(Point point) {
+		return advance(point, true) && query(point);
+	}
+
 	/** Runs what the point needs, and blocks while a gate is in the way. */
 	void await(Point point) {
 		while (!advance(point, true)) {

@@ -285,7 +285,12 @@ final class SimulatedCalls implements DriverCalls {
 
 	@Override
 	public long createStream() {
-		return this.machine.streams.create();
+		return this.machine.streams.create(false);
+	}
+
+	@Override
+	public long createBlockingStream() {
+		return this.machine.streams.create(true);
 	}
 
 	@Override
@@ -337,6 +342,12 @@ final class SimulatedCalls implements DriverCalls {
 	public boolean isEventComplete(long event) {
 		Point point = this.machine.streams.recorded(event);
 		return point == null || this.machine.scheduler.query(point);
+	}
+
+	@Override
+	public boolean pursueEvent(long event) {
+		Point point = this.machine.streams.recorded(event);
+		return point == null || this.machine.scheduler.pursue(point);
 	}
 
 	@Override

@@ -162,10 +162,35 @@ public final class SimulatedDriver implements CudaDriver {
 	 * 700.
 	 */
 	public void injectStickyError(int device) {
+		injectStickyError(device, Cuda.ERROR_ILLEGAL_ADDRESS);
+	}
+
+	/**
+	 * Ruins a device with a given {@code CUresult}, such as 214. For an error that leaves
+	 * the device sound, use {@link #failNext}.
+	 * @hidden
+	 */
+	@Internal
+	public void injectStickyError(int device, int code) {
+		if (code < 1) {
+			throw new IllegalArgumentException("A fault needs a positive error code, not " + code + ".");
+		}
 		run(() -> {
-			device(device).failed = true;
+			device(device).failure = code;
 			this.machine.scheduler.abandon(device(device));
 		});
+	}
+
+	/**
+	 * Caps the addresses that may be reserved at once, as {@code ulimit -v} does.
+	 * @hidden
+	 */
+	@Internal
+	public void limitAddressSpace(long bytes) {
+		if (bytes < 0) {
+			throw new IllegalArgumentException("An address space has at least 0 bytes, not " + bytes + ".");
+		}
+		run(() -> this.machine.virtualMemory.addressLimit = bytes);
 	}
 
 	/** Sets how much of a device's memory another process holds. */

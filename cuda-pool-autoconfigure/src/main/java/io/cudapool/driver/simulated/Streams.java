@@ -50,10 +50,14 @@ final class Streams {
 		return this.events.size();
 	}
 
-	long create() {
+	long create(boolean blocking) {
 		Context context = this.contexts.current();
 		long handle = this.spareHandles.isEmpty() ? this.nextStream++ : this.spareHandles.pop();
-		this.streams.put(handle, new Stream(this.contexts.nextStreamId(), context));
+		Stream stream = new Stream(this.contexts.nextStreamId(), context);
+		this.streams.put(handle, stream);
+		if (blocking) {
+			context.blocking.add(stream);
+		}
 		return handle;
 	}
 
@@ -64,6 +68,9 @@ final class Streams {
 
 	private void retire(long handle, Stream stream) {
 		stream.destroyed = true;
+		if (stream.context.blocking.remove(stream)) {
+			this.scheduler.order(stream.context.legacy, stream.tail());
+		}
 		this.captures.streamDestroyed(stream);
 		this.streams.remove(handle);
 		this.spareHandles.push(handle);
@@ -92,17 +99,19 @@ final class Streams {
 	}
 
 	/**
-	 * As {@link #get}, applying the implicit order between the two kinds of default
-	 * stream.
+	 * As {@link #get}, applying the implicit order between the legacy stream and the
+	 * blocking ones.
 	 */
 	Stream forWork(long handle) {
 		Stream stream = get(handle);
 		Context context = stream.context;
-		if (handle == Cuda.STREAM_PER_THREAD) {
-			this.scheduler.order(stream, context.legacy.tail());
-		}
-		else if (stream == context.legacy && !context.perThread.isEmpty()) {
+		if (stream == context.legacy) {
+			this.captures.checkImplicitOrder(stream);
 			context.perThread.values().forEach((other) -> this.scheduler.order(stream, other.tail()));
+			context.blocking.forEach((other) -> this.scheduler.order(stream, other.tail()));
+		}
+		else if (handle == Cuda.STREAM_PER_THREAD || context.blocking.contains(stream)) {
+			this.scheduler.order(stream, context.legacy.tail());
 		}
 		return stream;
 	}
@@ -140,7 +149,11 @@ final class Streams {
 
 	/** A stream that the host may query or wait for. */
 	Stream forHost(long handle) {
-		Stream stream = forWork(handle);
+		Stream stream = get(handle);
+		// Asking about a blocking stream does not put it behind the legacy one.
+		if (!stream.context.blocking.contains(stream)) {
+			forWork(handle);
+		}
 		this.captures.forbid(stream, Refusal.CAPTURE_UNSUPPORTED, "the host queried or waited for a capturing stream");
 		this.captures.checkUnsafeCall();
 		return stream;

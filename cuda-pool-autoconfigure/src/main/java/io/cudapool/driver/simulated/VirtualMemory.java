@@ -25,6 +25,9 @@ final class VirtualMemory {
 
 	private long nextPage = 0x5000_0000_0000L;
 
+	/** The most bytes of addresses that may be reserved at once. */
+	long addressLimit = Long.MAX_VALUE;
+
 	VirtualMemory(Contexts contexts, Scheduler scheduler, AddressSpace space) {
 		this.contexts = contexts;
 		this.scheduler = scheduler;
@@ -35,6 +38,9 @@ final class VirtualMemory {
 		checkSupported(this.contexts.device(0));
 		checkGranular(bytes);
 		Refusal.require(alignment >= 0 && Long.bitCount(alignment) <= 1, "the alignment is not a power of two");
+		if (bytes > this.addressLimit - this.reservations.values().stream().mapToLong(Long::longValue).sum()) {
+			throw new Refusal(Cuda.ERROR_OUT_OF_MEMORY, "the process may reserve no more addresses");
+		}
 		long address = this.space.claim(bytes, Math.max(alignment, Device.GRANULARITY));
 		this.reservations.put(address, bytes);
 		return address;
