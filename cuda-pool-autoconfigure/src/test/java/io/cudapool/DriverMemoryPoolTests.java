@@ -246,7 +246,9 @@ class DriverMemoryPoolTests {
 				simulator.failNext("freeAsync", 1);
 				assertThatExceptionOfType(CudaDriverException.class).isThrownBy(buffer::close);
 			}
-			assertThat(simulator.allocatedBytes(0) + simulator.liveStreams()).isZero();
+			assertThat(simulator.allocatedBytes(0)).isZero();
+			assertThat((long) simulator.liveStreams()).as("only the device's own")
+				.isEqualTo(simulator.callCount("createBlockingStream"));
 		}
 	}
 

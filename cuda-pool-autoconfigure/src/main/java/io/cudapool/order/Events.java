@@ -4,7 +4,9 @@ import java.util.Deque;
 import java.util.Set;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.ConcurrentLinkedDeque;
+import java.util.concurrent.atomic.AtomicLong;
 
+import io.cudapool.driver.Cleanup;
 import io.cudapool.driver.DeviceContext;
 import io.cudapool.driver.DriverCalls;
 import io.cudapool.error.Internal;
@@ -29,6 +31,8 @@ public final class Events {
 	/** Timelines that hold events and that nobody may ever ask about again. */
 	private final Set<Timeline> holders = ConcurrentHashMap.newKeySet();
 
+	private final AtomicLong witness = new AtomicLong();
+
 	private volatile int nextCollection = FIRST_COLLECTION;
 
 	public Events(DeviceContext context) {
@@ -52,6 +56,22 @@ public final class Events {
 		this.spare.addFirst(event);
 	}
 
+	/**
+	 * A private blocking stream, made on first need. An event on it follows the legacy
+	 * stream's earlier work, and unlike one on that stream it ruins nobody's capture.
+	 */
+	long witness() {
+		if (this.witness.get() == 0) {
+			this.context.run((driver) -> {
+				long created = driver.createBlockingStream();
+				if (!this.witness.compareAndSet(0, created)) {
+					driver.destroyStream(created);
+				}
+			});
+		}
+		return this.witness.get();
+	}
+
 	void watch(Timeline timeline) {
 		this.holders.add(timeline);
 	}
@@ -73,12 +93,19 @@ public final class Events {
 		}
 	}
 
+	/** Destroys all that it can, and then throws the first failure. */
 	public void close() {
+		Cleanup cleanup = new Cleanup();
 		for (long event : this.all) {
-			this.context.run((driver) -> driver.destroyEvent(event));
+			cleanup.attempt(() -> this.context.run((driver) -> driver.destroyEvent(event)));
 		}
 		this.all.clear();
 		this.spare.clear();
+		long stream = this.witness.getAndSet(0);
+		if (stream != 0) {
+			cleanup.attempt(() -> this.context.run((driver) -> driver.destroyStream(stream)));
+		}
+		cleanup.finish();
 	}
 
 }

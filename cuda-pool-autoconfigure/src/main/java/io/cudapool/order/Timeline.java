@@ -5,6 +5,7 @@ import java.util.Deque;
 import java.util.concurrent.locks.ReentrantLock;
 import java.util.function.LongConsumer;
 
+import io.cudapool.driver.Cuda;
 import io.cudapool.driver.DeviceContext;
 import io.cudapool.error.CudaDriverException;
 import io.cudapool.error.Internal;
@@ -24,6 +25,10 @@ import io.cudapool.error.Internal;
  * touched only by {@link #record} and {@link #synchronize}, on its user's behalf, so its
  * stamps must come from {@code record}.
  * <p>
+ * Any use of the <i>legacy</i> stream ruins the capture of a blocking stream, and the
+ * driver has no safe way to look first. So its checkpoints are recorded on
+ * {@link Events#witness}, and only {@link #synchronize} and its own waits touch it.
+ * <p>
  * The lock is taken after a heap's, and is never held while waiting for the GPU.
  *
  * @hidden
@@ -36,6 +41,12 @@ public final class Timeline {
 
 	/** Past this many, the newest checkpoint is moved forward instead of adding one. */
 	private static final int MOST_CHECKPOINTS = 64;
+
+	/** How long an idle GPU may take to reach an event that was just recorded. */
+	private static final long SPIN_NANOS = 50_000;
+
+	/** After spinning in vain, polls do not spin for this long. */
+	private static final long SPIN_PAUSE_NANOS = 2_000_000;
 
 	private final Events events;
 
@@ -56,6 +67,8 @@ public final class Timeline {
 	private boolean frozen;
 
 	private boolean host;
+
+	private long nextSpin = System.nanoTime();
 
 	public Timeline(Events events, long stream, boolean borrowed) {
 		this.events = events;
@@ -85,6 +98,17 @@ public final class Timeline {
 		return this.clock;
 	}
 
+	/** The newest stamp that an event covers or that has passed. Makes no driver call. */
+	public long recorded() {
+		this.lock.lock();
+		try {
+			return this.checkpoints.isEmpty() ? Math.min(this.passed, this.clock) : this.checkpoints.getLast().stamp;
+		}
+		finally {
+			this.lock.unlock();
+		}
+	}
+
 	/** Whether the stamp is already known to have passed. Makes no driver call. */
 	public boolean hasPassed(long stamp) {
 		return stamp <= this.passed;
@@ -98,17 +122,57 @@ public final class Timeline {
 		unlessFailed(() -> locked(() -> {
 			dropCompleted();
 			if (!hasPassed(stamp) && !this.borrowed && !this.frozen) {
-				long now = advance();
-				if (this.context.callOn(this.stream, (driver) -> driver.isStreamIdle(this.stream))) {
-					pass(now);
+				if (isLegacy()) {
+					pollWitness(stamp);
 				}
-				else if (!isCovered(stamp) && this.checkpoints.size() < FEW_CHECKPOINTS) {
-					// A stream that is never idle shows its progress only through events.
-					addCheckpoint(now);
+				else {
+					pollStream(stamp);
 				}
 			}
 		}));
-		return hasPassed(stamp) || this.context.hasFailed();
+		return isOver(stamp) || this.context.hasFailed();
+	}
+
+	private void pollStream(long stamp) {
+		long now = advance();
+		if (this.context.callOn(this.stream, (driver) -> driver.isStreamIdle(this.stream))) {
+			pass(now);
+		}
+		else if (!isCovered(stamp) && this.checkpoints.size() < FEW_CHECKPOINTS) {
+			// A stream that is never idle shows its progress only through events.
+			addCheckpoint(now);
+		}
+	}
+
+	private void pollWitness(long stamp) {
+		// Behind a checkpoint that is not complete, the stream is known to be busy.
+		boolean mayBeIdle = this.checkpoints.isEmpty();
+		if (isCovered(stamp) || this.checkpoints.size() >= FEW_CHECKPOINTS) {
+			return;
+		}
+		Checkpoint checkpoint = addCheckpoint(advance());
+		if (mayBeIdle) {
+			boolean spin = System.nanoTime() - this.nextSpin >= 0;
+			if (this.context.completesWithin(checkpoint.event, spin ? SPIN_NANOS : 0)) {
+				pass(checkpoint.stamp);
+			}
+			else if (spin) {
+				this.nextSpin = System.nanoTime() + SPIN_PAUSE_NANOS;
+			}
+		}
+	}
+
+	/** As {@link #poll}, for a caller that asks until the stamp has passed. */
+	boolean pursue(long stamp) {
+		unlessFailed(() -> locked(() -> {
+			if (!isOver(stamp)) {
+				Checkpoint checkpoint = covering(stamp);
+				if (this.context.callOn(this.stream, (driver) -> driver.pursueEvent(checkpoint.event))) {
+					pass(checkpoint.stamp);
+				}
+			}
+		}));
+		return isOver(stamp) || this.context.hasFailed();
 	}
 
 	void unlessFailed(Runnable action) {
@@ -149,7 +213,7 @@ public final class Timeline {
 	/** Makes another stream wait, on the GPU, until the stamp has passed. */
 	public void orderBefore(long stamp, Timeline later) {
 		unlessFailed(() -> locked(() -> {
-			if (later != this && !hasPassed(stamp)) {
+			if (later != this && !isOver(stamp)) {
 				long event = covering(stamp).event;
 				later.context.run((driver) -> driver.waitForEvent(later.stream, event));
 			}
@@ -162,7 +226,7 @@ public final class Timeline {
 		long covered;
 		this.lock.lock();
 		try {
-			if (hasPassed(stamp)) {
+			if (isOver(stamp)) {
 				return;
 			}
 			checkpoint = covering(stamp);
@@ -212,9 +276,13 @@ public final class Timeline {
 
 	private void coverClock() {
 		try {
-			addCheckpoint(this.clock);
+			DeviceContext.twice(() -> addCheckpoint(this.clock));
 		}
 		catch (CudaDriverException ex) {
+			if (isLegacy()) {
+				this.frozen = false;
+				throw ex;
+			}
 			// With no event to be had, only a finished stream is safe to let go of.
 			this.context.run((driver) -> driver.synchronizeStream(this.stream));
 			pass(this.clock);
@@ -228,6 +296,22 @@ public final class Timeline {
 		locked(() -> {
 			this.frozen = true;
 			pass(this.clock);
+		});
+	}
+
+	/**
+	 * Freezes with no driver call, for a stream whose handle may be dead. The clock goes
+	 * back to {@link #recorded}, so work that was queued since is not waited for.
+	 */
+	public void letGo() {
+		locked(() -> {
+			if (!this.frozen) {
+				this.frozen = true;
+				this.clock = recorded();
+				if (!this.checkpoints.isEmpty()) {
+					this.events.watch(this);
+				}
+			}
 		});
 	}
 
@@ -262,6 +346,15 @@ public final class Timeline {
 		});
 	}
 
+	private boolean isLegacy() {
+		return this.stream == Cuda.STREAM_DEFAULT || this.stream == Cuda.STREAM_LEGACY;
+	}
+
+	/** As {@link #hasPassed}, also for a stamp that {@link #letGo} has taken back. */
+	private boolean isOver(long stamp) {
+		return hasPassed(Math.min(stamp, this.clock));
+	}
+
 	private long advance() {
 		long now = this.clock;
 		this.clock = now + 1;
@@ -274,7 +367,7 @@ public final class Timeline {
 
 	private Checkpoint covering(long stamp) {
 		for (Checkpoint checkpoint : this.checkpoints) {
-			if (checkpoint.stamp >= stamp) {
+			if (checkpoint.stamp >= Math.min(stamp, this.clock)) {
 				return checkpoint;
 			}
 		}
@@ -310,8 +403,9 @@ public final class Timeline {
 	}
 
 	private void record(long event) {
+		long target = isLegacy() ? this.events.witness() : this.stream;
 		this.context.callOn(this.stream, (driver) -> {
-			driver.recordEvent(event, this.stream);
+			driver.recordEvent(event, target);
 			return true;
 		});
 	}

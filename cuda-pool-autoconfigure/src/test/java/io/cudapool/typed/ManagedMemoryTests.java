@@ -278,13 +278,14 @@ class ManagedMemoryTests {
 	}
 
 	@Test
-	void anAccessToIdleMemoryRecordsNoEvent() {
+	void anAccessToIdleMemoryWaitsForNothing() {
 		try (Rig rig = Rig.simulated(64 * MIB);
 				ManagedMemory<Long> memory = ManagedMemory.allocate(rig.pool, I64, 100)) {
 			IntStream.range(0, 100).forEach((i) -> memory.set(i, (long) i));
 			assertThat(memory.get(99)).isEqualTo(99);
-			assertThat(rig.simulator().callCount("recordEvent") + rig.simulator().callCount("synchronizeContext"))
+			assertThat(rig.simulator().callCount("synchronizeEvent") + rig.simulator().callCount("synchronizeContext"))
 				.isZero();
+			assertThat(rig.simulator().liveEvents()).as("the one that watches the default stream").isOne();
 		}
 	}
 
