@@ -185,6 +185,10 @@ final class Allocations {
 		CudaStream stream = request.stream();
 		long start = System.nanoTime();
 		Outcome outcome = this.device.heap.take(stream.cache, request.size(), request.bytes(), request.tenant());
+		while (outcome.kind() == Kind.RELEASING) {
+			this.device.heap.finishReleases();
+			outcome = this.device.heap.take(stream.cache, request.size(), request.bytes(), request.tenant());
+		}
 		Block block = outcome.block();
 		if (outcome.kind() == Kind.DETACHED) {
 			this.device.requireSound();

@@ -240,8 +240,13 @@ public final class PinnedPool {
 		Outcome take(long bytes) {
 			long size = Block.alignUp(bytes, Block.ALIGNMENT);
 			Block block = this.heap.takeReady(this.cache, size, bytes, null);
-			return (block != null) ? new Outcome(Outcome.Kind.HIT, block, null)
+			Outcome outcome = (block != null) ? new Outcome(Outcome.Kind.HIT, block, null)
 					: this.heap.take(this.cache, size, bytes, null);
+			while (outcome.kind() == Outcome.Kind.RELEASING) {
+				this.heap.finishReleases();
+				outcome = this.heap.take(this.cache, size, bytes, null);
+			}
+			return outcome;
 		}
 
 	}

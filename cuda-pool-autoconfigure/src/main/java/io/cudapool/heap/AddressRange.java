@@ -1,6 +1,8 @@
 package io.cudapool.heap;
 
 import java.util.Arrays;
+import java.util.Map;
+import java.util.NavigableMap;
 import java.util.Objects;
 
 import io.cudapool.order.Fence;
@@ -22,6 +24,8 @@ final class AddressRange implements Backing {
 
 	private final long base;
 
+	private final long end;
+
 	private final long pageSize;
 
 	private Slot[] slots = {};
@@ -33,6 +37,7 @@ final class AddressRange implements Backing {
 		this.arena = arena;
 		this.pages = pages;
 		this.base = base;
+		this.end = base + size;
 		this.pageSize = pages.size;
 		this.firstEdge = arena.addList(base, size);
 	}
@@ -153,6 +158,39 @@ final class AddressRange implements Backing {
 		return Fence.union(
 				PendingRanges.within(Objects.requireNonNull(block), slot.address, slot.address + this.pageSize),
 				slot.inherited);
+	}
+
+	/** How many slots those of the blocks that lie here touch. */
+	int slotsUnder(NavigableMap<Long, Long> blocks) {
+		int count = 0;
+		int next = 0;
+		for (Map.Entry<Long, Long> block : blocks.subMap(this.base, this.end).entrySet()) {
+			int to = indexFrom(block.getKey() + block.getValue());
+			count += to - Math.max(next, indexOf(block.getKey()));
+			next = to;
+		}
+		return count;
+	}
+
+	/** The longest block that fits between some others, given so many spare pages. */
+	long largestBetween(NavigableMap<Long, Long> blocks, int spare) {
+		long largest = 0;
+		long start = this.base;
+		for (Map.Entry<Long, Long> block : blocks.subMap(this.base, this.end).entrySet()) {
+			largest = Math.max(largest, largestIn(start, block.getKey(), spare));
+			start = block.getKey() + block.getValue();
+		}
+		return Math.max(largest, largestIn(start, this.end, spare));
+	}
+
+	/**
+	 * A gap's ends come with its neighbours' pages, and its whole slots need their own.
+	 */
+	private long largestIn(long start, long stop, int spare) {
+		int from = indexFrom(start);
+		int to = indexOf(stop);
+		return (to - from <= spare) ? stop - start
+				: spare * this.pageSize + Math.max(addressOf(from) - start, stop - addressOf(to));
 	}
 
 	/** Visits a taken block, or those stretches of a free one that have pages at home. */

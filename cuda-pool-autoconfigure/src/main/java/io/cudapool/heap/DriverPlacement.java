@@ -1,13 +1,15 @@
 package io.cudapool.heap;
 
 import java.util.HashMap;
+import java.util.HashSet;
+import java.util.Iterator;
 import java.util.List;
 import java.util.Map;
 import java.util.NavigableMap;
-import java.util.Objects;
+import java.util.Set;
 import java.util.TreeMap;
-import java.util.function.Consumer;
 
+import io.cudapool.driver.Cleanup;
 import io.cudapool.driver.Cuda;
 import io.cudapool.driver.DeviceContext;
 import io.cudapool.driver.DriverCalls;
@@ -23,7 +25,9 @@ import org.jspecify.annotations.Nullable;
  * Hands every request to a stream-ordered pool of the driver.
  * <p>
  * The driver's own size cap cannot be changed once a pool exists, so the limit is kept
- * here: an allocation that takes the pool past it is undone before anyone sees it.
+ * here: an allocation that takes the pool past it is undone before anyone sees it. If its
+ * stream is busy, the memory that it added cannot be trimmed yet. That <i>excess</i> is
+ * kept off the books, and nothing is allocated until it has gone.
  *
  * @hidden
  */
@@ -34,6 +38,9 @@ public final class DriverPlacement extends Placement {
 	public static final long CHUNK = 32L << 20;
 
 	private static final int FIRST_SWEEP = 64;
+
+	/** How long an idle GPU may take to reach the free that undoes an allocation. */
+	private static final long UNDO_NANOS = 200_000;
 
 	private final Events events;
 
@@ -58,6 +65,12 @@ public final class DriverPlacement extends Placement {
 	 * has synchronised with; seeing them complete in a query is not enough.
 	 */
 	private final Map<Timeline, QueuedFree> queuedFrees = new HashMap<>();
+
+	/** The free that undid an allocation, until the pool is trimmed after it. */
+	private @Nullable QueuedFree excess;
+
+	/** The private streams that are still to be destroyed. */
+	private final Set<Long> streams = new HashSet<>();
 
 	private int nextSweep = FIRST_SWEEP;
 
@@ -116,18 +129,23 @@ public final class DriverPlacement extends Placement {
 		if (this.queuedFrees.size() >= this.nextSweep) {
 			acknowledgeFrees();
 		}
-		Outcome outcome = attempt(size, user, limit);
-		if (outcome.block() != null) {
-			return outcome;
+		if (this.excess == null) {
+			Outcome first = attempt(size, user, limit);
+			if (first.block() != null) {
+				return first;
+			}
 		}
 		Fence pending = release(0);
-		outcome = attempt(size, user, limit);
+		if (this.excess != null) {
+			return Outcome.refused(Kind.PENDING, this.excess.fence());
+		}
+		Outcome outcome = attempt(size, user, limit);
 		return (outcome.block() != null) ? outcome : Outcome.refused(outcome.kind(), pending);
 	}
 
 	/**
-	 * Undoing waits for the stream, with the heap locked. So a request that may have to
-	 * be undone is made on a new stream, unless its own is idle or has just freed enough.
+	 * An excess lasts as long as its stream is busy. So a request that may have to be
+	 * undone is made on a new stream, unless its own is idle or has just freed enough.
 	 */
 	private Outcome attempt(long size, Timeline user, long limit) {
 		QueuedFree last = this.queuedFrees.get(user);
@@ -139,13 +157,33 @@ public final class DriverPlacement extends Placement {
 				|| this.context.call((driver) -> driver.isStreamIdle(user.stream()))) {
 			return attemptOn(user, size, user, limit);
 		}
-		Timeline trial = new Timeline(this.events, this.context.call(DriverCalls::createStream), false);
+		Timeline trial = createStream();
 		try {
 			return attemptOn(trial, size, user, limit);
 		}
 		finally {
-			trial.freeze();
-			insist((driver) -> driver.destroyStream(trial.stream()));
+			discard(trial);
+		}
+	}
+
+	private Timeline createStream() {
+		long stream = this.context.call(DriverCalls::createStream);
+		this.streams.add(stream);
+		return new Timeline(this.events, stream, false);
+	}
+
+	/** A stream that will not go now stays until the close, and costs no block. */
+	private void discard(Timeline trial) {
+		try {
+			DeviceContext.twice(trial::record);
+			trial.letGo();
+			insist(() -> this.context.run((driver) -> driver.destroyStream(trial.stream())));
+			this.streams.remove(trial.stream());
+		}
+		catch (CudaDriverException ex) {
+			if (ex.isSticky()) {
+				throw ex;
+			}
 		}
 	}
 
@@ -179,27 +217,45 @@ public final class DriverPlacement extends Placement {
 		}
 		finally {
 			if (!keep) {
-				undo(address, stream, before);
+				undo(address, stream);
 			}
 		}
 	}
 
-	private void undo(long address, Timeline user, long reservedBefore) {
+	private void undo(long address, Timeline stream) {
+		QueuedFree free;
 		try {
-			insist((driver) -> driver.freeAsync(address, user.stream()));
-			insist((driver) -> {
-				driver.synchronizeStream(user.stream());
-				driver.trimPool(this.pool, reservedBefore);
-			});
+			free = new QueuedFree(stream, DeviceContext.twice(this.events::take));
+			insist(() -> queue(free, address, stream));
 		}
-		finally {
+		catch (CudaDriverException ex) {
+			this.unfreed.put(address, Fence.add(null, stream, stream.stamp()));
+			throw ex;
+		}
+		this.excess = free;
+		// Nobody may record on a borrowed stream later.
+		free.stamp = DeviceContext.twice(stream::record);
+		insist(() -> trimExcess(UNDO_NANOS));
+	}
+
+	private void trimExcess(long patience) {
+		QueuedFree free = this.excess;
+		if (free != null && acknowledge(free, patience)) {
+			this.context.run((driver) -> driver.trimPool(this.pool, this.reserved));
 			this.reserved = readReserved();
+			this.excess = null;
+			this.events.giveBack(free.event);
 		}
 	}
 
-	private void insist(Consumer<DriverCalls> call) {
+	@Override
+	boolean hasExcess() {
+		return this.excess != null;
+	}
+
+	private static void insist(Runnable call) {
 		DeviceContext.twice(() -> {
-			this.context.run(call);
+			call.run();
 			return true;
 		});
 	}
@@ -224,41 +280,70 @@ public final class DriverPlacement extends Placement {
 	}
 
 	private void freeAfter(long address, @Nullable Fence fence) {
+		Fence.orderBefore(fence, freeing());
+		free(address, freeing());
+	}
+
+	private Timeline freeing() {
 		if (this.freeing == null) {
-			this.freeing = new Timeline(this.events, this.context.call(DriverCalls::createStream), false);
+			this.freeing = createStream();
 		}
-		Fence.orderBefore(fence, this.freeing);
-		free(address, this.freeing);
+		return this.freeing;
 	}
 
 	private QueuedFree free(long address, Timeline timeline) {
-		QueuedFree last = this.queuedFrees.computeIfAbsent(timeline, (key) -> new QueuedFree(this.events.take()));
-		this.context.run((driver) -> {
-			driver.freeAsync(address, timeline.stream());
-			last.stamp = timeline.stamp();
-			try {
-				driver.recordEvent(last.event, timeline.stream());
-			}
-			catch (CudaDriverException ex) {
-				// The block is freed, so it must not be tried again.
-				driver.synchronizeStream(timeline.stream());
-			}
-		});
+		QueuedFree last = this.queuedFrees.computeIfAbsent(timeline, (key) -> new QueuedFree(key, this.events.take()));
+		queue(last, address, timeline);
 		return last;
 	}
 
-	/** Synchronises with the frees that have ended, and answers the others. */
+	private void queue(QueuedFree free, long address, Timeline timeline) {
+		long stream = timeline.stream();
+		this.context.run((driver) -> driver.freeAsync(address, stream));
+		try {
+			this.context.callOn(stream, (driver) -> {
+				driver.recordEvent(free.event, stream);
+				return true;
+			});
+			free.recorded = true;
+		}
+		catch (CudaDriverException ex) {
+			// The block is freed, so it must not be tried again.
+			free.recorded = false;
+		}
+		free.timeline = timeline;
+		free.stamp = timeline.stamp();
+	}
+
+	/** Synchronises with a free if it has ended, so that no waiting is involved. */
+	private boolean acknowledge(QueuedFree free, long patience) {
+		if (!free.recorded) {
+			// Its own stream may be gone by now, or be the legacy one.
+			long stream = freeing().stream();
+			free.timeline.orderBefore(free.stamp, freeing());
+			this.context.run((driver) -> driver.recordEvent(free.event, stream));
+			free.timeline = freeing();
+			free.stamp = freeing().stamp();
+			free.recorded = true;
+		}
+		if (!free.timeline.hasPassed(free.stamp) && !this.context.completesWithin(free.event, patience)) {
+			return false;
+		}
+		this.context.run((driver) -> driver.synchronizeEvent(free.event));
+		return true;
+	}
+
+	/** Synchronises with the frees that have ended, and returns the others. */
 	private @Nullable Fence acknowledgeFrees() {
 		Fence pending = null;
-		for (Timeline timeline : List.copyOf(this.queuedFrees.keySet())) {
-			QueuedFree last = Objects.requireNonNull(this.queuedFrees.get(timeline));
-			if (timeline.hasPassed(last.stamp) || this.context.call((driver) -> driver.isEventComplete(last.event))) {
-				this.context.run((driver) -> driver.synchronizeEvent(last.event));
-				this.queuedFrees.remove(timeline);
+		for (Iterator<QueuedFree> frees = this.queuedFrees.values().iterator(); frees.hasNext();) {
+			QueuedFree last = frees.next();
+			if (acknowledge(last, 0)) {
+				frees.remove();
 				this.events.giveBack(last.event);
 			}
 			else {
-				pending = Fence.add(pending, timeline, last.stamp);
+				pending = Fence.union(pending, last.fence());
 			}
 		}
 		this.nextSweep = FIRST_SWEEP + 2 * this.queuedFrees.size();
@@ -275,10 +360,39 @@ public final class DriverPlacement extends Placement {
 			this.unfreed.remove(address);
 		}
 		Fence pending = acknowledgeFrees();
+		trimExcess(0);
 		// The driver keeps at least what it is told to, so round down to stay under.
 		this.context.run((driver) -> driver.trimPool(this.pool, target & -CHUNK));
+		if (this.excess != null) {
+			this.reserved = Math.min(reserved(), readReserved());
+			return Fence.union(pending, this.excess.fence());
+		}
 		this.reserved = readReserved();
 		return (this.reserved > target) ? pending : null;
+	}
+
+	/**
+	 * The driver does not say where its chunks lie, so this covers the blocks with as few
+	 * as it can. A new block gets the other chunks, or what is left of one of those.
+	 */
+	@Override
+	long largestBeside(NavigableMap<Long, Long> staying, long limit) {
+		long room = capacity(limit);
+		long widest = 0;
+		long unused = 0;
+		long covered = 0;
+		for (Map.Entry<Long, Long> block : staying.entrySet()) {
+			if (block.getKey() >= covered) {
+				widest = Math.max(widest, unused);
+				unused = 0;
+				covered = block.getKey();
+			}
+			long added = Block.alignUp(Math.max(0, block.getKey() + block.getValue() - covered), CHUNK);
+			covered += added;
+			room -= added;
+			unused += added - block.getValue();
+		}
+		return Math.max(room, Math.max(widest, unused));
 	}
 
 	/** The driver does not say which of its free bytes are stranded. */
@@ -299,35 +413,49 @@ public final class DriverPlacement extends Placement {
 
 	@Override
 	void close() {
-		if (this.pool == 0) {
-			return;
+		Cleanup cleanup = new Cleanup();
+		// A plain free of a pool's memory needs no stream, and waits for nothing.
+		for (Set<Long> addresses : List.of(this.taken.keySet(), this.unfreed.keySet())) {
+			addresses.forEach((address) -> cleanup.attempt(() -> this.context.run((driver) -> driver.free(address))));
+			addresses.clear();
 		}
-		Timeline timeline = this.freeing;
-		this.context.run((driver) -> {
-			this.taken.keySet().forEach((address) -> driver.freeAsync(address, Cuda.STREAM_DEFAULT));
-			this.unfreed.keySet().forEach((address) -> driver.freeAsync(address, Cuda.STREAM_DEFAULT));
-			driver.synchronizeStream(Cuda.STREAM_DEFAULT);
-			if (timeline != null) {
-				driver.destroyStream(timeline.stream());
-			}
-			driver.destroyPool(this.pool);
-		});
-		this.taken.clear();
-		this.pool = 0;
-		this.reserved = 0;
+		this.streams
+			.forEach((stream) -> cleanup.attempt(() -> this.context.run((driver) -> driver.destroyStream(stream))));
+		this.streams.clear();
+		if (this.pool != 0) {
+			cleanup.attempt(() -> {
+				this.context.run((driver) -> driver.destroyPool(this.pool));
+				this.pool = 0;
+				this.reserved = 0;
+			});
+		}
+		cleanup.finish();
 	}
 
 	private static final class QueuedFree {
 
 		private final long event;
 
+		/** Whether the event stands behind the free. */
+		private boolean recorded = true;
+
+		private Timeline timeline;
+
+		/**
+		 * Taken after the event was recorded, so the event is complete once it passes.
+		 */
 		private long stamp;
 
 		/** What is left of the last block freed. */
 		private long size;
 
-		QueuedFree(long event) {
+		QueuedFree(Timeline timeline, long event) {
+			this.timeline = timeline;
 			this.event = event;
+		}
+
+		Fence fence() {
+			return new Fence(this.timeline, this.stamp, null);
 		}
 
 	}

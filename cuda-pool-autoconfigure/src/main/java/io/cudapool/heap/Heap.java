@@ -4,11 +4,15 @@ import java.util.ArrayList;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.NavigableMap;
 import java.util.concurrent.TimeUnit;
+import java.util.concurrent.locks.ReentrantLock;
 import java.util.function.BooleanSupplier;
 import java.util.function.Consumer;
 import java.util.function.Supplier;
 
+import io.cudapool.driver.Cleanup;
+import io.cudapool.error.CudaUnavailableException;
 import io.cudapool.error.Internal;
 import io.cudapool.heap.Outcome.Kind;
 import io.cudapool.order.Fence;
@@ -23,15 +27,21 @@ import org.jspecify.annotations.Nullable;
  * is <i>suspended</i> the caches are empty and closed, so every free comes through here.
  * <p>
  * Invariant: used ≤ taken ≤ reserved, and reserved never grows past the limit. Lock
- * order: this lock, then a cache's or a timeline's. It is held across driver calls that
- * create, map and free memory, but not while waiting for a fence.
+ * order: the releasing lock, this lock, then a cache's or a timeline's. This one is held
+ * across driver calls that create and map memory, but never across one that waits for the
+ * GPU.
  *
  * @hidden
  */
 @Internal
 public final class Heap {
 
-	private final Placement placement;
+	private volatile Placement placement;
+
+	private @Nullable Supplier<Placement> fallback;
+
+	/** Held while retired memory is freed. */
+	private final ReentrantLock releasing = new ReentrantLock();
 
 	private final HeapLock lock = new HeapLock();
 
@@ -59,8 +69,41 @@ public final class Heap {
 	private @Nullable HeapListener listener;
 
 	public Heap(Placement placement, long limit) {
+		this(placement, limit, null);
+	}
+
+	/**
+	 * Creates the heap.
+	 * @param fallback makes the placement that takes over for good if the first one finds
+	 * that it cannot work here; called under the lock
+	 */
+	public Heap(Placement placement, long limit, @Nullable Supplier<Placement> fallback) {
 		this.placement = placement;
 		this.limit = limit;
+		this.fallback = fallback;
+	}
+
+	/** The placement in use, which the first block may change. */
+	public Placement placement() {
+		return this.placement;
+	}
+
+	/** The highest limit that the reserved addresses can serve. */
+	public long largestLimit() {
+		return this.placement.largestLimit();
+	}
+
+	/**
+	 * An upper bound on the largest block that could be had under the limit if all but
+	 * some blocks were freed; for the driver's pool, an estimate. Makes no driver call.
+	 * @param staying the sizes, by address, of the taken blocks that stay
+	 */
+	public long largestBeside(NavigableMap<Long, Long> staying) {
+		long bytes = staying.values().stream().mapToLong(Long::longValue).sum();
+		return locked(() -> {
+			long largest = Math.min(this.limit - bytes, this.placement.largestBeside(staying, this.limit));
+			return Math.max(0, largest) & -Block.ALIGNMENT;
+		});
 	}
 
 	public long limit() {
@@ -119,8 +162,7 @@ public final class Heap {
 				return Outcome.refused(refusal);
 			}
 			Block ready = this.placement.takeReady(size, cache.timeline);
-			Outcome outcome = (ready != null) ? Outcome.served(ready, false)
-					: this.placement.take(size, cache.timeline, this.limit);
+			Outcome outcome = (ready != null) ? Outcome.served(ready, false) : place(size, cache.timeline);
 			Block block = outcome.block();
 			if (block != null) {
 				this.hits += (outcome.kind() == Kind.HIT) ? 1 : 0;
@@ -134,6 +176,21 @@ public final class Heap {
 			resumeCaching();
 			this.lock.unlock();
 		}
+	}
+
+	private Outcome place(long size, Timeline user) {
+		try {
+			this.placement.prepare(this.limit);
+		}
+		catch (CudaUnavailableException ex) {
+			if (this.fallback == null) {
+				throw ex;
+			}
+			this.placement = this.fallback.get();
+			this.fallback = null;
+			return place(size, user);
+		}
+		return this.placement.take(size, user, this.limit);
 	}
 
 	private @Nullable Kind refusal(StreamCache cache, long size, @Nullable Quota quota) {
@@ -202,42 +259,88 @@ public final class Heap {
 		this.placement.give(block, block.cache().timeline, stamp, others);
 	}
 
-	/** Reserves memory ahead of use, and answers whether it could be had. */
+	/** Reserves memory ahead of use, and returns whether it could be had. */
 	public boolean reserve(long bytes, Timeline timeline) {
+		Outcome outcome = reserveOnce(bytes, timeline);
+		while (outcome.kind() == Kind.RELEASING) {
+			finishReleases();
+			outcome = reserveOnce(bytes, timeline);
+		}
+		return outcome.block() != null;
+	}
+
+	private Outcome reserveOnce(long bytes, Timeline timeline) {
 		return locked(() -> {
-			Block block = this.placement.take(bytes, timeline, this.limit).block();
+			Outcome outcome = this.closed ? Outcome.refused(Kind.DETACHED) : place(bytes, timeline);
+			Block block = outcome.block();
 			if (block != null) {
 				this.placement.give(block, timeline, 0, null);
 				this.peakReserved = Math.max(this.peakReserved, reserved());
 			}
-			return block != null;
+			return outcome;
 		});
 	}
 
 	/**
 	 * Returns free memory to the driver until at most {@code target} bytes are reserved.
+	 * It blocks as {@link #finishReleases} does, even if told not to wait.
 	 * @param wait whether to wait for the GPU work that holds free memory back
 	 * @return the bytes released
 	 */
 	public long trim(long target, boolean wait) {
 		Trimmed trimmed = trimOnce(target);
+		long bytes = trimmed.bytes + finishReleases();
 		if (!wait || trimmed.pending == null) {
-			return trimmed.bytes;
+			return bytes;
 		}
 		Fence.outlast(trimmed.pending);
-		return trimmed.bytes + trimOnce(target).bytes;
+		return bytes + trimOnce(target).bytes + finishReleases();
 	}
 
 	private Trimmed trimOnce(long target) {
 		return locked(() -> {
 			long before = reserved();
-			if (this.closed || before <= target) {
+			if (this.closed || (before <= target && !this.placement.hasExcess())) {
 				return new Trimmed(0, null);
 			}
 			this.caches.drainAll();
 			Fence pending = this.placement.release(target);
 			return new Trimmed(Math.max(0, before - reserved()), pending);
 		});
+	}
+
+	/**
+	 * Frees the memory that was retired, after any that another thread is freeing. That
+	 * can wait for every running kernel, so the caller must not hold the heap's lock.
+	 * What cannot be freed is kept for a later call, and the first failure is thrown.
+	 * @return the bytes that this call freed
+	 */
+	public long finishReleases() {
+		return this.closed ? 0 : freeRetired();
+	}
+
+	private long freeRetired() {
+		this.releasing.lock();
+		try {
+			List<Retired> batch = locked(() -> {
+				List<Retired> retired = this.placement.retired();
+				this.placement.freeInFlight = !retired.isEmpty();
+				return retired;
+			});
+			Cleanup cleanup = new Cleanup();
+			for (Retired retired : batch) {
+				cleanup.attempt(() -> {
+					retired.free().run();
+					change(retired.forget());
+				});
+			}
+			change(() -> this.placement.freeInFlight = false);
+			cleanup.finish();
+			return batch.stream().mapToLong(Retired::bytes).sum();
+		}
+		finally {
+			this.releasing.unlock();
+		}
 	}
 
 	/** Lets a cache cache and be served. */
@@ -370,14 +473,20 @@ public final class Heap {
 		});
 	}
 
-	/** Returns everything to the driver, held blocks too. No GPU work is queued. */
+	/**
+	 * Returns all that it can to the driver, held blocks too, and then throws the first
+	 * failure. No GPU work is queued.
+	 */
 	public void close() {
+		Cleanup cleanup = new Cleanup();
 		change(() -> {
-			suspendCaching();
+			cleanup.attempt(this::suspendCaching);
 			this.closed = true;
 			this.taken = 0;
-			this.placement.close();
+			cleanup.attempt(this.placement::close);
 		});
+		cleanup.attempt(this::freeRetired);
+		cleanup.finish();
 	}
 
 	/**

@@ -45,6 +45,9 @@ public record Outcome(Kind kind, @Nullable Block block, @Nullable Fence pending)
 		/** Memory would be free if queued GPU work had ended. */
 		PENDING,
 
+		/** Memory is on its way back: call {@link Heap#finishReleases} and try again. */
+		RELEASING,
+
 		/** The driver ran out below the limit. */
 		DRIVER,
 

@@ -4,11 +4,16 @@ import java.util.ArrayList;
 import java.util.Comparator;
 import java.util.List;
 import java.util.Map;
+import java.util.NavigableMap;
+import java.util.Set;
 
+import io.cudapool.driver.Cleanup;
 import io.cudapool.driver.Cuda;
 import io.cudapool.driver.DeviceContext;
 import io.cudapool.driver.DeviceInfo;
+import io.cudapool.driver.DriverCalls;
 import io.cudapool.error.CudaDriverException;
+import io.cudapool.error.CudaUnavailableException;
 import io.cudapool.error.Internal;
 import io.cudapool.heap.Outcome.Kind;
 import io.cudapool.heap.WindowSearch.Window;
@@ -42,11 +47,9 @@ public final class PagedPlacement extends ArenaPlacement {
 	/** A smaller pool gets smaller pages, so that it has about this many. */
 	private static final long PAGES_WANTED = 1024;
 
-	// The addresses reserved for each arena, as multiples of the device's memory.
-
-	private static final long SMALL_SPREAD = 2;
-
-	private static final long LARGE_SPREAD = 8;
+	/** The ways in which the driver says that it has no such range of addresses. */
+	private static final Set<Integer> NO_ADDRESSES = Set.of(Cuda.ERROR_OUT_OF_MEMORY, Cuda.ERROR_INVALID_VALUE,
+			Cuda.ERROR_OPERATING_SYSTEM, Cuda.ERROR_NOT_SUPPORTED);
 
 	private final DeviceContext context;
 
@@ -54,6 +57,9 @@ public final class PagedPlacement extends ArenaPlacement {
 
 	/** The small arena's range and the large one's; empty until first use. */
 	private final List<AddressRange> ranges = new ArrayList<>();
+
+	/** What is reserved for the ranges, once it is. */
+	private volatile @Nullable AddressPlan plan;
 
 	/**
 	 * Creates the placement.
@@ -82,7 +88,6 @@ public final class PagedPlacement extends ArenaPlacement {
 
 	@Override
 	Outcome take(long size, Timeline user, long limit) {
-		reserveAddresses();
 		AddressRange own = this.ranges.get((arenaFor(size) == this.small) ? 0 : 1);
 		Outcome outcome = build(own, size, user, user, limit);
 		if (outcome.block() == null) {
@@ -97,19 +102,61 @@ public final class PagedPlacement extends ArenaPlacement {
 		return outcome;
 	}
 
-	private void reserveAddresses() {
+	@Override
+	void prepare(long limit) {
 		if (this.ranges.isEmpty()) {
-			long unit = addressUnit();
-			long base = this.context.call((driver) -> driver.reserveAddresses((SMALL_SPREAD + LARGE_SPREAD) * unit,
-					Long.lowestOneBit(this.pages.size)));
-			this.ranges.add(new AddressRange(this.small, this.pages, base, SMALL_SPREAD * unit));
-			this.ranges.add(new AddressRange(this.large, this.pages, base + SMALL_SPREAD * unit, LARGE_SPREAD * unit));
-			this.ranges.forEach((range) -> range.arena.backing = range);
+			this.context.run((driver) -> reserveAddresses(driver, limit));
 		}
 	}
 
-	private long addressUnit() {
-		return capacity(this.context.device().totalBytes()) + this.pages.size;
+	private void reserveAddresses(DriverCalls driver, long limit) {
+		long total = this.context.device().totalBytes();
+		CudaDriverException refusal = null;
+		long bytes = 0;
+		for (AddressPlan candidate : AddressPlan.ladder(capacity(total) + this.pages.size,
+				capacity(Math.min(limit, total)) + this.pages.size)) {
+			bytes = candidate.bytes();
+			try {
+				addRanges(driver.reserveAddresses(bytes, Long.lowestOneBit(this.pages.size)), candidate);
+				return;
+			}
+			catch (CudaDriverException ex) {
+				if (!NO_ADDRESSES.contains(ex.code())) {
+					throw ex;
+				}
+				refusal = ex;
+			}
+		}
+		throw new CudaUnavailableException(
+				"The driver refused to reserve even " + (bytes >> 20) + " MiB of addresses for the paged allocator of"
+						+ " device " + this.context.device().id() + ".",
+				"Raise the process's limit on virtual memory (ulimit -v), lower cuda.pool.limit,"
+						+ " or set cuda.pool.allocator to segmented.",
+				refusal);
+	}
+
+	private void addRanges(long base, AddressPlan reserved) {
+		this.plan = reserved;
+		this.ranges.add(new AddressRange(this.small, this.pages, base, reserved.small()));
+		this.ranges.add(new AddressRange(this.large, this.pages, base + reserved.small(), reserved.large()));
+		this.ranges.forEach((range) -> range.arena.backing = range);
+	}
+
+	@Override
+	long largestLimit() {
+		AddressPlan reserved = this.plan;
+		return (reserved != null) ? reserved.largestLimit() : Long.MAX_VALUE;
+	}
+
+	@Override
+	long largestBeside(NavigableMap<Long, Long> staying, long limit) {
+		int touched = this.ranges.stream().mapToInt((range) -> range.slotsUnder(staying)).sum();
+		// Pages above a lowered limit serve until they are trimmed.
+		int spare = Math.max(0, Math.max(this.pages.count(limit), this.pages.all.size()) - touched);
+		return this.ranges.stream()
+			.mapToLong((range) -> range.largestBetween(staying, spare))
+			.max()
+			.orElse(capacity(limit));
 	}
 
 	/**
@@ -270,14 +317,21 @@ public final class PagedPlacement extends ArenaPlacement {
 
 	@Override
 	void close() {
-		while (!this.pages.all.isEmpty()) {
-			this.pages.release(this.pages.all.get(this.pages.all.size() - 1));
+		Cleanup cleanup = new Cleanup();
+		for (int i = this.pages.all.size() - 1; i >= 0; i--) {
+			Page page = this.pages.all.get(i);
+			cleanup.attempt(() -> this.pages.release(page));
 		}
-		if (!this.ranges.isEmpty()) {
+		AddressPlan reserved = this.plan;
+		if (reserved != null && !this.ranges.isEmpty()
+				&& this.pages.all.stream().allMatch((page) -> page.mappings.isEmpty())) {
 			long base = this.ranges.get(0).addressOf(0);
-			this.context.run((driver) -> driver.freeAddresses(base, (SMALL_SPREAD + LARGE_SPREAD) * addressUnit()));
-			this.ranges.clear();
+			cleanup.attempt(() -> {
+				this.context.run((driver) -> driver.freeAddresses(base, reserved.bytes()));
+				this.ranges.clear();
+			});
 		}
+		cleanup.finish();
 	}
 
 	private interface FreePageVisitor {

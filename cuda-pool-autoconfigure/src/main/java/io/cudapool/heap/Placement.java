@@ -1,5 +1,8 @@
 package io.cudapool.heap;
 
+import java.util.List;
+import java.util.NavigableMap;
+
 import io.cudapool.error.Internal;
 import io.cudapool.order.Fence;
 import io.cudapool.order.Timeline;
@@ -8,12 +11,16 @@ import org.jspecify.annotations.Nullable;
 /**
  * Where a heap's blocks come from. Every method but {@link #reserved} and
  * {@link #capacity} is called under the heap's lock, and none calls the driver before the
- * first block is asked for. A method that throws leaves the books right.
+ * first block is asked for or makes a call that waits for the GPU. A method that throws
+ * leaves the books right.
  *
  * @hidden
  */
 @Internal
 public abstract class Placement {
+
+	/** Whether retired memory is being freed, which stalls the driver's allocations. */
+	boolean freeInFlight;
 
 	Placement() {
 	}
@@ -30,6 +37,21 @@ public abstract class Placement {
 	/** A free block that needs no new memory and no wait for another stream. */
 	abstract @Nullable Block takeReady(long size, Timeline user);
 
+	/**
+	 * Gets what it needs before its first {@link #take}.
+	 * @throws io.cudapool.error.CudaUnavailableException if it cannot work here
+	 */
+	void prepare(long limit) {
+	}
+
+	/** The highest limit that it can serve. */
+	long largestLimit() {
+		return Long.MAX_VALUE;
+	}
+
+	/** See {@link Heap#largestBeside}. */
+	abstract long largestBeside(NavigableMap<Long, Long> staying, long limit);
+
 	/** A block by any means that does not block on the GPU or pass the limit. */
 	abstract Outcome take(long size, Timeline user, long limit);
 
@@ -37,9 +59,22 @@ public abstract class Placement {
 
 	/**
 	 * Returns free memory to the driver until at most {@code target} bytes are reserved.
+	 * What cannot be freed without waiting is {@linkplain #retired retired} instead.
 	 * @return the work that keeps more from being returned
 	 */
 	abstract @Nullable Fence release(long target);
+
+	/** The memory that is left for the heap to free outside its lock. */
+	List<Retired> retired() {
+		return List.of();
+	}
+
+	/**
+	 * Whether it holds more than {@link #reserved}, which {@link #release} puts right.
+	 */
+	boolean hasExcess() {
+		return false;
+	}
 
 	/** The free bytes that can neither be moved nor returned to the driver. */
 	abstract long stranded(long taken);
@@ -49,7 +84,10 @@ public abstract class Placement {
 	/** Visits the taken and free blocks in address order. */
 	abstract void forEach(BlockVisitor visitor);
 
-	/** Returns everything to the driver. No GPU work is queued. */
+	/**
+	 * Returns or retires all that it can, and then throws the first failure. No GPU work
+	 * is queued.
+	 */
 	abstract void close();
 
 }

@@ -3,6 +3,8 @@ package io.cudapool.heap;
 import java.util.ArrayList;
 import java.util.Comparator;
 import java.util.List;
+import java.util.Map;
+import java.util.NavigableMap;
 import java.util.function.LongConsumer;
 import java.util.function.LongUnaryOperator;
 
@@ -16,7 +18,9 @@ import org.jspecify.annotations.Nullable;
 
 /**
  * Blocks cut from <i>segments</i>, each one driver allocation. A segment cannot move, and
- * goes back to the driver only when all of it is free.
+ * goes back to the driver only when all of it is free. Freeing one waits for every
+ * running kernel, so here it is only <i>retired</i>, and the heap frees it outside its
+ * lock.
  *
  * @hidden
  */
@@ -35,6 +39,9 @@ public final class SegmentedPlacement extends ArenaPlacement {
 	/** Oldest first. */
 	private final List<Segment> segments = new ArrayList<>();
 
+	private final List<Segment> retired = new ArrayList<>();
+
+	/** The bytes of all segments, retired ones too. */
 	private volatile long reserved;
 
 	public SegmentedPlacement(LongUnaryOperator allocate, LongConsumer free) {
@@ -66,20 +73,19 @@ public final class SegmentedPlacement extends ArenaPlacement {
 		if (outcome != null) {
 			return outcome;
 		}
-		Fence pending = null;
-		// First make just enough room; if the driver itself is short, give it all back.
-		for (long target : new long[] { capacity(limit) - size, 0 }) {
-			pending = release(target);
-			if (size > capacity(limit) - this.reserved) {
-				return Outcome.refused(Kind.FRAGMENTED, pending);
-			}
-			outcome = takeNew(size, Math.min(preferred, capacity(limit) - this.reserved));
-			if (outcome != null) {
-				return outcome;
-			}
+		// Make just enough room; if the driver itself is short, give it all back.
+		long target = (size > room) ? capacity(limit) - size : 0;
+		Surplus surplus = findSurplus(target);
+		if (size > room && surplus.left > target) {
+			return Outcome.refused(Kind.FRAGMENTED, surplus.pending);
 		}
-		outcome = takeNew(size, size);
-		return (outcome != null) ? outcome : Outcome.refused(Kind.DRIVER, pending);
+		surplus.idle.forEach(this::retire);
+		if (!this.retired.isEmpty()) {
+			return Outcome.refused(Kind.RELEASING);
+		}
+		outcome = takeNew(size, Math.min(preferred, room));
+		outcome = (outcome != null) ? outcome : takeNew(size, size);
+		return (outcome != null) ? outcome : Outcome.refused(Kind.DRIVER, surplus.pending);
 	}
 
 	/**
@@ -109,6 +115,9 @@ public final class SegmentedPlacement extends ArenaPlacement {
 	}
 
 	private @Nullable Outcome takeNew(long size, long segmentSize) {
+		if (this.freeInFlight) {
+			return Outcome.refused(Kind.RELEASING);
+		}
 		long address;
 		try {
 			address = this.allocate.applyAsLong(segmentSize);
@@ -128,35 +137,76 @@ public final class SegmentedPlacement extends ArenaPlacement {
 
 	@Override
 	@Nullable Fence release(long target) {
+		Surplus surplus = findSurplus(target);
+		surplus.idle.forEach(this::retire);
+		return surplus.pending;
+	}
+
+	private Surplus findSurplus(long target) {
 		this.readiness.reset();
+		List<Segment> idle = new ArrayList<>();
+		long left = this.reserved - bytesOf(this.retired);
 		Fence pending = null;
-		for (int i = this.segments.size() - 1; i >= 0 && this.reserved > target; i--) {
+		for (int i = this.segments.size() - 1; i >= 0 && left > target; i--) {
 			Segment segment = this.segments.get(i);
 			if (segment.isFree()) {
 				Block block = segment.edge.next;
 				Fence fence = PendingRanges.within(block, block.address, block.end());
 				if (this.readiness.hasEnded(fence)) {
-					free(i);
-					segment.arena.free.remove(block);
+					idle.add(segment);
+					left -= segment.size;
 				}
 				else {
 					pending = Fence.union(pending, fence);
 				}
 			}
 		}
-		return (this.reserved > target) ? pending : null;
+		return new Surplus(idle, left, (left > target) ? pending : null);
 	}
 
-	private void free(int index) {
-		Segment segment = this.segments.get(index);
-		this.free.accept(segment.edge.address);
-		this.segments.remove(index);
-		this.reserved = reserved() - segment.size;
+	private void retire(Segment segment) {
+		this.retired.add(segment);
+		this.segments.remove(this.segments.lastIndexOf(segment));
+		segment.arena.free.remove(segment.edge.next);
+	}
+
+	@Override
+	List<Retired> retired() {
+		return this.retired.stream()
+			.map((segment) -> new Retired(segment.size, () -> this.free.accept(segment.edge.address), () -> {
+				this.retired.remove(segment);
+				this.reserved = reserved() - segment.size;
+			}))
+			.toList();
+	}
+
+	private static long bytesOf(List<Segment> segments) {
+		return segments.stream().mapToLong(Segment::size).sum();
+	}
+
+	/** The larger of the widest gap and a new segment beside those that must stay. */
+	@Override
+	long largestBeside(NavigableMap<Long, Long> staying, long limit) {
+		long room = capacity(limit);
+		long widest = 0;
+		for (Segment segment : this.segments) {
+			long start = segment.edge.address;
+			long end = start + segment.size;
+			Map<Long, Long> inside = staying.subMap(start, end);
+			room -= inside.isEmpty() ? 0 : segment.size;
+			for (Map.Entry<Long, Long> block : inside.entrySet()) {
+				widest = Math.max(widest, block.getKey() - start);
+				start = block.getKey() + block.getValue();
+			}
+			widest = Math.max(widest, end - start);
+		}
+		return Math.max(room, widest);
 	}
 
 	@Override
 	long stranded(long taken) {
-		return this.reserved - taken - this.segments.stream().filter(Segment::isFree).mapToLong(Segment::size).sum();
+		return bytesOf(this.segments) - taken
+				- this.segments.stream().filter(Segment::isFree).mapToLong(Segment::size).sum();
 	}
 
 	@Override
@@ -174,9 +224,17 @@ public final class SegmentedPlacement extends ArenaPlacement {
 
 	@Override
 	void close() {
-		while (!this.segments.isEmpty()) {
-			free(this.segments.size() - 1);
-		}
+		this.retired.addAll(this.segments);
+		this.segments.clear();
+	}
+
+	/**
+	 * The segments that could go.
+	 *
+	 * @param left the bytes that would be reserved without them and the retired ones
+	 * @param pending the work that keeps more from going, if more should
+	 */
+	private record Surplus(List<Segment> idle, long left, @Nullable Fence pending) {
 	}
 
 	private record Segment(Block edge, long size, Arena arena) {

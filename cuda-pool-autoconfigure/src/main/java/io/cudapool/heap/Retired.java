@@ -1,0 +1,12 @@
+package io.cudapool.heap;
+
+/**
+ * Memory that has left a placement's free lists but is still reserved, because the call
+ * that frees it waits for the GPU.
+ *
+ * @param bytes its size
+ * @param free frees it; run with no lock of the heap held
+ * @param forget takes it off the books once it is freed; run under the heap's lock
+ */
+record Retired(long bytes, Runnable free, Runnable forget) {
+}
