@@ -278,7 +278,19 @@ class ManagedMemoryTests {
 	}
 
 	@Test
-	void anAccessToIdleMemoryWaitsForNothing() {
+	void anAccessToIdleMemoryRecordsNoEvent() {
+		try (Rig rig = Rig.simulated(64 * MIB);
+				CudaStream stream = rig.pool.createStream();
+				ManagedMemory<Long> memory = ManagedMemory.allocate(stream, I64, 100, Attachment.GLOBAL)) {
+			IntStream.range(0, 100).forEach((i) -> memory.set(i, (long) i));
+			assertThat(memory.get(99)).isEqualTo(99);
+			assertThat(rig.simulator().callCount("recordEvent") + rig.simulator().callCount("synchronizeContext"))
+				.isZero();
+		}
+	}
+
+	@Test
+	void anAccessOnTheIdleDefaultStreamWaitsForNothing() {
 		try (Rig rig = Rig.simulated(64 * MIB);
 				ManagedMemory<Long> memory = ManagedMemory.allocate(rig.pool, I64, 100)) {
 			IntStream.range(0, 100).forEach((i) -> memory.set(i, (long) i));
