@@ -22,8 +22,7 @@ class DocumentTests(unittest.TestCase):
     def test_javadoc_has_the_public_types_and_no_internal_one(self):
         public = {file.relative_to(SOURCES).with_suffix(".html").as_posix() for file in SOURCES.rglob("*.java")
                   if re.search(r"^public ", file.read_text(), re.MULTILINE)
-                  and not re.search(r"^@Internal|@interface Internal", file.read_text(), re.MULTILINE)
-                  and file.parent.name != "heap"}
+                  and not re.search(r"^@Internal|@interface Internal", file.read_text(), re.MULTILINE)}
         with open_jar("javadoc") as jar:
             pages = {name for name in jar.namelist() if re.fullmatch(r"io/([a-z]+/)+[A-Z]\w*\.html", name)}
             self.assertIn("io/cudapool/CudaPools.html", pages)

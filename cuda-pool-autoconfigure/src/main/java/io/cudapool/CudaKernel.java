@@ -7,6 +7,7 @@ import java.nio.charset.StandardCharsets;
 import java.util.Objects;
 
 import io.cudapool.driver.KernelTwin;
+import io.cudapool.engine.stream.KernelSignature;
 import org.jspecify.annotations.Nullable;
 
 /**

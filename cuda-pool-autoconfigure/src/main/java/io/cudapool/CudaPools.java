@@ -11,12 +11,19 @@ import java.util.concurrent.locks.ReentrantLock;
 import java.util.function.Consumer;
 import java.util.function.Function;
 import java.util.function.LongSupplier;
+import java.util.stream.Stream;
 
 import io.cudapool.driver.CudaDriver;
 import io.cudapool.driver.DeviceInfo;
 import io.cudapool.driver.DriverCalls;
 import io.cudapool.driver.jcuda.NvidiaDriver;
+import io.cudapool.engine.Device;
+import io.cudapool.engine.Engine;
+import io.cudapool.engine.admission.Hooks;
+import io.cudapool.engine.base.Checks;
+import io.cudapool.engine.base.Log;
 import io.cudapool.error.CudaUnavailableException;
+import io.cudapool.error.Internal;
 import io.cudapool.error.InvalidSettingException;
 import io.cudapool.heap.Block;
 import org.jspecify.annotations.Nullable;
@@ -38,7 +45,12 @@ import org.jspecify.annotations.Nullable;
  */
 public final class CudaPools implements AutoCloseable {
 
-	final Shared shared;
+	private final Engine engine;
+
+	private final PinnedPool pinned;
+
+	/** By id. Replaced whole, under the lock. */
+	private volatile List<DevicePool> pools = List.of();
 
 	private final CudaDriver driver;
 
@@ -59,11 +71,10 @@ public final class CudaPools implements AutoCloseable {
 		this.driver = builder.driver;
 		this.visible = List.copyOf(builder.driver.calls().devices());
 		this.shutdownTimeout = builder.shutdownTimeout;
-		Shared parts = new Shared(builder.driver.calls(), builder.clock, builder.pinnedLimit, builder.managedLimit);
-		this.shared = parts;
-		this.housekeeping = builder.housekeeping
-				? parts.background.everySecond(
-						() -> parts.devices.forEach((device) -> parts.background.execute(device.trimmer::housekeep)))
+		this.engine = new Engine(builder.driver.calls(), builder.clock, builder.pinnedLimit,
+				builder.managedLimit::toBytes);
+		this.pinned = new PinnedPool(this.engine.pinned);
+		this.housekeeping = builder.housekeeping ? this.engine.startHousekeeping()
 				: CompletableFuture.completedFuture(null);
 	}
 
@@ -85,6 +96,15 @@ public final class CudaPools implements AutoCloseable {
 	/** Starts pools that have no device yet. */
 	public static Builder builder(CudaDriver driver) {
 		return new Builder(driver);
+	}
+
+	/**
+	 * What the library's other packages work with.
+	 * @hidden
+	 */
+	@Internal
+	public Engine engine() {
+		return this.engine;
 	}
 
 	public CudaDriver driver() {
@@ -130,21 +150,26 @@ public final class CudaPools implements AutoCloseable {
 				throw new InvalidSettingException("device-ids", id, "The device has a pool already.",
 						"Name each device once.", null);
 			}
-			Device device = new Device(this.shared, new DeviceSetup(this.shared.calls, this.visible.get(id), settings),
-					context);
-			start(device);
-			this.shared.devices.add(device);
-			this.shared.devices.sort(Comparator.comparingInt(Device::id));
-			return device.pool;
+			DeviceSetup setup = new DeviceSetup(this.engine.calls, this.visible.get(id), settings);
+			Device device = new Device(this.engine, setup.toConfig(), context);
+			DevicePool pool = new DevicePool(device, setup, this.engine.standIns);
+			settings.tenants().forEach((name, budget) -> pool.setTenant(name, budget.guaranteed(), budget.limit()));
+			start(device, setup);
+			this.engine.devices.add(device);
+			this.engine.devices.sort(Comparator.comparingInt(Device::id));
+			this.pools = Stream.concat(this.pools.stream(), Stream.of(pool))
+				.sorted(Comparator.comparingInt(DevicePool::id))
+				.toList();
+			return pool;
 		}
 		finally {
 			this.lock.unlock();
 		}
 	}
 
-	private void start(Device device) {
-		DeviceSetup setup = device.setup;
-		if (device.context.isStarted() && device.context.call(DriverCalls::currentDevice) != device.id()) {
+	private void start(Device device, DeviceSetup setup) {
+		if (device.lifecycle.context.isStarted()
+				&& device.lifecycle.context.call(DriverCalls::currentDevice) != device.id()) {
 			throw new IllegalArgumentException("The context belongs to another device than " + device.id() + ".");
 		}
 		long initial = Math.min(Block.alignUp(setup.initialSize, Block.ALIGNMENT), device.heap.capacity());
@@ -155,11 +180,11 @@ public final class CudaPools implements AutoCloseable {
 			}
 		}
 		catch (RuntimeException ex) {
-			new Shutdown(this.shared, List.of(device), this.shutdownTimeout).run();
+			this.engine.shutDown(List.of(device), this.shutdownTimeout);
 			throw ex;
 		}
 		boolean fellBack = setup.settings.allocator() == AllocatorType.AUTO && !setup.device.supportsVirtualMemory();
-		Device.LOG.log(Level.INFO,
+		Log.at(Level.INFO,
 				"Device " + device.id() + " (" + setup.device.name() + ", " + this.driver.name() + " driver): "
 						+ setup.allocator + " allocator" + (fellBack ? ", as it has no virtual-memory support" : "")
 						+ ", limit " + MemorySize.format(setup.limit));
@@ -172,10 +197,15 @@ public final class CudaPools implements AutoCloseable {
 
 	/** All the pools, by device id. */
 	public List<DevicePool> pools() {
-		return this.shared.devices.stream().map((device) -> device.pool).toList();
+		return this.pools;
 	}
 
-	DevicePool require(int id) {
+	/**
+	 * A device's pool, or an error that names the devices which have one.
+	 * @hidden
+	 */
+	@Internal
+	public DevicePool require(int id) {
 		DevicePool pool = find(id);
 		if (pool == null) {
 			throw new IllegalArgumentException("Device " + id + " has no pool; those that do are "
@@ -185,9 +215,9 @@ public final class CudaPools implements AutoCloseable {
 	}
 
 	private @Nullable DevicePool find(int id) {
-		for (Device device : this.shared.devices) {
-			if (device.id() == id) {
-				return device.pool;
+		for (DevicePool pool : this.pools) {
+			if (pool.id() == id) {
+				return pool;
 			}
 		}
 		return null;
@@ -214,15 +244,15 @@ public final class CudaPools implements AutoCloseable {
 	}
 
 	public PinnedPool pinned() {
-		return this.shared.pinned;
+		return this.pinned;
 	}
 
 	public void addReclaimHook(ReclaimHook hook) {
-		this.shared.hooks.add(hook);
+		this.engine.hooks.add(new Registered(this, hook));
 	}
 
 	public void removeReclaimHook(ReclaimHook hook) {
-		this.shared.hooks.remove(hook);
+		this.engine.hooks.remove(new Registered(this, hook));
 	}
 
 	/** The figures of device memory. Gives no idle device a context. */
@@ -232,14 +262,14 @@ public final class CudaPools implements AutoCloseable {
 
 	/** The figures of managed memory, over all devices. */
 	public MemoryStats managedStats() {
-		return this.shared.managed.stats();
+		return Snapshots.of(this.engine.managed.figures());
 	}
 
 	/** Resets the stats of every device, and of pinned and managed memory. */
 	public void resetStats() {
 		pools().forEach(DevicePool::resetStats);
-		this.shared.pinned.resetStats();
-		this.shared.managed.resetStats();
+		this.pinned.resetStats();
+		this.engine.managed.resetStats();
 	}
 
 	/** Empties every device's cache, and answers the device bytes released. */
@@ -260,7 +290,7 @@ public final class CudaPools implements AutoCloseable {
 			if (!this.closed) {
 				this.closed = true;
 				this.housekeeping.cancel(false);
-				new Shutdown(this.shared, List.copyOf(this.shared.devices), this.shutdownTimeout).run();
+				this.engine.shutDown(List.copyOf(this.engine.devices), this.shutdownTimeout);
 			}
 		}
 		finally {
@@ -271,6 +301,30 @@ public final class CudaPools implements AutoCloseable {
 	@Override
 	public String toString() {
 		return "CudaPools[driver=" + this.driver.name() + ", " + pools() + "]";
+	}
+
+	private record Registered(CudaPools pools, ReclaimHook hook) implements Hooks.Hook {
+
+		@Override
+		public boolean equals(@Nullable Object other) {
+			return other instanceof Registered that && this.hook == that.hook;
+		}
+
+		@Override
+		public int hashCode() {
+			return System.identityHashCode(this.hook);
+		}
+
+		@Override
+		public String name() {
+			return this.hook.getClass().getName();
+		}
+
+		@Override
+		public void reclaim(int device, long bytes) {
+			this.hook.reclaim(this.pools.require(device), bytes);
+		}
+
 	}
 
 	/** The settings that all devices share. */
@@ -284,9 +338,9 @@ public final class CudaPools implements AutoCloseable {
 
 		private Duration shutdownTimeout = Duration.ofSeconds(10);
 
-		LongSupplier clock = System::nanoTime;
+		private LongSupplier clock = System::nanoTime;
 
-		boolean housekeeping = true;
+		private boolean housekeeping = true;
 
 		private Builder(CudaDriver driver) {
 			this.driver = driver;
@@ -313,8 +367,19 @@ public final class CudaPools implements AutoCloseable {
 
 		/** How long closing waits for queued GPU work. 10 seconds by default. */
 		public Builder shutdownTimeout(Duration timeout) {
-			PoolSettings.requireNotNegative("shutdown-timeout", timeout);
+			Checks.requireNotNegative("shutdown-timeout", timeout);
 			this.shutdownTimeout = timeout;
+			return this;
+		}
+
+		/**
+		 * Leaves the chores to the caller, on a clock of its own.
+		 * @hidden
+		 */
+		@Internal
+		public Builder manualClock(LongSupplier nanos) {
+			this.clock = nanos;
+			this.housekeeping = false;
 			return this;
 		}
 

@@ -1,5 +1,6 @@
 package io.cudapool;
 
+import java.lang.ref.Reference;
 import java.nio.Buffer;
 import java.nio.ByteBuffer;
 import java.nio.DoubleBuffer;
@@ -7,12 +8,12 @@ import java.nio.FloatBuffer;
 import java.nio.IntBuffer;
 import java.nio.LongBuffer;
 import java.nio.ShortBuffer;
-import java.time.Duration;
-import java.util.ArrayList;
-import java.util.List;
 
 import io.cudapool.driver.Grid;
-import org.jspecify.annotations.Nullable;
+import io.cudapool.engine.Scope;
+import io.cudapool.engine.memory.Leak;
+import io.cudapool.engine.memory.Span;
+import io.cudapool.engine.transfer.HostData;
 
 /**
  * One piece of GPU work: a device, a stream on loan, and buffers that are closed when the
@@ -25,61 +26,38 @@ import org.jspecify.annotations.Nullable;
  */
 public final class CudaScope implements AutoCloseable {
 
-	private final Device device;
-
-	private final @Nullable Tenant tenant;
-
-	private final @Nullable String label;
-
-	private final Duration timeout;
-
-	private final int place;
+	private final Scope scope;
 
 	private final CudaStream stream;
 
-	/** Guarded by the monitor, like the next two. */
-	private final List<DeviceBuffer> buffers = new ArrayList<>(4);
-
-	private int nextPruning = 64;
-
-	private boolean closed;
-
-	private volatile @Nullable Reservation reservation;
-
-	CudaScope(Device device, @Nullable Tenant tenant, @Nullable String label, Duration timeout) {
-		device.requireUsable();
-		this.device = device;
-		this.tenant = tenant;
-		this.label = label;
-		this.timeout = timeout;
-		this.place = device.streams.lend();
-		try {
-			this.stream = device.streams.streamAt(this.place);
-		}
-		catch (RuntimeException ex) {
-			device.streams.giveBack(this.place);
-			throw ex;
-		}
+	CudaScope(DevicePool pool, Scope scope) {
+		this.scope = scope;
+		this.stream = pool.lentStream(scope);
 	}
 
 	public DevicePool pool() {
-		return this.device.pool;
+		return this.stream.pool();
 	}
 
 	/**
 	 * The scope's stream. Other scopes use it after this one, or under load beside it.
 	 */
 	public CudaStream stream() {
-		requireOpen();
+		this.scope.use();
 		return this.stream;
 	}
 
 	/** A buffer with undefined contents. It may be closed before the scope is. */
 	public DeviceBuffer allocate(long bytes) {
-		requireOpen();
-		Reservation reserved = this.reservation;
-		DeviceBuffer part = (reserved != null) ? reserved.take(bytes) : null;
-		return (part != null) ? own(part) : acquire(bytes);
+		this.scope.use();
+		Span span = this.scope.takeReserved(bytes);
+		span = (span != null) ? span : this.scope.takePlain(bytes);
+		if (span != null) {
+			return new DeviceBuffer(this.stream, span);
+		}
+		DeviceBuffer buffer = new DeviceBuffer(this.stream, this.scope.acquire(bytes));
+		this.stream.device.leaks.consider(buffer.span(), Leak.DEVICE, buffer, this, null);
+		return buffer;
 	}
 
 	public DeviceBuffer allocateZeroed(long bytes) {
@@ -125,94 +103,24 @@ public final class CudaScope implements AutoCloseable {
 	}
 
 	void reserve(long bytes) {
-		this.reservation = new Reservation(acquire(bytes));
-	}
-
-	private DeviceBuffer acquire(long bytes) {
-		DeviceBuffer buffer = own(this.device.allocations.acquire(this.stream, bytes, this.tenant, this, this.timeout));
-		return (this.label != null && bytes > 0) ? buffer.label(this.label) : buffer;
-	}
-
-	private DeviceBuffer own(DeviceBuffer buffer) {
-		synchronized (this) {
-			if (!this.closed) {
-				if (this.buffers.size() >= this.nextPruning) {
-					this.buffers.removeIf(DeviceBuffer::isClosed);
-					this.nextPruning = 64 + 2 * this.buffers.size();
-				}
-				this.buffers.add(buffer);
-				return buffer;
-			}
-		}
-		buffer.close();
-		throw ended();
-	}
-
-	/** The pool's bytes that the scope holds, less those counted as long-lived. */
-	synchronized long heldBytes() {
-		long held = 0;
-		for (DeviceBuffer buffer : this.buffers) {
-			Lease lease = Lease.of(buffer.block);
-			long size = buffer.block.size();
-			if (!buffer.isClosed() && (lease == null || (lease.disposer == null && !lease.longLived))) {
-				held += size;
-			}
-		}
-		return held;
-	}
-
-	private synchronized void requireOpen() {
-		if (this.closed) {
-			throw ended();
-		}
-	}
-
-	private static IllegalStateException ended() {
-		return new IllegalStateException("The scope has ended. Use it only inside the call that opened it.");
+		this.stream.device.leaks.consider(this.scope.reserve(bytes), Leak.DEVICE, this, null, null);
 	}
 
 	/** Closes the buffers, waits for the queued work and gives the stream back. */
 	@Override
 	public void close() {
-		synchronized (this) {
-			if (this.closed) {
-				return;
-			}
-			this.closed = true;
-		}
 		try {
-			closeBuffers();
-			if (!this.device.isClosed()) {
-				this.stream.synchronize();
-			}
+			this.scope.close();
 		}
 		finally {
-			this.device.streams.giveBack(this.place);
-			if (this.device.watchesFrees) {
-				// Only now can the pages that its work used be unmapped.
-				this.device.afterFree();
-			}
-		}
-	}
-
-	private void closeBuffers() {
-		RuntimeException failure = null;
-		for (int i = this.buffers.size() - 1; i >= 0; i--) {
-			try {
-				this.buffers.get(i).close();
-			}
-			catch (RuntimeException ex) {
-				failure = (failure != null) ? failure : ex;
-			}
-		}
-		if (failure != null) {
-			throw failure;
+			// Or the leak detector could see it collected before its buffers are closed.
+			Reference.reachabilityFence(this);
 		}
 	}
 
 	@Override
 	public String toString() {
-		return "CudaScope[device=" + this.device.id() + ", holding " + MemorySize.format(heldBytes()) + "]";
+		return "CudaScope[device=" + pool().id() + ", holding " + MemorySize.format(this.scope.heldBytes()) + "]";
 	}
 
 }

@@ -1,18 +1,13 @@
 package io.cudapool;
 
-import java.lang.System.Logger.Level;
-import java.util.concurrent.atomic.AtomicInteger;
-import java.util.concurrent.atomic.AtomicReference;
-import java.util.concurrent.locks.LockSupport;
-
-import io.cudapool.driver.Cuda;
-import io.cudapool.driver.DeviceContext;
-import io.cudapool.driver.DriverCalls;
 import io.cudapool.driver.Grid;
-import io.cudapool.error.CudaDriverException;
-import io.cudapool.heap.StreamCache;
-import io.cudapool.order.Timeline;
-import org.jspecify.annotations.Nullable;
+import io.cudapool.engine.Device;
+import io.cudapool.engine.memory.Graph;
+import io.cudapool.engine.memory.Releases;
+import io.cudapool.engine.memory.StreamWork;
+import io.cudapool.engine.stream.DeviceStream;
+import io.cudapool.engine.stream.KernelSignature;
+import io.cudapool.error.Internal;
 
 /**
  * A queue of GPU work on one device. Safe for use from any thread.
@@ -23,52 +18,33 @@ import org.jspecify.annotations.Nullable;
  */
 public final class CudaStream implements AutoCloseable {
 
-	/** Added to {@link #operations} by {@link #close}. */
-	private static final int CLOSED = 1 << 30;
+	final DeviceStream state;
 
 	final Device device;
 
-	final long handle;
+	final Releases releases;
 
-	final Timeline timeline;
+	private final DevicePool pool;
 
-	final StreamCache cache;
-
-	final Kind kind;
-
-	/** A borrowed stream's id, which unlike its handle is never reused. */
-	private final long id;
-
-	/** The operations being queued. The last to end after a close destroys the stream. */
-	private final AtomicInteger operations = new AtomicInteger();
-
-	private final AtomicReference<@Nullable CudaGraph> capture = new AtomicReference<>();
-
-	private volatile boolean destroyed;
-
-	CudaStream(Device device, long handle, Kind kind, long id) {
-		this.device = device;
-		this.handle = handle;
-		this.kind = kind;
-		this.id = id;
-		this.timeline = new Timeline(device.events, handle, kind == Kind.BORROWED);
-		this.cache = new StreamCache(this.timeline, this, kind != Kind.BORROWED && device.heap.isCacheable());
+	CudaStream(DevicePool pool, DeviceStream state) {
+		this.pool = pool;
+		this.state = state;
+		this.device = pool.engine();
+		this.releases = this.device.releases;
 	}
 
 	public DevicePool pool() {
-		return this.device.pool;
+		return this.pool;
 	}
 
 	/** The {@code CUstream}, for your own CUDA calls; 0 for the legacy default stream. */
 	public long handle() {
-		if (isClosed()) {
-			throw closed();
-		}
-		return this.handle;
+		this.state.requireOpen();
+		return this.state.handle;
 	}
 
 	public boolean isClosed() {
-		return this.operations.get() >= CLOSED || this.device.isClosed();
+		return this.state.isClosed();
 	}
 
 	/**
@@ -77,24 +53,29 @@ public final class CudaStream implements AutoCloseable {
 	 * against the parameters in the PTX
 	 */
 	public void launch(CudaKernel kernel, Grid grid, Object... arguments) {
-		try (StreamWork work = new StreamWork(this)) {
-			long[] values = kernel.signature().encode(arguments, work::use);
-			long function = this.device.modules.function(kernel);
-			work.run((driver) -> driver.launch(function, grid, this.handle, values));
+		KernelSignature signature = kernel.signature();
+		signature.requireCount(arguments.length);
+		try (StreamWork work = new StreamWork(this.state)) {
+			long[] values = new long[arguments.length];
+			for (int i = 0; i < values.length; i++) {
+				values[i] = (arguments[i] instanceof DeviceMemory memory && signature.isPointer(i))
+						? work.use(memory.asBuffer().span()) : signature.encode(i, arguments[i]);
+			}
+			long function = this.device.modules.function(kernel.ptx(), kernel.name(), kernel.twin());
+			work.run((driver) -> driver.launch(function, grid, work.handle(), values));
 		}
 	}
 
 	/** Makes later work on this stream wait, on the GPU, for what another has queued. */
 	public void waitFor(CudaStream other) {
-		try (StreamWork work = new StreamWork(this)) {
-			work.requireNoCapture("wait for another stream");
-			work.waitFor(other);
+		try (StreamWork work = new StreamWork(this.state)) {
+			work.waitFor(other.state);
 		}
 	}
 
 	/** Blocks until all queued work has ended. A virtual thread frees its carrier. */
 	public void synchronize() {
-		try (StreamWork work = new StreamWork(this)) {
+		try (StreamWork work = new StreamWork(this.state)) {
 			work.synchronize();
 		}
 	}
@@ -108,53 +89,7 @@ public final class CudaStream implements AutoCloseable {
 	 * capture.
 	 */
 	public CudaGraph capture(Runnable action) {
-		if (this.kind != Kind.OWNED) {
-			throw new IllegalStateException("Graph capture needs a stream of its own, from DevicePool.createStream().");
-		}
-		try (StreamWork work = new StreamWork(this)) {
-			CudaGraph graph = new CudaGraph(this);
-			if (!this.capture.compareAndSet(null, graph)) {
-				throw new IllegalStateException("The stream is in graph capture already.");
-			}
-			boolean recorded = false;
-			try {
-				record(work, graph, action);
-				recorded = true;
-				return graph;
-			}
-			finally {
-				this.timeline.thaw();
-				this.capture.set(null);
-				this.device.heap.attach(this.cache);
-				if (!recorded) {
-					graph.close();
-				}
-			}
-		}
-	}
-
-	private void record(StreamWork work, CudaGraph graph, Runnable action) {
-		this.device.heap.detach(this.cache);
-		while ((this.operations.get() & ~CLOSED) > 1) {
-			LockSupport.parkNanos(10_000);
-		}
-		this.timeline.freeze();
-		// Relaxed, so that no other thread's call ruins it and it can end on any carrier.
-		work.run((driver) -> driver.beginCapture(this.handle, Cuda.CAPTURE_RELAXED));
-		Runnable end = () -> graph.recorded(this.device.context.call((driver) -> driver.endCapture(this.handle)));
-		try {
-			action.run();
-		}
-		catch (RuntimeException | Error ex) {
-			try {
-				end.run();
-			}
-			catch (RuntimeException second) {
-				ex.addSuppressed(second);
-			}
-			throw ex;
-		}
-		end.run();
+		return new CudaGraph(this, Graph.capture(this.state, action));
 	}
 
 	/**
@@ -164,162 +99,21 @@ public final class CudaStream implements AutoCloseable {
 	 */
 	@Override
 	public void close() {
-		if ((this.kind != Kind.OWNED && this.kind != Kind.BORROWED) || isClosed()) {
-			return;
-		}
-		refuseClosingInForeignCapture();
-		this.device.heap.detach(this.cache);
-		if (this.operations.getAndUpdate((count) -> count | CLOSED) == 0) {
-			destroy();
-		}
-	}
-
-	private void destroy() {
-		if (this.destroyed) {
-			return;
-		}
-		this.device.heap.detach(this.cache);
-		this.device.unlessBroken(() -> {
-			if (this.kind == Kind.OWNED || DeviceContext.twice(this::isAlive)) {
-				this.timeline.freeze();
-			}
-
-			this.destroyed = true;
-			this.device.streams.destroy(this);
-		});
+		this.state.close();
 	}
 
 	/**
-	 * Starts an operation, which {@link #exit} ends.
-	 * @return the graph that is being captured, if any
+	 * What the library's other packages work with.
+	 * @hidden
 	 */
-	@Nullable CudaGraph enter() {
-		this.device.requireSound();
-		int count;
-		do {
-			count = this.operations.get();
-			if (count >= CLOSED) {
-				throw closed();
-			}
-		}
-		while (!this.operations.compareAndSet(count, count + 1));
-		try {
-			CudaGraph graph = this.capture.get();
-			if (graph != null && !graph.isCapturedByThisThread()) {
-				throw new IllegalStateException("Another thread has the stream in graph capture. Use another stream.");
-			}
-			requireUsableIfBorrowed();
-			return graph;
-		}
-		catch (RuntimeException ex) {
-			exit();
-			throw ex;
-		}
-	}
-
-	void exit() {
-		if (this.operations.decrementAndGet() == CLOSED) {
-			destroy();
-		}
-	}
-
-	@Nullable CudaGraph captureInProgress() {
-		return this.capture.get();
-	}
-
-	/** A stamp for all the work that is queued so far. */
-	long stampNow() {
-		return (this.kind == Kind.BORROWED) ? recordNow() : this.timeline.stamp();
-	}
-
-	/** As {@link #stampNow}, with its event recorded at once. */
-	long recordNow() {
-		return (this.kind != Kind.BORROWED || this.destroyed || isAlive()) ? this.timeline.recordOrWait() : 0;
-	}
-
-	void requireUsableIfBorrowed() {
-		if (this.kind == Kind.BORROWED && !isClosed()) {
-			// In this order, since asking for the id of a capturing stream ruins the
-			// capture.
-			requireNoForeignCapture();
-			if (!isAlive()) {
-				throw new IllegalStateException(
-						"The borrowed stream was destroyed. Borrow the stream that has its handle now anew.");
-			}
-		}
-	}
-
-	/**
-	 * The pool cannot follow a graph that it did not capture, so it refuses to join in.
-	 */
-	void requireNoForeignCapture() {
-		if (this.kind == Kind.BORROWED && !isClosed() && this.device.isSound()
-				&& this.device.context.call((driver) -> driver.isCapturing(this.handle))) {
-			throw new IllegalStateException("The borrowed stream is in graph capture, so the pool cannot tell when its"
-					+ " work will run. Allocate before the capture and close after the graph's last launch,"
-					+ " or use CudaStream.capture.");
-		}
-	}
-
-	/** As above, for closing, which a driver error must not prevent. */
-	void refuseClosingInForeignCapture() {
-		try {
-			requireNoForeignCapture();
-		}
-		catch (CudaDriverException ex) {
-			Device.LOG.log(Level.DEBUG, "Could not tell whether " + this + " is in capture", ex);
-		}
-	}
-
-	/** Notices a borrowed stream whose handle has gone to another, and retires it. */
-	private boolean isAlive() {
-		try {
-			if (this.device.context.call((driver) -> driver.streamId(this.handle)) == this.id) {
-				return true;
-			}
-		}
-		catch (CudaDriverException ex) {
-			if (ex.code() != Cuda.ERROR_INVALID_HANDLE) {
-				throw ex;
-			}
-		}
-		// Its last work has no event, so only an idle context proves that it has ended.
-		this.device.context.run(DriverCalls::synchronizeContext);
-		this.timeline.abandon();
-		this.destroyed = true;
-		this.operations.getAndUpdate((count) -> count | CLOSED);
-		return false;
-	}
-
-	/** Whether it is closed and all its work is known to have ended. */
-	boolean isFinished() {
-		return this.destroyed && this.timeline.hasPassed(this.timeline.stamp());
-	}
-
-	/** Whether both stand for one CUDA stream, as two borrowings of it do. */
-	boolean isSameStreamAs(CudaStream other) {
-		return this == other || (this.kind == Kind.BORROWED && other.kind == Kind.BORROWED
-				&& this.device == other.device && this.id == other.id);
-	}
-
-	IllegalStateException closed() {
-		return new IllegalStateException(this + (this.device.isClosed() ? " is closed with its pool." : " is closed."));
+	@Internal
+	public DeviceStream state() {
+		return this.state;
 	}
 
 	@Override
 	public String toString() {
-		return "CudaStream[device=" + this.device.id() + ", "
-				+ ((this.kind == Kind.DEFAULT) ? "default" : "handle=0x" + Long.toHexString(this.handle))
-				+ ((this.kind == Kind.BORROWED) ? ", borrowed" : "") + "]";
-	}
-
-	enum Kind {
-
-		DEFAULT, OWNED,
-
-		/** Made by the pool and lent to scopes. */
-		LENT, BORROWED
-
+		return this.state.toString();
 	}
 
 }

@@ -9,8 +9,12 @@ import java.nio.IntBuffer;
 import java.nio.LongBuffer;
 import java.nio.ShortBuffer;
 import java.util.Objects;
-import java.util.function.Consumer;
 
+import io.cudapool.engine.memory.Span;
+import io.cudapool.engine.memory.StreamWork;
+import io.cudapool.engine.transfer.HostData;
+import io.cudapool.engine.transfer.Transfers;
+import io.cudapool.error.Internal;
 import io.cudapool.heap.Block;
 
 /**
@@ -27,38 +31,54 @@ import io.cudapool.heap.Block;
  */
 public final class DeviceBuffer implements DeviceMemory, AutoCloseable {
 
-	/** A slice or a view, which does not own the block. */
-	static final int VIEW = 1;
+	private final CudaStream home;
 
-	static final int READ_ONLY = 2;
+	private final Block block;
 
-	/** The pool had to create or map memory for it. */
-	static final int MISS = 4;
+	private final long generation;
 
-	final CudaStream home;
-
-	final Block block;
-
-	final long generation;
-
-	final long address;
-
-	final int flags;
+	private final long address;
 
 	private final long size;
 
-	/** The buffer of a block that the caller has just been given. */
-	DeviceBuffer(CudaStream home, Block block, long size, int flags) {
-		this(home, block, block.generation(), block.address(), size, flags);
-	}
+	private final int flags;
 
-	private DeviceBuffer(CudaStream home, Block block, long generation, long address, long size, int flags) {
+	/** The buffer of a plain hit, which makes no other object. */
+	DeviceBuffer(CudaStream home, Block block, long size) {
 		this.home = home;
 		this.block = block;
-		this.generation = generation;
-		this.address = address;
+		this.generation = block.generation();
+		this.address = block.address();
 		this.size = size;
-		this.flags = flags;
+		this.flags = 0;
+	}
+
+	/**
+	 * A buffer over memory that another of the library's packages has taken.
+	 * @hidden
+	 */
+	@Internal
+	public DeviceBuffer(CudaStream home, Span span) {
+		this.home = home;
+		this.block = span.block();
+		this.generation = span.generation();
+		this.address = span.address();
+		this.size = span.size();
+		this.flags = span.flags();
+	}
+
+	/**
+	 * What the library's other packages work with.
+	 * @hidden
+	 */
+	@Internal
+	public Span span() {
+		return new Span(this.home.releases, this.home.state, this.block, this.generation, this.address, this.size,
+				this.flags);
+	}
+
+	private Transfers transfers() {
+		return this.home.device.transfers;
 	}
 
 	@Override
@@ -68,9 +88,7 @@ public final class DeviceBuffer implements DeviceMemory, AutoCloseable {
 
 	@Override
 	public long address() {
-		if (isClosed()) {
-			throw closed();
-		}
+		span().requireOpen();
 		return this.address;
 	}
 
@@ -90,11 +108,11 @@ public final class DeviceBuffer implements DeviceMemory, AutoCloseable {
 
 	/** Whether the buffer, or its pool, was closed. */
 	public boolean isClosed() {
-		return this.block.generation() != this.generation || this.home.device.isClosed();
+		return span().isClosed();
 	}
 
 	public boolean isReadOnly() {
-		return (this.flags & READ_ONLY) != 0;
+		return (this.flags & Span.READ_ONLY) != 0;
 	}
 
 	/**
@@ -102,13 +120,14 @@ public final class DeviceBuffer implements DeviceMemory, AutoCloseable {
 	 */
 	public DeviceBuffer slice(long offset, long bytes) {
 		Objects.checkFromIndexSize(offset, bytes, this.size);
-		return new DeviceBuffer(this.home, this.block, this.generation, address() + offset, bytes, this.flags | VIEW);
+		span().requireOpen();
+		return new DeviceBuffer(this.home, span().slice(offset, bytes));
 	}
 
 	/** A view that copies and {@link #zero} refuse to write to. Kernels are on trust. */
 	public DeviceBuffer asReadOnly() {
-		return new DeviceBuffer(this.home, this.block, this.generation, address(), this.size,
-				this.flags | VIEW | READ_ONLY);
+		span().requireOpen();
+		return new DeviceBuffer(this.home, span().with(Span.VIEW | Span.READ_ONLY));
 	}
 
 	/**
@@ -117,27 +136,27 @@ public final class DeviceBuffer implements DeviceMemory, AutoCloseable {
 	 * work that it has queued when the buffer is closed.
 	 */
 	public DeviceBuffer useOn(CudaStream stream) {
-		try (StreamWork work = new StreamWork(stream)) {
-			work.use(this);
+		try (StreamWork work = new StreamWork(stream.state)) {
+			work.use(span());
 		}
 		return this;
 	}
 
 	/** Queues the zeroing of every byte. */
 	public DeviceBuffer zero() {
-		Transfers.zero(this);
+		transfers().zero(span());
 		return this;
 	}
 
 	/** Queues a copy of all of {@code source}, which may be on another device. */
 	public DeviceBuffer copyFrom(DeviceMemory source) {
-		Transfers.copy(this, source.asBuffer());
+		transfers().copy(span(), source.asBuffer().span());
 		return this;
 	}
 
 	/** Queues a copy of all of this buffer to the start of {@code target}. */
 	public void copyTo(DeviceMemory target) {
-		Transfers.copy(target.asBuffer(), this);
+		target.asBuffer().copyFrom(this);
 	}
 
 	/**
@@ -145,7 +164,7 @@ public final class DeviceBuffer implements DeviceMemory, AutoCloseable {
 	 * be closed straight away; it is not reused before the copy has ended.
 	 */
 	public DeviceBuffer copyFrom(PinnedBuffer source) {
-		Transfers.upload(this, source);
+		transfers().upload(span(), source.memory);
 		return this;
 	}
 
@@ -154,7 +173,7 @@ public final class DeviceBuffer implements DeviceMemory, AutoCloseable {
 	 * buffer waits for it.
 	 */
 	public void copyTo(PinnedBuffer target) {
-		Transfers.download(target, this);
+		transfers().download(target.memory, span());
 	}
 
 	/**
@@ -162,7 +181,7 @@ public final class DeviceBuffer implements DeviceMemory, AutoCloseable {
 	 * its position. It may be changed once this returns.
 	 */
 	public DeviceBuffer copyFrom(Buffer source) {
-		Transfers.upload(this, new HostData(source));
+		transfers().upload(span(), new HostData(source));
 		return this;
 	}
 
@@ -171,7 +190,7 @@ public final class DeviceBuffer implements DeviceMemory, AutoCloseable {
 	 * position. Waits for the work that is queued on this buffer.
 	 */
 	public void copyTo(Buffer target) {
-		Transfers.download(new HostData(target), this);
+		transfers().download(new HostData(target), span());
 	}
 
 	public DeviceBuffer copyFrom(byte[] source) {
@@ -231,8 +250,7 @@ public final class DeviceBuffer implements DeviceMemory, AutoCloseable {
 
 	/** Names the buffer in block lists, leak reports and out-of-memory errors. */
 	public DeviceBuffer label(String label) {
-		Objects.requireNonNull(label, "label");
-		withLease((lease) -> this.home.device.holders.label(lease, this.block.size(), label));
+		span().label(Objects.requireNonNull(label, "label"));
 		return this;
 	}
 
@@ -242,7 +260,7 @@ public final class DeviceBuffer implements DeviceMemory, AutoCloseable {
 	 * closing.
 	 */
 	public DeviceBuffer markLongLived() {
-		withLease((lease) -> this.home.device.holders.markLongLived(lease, this.block.size()));
+		span().markLongLived();
 		return this;
 	}
 
@@ -253,9 +271,9 @@ public final class DeviceBuffer implements DeviceMemory, AutoCloseable {
 	 */
 	@Override
 	public void close() {
-		if ((this.flags & VIEW) == 0) {
+		if ((this.flags & Span.VIEW) == 0) {
 			try {
-				this.home.device.releases.close(this.home, this.block, this.generation);
+				this.home.releases.close(this.home.state, this.block, this.generation);
 			}
 			finally {
 				// Or the leak detector could see it collected before it is closed.
@@ -264,38 +282,9 @@ public final class DeviceBuffer implements DeviceMemory, AutoCloseable {
 		}
 	}
 
-	/** Keeps the block from being reused until {@link #unpin}, even if it is closed. */
-	void pin() {
-		if (this.home.device.isClosed() || !this.home.cache.pin(this.block, this.generation)) {
-			throw closed();
-		}
-	}
-
-	void unpin() {
-		this.home.device.releases.unpin(this.home, this.block);
-	}
-
-	void withLease(Consumer<Lease> action) {
-		pin();
-		try {
-			action.accept(Lease.attachTo(this.block));
-		}
-		finally {
-			unpin();
-		}
-	}
-
-	private IllegalStateException closed() {
-		return new IllegalStateException(
-				"This buffer of " + MemorySize.format(this.size) + " is closed" + (this.home.device.isClosed()
-						? ", because its pool is." : ". A scope closes its buffers when it ends."));
-	}
-
 	@Override
 	public String toString() {
-		return "DeviceBuffer[device=" + pool().id() + ", address=0x" + Long.toHexString(this.address) + ", size="
-				+ MemorySize.format(this.size) + (isReadOnly() ? ", read-only" : "") + (isClosed() ? ", closed" : "")
-				+ "]";
+		return span().toString();
 	}
 
 }

@@ -2,18 +2,20 @@ package io.cudapool;
 
 import java.time.Duration;
 import java.util.List;
+import java.util.Map;
 import java.util.Optional;
 import java.util.concurrent.CompletableFuture;
-import java.util.concurrent.CompletionException;
-import java.util.function.BooleanSupplier;
+import java.util.concurrent.ConcurrentHashMap;
 import java.util.function.Supplier;
 
 import io.cudapool.driver.DeviceInfo;
-import io.cudapool.driver.VirtualThreads;
+import io.cudapool.engine.Device;
+import io.cudapool.engine.Scope;
+import io.cudapool.engine.StandIns;
+import io.cudapool.engine.stream.DeviceStream;
 import io.cudapool.error.CudaDriverException;
-import io.cudapool.heap.Block;
-import io.cudapool.heap.HeapUsage;
-import io.cudapool.order.Fence;
+import io.cudapool.error.Internal;
+import io.cudapool.error.InvalidSettingException;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -23,16 +25,57 @@ import org.jspecify.annotations.Nullable;
  */
 public final class DevicePool implements DeviceAllocator {
 
-	final Device device;
+	private final Device device;
 
-	private final Allocations allocations;
+	private final DeviceSetup setup;
 
-	private final @Nullable Tenant anonymous;
+	private final StandIns standIns;
 
-	DevicePool(Device device) {
+	private final Tenant anonymous;
+
+	private final CudaStream defaultStream;
+
+	/** What users see of the streams that scopes are lent, by place. */
+	private final Map<Integer, CudaStream> lentStreams = new ConcurrentHashMap<>();
+
+	DevicePool(Device device, DeviceSetup setup, StandIns standIns) {
 		this.device = device;
-		this.allocations = device.allocations;
-		this.anonymous = device.tenants.anonymous;
+		this.setup = setup;
+		this.standIns = standIns;
+		this.anonymous = new Tenant(this, device, device.tenants.anonymous);
+		this.defaultStream = new CudaStream(this, device.streams.defaultStream);
+	}
+
+	/**
+	 * What the library's other packages work with.
+	 * @hidden
+	 */
+	@Internal
+	public Device engine() {
+		return this.device;
+	}
+
+	/**
+	 * Throws what {@link #setLimit} would, and changes nothing.
+	 * @hidden
+	 */
+	@Internal
+	public void checkLimit(MemorySize limit) {
+		this.device.tenants.checkLimit(limitBytes(limit), limit);
+	}
+
+	private long limitBytes(MemorySize limit) {
+		return this.setup.checkLimit(limit, allocator(), this.device.heap.largestLimit());
+	}
+
+	AllocatorType allocator() {
+		return DeviceSetup.typeOf(this.device.heap.placement());
+	}
+
+	CudaStream lentStream(Scope scope) {
+		CudaStream stream = this.lentStreams.get(scope.place);
+		return (stream != null) ? stream
+				: this.lentStreams.computeIfAbsent(scope.place, (place) -> new CudaStream(this, scope.stream));
 	}
 
 	/** The device's ordinal. */
@@ -41,20 +84,20 @@ public final class DevicePool implements DeviceAllocator {
 	}
 
 	public DeviceInfo device() {
-		return this.device.setup.device;
+		return this.setup.device;
 	}
 
 	public DeviceState state() {
-		return this.device.state();
+		return Snapshots.stateOf(this.device.lifecycle);
 	}
 
 	/** The sticky error that made the device fail, if it has. */
 	public Optional<CudaDriverException> failure() {
-		return Optional.ofNullable(this.device.failure());
+		return Optional.ofNullable(this.device.lifecycle.failure());
 	}
 
 	public Duration acquireTimeout() {
-		return this.device.setup.settings.acquireTimeout();
+		return this.setup.settings.acquireTimeout();
 	}
 
 	@Override
@@ -64,22 +107,22 @@ public final class DevicePool implements DeviceAllocator {
 
 	@Override
 	public DeviceBuffer allocate(CudaStream stream, long bytes) {
-		return this.allocations.allocate(stream, bytes, this.anonymous);
+		return this.anonymous.allocate(stream, bytes);
 	}
 
 	@Override
 	public Optional<DeviceBuffer> tryAllocate(CudaStream stream, long bytes) {
-		return this.allocations.tryAllocate(stream, bytes, this.anonymous);
+		return this.anonymous.tryAllocate(stream, bytes);
 	}
 
 	@Override
 	public DeviceBuffer acquire(CudaStream stream, long bytes, Duration timeout) {
-		return this.allocations.acquire(stream, bytes, this.anonymous, null, timeout);
+		return this.anonymous.acquire(stream, bytes, timeout);
 	}
 
 	@Override
 	public CompletableFuture<DeviceBuffer> acquireAsync(CudaStream stream, long bytes, Duration timeout) {
-		return this.allocations.acquireAsync(stream, bytes, this.anonymous, timeout);
+		return this.anonymous.acquireAsync(stream, bytes, timeout);
 	}
 
 	/**
@@ -87,7 +130,28 @@ public final class DevicePool implements DeviceAllocator {
 	 * @throws IllegalArgumentException if there is no such tenant
 	 */
 	public DeviceAllocator tenant(String name) {
-		return this.device.tenants.named(name);
+		return new Tenant(this, this.device, this.device.tenants.named(name));
+	}
+
+	/**
+	 * Adds a tenant, or changes its budget. Waiting requests feel the change at once, and
+	 * open buffers are left alone. Percentages are of the device's memory.
+	 * @param guaranteed the bytes that nobody else may use
+	 * @param limit the most that the tenant may use
+	 * @throws InvalidSettingException if the guarantee is above that limit, or does not
+	 * fit beside the others; nothing then changes
+	 */
+	public void setTenant(String name, MemorySize guaranteed, MemorySize limit) {
+		this.device.tenants.set(name, this.setup.bytes(guaranteed), this.setup.bytes(limit));
+	}
+
+	/**
+	 * Removes a tenant. Its open buffers stay valid, and its waiting and later requests
+	 * fail with {@link IllegalArgumentException}.
+	 * @return whether there was one
+	 */
+	public boolean removeTenant(String name) {
+		return this.device.tenants.remove(name);
 	}
 
 	/**
@@ -96,19 +160,19 @@ public final class DevicePool implements DeviceAllocator {
 	 * @return whether a buffer was open there
 	 */
 	public boolean free(long address) {
-		return this.device.releases.free(address);
+		return this.device.releases.free(address) || this.device.leaks.free(address);
 	}
 
 	/** The legacy default stream. */
 	public CudaStream defaultStream() {
-		return this.device.streams.defaultStream;
+		return this.defaultStream;
 	}
 
 	/**
 	 * A new stream that does not synchronise with the default one. Close it when done.
 	 */
 	public CudaStream createStream() {
-		return this.device.streams.create(CudaStream.Kind.OWNED);
+		return new CudaStream(this, this.device.streams.create(DeviceStream.Kind.OWNED));
 	}
 
 	/**
@@ -118,7 +182,8 @@ public final class DevicePool implements DeviceAllocator {
 	 * wrapper.
 	 */
 	public CudaStream borrowStream(long handle) {
-		return this.device.streams.borrow(handle);
+		DeviceStream stream = this.device.streams.borrow(handle);
+		return (stream.loan != null) ? new CudaStream(this, stream) : this.defaultStream;
 	}
 
 	/**
@@ -135,9 +200,7 @@ public final class DevicePool implements DeviceAllocator {
 			throw new IllegalArgumentException("Cannot wrap " + bytes + " bytes at 0x" + Long.toHexString(address)
 					+ ". Pass the address and the size that the owner allocated.");
 		}
-		DeviceBuffer buffer = Internals.adopt(stream, address, bytes, Fence::outlast, (peer) -> PeerAccess.NONE);
-		Lease.attachTo(buffer.block).wrapped = true;
-		return buffer;
+		return new DeviceBuffer(stream, this.device.releases.wrap(stream.state, address, bytes));
 	}
 
 	/**
@@ -146,34 +209,12 @@ public final class DevicePool implements DeviceAllocator {
 	 * waits; thread-locals do not follow.
 	 */
 	public <T extends @Nullable Object> T withContext(Supplier<T> action) {
-		this.device.requireSound();
-		if (!VirtualThreads.isCurrent()) {
-			return this.device.context.bound(action);
-		}
-		Shared shared = this.device.shared;
-		shared.standIns.acquireUninterruptibly();
-		try {
-			return shared.background.supply(() -> this.device.context.bound(action)).join();
-		}
-		catch (CompletionException ex) {
-			if (ex.getCause() instanceof Error error) {
-				throw error;
-			}
-			throw (ex.getCause() instanceof RuntimeException cause) ? cause : ex;
-		}
-		finally {
-			shared.standIns.release();
-		}
+		this.device.lifecycle.requireSound();
+		return this.standIns.call(() -> this.device.lifecycle.context.bound(action));
 	}
 
 	public DeviceStats stats() {
-		HeapUsage usage = this.device.heap.usage();
-		Counts counts = this.device.tally.sinceReset(usage);
-		return new Snapshots.Device(device(), state(), this.device.setup.allocator, this.device.heap.limit(),
-				usage.reserved(), usage.used(), usage.peakUsed(), usage.peakReserved(),
-				this.device.trimmer.releaseThreshold(), counts.hits(), counts.misses(), counts.failures(),
-				this.device.waiters.count(), Snapshots.fragmentation(usage), usage.freeBlocks(),
-				this.device.tenants.stats());
+		return Snapshots.of(this.device, allocator());
 	}
 
 	/** Zeroes the counts, and sets the peaks to the present figures. */
@@ -187,25 +228,13 @@ public final class DevicePool implements DeviceAllocator {
 	 * Allocation pauses while they are listed.
 	 */
 	public List<BlockInfo> blocks() {
-		return this.device.isClosed() ? List.of() : this.device.heap.describe(this::describe);
+		return Snapshots.blocksOf(this.device);
 	}
 
-	private BlockInfo describe(Block block, long address, long size, BooleanSupplier pending) {
-		if (!block.isTaken()) {
-			return new Snapshots.Block(address, size, 0,
-					(this.device.isSound() && pending.getAsBoolean()) ? BlockInfo.State.PENDING : BlockInfo.State.FREE,
-					0, null, null);
-		}
-		Lease lease = Lease.of(block);
-		return new Snapshots.Block(address, size, block.requested(), BlockInfo.State.USED, Internals.streamOf(block),
-				(lease != null) ? lease.label : null,
-				(block.quota() instanceof Tenant tenant && tenant != this.anonymous) ? tenant.name : null);
-	}
-
-	/** The watched buffers that look leaked, largest first. */
+	/** The watched buffers of any kind that look leaked, largest first. */
 	public List<LeakReport> suspectedLeaks() {
 		this.device.leaks.check();
-		return this.device.leaks.reports(true);
+		return this.device.leaks.suspects().stream().map(Snapshots::of).toList();
 	}
 
 	/**
@@ -222,7 +251,7 @@ public final class DevicePool implements DeviceAllocator {
 
 	/** Trims to the initial size. */
 	public long trim() {
-		return trim(this.device.setup.initialSize);
+		return trim(this.setup.initialSize);
 	}
 
 	/** Returns all free memory to the driver, and answers how many bytes that was. */
@@ -236,7 +265,7 @@ public final class DevicePool implements DeviceAllocator {
 	 * @return the bytes released at once
 	 */
 	public long setLimit(MemorySize limit) {
-		return this.device.trimmer.setLimit(limit);
+		return this.device.trimmer.setLimit(limitBytes(limit), limit);
 	}
 
 	/**
@@ -244,7 +273,7 @@ public final class DevicePool implements DeviceAllocator {
 	 * @return the bytes released at once
 	 */
 	public long setReleaseThreshold(MemorySize threshold) {
-		return this.device.trimmer.setReleaseThreshold(threshold);
+		return this.device.trimmer.setReleaseThreshold(this.setup.bytes(threshold));
 	}
 
 	/**
@@ -253,19 +282,18 @@ public final class DevicePool implements DeviceAllocator {
 	 * @return the bytes released at once
 	 */
 	public long drain() {
-		this.device.setDraining(true);
-		return this.device.trimmer.shedExcess();
+		return this.device.trimmer.setDraining(true);
 	}
 
 	/** Undoes {@link #drain}. */
 	public void resume() {
-		this.device.setDraining(false);
+		this.device.trimmer.setDraining(false);
 	}
 
 	@Override
 	public String toString() {
-		return "DevicePool[device=" + id() + " (" + device().name() + "), " + state() + ", "
-				+ this.device.setup.allocator + ", used=" + MemorySize.format(this.device.heap.used()) + ", reserved="
+		return "DevicePool[device=" + id() + " (" + device().name() + "), " + state() + ", " + allocator() + ", used="
+				+ MemorySize.format(this.device.heap.used()) + ", reserved="
 				+ MemorySize.format(this.device.heap.reserved()) + ", limit="
 				+ MemorySize.format(this.device.heap.limit()) + "]";
 	}

@@ -6,6 +6,8 @@ import java.util.Map;
 import io.cudapool.driver.DeviceContext;
 import io.cudapool.driver.DeviceInfo;
 import io.cudapool.driver.DriverCalls;
+import io.cudapool.engine.DeviceConfig;
+import io.cudapool.engine.memory.LeakTracker;
 import io.cudapool.error.InvalidSettingException;
 import io.cudapool.heap.Block;
 import io.cudapool.heap.DriverPlacement;
@@ -41,7 +43,7 @@ final class DeviceSetup {
 						: AllocatorType.SEGMENTED;
 		this.initialSize = bytes(settings.initialSize());
 		checkAllocator();
-		checkLimit(settings.limit());
+		checkLimit(settings.limit(), this.allocator, Long.MAX_VALUE);
 		if (this.initialSize > this.limit) {
 			throw invalid("initial-size", settings.initialSize(),
 					"It is above the limit of " + MemorySize.format(this.limit) + ".", "Lower it, or raise the limit.");
@@ -55,26 +57,25 @@ final class DeviceSetup {
 	}
 
 	/** The bytes of a limit that this device and allocator can work with. */
-	long checkLimit(MemorySize size) {
+	long checkLimit(MemorySize size, AllocatorType type, long addressable) {
 		long bytes = bytes(size);
 		if (bytes > this.device.totalBytes()) {
 			throw invalid("limit", size, "The device has only " + MemorySize.format(this.device.totalBytes()) + ".",
 					"Write a smaller size, or a percentage such as 90%.");
 		}
-		long least = switch (this.allocator) {
+		long least = switch (type) {
 			case PAGED -> PagedPlacement.pageSize(this.device, this.limit);
 			case DRIVER -> DriverPlacement.CHUNK;
 			default -> Block.ALIGNMENT;
 		};
 		if (bytes < least) {
-			throw invalid("limit", size,
-					"The " + this.allocator + " allocator needs at least " + MemorySize.format(least) + ".",
+			throw invalid("limit", size, "The " + type + " allocator needs at least " + MemorySize.format(least) + ".",
 					"Write a size with its unit, such as 4GiB, or a percentage such as 90%.");
 		}
-		long guaranteed = guaranteedBytes();
-		if (guaranteed > bytes) {
-			throw invalid("limit", size, "The tenants are guaranteed " + MemorySize.format(guaranteed) + " in all.",
-					"Raise the limit, or lower the guarantees under cuda.pool.tenants.");
+		if (bytes > addressable) {
+			throw invalid("limit", size,
+					"The driver reserved addresses for only " + MemorySize.format(addressable) + ".",
+					"Restart with the higher limit, and with more virtual memory (ulimit -v).");
 		}
 		return bytes;
 	}
@@ -120,6 +121,12 @@ final class DeviceSetup {
 	}
 
 	private void checkTenants() {
+		long guaranteed = guaranteedBytes();
+		if (guaranteed > this.limit) {
+			throw invalid("limit", this.settings.limit(),
+					"The tenants are guaranteed " + MemorySize.format(guaranteed) + " in all.",
+					"Raise the limit, or lower the guarantees under cuda.pool.tenants.");
+		}
 		this.settings.tenants().forEach((name, budget) -> {
 			if (bytes(budget.guaranteed()) > bytes(budget.limit())) {
 				throw invalid("tenants." + name + ".guaranteed", budget.guaranteed(),
@@ -128,17 +135,33 @@ final class DeviceSetup {
 		});
 	}
 
-	PeerAccess accessOf(int peer) {
-		return this.settings.peerAccess().getOrDefault(peer, PeerAccess.NONE);
+	DeviceConfig toConfig() {
+		PoolSettings chosen = this.settings;
+		// The segmented allocator cannot grant access to peers.
+		boolean mayFallBack = chosen.allocator() == AllocatorType.AUTO && this.allocator == AllocatorType.PAGED
+				&& this.peerFlags.isEmpty();
+		return new DeviceConfig(this.device, this.limit, this.initialSize, bytes(chosen.releaseThreshold()),
+				chosen.idleTrim(), chosen.acquireTimeout(), chosen.maxWaiters(), chosen.zeroOnReuse(),
+				chosen.shareable(), this.peerFlags, LeakTracker.Mode.valueOf(chosen.leakDetection().name()),
+				chosen.leakThreshold(), this::createPlacement, mayFallBack ? DeviceSetup::createSegments : null);
 	}
 
-	Placement createPlacement(DeviceContext context, Events events) {
+	private Placement createPlacement(DeviceContext context, Events events) {
 		return switch (this.allocator) {
 			case PAGED -> new PagedPlacement(context, this.limit, this.peerFlags);
 			case DRIVER -> new DriverPlacement(events, this.settings.shareable(), this.peerFlags);
-			default -> new SegmentedPlacement((bytes) -> context.call((driver) -> driver.allocate(bytes)),
-					(address) -> context.run((driver) -> driver.free(address)));
+			default -> createSegments(context);
 		};
+	}
+
+	private static Placement createSegments(DeviceContext context) {
+		return new SegmentedPlacement((bytes) -> context.call((driver) -> driver.allocate(bytes)),
+				(address) -> context.run((driver) -> driver.free(address)));
+	}
+
+	static AllocatorType typeOf(Placement placement) {
+		return (placement instanceof PagedPlacement) ? AllocatorType.PAGED
+				: (placement instanceof DriverPlacement) ? AllocatorType.DRIVER : AllocatorType.SEGMENTED;
 	}
 
 	InvalidSettingException invalid(String setting, Object value, String problem, String remedy) {

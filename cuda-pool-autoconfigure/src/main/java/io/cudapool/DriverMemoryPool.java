@@ -7,9 +7,14 @@ import java.util.function.Consumer;
 import java.util.function.Function;
 import java.util.function.Supplier;
 
-import io.cudapool.DriverPool.Origin;
 import io.cudapool.driver.Cuda;
 import io.cudapool.driver.DriverCalls;
+import io.cudapool.engine.Device;
+import io.cudapool.engine.base.Checks;
+import io.cudapool.engine.memory.Span;
+import io.cudapool.engine.memory.StreamWork;
+import io.cudapool.engine.sharing.DriverPool;
+import io.cudapool.engine.sharing.DriverPool.Origin;
 import io.cudapool.error.CudaDriverException;
 import io.cudapool.error.CudaOutOfMemoryException;
 import io.cudapool.error.CudaOutOfMemoryException.Reason;
@@ -32,32 +37,35 @@ public final class DriverMemoryPool implements AutoCloseable {
 
 	private final DriverPool pool;
 
+	private final DevicePool owner;
+
 	private final Device device;
 
 	private final AtomicBoolean closed = new AtomicBoolean();
 
 	/** Takes over one hold. */
-	private DriverMemoryPool(DriverPool pool) {
+	private DriverMemoryPool(DevicePool owner, DriverPool pool) {
+		this.owner = owner;
 		this.pool = pool;
-		this.device = pool.device;
+		this.device = owner.engine();
 	}
 
 	/** Creates a pool, with the driver's release threshold of 0. */
 	public static DriverMemoryPool create(DevicePool device) {
-		return new DriverMemoryPool(
-				DriverPool.open(device.device, Origin.OWNED, (driver) -> driver.createPool(device.id(), false)));
+		return new DriverMemoryPool(device,
+				device.engine().driverPools.open(Origin.OWNED, (driver) -> driver.createPool(device.id(), false)));
 	}
 
 	/** Creates a pool that other processes can import. Needs Linux. */
 	public static DriverMemoryPool createShareable(DevicePool device) {
-		return new DriverMemoryPool(
-				DriverPool.open(device.device, Origin.SHAREABLE, (driver) -> driver.createPool(device.id(), true)));
+		return new DriverMemoryPool(device,
+				device.engine().driverPools.open(Origin.SHAREABLE, (driver) -> driver.createPool(device.id(), true)));
 	}
 
 	/** The device's default pool, which the whole process shares. */
 	public static DriverMemoryPool defaultPool(DevicePool device) {
-		return new DriverMemoryPool(
-				DriverPool.open(device.device, Origin.DEFAULT, (driver) -> driver.defaultPool(device.id())));
+		return new DriverMemoryPool(device,
+				device.engine().driverPools.open(Origin.DEFAULT, (driver) -> driver.defaultPool(device.id())));
 	}
 
 	/**
@@ -68,7 +76,7 @@ public final class DriverMemoryPool implements AutoCloseable {
 		if (handle == 0) {
 			throw new IllegalArgumentException("The pool's handle is null. Use defaultPool for the default one.");
 		}
-		return new DriverMemoryPool(DriverPool.open(device.device, Origin.BORROWED, (driver) -> handle));
+		return new DriverMemoryPool(device, device.engine().driverPools.open(Origin.BORROWED, (driver) -> handle));
 	}
 
 	/**
@@ -77,11 +85,11 @@ public final class DriverMemoryPool implements AutoCloseable {
 	 * through the device pool, so its limit and stats hold.
 	 */
 	public static DriverMemoryPool behind(DevicePool device) {
-		if (!(device.device.placement instanceof DriverPlacement placement)) {
-			throw new IllegalArgumentException("Device " + device.id() + " uses the " + device.device.setup.allocator
+		if (!(device.engine().heap.placement() instanceof DriverPlacement placement)) {
+			throw new IllegalArgumentException("Device " + device.id() + " uses the " + device.allocator()
 					+ " allocator, which has no pool of the driver. Set cuda.pool.allocator to driver.");
 		}
-		return new DriverMemoryPool(DriverPool.behind(device.device, placement));
+		return new DriverMemoryPool(device, device.engine().driverPools.behind(placement));
 	}
 
 	/**
@@ -91,23 +99,22 @@ public final class DriverMemoryPool implements AutoCloseable {
 	 * @throws SharingException if the exporter is absent, silent or on another GPU
 	 */
 	public static DriverMemoryPool importPool(DevicePool device, Path socket, Duration timeout) {
-		return new DriverMemoryPool(DriverPoolSharing.importPool(device.device, socket, timeout));
+		return new DriverMemoryPool(device, device.engine().driverPools.importPool(socket, timeout));
 	}
 
 	/** Imports a pool from its handle, which stays the caller's to close. */
 	public static DriverMemoryPool importPool(DevicePool device, ExportedPool exported) {
-		return new DriverMemoryPool(exported.whileOpen(
-				(descriptor) -> DriverPoolSharing.importPool(device.device, exported.identity, descriptor, null)));
+		return new DriverMemoryPool(device, device.engine().driverPools.importPool(exported.descriptor));
 	}
 
 	/** Another owner of the same pool, to be closed on its own. */
 	public DriverMemoryPool retain() {
-		return whileOpen(() -> new DriverMemoryPool(this.pool.hold()));
+		return whileOpen(() -> new DriverMemoryPool(this.owner, this.pool.hold()));
 	}
 
 	/** The device pool that supplies the context and the streams. */
 	public DevicePool pool() {
-		return this.device.pool;
+		return this.owner;
 	}
 
 	/** The {@code CUmemoryPool}, for your own CUDA calls while this owner is open. */
@@ -116,7 +123,7 @@ public final class DriverMemoryPool implements AutoCloseable {
 	}
 
 	public boolean isClosed() {
-		return this.closed.get() || this.device.isClosed();
+		return this.closed.get() || this.device.lifecycle.isClosed();
 	}
 
 	/**
@@ -164,7 +171,7 @@ public final class DriverMemoryPool implements AutoCloseable {
 	/** What a device may do with the pool's memory. */
 	public PeerAccess access(int peer) {
 		requireDevice(peer);
-		return whileOpen(() -> this.pool.access(peer));
+		return whileOpen(() -> PeerAccess.of(this.pool.access(peer)));
 	}
 
 	/** Sets what another device may do with the pool's memory, open buffers included. */
@@ -178,7 +185,7 @@ public final class DriverMemoryPool implements AutoCloseable {
 					"Device " + peer + " holds the pool, so it always has full access. Name another device.");
 		}
 		if (peer != this.device.id() && access != PeerAccess.NONE
-				&& !this.device.shared.calls.canAccessPeer(peer, this.device.id())) {
+				&& !this.device.calls.canAccessPeer(peer, this.device.id())) {
 			throw new IllegalArgumentException(
 					"Device " + peer + " has no link to device " + this.device.id() + ". Copy the memory instead.");
 		}
@@ -197,20 +204,20 @@ public final class DriverMemoryPool implements AutoCloseable {
 				throw new IllegalStateException(
 						"An imported pool cannot allocate. Allocate in the exporter, and use importBuffer here.");
 			}
-			Allocations.requireNotNegative(bytes);
+			Checks.requireNotNegative(bytes);
 			requireUsable(stream);
 			return (isHeap() || bytes == 0) ? pool().allocate(stream, bytes) : allocateFromDriver(stream, bytes);
 		});
 	}
 
 	private DeviceBuffer allocateFromDriver(CudaStream stream, long bytes) {
-		long total = this.device.setup.device.totalBytes();
+		long total = this.owner.device().totalBytes();
 		if (bytes > total) {
 			throw shortOf(Reason.TOO_LARGE, bytes, "has only " + MemorySize.format(total) + ". Ask for less.");
 		}
-		try (StreamWork work = new StreamWork(stream)) {
+		try (StreamWork work = new StreamWork(stream.state)) {
 			work.requireNoCapture("allocate");
-			return this.pool.allocate(work, bytes);
+			return watched(stream, this.pool.allocate(work, bytes));
 		}
 		catch (CudaDriverException ex) {
 			if (ex.code() != Cuda.ERROR_OUT_OF_MEMORY) {
@@ -227,7 +234,7 @@ public final class DriverMemoryPool implements AutoCloseable {
 	 */
 	public void free(CudaStream stream, DeviceBuffer buffer) {
 		requireOwnStream(stream);
-		if ((buffer.flags & DeviceBuffer.VIEW) != 0) {
+		if (buffer.span().has(Span.VIEW)) {
 			throw new IllegalArgumentException(
 					"A slice or a view cannot be freed. Pass the buffer that was allocated.");
 		}
@@ -235,20 +242,12 @@ public final class DriverMemoryPool implements AutoCloseable {
 			buffer.close();
 			return;
 		}
-		try (StreamWork work = new StreamWork(stream)) {
-			work.requireNoCapture("free");
-			work.use(buffer);
-			DriverPool.Allocation allocation = this.pool.allocationOf(buffer);
-			if (allocation != null) {
-				allocation.freeOn = stream;
-			}
-			buffer.close();
-		}
+		this.pool.freeOn(stream.state, buffer.span());
 	}
 
 	/** A shareable handle. Only {@link #share} gets it into another Java process. */
 	public ExportedPool exportPool() {
-		return whileOpen(() -> DriverPoolSharing.exportPool(this.pool));
+		return whileOpen(() -> new ExportedPool(this.device.driverPools.exportPool(this.pool)));
 	}
 
 	/**
@@ -257,7 +256,7 @@ public final class DriverMemoryPool implements AutoCloseable {
 	 * @throws SharingException if the path is taken or cannot be used
 	 */
 	public PoolServer share(Path socket) {
-		return whileOpen(() -> DriverPoolSharing.share(this.pool, socket));
+		return whileOpen(() -> new PoolServer(this.device.driverPools.share(this.pool, socket)));
 	}
 
 	/**
@@ -265,7 +264,8 @@ public final class DriverMemoryPool implements AutoCloseable {
 	 * that is queued on it. Keep it open until every importer has closed it.
 	 */
 	public ExportedBuffer exportBuffer(DeviceMemory memory) {
-		return whileOpen(() -> DriverPoolSharing.exportBuffer(this.pool, memory.asBuffer()));
+		return whileOpen(() -> new ExportedBuffer(
+				this.device.driverPools.exportBuffer(this.pool, memory.asBuffer().span()).toBytes()));
 	}
 
 	/**
@@ -276,7 +276,7 @@ public final class DriverMemoryPool implements AutoCloseable {
 	public DeviceBuffer importBuffer(CudaStream stream, ExportedBuffer exported) {
 		return whileOpen(() -> {
 			requireUsable(stream);
-			return DriverPoolSharing.importBuffer(this.pool, stream, exported);
+			return watched(stream, this.device.driverPools.importBuffer(this.pool, stream.state, exported.name()));
 		});
 	}
 
@@ -288,6 +288,12 @@ public final class DriverMemoryPool implements AutoCloseable {
 		if (this.closed.compareAndSet(false, true)) {
 			this.pool.release();
 		}
+	}
+
+	private DeviceBuffer watched(CudaStream stream, Span span) {
+		DeviceBuffer buffer = new DeviceBuffer(stream, span);
+		this.device.leaks.consider(span, "driver-pool", buffer, null, null);
+		return buffer;
 	}
 
 	private boolean isHeap() {
@@ -306,14 +312,14 @@ public final class DriverMemoryPool implements AutoCloseable {
 	}
 
 	private <T> T call(Function<DriverCalls, T> action) {
-		return whileOpen(() -> this.device.context.call(action));
+		return whileOpen(() -> this.device.lifecycle.context.call(action));
 	}
 
 	private <T> T whileOpen(Supplier<T> action) {
 		if (this.closed.get()) {
 			throw this.pool.closed();
 		}
-		this.device.requireSound();
+		this.device.lifecycle.requireSound();
 		this.pool.hold();
 		try {
 			return action.get();
@@ -325,10 +331,8 @@ public final class DriverMemoryPool implements AutoCloseable {
 
 	private void requireUsable(CudaStream stream) {
 		requireOwnStream(stream);
-		this.device.requireUsable();
-		if (stream.isClosed()) {
-			throw stream.closed();
-		}
+		this.device.lifecycle.requireUsable();
+		stream.state.requireOpen();
 	}
 
 	private void requireOwnStream(CudaStream stream) {
@@ -339,7 +343,7 @@ public final class DriverMemoryPool implements AutoCloseable {
 	}
 
 	private void requireDevice(int id) {
-		if (id < 0 || id >= this.device.shared.calls.devices().size()) {
+		if (id < 0 || id >= this.device.calls.devices().size()) {
 			throw new IllegalArgumentException("There is no device " + id + ". Name a visible device by its ordinal.");
 		}
 	}

@@ -3,9 +3,9 @@ package io.cudapool;
 import java.io.InvalidObjectException;
 import java.io.ObjectStreamException;
 import java.io.Serializable;
-import java.nio.ByteBuffer;
 import java.util.Arrays;
 
+import io.cudapool.engine.sharing.BufferName;
 import io.cudapool.error.SharingException;
 
 /**
@@ -17,26 +17,12 @@ import io.cudapool.error.SharingException;
  */
 public final class ExportedBuffer implements Serializable {
 
-	static final int DRIVER_BYTES = 64;
-
 	private static final long serialVersionUID = 1L;
-
-	private static final int BODY_BYTES = 3 * Long.BYTES + 1 + DRIVER_BYTES;
 
 	private final byte[] bytes;
 
-	private ExportedBuffer(byte[] bytes) {
+	ExportedBuffer(byte[] bytes) {
 		this.bytes = bytes;
-	}
-
-	static ExportedBuffer of(Fields fields) {
-		ByteBuffer body = ByteBuffer.allocate(BODY_BYTES)
-			.putLong(fields.allocation())
-			.putLong(fields.offset())
-			.putLong(fields.size())
-			.put((byte) (fields.readOnly() ? 1 : 0))
-			.put(fields.driverData().duplicate());
-		return new ExportedBuffer(fields.identity().seal(body.array()));
 	}
 
 	/**
@@ -45,10 +31,7 @@ public final class ExportedBuffer implements Serializable {
 	 */
 	public static ExportedBuffer fromBytes(byte[] bytes) {
 		ExportedBuffer buffer = new ExportedBuffer(bytes.clone());
-		Fields fields = buffer.fields();
-		if (fields.offset() < 0 || fields.size() < 0 || fields.offset() + fields.size() < 0) {
-			throw new SharingException("The exported buffer's range is impossible. Export it again.");
-		}
+		buffer.name();
 		return buffer;
 	}
 
@@ -58,13 +41,11 @@ public final class ExportedBuffer implements Serializable {
 
 	/** The size of the buffer that it names. */
 	public long sizeBytes() {
-		return fields().size();
+		return name().size();
 	}
 
-	Fields fields() {
-		ByteBuffer in = PoolIdentity.open(this.bytes, BODY_BYTES, "an exported buffer");
-		return new Fields(PoolIdentity.read(in), in.getLong(), in.getLong(), in.getLong(), in.get() != 0,
-				in.slice(in.position(), DRIVER_BYTES));
+	BufferName name() {
+		return BufferName.read(this.bytes);
 	}
 
 	private Object readResolve() throws ObjectStreamException {
@@ -91,11 +72,6 @@ public final class ExportedBuffer implements Serializable {
 	@Override
 	public String toString() {
 		return "ExportedBuffer[size=" + MemorySize.format(sizeBytes()) + "]";
-	}
-
-	/** {@code allocation} is the exporter's address of what the buffer is a part of. */
-	record Fields(PoolIdentity identity, long allocation, long offset, long size, boolean readOnly,
-			ByteBuffer driverData) {
 	}
 
 }

@@ -11,6 +11,14 @@ import org.jspecify.annotations.Nullable;
  */
 public interface LeakReport {
 
+	/**
+	 * The kind of memory: {@code device}, {@code pinned}, {@code managed} or
+	 * {@code driver-pool}.
+	 */
+	default String kind() {
+		return "device";
+	}
+
 	long address();
 
 	long sizeBytes();

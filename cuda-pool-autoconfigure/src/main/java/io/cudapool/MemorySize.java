@@ -1,12 +1,12 @@
 package io.cudapool;
 
 import java.math.BigDecimal;
-import java.math.RoundingMode;
 import java.util.Locale;
 import java.util.regex.Matcher;
 import java.util.regex.Pattern;
 
 import com.fasterxml.jackson.annotation.JsonValue;
+import io.cudapool.engine.base.Text;
 import io.cudapool.error.Internal;
 import org.jspecify.annotations.Nullable;
 
@@ -103,13 +103,7 @@ public final class MemorySize {
 
 	/** Writes bytes for people, such as {@code 1.5 GiB}. */
 	public static String format(long bytes) {
-		if (bytes < 1024) {
-			return bytes + " B";
-		}
-		int power = Math.min(UNITS.length(), (63 - Long.numberOfLeadingZeros(bytes)) / 10);
-		BigDecimal amount = BigDecimal.valueOf(bytes)
-			.divide(BigDecimal.valueOf(1L << (10 * power)), 2, RoundingMode.HALF_UP);
-		return amount.stripTrailingZeros().toPlainString() + " " + UNITS.charAt(power - 1) + "iB";
+		return Text.bytes(bytes);
 	}
 
 	private static String diagnose(String text) {

@@ -11,6 +11,10 @@ public enum PeerAccess {
 
 	NONE, READ, READ_WRITE;
 
+	static PeerAccess of(int flags) {
+		return (flags == Cuda.ACCESS_NONE) ? NONE : (flags == Cuda.ACCESS_READ) ? READ : READ_WRITE;
+	}
+
 	int flags() {
 		return switch (this) {
 			case NONE -> Cuda.ACCESS_NONE;

@@ -1,15 +1,11 @@
 package io.cudapool;
 
+import java.lang.ref.Reference;
 import java.nio.Buffer;
 import java.nio.ByteBuffer;
-import java.util.Objects;
-import java.util.concurrent.locks.ReentrantLock;
-import java.util.function.Consumer;
-import java.util.function.Function;
 
-import io.cudapool.heap.Block;
-import io.cudapool.order.Fence;
-import org.jspecify.annotations.Nullable;
+import io.cudapool.engine.transfer.HostData;
+import io.cudapool.engine.transfer.PinnedMemory;
 
 /**
  * Page-locked host memory, which any device copies to and from at full speed without
@@ -21,48 +17,30 @@ import org.jspecify.annotations.Nullable;
  */
 public final class PinnedBuffer implements AutoCloseable {
 
-	private final PinnedPool.Backing backing;
+	final PinnedMemory memory;
 
-	private final @Nullable Block block;
-
-	private final long address;
-
-	private final long size;
-
-	/** Guards the fields below, and keeps the buffer open during an access. */
-	private final ReentrantLock lock = new ReentrantLock();
-
-	private @Nullable Fence uploads;
-
-	private @Nullable Fence downloads;
-
-	private volatile boolean closed;
-
-	PinnedBuffer(PinnedPool.Backing backing, @Nullable Block block, long size) {
-		this.backing = backing;
-		this.block = block;
-		this.address = (block != null) ? block.address() : 0;
-		this.size = size;
+	PinnedBuffer(PinnedMemory memory) {
+		this.memory = memory;
 	}
 
 	/** The host address, or 0 when it is empty. Your own copies are not tracked. */
 	public long address() {
-		requireOpen();
-		return this.address;
+		this.memory.requireOpen();
+		return this.memory.address();
 	}
 
 	public long sizeBytes() {
-		return this.size;
+		return this.memory.size();
 	}
 
 	public boolean isClosed() {
-		return this.closed || this.backing.owner().isClosed();
+		return this.memory.isClosed();
 	}
 
 	/** Stores the remaining elements of an NIO buffer of any type, and advances it. */
 	public PinnedBuffer write(long offset, Buffer source) {
 		HostData data = new HostData(source);
-		write(offset, data.remainingBytes(), data);
+		this.memory.write(offset, data.remainingBytes(), data);
 		return this;
 	}
 
@@ -74,7 +52,7 @@ public final class PinnedBuffer implements AutoCloseable {
 	public void read(long offset, Buffer target) {
 		HostData data = new HostData(target);
 		data.requireWritable();
-		read(offset, data.remainingBytes(), data);
+		this.memory.read(offset, data.remainingBytes(), data);
 	}
 
 	public void read(long offset, byte[] target) {
@@ -82,7 +60,7 @@ public final class PinnedBuffer implements AutoCloseable {
 	}
 
 	public byte[] toByteArray() {
-		byte[] bytes = new byte[HostData.arrayLength(this.size)];
+		byte[] bytes = new byte[HostData.arrayLength(sizeBytes())];
 		read(0, bytes);
 		return bytes;
 	}
@@ -93,95 +71,21 @@ public final class PinnedBuffer implements AutoCloseable {
 	 * after {@link #close} can crash the JVM.
 	 */
 	public ByteBuffer unsafeWindow(long offset, int bytes) {
-		Objects.checkFromIndexSize(offset, bytes, this.size);
-		return whileOpen((pending) -> {
-			Fence.await(pending);
-			return (bytes == 0) ? ByteBuffer.allocateDirect(0) : window(offset, bytes);
-		});
+		return this.memory.unsafeWindow(offset, bytes);
 	}
 
 	/** Blocks until the copies that are queued so far have ended. */
 	public void synchronize() {
-		Fence.await(whileOpen((pending) -> pending));
+		this.memory.synchronize();
 	}
 
-	void write(long offset, long bytes, HostData source) {
-		access(offset, bytes, true, source::readInto);
-	}
-
-	void read(long offset, long bytes, HostData target) {
-		access(offset, bytes, false, target::writeFrom);
-	}
-
-	void zero() {
-		access(0, this.size, true, HostWindows::zero);
-	}
-
-	private void access(long offset, long bytes, boolean write, Consumer<ByteBuffer> action) {
-		Objects.checkFromIndexSize(offset, bytes, this.size);
-		whileOpen((pending) -> {
-			if (write) {
-				Fence.outlast(pending);
-			}
-			else {
-				Fence.await(this.downloads);
-			}
-			HostWindows.forEach(this::window, offset, bytes, action);
-			return true;
-		});
-	}
-
-	private ByteBuffer window(long offset, int length) {
-		return this.backing.owner().shared.calls.hostWindow(this.address + offset, length);
-	}
-
-	void copyToDevice(StreamWork work, long target, long bytes) {
-		whileOpen((pending) -> {
-			this.uploads = copy(work, target, this.address, bytes, this.downloads, this.uploads);
-			return true;
-		});
-	}
-
-	void copyFromDevice(StreamWork work, long source, long bytes) {
-		whileOpen((pending) -> {
-			this.downloads = copy(work, this.address, source, bytes, pending, this.downloads);
-			return true;
-		});
-	}
-
-	private static @Nullable Fence copy(StreamWork work, long target, long source, long bytes, @Nullable Fence after,
-			@Nullable Fence copies) {
-		work.requireNoCapture("copy pinned memory");
-		if (bytes == 0) {
-			return copies;
-		}
-		CudaStream stream = work.stream();
-		Fence.orderBefore(after, stream.timeline);
-		work.run((driver) -> driver.copy(target, source, bytes, work.handle()));
-		return Fence.add(copies, stream.timeline, stream.timeline.recordOrWait());
-	}
-
-	private <T extends @Nullable Object> T whileOpen(Function<@Nullable Fence, T> action) {
-		this.lock.lock();
-		try {
-			requireOpen();
-			this.backing.owner().context.enter();
-			try {
-				return action.apply(Fence.union(this.uploads, this.downloads));
-			}
-			finally {
-				this.backing.owner().context.exit();
-			}
-		}
-		finally {
-			this.lock.unlock();
-		}
-	}
-
-	private void requireOpen() {
-		if (isClosed()) {
-			throw new IllegalStateException("This pinned buffer of " + MemorySize.format(this.size) + " is closed.");
-		}
+	/**
+	 * Says that the buffer is meant to stay open, so that it is not suspected of leaking
+	 * for its age.
+	 */
+	public PinnedBuffer markLongLived() {
+		this.memory.markLongLived();
+		return this;
 	}
 
 	/**
@@ -189,22 +93,18 @@ public final class PinnedBuffer implements AutoCloseable {
 	 */
 	@Override
 	public void close() {
-		this.lock.lock();
 		try {
-			if (!this.closed && this.block != null) {
-				this.backing.heap().give(this.block, 0, Fence.union(this.uploads, this.downloads));
-			}
-			this.closed = true;
+			this.memory.close();
 		}
 		finally {
-			this.lock.unlock();
+			// Or the leak detector could see it collected before it is closed.
+			Reference.reachabilityFence(this);
 		}
 	}
 
 	@Override
 	public String toString() {
-		return "PinnedBuffer[address=0x" + Long.toHexString(this.address) + ", size=" + MemorySize.format(this.size)
-				+ (isClosed() ? ", closed" : "") + "]";
+		return this.memory.toString();
 	}
 
 }

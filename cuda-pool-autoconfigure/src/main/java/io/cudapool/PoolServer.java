@@ -1,10 +1,8 @@
 package io.cudapool;
 
 import java.nio.file.Path;
-import java.util.concurrent.atomic.AtomicBoolean;
 
-import io.cudapool.driver.ipc.DescriptorServer;
-import io.cudapool.driver.ipc.DescriptorSockets;
+import io.cudapool.engine.sharing.PoolOffer;
 
 /**
  * Offers a pool at a Unix socket to the other processes of this user, any number of them,
@@ -14,47 +12,14 @@ import io.cudapool.driver.ipc.DescriptorSockets;
  */
 public final class PoolServer implements AutoCloseable {
 
-	private final DriverPool pool;
+	private final PoolOffer offer;
 
-	private final Path socket;
-
-	private final int descriptor;
-
-	private final DescriptorServer server;
-
-	private final Runnable closer = new Closer(this);
-
-	private final AtomicBoolean closed = new AtomicBoolean();
-
-	private PoolServer(DriverPool pool, Path socket, int descriptor) {
-		this.pool = pool;
-		this.socket = socket;
-		this.descriptor = descriptor;
-		this.server = DescriptorServer.start(socketsOf(pool.device), socket, descriptor,
-				pool.identity.seal(new byte[0]));
-	}
-
-	/** The caller holds the pool, and keeps the device from shutting down. */
-	static PoolServer start(DriverPool pool, Path socket) {
-		int descriptor = pool.device.context.call(pool::exportDescriptor);
-		try {
-			PoolServer started = new PoolServer(pool, socket, descriptor);
-			pool.hold();
-			pool.device.closers.add(started.closer);
-			return started;
-		}
-		catch (RuntimeException ex) {
-			pool.device.shared.calls.closeDescriptor(descriptor);
-			throw ex;
-		}
-	}
-
-	static DescriptorSockets socketsOf(Device device) {
-		return device.shared.calls.sockets();
+	PoolServer(PoolOffer offer) {
+		this.offer = offer;
 	}
 
 	public Path socket() {
-		return this.socket;
+		return this.offer.socket;
 	}
 
 	/**
@@ -62,7 +27,7 @@ public final class PoolServer implements AutoCloseable {
 	 * closed. An importer whose process ends is no longer counted.
 	 */
 	public int importers() {
-		return this.server.peers();
+		return this.offer.importers();
 	}
 
 	/**
@@ -71,32 +36,12 @@ public final class PoolServer implements AutoCloseable {
 	 */
 	@Override
 	public void close() {
-		if (this.closed.compareAndSet(false, true)) {
-			this.pool.device.closers.remove(this.closer);
-			this.server.close();
-			try {
-				this.pool.device.shared.calls.closeDescriptor(this.descriptor);
-			}
-			finally {
-				this.pool.release();
-			}
-		}
+		this.offer.close();
 	}
 
 	@Override
 	public String toString() {
-		return "PoolServer[device=" + this.pool.device.id() + ", socket=" + this.socket
-				+ (this.closed.get() ? ", closed" : "") + "]";
-	}
-
-	/** A server among its device's closers. */
-	record Closer(PoolServer server) implements Runnable {
-
-		@Override
-		public void run() {
-			this.server.close();
-		}
-
+		return this.offer.toString();
 	}
 
 }

@@ -6,6 +6,7 @@ import java.util.LinkedHashMap;
 import java.util.Map;
 import java.util.function.Consumer;
 
+import io.cudapool.engine.base.Checks;
 import io.cudapool.error.InvalidSettingException;
 
 /**
@@ -55,7 +56,7 @@ public final class PoolSettings {
 	 * off.
 	 */
 	public PoolSettings withIdleTrim(Duration time) {
-		requireNotNegative("idle-trim", time);
+		Checks.requireNotNegative("idle-trim", time);
 		return with((copy) -> copy.idleTrim = time);
 	}
 
@@ -63,11 +64,14 @@ public final class PoolSettings {
 	 * How long {@code acquire} and scopes wait. 30 seconds by default; 0 fails at once.
 	 */
 	public PoolSettings withAcquireTimeout(Duration timeout) {
-		requireNotNegative("acquire-timeout", timeout);
+		Checks.requireNotNegative("acquire-timeout", timeout);
 		return with((copy) -> copy.acquireTimeout = timeout);
 	}
 
-	/** How many requests may wait before more are refused at once. 16,384 by default. */
+	/**
+	 * How many requests of one tenant, or of none, may wait before more are refused at
+	 * once. 16,384 by default.
+	 */
 	public PoolSettings withMaxWaiters(int count) {
 		if (count < 0) {
 			throw new InvalidSettingException("max-waiters", count, "It is negative.", "Write 0 or more.", null);
@@ -96,9 +100,7 @@ public final class PoolSettings {
 	 * @param limit the most that the tenant may use
 	 */
 	public PoolSettings withTenant(String name, MemorySize guaranteed, MemorySize limit) {
-		if (name.isBlank()) {
-			throw new InvalidSettingException("tenants", name, "The name is blank.", "Give the tenant a name.", null);
-		}
+		Checks.requireTenantName(name);
 		return with((copy) -> copy.tenants.put(name, new Budget(guaranteed, limit)));
 	}
 
@@ -107,7 +109,7 @@ public final class PoolSettings {
 	 * @param threshold how long one may be held before it is suspected; 0 for ever
 	 */
 	public PoolSettings withLeakDetection(LeakDetection mode, Duration threshold) {
-		requireNotNegative("leak-detection.threshold", threshold);
+		Checks.requireNotNegative("leak-detection.threshold", threshold);
 		return with((copy) -> {
 			copy.leakDetection = mode;
 			copy.leakThreshold = threshold;
@@ -164,13 +166,6 @@ public final class PoolSettings {
 
 	Duration leakThreshold() {
 		return this.values.leakThreshold;
-	}
-
-	static void requireNotNegative(String setting, Duration time) {
-		if (time.isNegative()) {
-			throw new InvalidSettingException(setting, time, "It is negative.", "Write a time such as 30s, or 0.",
-					null);
-		}
 	}
 
 	private PoolSettings with(Consumer<Values> change) {

@@ -5,6 +5,9 @@ import java.util.List;
 import java.util.function.Consumer;
 import java.util.function.Function;
 
+import io.cudapool.engine.Device;
+import io.cudapool.engine.admission.Account;
+import io.cudapool.engine.base.Checks;
 import io.cudapool.error.DeviceUnavailableException;
 import io.cudapool.heap.Block;
 import org.jspecify.annotations.Nullable;
@@ -59,7 +62,7 @@ public final class ScopeSpec {
 	 * Waits this long for each allocation, and not the pool's {@code acquire-timeout}.
 	 */
 	public ScopeSpec timeout(Duration timeout) {
-		PoolSettings.requireNotNegative("acquire-timeout", timeout);
+		Checks.requireNotNegative("acquire-timeout", timeout);
 		return new ScopeSpec(this.pools, this.pool, this.tenant, this.label, timeout, this.reserved);
 	}
 
@@ -71,7 +74,7 @@ public final class ScopeSpec {
 	public ScopeSpec reserve(long... bufferBytes) {
 		long total = 0;
 		for (long bytes : bufferBytes) {
-			Allocations.requireNotNegative(bytes);
+			Checks.requireNotNegative(bytes);
 			long size = Block.alignUp(bytes, Block.ALIGNMENT);
 			total = (size < 0 || total + size < 0) ? Long.MAX_VALUE : total + size;
 		}
@@ -83,14 +86,19 @@ public final class ScopeSpec {
 	 * @throws DeviceUnavailableException if no device takes work
 	 */
 	public CudaScope open() {
-		Device device = (this.pool != null) ? this.pool.device : leastLoaded();
-		CudaScope scope = new CudaScope(device, tenantOn(device), this.label,
-				(this.timeout != null) ? this.timeout : device.pool.acquireTimeout());
+		return open(false);
+	}
+
+	private CudaScope open(boolean confined) {
+		DevicePool chosen = (this.pool != null) ? this.pool : leastLoaded();
+		Device device = chosen.engine();
+		CudaScope scope = new CudaScope(chosen, device.scopes.open(accountOn(device), this.label,
+				(this.timeout != null) ? this.timeout : chosen.acquireTimeout(), confined));
 		if (this.reserved > 0) {
 			try {
 				scope.reserve(this.reserved);
 			}
-			catch (RuntimeException ex) {
+			catch (RuntimeException | Error ex) {
 				try (scope) {
 					throw ex;
 				}
@@ -101,31 +109,31 @@ public final class ScopeSpec {
 
 	/** Runs work in a scope, and answers its result. */
 	public <T extends @Nullable Object> T call(Function<CudaScope, T> work) {
-		try (CudaScope scope = open()) {
+		try (CudaScope scope = open(true)) {
 			return work.apply(scope);
 		}
 	}
 
 	public void run(Consumer<CudaScope> work) {
-		try (CudaScope scope = open()) {
+		try (CudaScope scope = open(true)) {
 			work.accept(scope);
 		}
 	}
 
-	private @Nullable Tenant tenantOn(Device device) {
+	private Account accountOn(Device device) {
 		return (this.tenant != null) ? device.tenants.named(this.tenant) : device.tenants.anonymous;
 	}
 
-	private Device leastLoaded() {
-		List<Device> devices = this.pools.shared.devices;
+	private DevicePool leastLoaded() {
+		List<DevicePool> devices = this.pools.pools();
 		if (devices.isEmpty()) {
 			throw new DeviceUnavailableException("There is no device. Add one with CudaPools.addDevice.", null);
 		}
-		Device best = devices.get(0);
+		DevicePool best = devices.get(0);
 		if (devices.size() > 1) {
 			double least = Double.POSITIVE_INFINITY;
-			for (Device device : devices) {
-				double load = loadOf(device);
+			for (DevicePool device : devices) {
+				double load = loadOf(device.engine());
 				if (load < least) {
 					least = load;
 					best = device;
@@ -137,7 +145,7 @@ public final class ScopeSpec {
 
 	/** A device that cannot take the scope is chosen last, and then explains why. */
 	private double loadOf(Device device) {
-		if (!device.isUsable()) {
+		if (!device.lifecycle.isUsable()) {
 			return Double.POSITIVE_INFINITY;
 		}
 		if (this.tenant != null && !device.tenants.has(this.tenant)) {

@@ -5,6 +5,16 @@ import java.util.List;
 import java.util.function.ToLongFunction;
 
 import io.cudapool.driver.DeviceInfo;
+import io.cudapool.engine.Device;
+import io.cudapool.engine.admission.Account;
+import io.cudapool.engine.base.Counts;
+import io.cudapool.engine.base.Lifecycle;
+import io.cudapool.engine.memory.Leak;
+import io.cudapool.engine.memory.Lease;
+import io.cudapool.engine.memory.ManagedAccount;
+import io.cudapool.engine.stream.DeviceStream;
+import io.cudapool.engine.transfer.PinnedHeap;
+import io.cudapool.heap.Block;
 import io.cudapool.heap.HeapUsage;
 import org.jspecify.annotations.Nullable;
 
@@ -16,7 +26,71 @@ final class Snapshots {
 	private Snapshots() {
 	}
 
-	static double fragmentation(HeapUsage usage) {
+	static DeviceState stateOf(Lifecycle device) {
+		if (device.isClosed()) {
+			return DeviceState.CLOSED;
+		}
+		if (device.failure() != null) {
+			return DeviceState.FAILED;
+		}
+		if (device.isDraining()) {
+			return DeviceState.DRAINING;
+		}
+		return device.context.isStarted() ? DeviceState.READY : DeviceState.IDLE;
+	}
+
+	static DeviceStats of(Device device, AllocatorType allocator) {
+		HeapUsage usage = device.heap.usage();
+		Counts counts = device.tally.sinceReset(usage);
+		List<TenantStats> tenants = device.tenants.figures()
+			.stream()
+			.<TenantStats>map((one) -> new OfTenant(one.name(), one.guaranteed(), one.limit(), one.used(),
+					one.waiting(), one.failures()))
+			.toList();
+		return new OfDevice(device.config.info(), stateOf(device.lifecycle), allocator, device.heap.limit(),
+				usage.reserved(), usage.used(), usage.peakUsed(), usage.peakReserved(),
+				device.trimmer.releaseThreshold(), counts.hits(), counts.misses(), counts.failures(),
+				device.waiters.count(), fragmentation(usage), usage.freeBlocks(), tenants);
+	}
+
+	static MemoryStats of(PinnedHeap pinned) {
+		HeapUsage usage = pinned.usage();
+		Counts counts = pinned.countsSinceReset(usage);
+		return new Memory(pinned.limit(), usage.reserved(), usage.used(), usage.peakUsed(), usage.peakReserved(),
+				counts.hits(), counts.misses(), counts.failures(), 0, fragmentation(usage));
+	}
+
+	static MemoryStats of(ManagedAccount.Figures managed) {
+		return new Memory(managed.limit(), managed.used(), managed.used(), managed.peak(), managed.peak(), 0,
+				managed.counts().misses(), managed.counts().failures(), 0, 0);
+	}
+
+	static LeakReport of(Leak leak) {
+		return new OfLeak(leak.kind(), leak.address(), leak.sizeBytes(), leak.collected(), leak.age(), leak.label(),
+				leak.allocatedAt());
+	}
+
+	static List<BlockInfo> blocksOf(Device device) {
+		return device.lifecycle
+			.isClosed()
+					? List.of()
+					: device.heap
+						.describe(
+								(block, address, size, pending) -> block.isTaken() ? used(block)
+										: new OfBlock(address, size, 0,
+												(device.lifecycle.isSound() && pending.getAsBoolean())
+														? BlockInfo.State.PENDING : BlockInfo.State.FREE,
+												0, null, null));
+	}
+
+	private static BlockInfo used(Block block) {
+		Lease lease = Lease.of(block);
+		return new OfBlock(block.address(), block.size(), block.requested(), BlockInfo.State.USED,
+				DeviceStream.of(block).handle, (lease != null) ? lease.label : null,
+				(block.quota() instanceof Account account && !account.name.isEmpty()) ? account.name : null);
+	}
+
+	private static double fragmentation(HeapUsage usage) {
 		return (usage.reserved() == 0) ? 0 : (double) usage.stranded() / usage.reserved();
 	}
 
@@ -43,13 +117,13 @@ final class Snapshots {
 			long hits, long misses, long failures, int waiting, double fragmentation) implements MemoryStats {
 	}
 
-	record Device(DeviceInfo device, DeviceState state, AllocatorType allocator, long limitBytes, long reservedBytes,
+	record OfDevice(DeviceInfo device, DeviceState state, AllocatorType allocator, long limitBytes, long reservedBytes,
 			long usedBytes, long peakUsedBytes, long peakReservedBytes, long releaseThresholdBytes, long hits,
 			long misses, long failures, int waiting, double fragmentation, long freeBlocks,
 			List<TenantStats> tenants) implements DeviceStats {
 	}
 
-	record Tenant(String name, long guaranteedBytes, long limitBytes, long usedBytes, int waiting,
+	record OfTenant(String name, long guaranteedBytes, long limitBytes, long usedBytes, int waiting,
 			long failures) implements TenantStats {
 	}
 
@@ -57,11 +131,11 @@ final class Snapshots {
 			List<Integer> failedDevices) implements CombinedStats {
 	}
 
-	record Block(long address, long sizeBytes, long requestedBytes, BlockInfo.State state, long streamHandle,
+	record OfBlock(long address, long sizeBytes, long requestedBytes, BlockInfo.State state, long streamHandle,
 			@Nullable String label, @Nullable String tenant) implements BlockInfo {
 	}
 
-	record Leak(long address, long sizeBytes, boolean collected, Duration age, @Nullable String label,
+	record OfLeak(String kind, long address, long sizeBytes, boolean collected, Duration age, @Nullable String label,
 			List<StackTraceElement> allocatedAt) implements LeakReport {
 	}
 

@@ -3,111 +3,102 @@ package io.cudapool;
 import java.time.Duration;
 import java.util.Optional;
 import java.util.concurrent.CompletableFuture;
-import java.util.concurrent.atomic.LongAdder;
 
-import io.cudapool.heap.Quota;
+import io.cudapool.engine.Allocations;
+import io.cudapool.engine.Device;
+import io.cudapool.engine.admission.Account;
+import io.cudapool.engine.base.Checks;
+import io.cudapool.engine.memory.Leak;
+import io.cudapool.engine.memory.Span;
+import io.cudapool.error.CudaOutOfMemoryException;
+import io.cudapool.heap.Block;
+import org.jspecify.annotations.Nullable;
 
 /**
- * One tenant's account on one device. Bytes up to its guarantee are its alone; the rest
- * come from the room that all share. The heap's lock guards the charged bytes.
+ * Hands out buffers against one account: a tenant's, or that of the requests that name
+ * none.
  */
-final class Tenant implements Quota, DeviceAllocator {
+final class Tenant implements DeviceAllocator {
 
-	/** Empty for the account of requests that name no tenant. */
-	final String name;
-
-	final long guaranteed;
-
-	final long limit;
+	private final DevicePool pool;
 
 	private final Device device;
 
-	private final Tenants all;
+	private final Allocations allocations;
 
-	private final LongAdder failures = new LongAdder();
+	/** A name that is removed and added again has a new account. */
+	private Account account;
 
-	/** Used and cached bytes. */
-	private volatile long charged;
-
-	Tenant(Device device, Tenants all, String name, long guaranteed, long limit) {
+	Tenant(DevicePool pool, Device device, Account account) {
+		this.pool = pool;
 		this.device = device;
-		this.all = all;
-		this.name = name;
-		this.guaranteed = guaranteed;
-		this.limit = limit;
-	}
-
-	@Override
-	public boolean admits(long bytes) {
-		long shared = sharedPart(this.charged + bytes) - sharedPart(this.charged);
-		return bytes <= this.limit - this.charged && (shared == 0 || shared <= this.all.sharedRoomLeft());
-	}
-
-	@Override
-	public void charge(long bytes) {
-		long before = this.charged;
-		this.all.chargeShared(sharedPart(before + bytes) - sharedPart(before));
-		this.charged = before + bytes;
-	}
-
-	long sharedPart(long bytes) {
-		return Math.max(0, bytes - this.guaranteed);
-	}
-
-	/** The most that the tenant could have with nobody else there. */
-	long ceiling() {
-		return Math.min(this.limit, this.guaranteed + this.all.sharedRoom());
-	}
-
-	boolean isOverOwnLimit(long bytes) {
-		return bytes > this.limit - this.charged;
-	}
-
-	boolean isWithinGuarantee(long bytes) {
-		return bytes <= this.guaranteed - this.charged;
-	}
-
-	long usedBytes() {
-		return Math.max(0, this.charged - this.device.heap.cachedBytes(this));
-	}
-
-	void failed() {
-		this.failures.increment();
-	}
-
-	TenantStats stats() {
-		return new Snapshots.Tenant(this.name, this.guaranteed, Math.min(this.limit, this.device.heap.limit()),
-				usedBytes(), this.device.waiters.count(this), this.failures.sum());
+		this.allocations = device.allocations;
+		this.account = account;
 	}
 
 	@Override
 	public DevicePool pool() {
-		return this.device.pool;
+		return this.pool;
 	}
 
 	@Override
 	public DeviceBuffer allocate(CudaStream stream, long bytes) {
-		return this.device.allocations.allocate(stream, bytes, this);
+		Account current = account();
+		Block block = this.allocations.takePlain(stream.state, bytes, current);
+		return (block != null) ? new DeviceBuffer(stream, block, bytes)
+				: watched(stream, this.allocations.allocate(stream.state, bytes, current), null);
 	}
 
 	@Override
 	public Optional<DeviceBuffer> tryAllocate(CudaStream stream, long bytes) {
-		return this.device.allocations.tryAllocate(stream, bytes, this);
+		try {
+			return Optional.of(allocate(stream, bytes));
+		}
+		catch (CudaOutOfMemoryException ex) {
+			return Optional.empty();
+		}
 	}
 
 	@Override
 	public DeviceBuffer acquire(CudaStream stream, long bytes, Duration timeout) {
-		return this.device.allocations.acquire(stream, bytes, this, null, timeout);
+		Checks.requireNotNegative("acquire-timeout", timeout);
+		Account current = account();
+		Block block = this.allocations.takePlainInTurn(stream.state, bytes, current);
+		return (block != null) ? new DeviceBuffer(stream, block, bytes)
+				: watched(stream, this.device.scopes.acquire(stream.state, bytes, current, timeout), null);
 	}
 
 	@Override
 	public CompletableFuture<DeviceBuffer> acquireAsync(CudaStream stream, long bytes, Duration timeout) {
-		return this.device.allocations.acquireAsync(stream, bytes, this, timeout);
+		try {
+			Checks.requireNotNegative("acquire-timeout", timeout);
+			Throwable origin = this.device.leaks.origin();
+			return this.allocations.acquireAsync(stream.state, bytes, account(), timeout,
+					(span) -> watched(stream, span, origin));
+		}
+		catch (RuntimeException ex) {
+			return CompletableFuture.failedFuture(ex);
+		}
+	}
+
+	private Account account() {
+		Account current = this.account;
+		if (current.isRemoved()) {
+			current = this.device.tenants.named(current.name);
+			this.account = current;
+		}
+		return current;
+	}
+
+	private DeviceBuffer watched(CudaStream stream, Span span, @Nullable Throwable origin) {
+		DeviceBuffer buffer = new DeviceBuffer(stream, span);
+		this.device.leaks.consider(span, Leak.DEVICE, buffer, null, origin);
+		return buffer;
 	}
 
 	@Override
 	public String toString() {
-		return this.name.isEmpty() ? "a request without a tenant" : "tenant " + Holders.quote(this.name);
+		return this.account.toString();
 	}
 
 }

@@ -5,6 +5,8 @@ import java.util.List;
 import com.tngtech.archunit.core.domain.JavaClasses;
 import com.tngtech.archunit.core.importer.ClassFileImporter;
 import com.tngtech.archunit.core.importer.ImportOption;
+import io.cudapool.engine.Device;
+import io.cudapool.engine.Engine;
 import io.cudapool.error.Internal;
 import org.junit.jupiter.api.Test;
 
@@ -15,7 +17,9 @@ class ArchitectureTests {
 
 	/** Each may use only those before it. */
 	private static final List<String> LAYERS = List.of("io.cudapool.error", "io.cudapool.driver..", "io.cudapool.order",
-			"io.cudapool.heap", "io.cudapool", "io.cudapool.typed", "io.cudapool.interop", "io.cudapool.trace",
+			"io.cudapool.heap", "io.cudapool.engine.base", "io.cudapool.engine.stream", "io.cudapool.engine.memory",
+			"io.cudapool.engine.admission", "io.cudapool.engine.transfer", "io.cudapool.engine.sharing",
+			"io.cudapool.engine", "io.cudapool", "io.cudapool.typed", "io.cudapool.interop", "io.cudapool.trace",
 			"io.cudapool.metrics", "io.cudapool.actuate..", "io.cudapool.autoconfigure..", "io.cudapool.tools",
 			"io.cudapool.test");
 
@@ -61,15 +65,38 @@ class ArchitectureTests {
 	}
 
 	@Test
-	void theHeapIsAllInternal() {
+	void theMachineryIsAllInternal() {
 		classes().that()
-			.resideInAPackage("io.cudapool.heap")
+			.resideInAnyPackage("io.cudapool.order", "io.cudapool.heap", "io.cudapool.engine..")
 			.and()
 			.arePublic()
 			.and()
 			.areTopLevelClasses()
 			.should()
 			.beAnnotatedWith(Internal.class)
+			.check(MAIN);
+	}
+
+	@Test
+	void noPartIsGivenTheWholeDevice() {
+		noClasses().that()
+			.resideInAPackage("io.cudapool.engine..")
+			.and()
+			.haveNameNotMatching(".*\\.(Device|Engine|Shutdown)")
+			.should()
+			.dependOnClassesThat()
+			.belongToAnyOf(Device.class, Engine.class)
+			.check(MAIN);
+	}
+
+	@Test
+	void thePolicyHasNoThreadsClockOrDriver() {
+		noClasses().that()
+			.haveNameMatching(".*\\.admission\\.(Policy|Ledger|Deadlocks|Claim|ClaimQueue)(\\$.*)?")
+			.should()
+			.dependOnClassesThat()
+			.haveNameMatching(
+					"java\\.lang\\.(Thread|System)|java\\.(time|util\\.concurrent)\\..*|io\\.cudapool\\.(driver|order|heap|engine\\.base)\\..*")
 			.check(MAIN);
 	}
 

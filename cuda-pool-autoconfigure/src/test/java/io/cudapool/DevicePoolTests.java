@@ -177,7 +177,7 @@ class DevicePoolTests {
 			assertThatIllegalArgumentException().isThrownBy(() -> rig.pool.allocate(-1));
 			assertThatIllegalArgumentException().isThrownBy(() -> rig.pool.tryAllocate(Long.MIN_VALUE));
 			assertThat(rig.pool.stats().reservedBytes()).isEqualTo(reserved);
-			assertThat(Internals.waits(rig.pool)).isZero();
+			assertThat(rig.pool.engine().waiters.waits()).isZero();
 		}
 	}
 

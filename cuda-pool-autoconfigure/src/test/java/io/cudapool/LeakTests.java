@@ -50,10 +50,10 @@ class LeakTests {
 				DeviceBuffer held = rig.pool.allocate(MIB).label("forgotten");
 				DeviceBuffer weights = rig.pool.allocate(MIB).markLongLived()) {
 			rig.tick(Duration.ofMinutes(4));
-			assertThat(Internals.leaksReported(rig.pool)).isZero();
+			assertThat(rig.pool.engine().leaks.reported()).isZero();
 			rig.tick(Duration.ofMinutes(2));
 			rig.tick(Duration.ofMinutes(2));
-			assertThat(Internals.leaksReported(rig.pool)).isOne();
+			assertThat(rig.pool.engine().leaks.reported()).isOne();
 			assertThat(rig.pool.suspectedLeaks()).map(LeakReport::address)
 				.containsExactly(held.address())
 				.doesNotContain(weights.address());
@@ -77,7 +77,7 @@ class LeakTests {
 					rig.tick(Duration.ofSeconds(1));
 				}
 			}
-			return Internals.openBuffers(rig.pool).size();
+			return rig.pool.engine().leaks.open().size();
 		}
 	}
 

@@ -7,6 +7,7 @@ import io.cudapool.driver.Cuda;
 import io.cudapool.driver.CudaDriver;
 import io.cudapool.driver.DriverCalls;
 import io.cudapool.driver.simulated.SimulatedDriver;
+import io.cudapool.engine.memory.Lease;
 import io.cudapool.support.Allocator;
 import io.cudapool.support.OnBothDrivers;
 import io.cudapool.support.Rig;
@@ -193,7 +194,7 @@ class OrderingTests {
 				rig.simulator().runAll();
 			}
 			assertThat(rig.simulator().liveEvents()).isLessThan(150);
-			assertThat(Lease.of(shared.block).users()).hasSizeLessThan(150);
+			assertThat(Lease.of(shared.span().block()).users()).hasSizeLessThan(150);
 		}
 	}
 
@@ -214,7 +215,8 @@ class OrderingTests {
 			try (CudaStream second = rig.pool.borrowStream(first.handle())) {
 				buffer.useOn(second);
 			}
-			Internals.context(rig.pool).run((driver) -> driver.fill(buffer.address(), (byte) 1, 4, first.handle()));
+			rig.pool.engine().lifecycle.context
+				.run((driver) -> driver.fill(buffer.address(), (byte) 1, 4, first.handle()));
 			buffer.close();
 			assertThat(Rig.word(rig.pool.allocate(2 * MIB).zero())).isZero();
 			rig.simulator().runAll();

@@ -44,7 +44,7 @@ class WaitingTests {
 			held.forEach((buffer) -> Rig.fill(other, buffer, 1));
 			held.forEach(DeviceBuffer::close);
 			assertThat(Rig.get(waiter)).isZero();
-			assertThat(Internals.waits(rig.pool)).isOne();
+			assertThat(rig.pool.engine().waiters.waits()).isOne();
 		}
 	}
 
@@ -242,7 +242,7 @@ class WaitingTests {
 				Rig.until(() -> call > 1 || nextRequest.getCount() == 0);
 			});
 			rig.pools.addReclaimHook((pool, bytes) -> {
-				if (bytes == 31 * MIB) {
+				if (bytes == 27 * MIB) {
 					nextRequest.countDown();
 				}
 			});

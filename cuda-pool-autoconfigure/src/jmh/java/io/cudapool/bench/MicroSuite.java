@@ -12,7 +12,6 @@ import com.sun.management.ThreadMXBean;
 import io.cudapool.CudaPools;
 import io.cudapool.CudaStream;
 import io.cudapool.DeviceBuffer;
-import io.cudapool.Internals;
 import io.cudapool.PoolSettings;
 import io.cudapool.support.DriverProxy;
 import org.openjdk.jmh.annotations.Mode;
@@ -90,7 +89,7 @@ final class MicroSuite {
 		AtomicLong calls = new AtomicLong();
 		CudaPools.Builder builder = CudaPools
 			.builder(DriverProxy.filtering(Gpu.driver(), (call) -> calls.incrementAndGet() > 0));
-		try (CudaPools pools = Internals.withManualClock(builder, System::nanoTime).build()) {
+		try (CudaPools pools = builder.manualClock(System::nanoTime).build()) {
 			CudaStream stream = pools.addDevice(0, PoolSettings.defaults()).createStream();
 			stream.pool().allocate(stream, Gpu.MIB).close();
 			long before = calls.get();

@@ -11,7 +11,6 @@ import java.util.function.ToLongFunction;
 import io.cudapool.BlockInfo;
 import io.cudapool.CudaPools;
 import io.cudapool.DevicePool;
-import io.cudapool.Internals;
 import io.cudapool.MemorySize;
 import io.cudapool.error.Internal;
 import org.apache.commons.logging.Log;
@@ -129,7 +128,7 @@ public class CudaPoolEndpoint {
 			case RESET_STATS -> releasingNothing(DevicePool::resetStats);
 			case LIMIT -> {
 				MemorySize limit = MemorySize.of(action.require(value));
-				selected.forEach((pool) -> Internals.checkLimit(pool, limit));
+				selected.forEach((pool) -> pool.checkLimit(limit));
 				yield (pool) -> pool.setLimit(limit);
 			}
 			case RELEASE_THRESHOLD -> {

@@ -9,7 +9,6 @@ import java.util.concurrent.Future;
 import java.util.regex.Pattern;
 
 import io.cudapool.CudaPools;
-import io.cudapool.Internals;
 import io.cudapool.error.Internal;
 
 import org.springframework.beans.factory.ObjectProvider;
@@ -54,7 +53,7 @@ public class CudaPoolPage implements AutoCloseable {
 		this.access = access;
 		this.paths = paths;
 		this.history = new UsageHistory(pools);
-		this.sampling = Internals.everySecond(pools, this.history::sample);
+		this.sampling = pools.engine().background.everySecond(this.history::sample);
 	}
 
 	WebEndpointResponse<Object> html(boolean afterSlash) {

@@ -10,7 +10,6 @@ import java.util.concurrent.TimeUnit;
 
 import io.cudapool.CudaPools;
 import io.cudapool.DevicePool;
-import io.cudapool.Internals;
 
 /**
  * Each device's latest samples of usage, so that the page opens on what led up to now.
@@ -30,9 +29,9 @@ final class UsageHistory {
 
 	void sample() {
 		for (DevicePool pool : this.pools.pools()) {
-			long used = Internals.usedBytes(pool);
-			add(pool.id(), new Sample(System.nanoTime(), used, Math.max(0, Internals.reservedBytes(pool) - used),
-					Internals.limitBytes(pool)));
+			long used = pool.engine().heap.used();
+			add(pool.id(), new Sample(System.nanoTime(), used, Math.max(0, pool.engine().heap.reserved() - used),
+					pool.engine().heap.limit()));
 		}
 	}
 

@@ -60,7 +60,10 @@ public class CudaPoolProperties {
 	/** How long acquire and scopes wait on a full pool. With 0 they fail at once. */
 	private Duration acquireTimeout = Duration.ofSeconds(30);
 
-	/** How many requests may wait on a device before more are refused at once. */
+	/**
+	 * How many requests of one tenant, or of none, may wait on a device before more are
+	 * refused at once.
+	 */
 	private int maxWaiters = 16384;
 
 	/** Whether every buffer is zeroed before it is handed out. */
@@ -292,7 +295,10 @@ public class CudaPoolProperties {
 		/** How long acquire and scopes wait on a full pool. With 0 they fail at once. */
 		private @Nullable Duration acquireTimeout;
 
-		/** How many requests may wait on a device before more are refused at once. */
+		/**
+		 * How many requests of one tenant, or of none, may wait on a device before more
+		 * are refused at once.
+		 */
 		private @Nullable Integer maxWaiters;
 
 		/** Whether every buffer is zeroed before it is handed out. */

@@ -3,7 +3,6 @@ package io.cudapool.autoconfigure;
 import java.util.concurrent.Future;
 
 import io.cudapool.CudaPools;
-import io.cudapool.Internals;
 import org.jspecify.annotations.Nullable;
 
 import org.springframework.beans.factory.DisposableBean;
@@ -38,7 +37,7 @@ final class LivenessWatch implements SmartInitializingSingleton, DisposableBean 
 
 	@Override
 	public void afterSingletonsInstantiated() {
-		this.checks = Internals.everySecond(this.pools, this::check);
+		this.checks = this.pools.engine().background.everySecond(this::check);
 	}
 
 	void check() {

@@ -1,5 +1,7 @@
 package io.cudapool.driver;
 
+import java.util.function.Consumer;
+
 import io.cudapool.error.Internal;
 import org.jspecify.annotations.Nullable;
 
@@ -15,6 +17,23 @@ public final class Cleanup {
 	private static final int MOST_SUPPRESSED = 8;
 
 	private @Nullable Throwable first;
+
+	/** Runs a step for every item, and then throws the first failure, if any. */
+	public static <T> void each(Iterable<? extends T> items, Consumer<T> step) {
+		Cleanup cleanup = new Cleanup();
+		for (T item : items) {
+			cleanup.attempt(() -> step.accept(item));
+		}
+		cleanup.finish();
+	}
+
+	/** A failure in a form that can be thrown. An error is thrown from here. */
+	public static RuntimeException unchecked(Throwable failure) {
+		if (failure instanceof Error error) {
+			throw error;
+		}
+		return (failure instanceof RuntimeException runtime) ? runtime : new IllegalStateException(failure);
+	}
 
 	public void attempt(Runnable step) {
 		try {

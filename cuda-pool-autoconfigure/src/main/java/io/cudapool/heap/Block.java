@@ -121,8 +121,8 @@ public final class Block {
 		return (long) GENERATION.getAcquire(this);
 	}
 
-	public boolean isPinned() {
-		return this.pins > 0;
+	public int pins() {
+		return this.pins;
 	}
 
 	public boolean isHeld() {

@@ -23,8 +23,8 @@ import org.jspecify.annotations.Nullable;
  * A placement under a limit, with its caches and its counts.
  * <p>
  * A block is <i>taken</i> from when it leaves the placement until it returns. It is
- * <i>used</i> for that time less what it spends <i>cached</i> in a cache. While caching
- * is <i>suspended</i> the caches are empty and closed, so every free comes through here.
+ * <i>used</i> for that time less what it spends in a stream's cache. While caching is
+ * <i>suspended</i> the caches are empty and closed, so every free comes through here.
  * <p>
  * Invariant: used ≤ taken ≤ reserved, and reserved never grows past the limit. Lock
  * order: the releasing lock, this lock, then a cache's or a timeline's. This one is held
@@ -50,8 +50,6 @@ public final class Heap {
 	private volatile long limit;
 
 	private long taken;
-
-	private long frees;
 
 	private long hits;
 
@@ -246,7 +244,7 @@ public final class Heap {
 
 	private void giveBack(Block block, long stamp, @Nullable Fence others) {
 		this.taken -= block.size;
-		this.frees++;
+
 		if (block.quota != null) {
 			block.quota.charge(-block.size);
 		}
@@ -343,7 +341,7 @@ public final class Heap {
 		}
 	}
 
-	/** Lets a cache cache and be served. */
+	/** Opens a stream's cache, and lets its requests be served. */
 	public void attach(StreamCache cache) {
 		change(() -> this.caches.add(cache));
 	}
@@ -422,11 +420,6 @@ public final class Heap {
 		});
 	}
 
-	/** How many blocks have ever come back. */
-	public long frees() {
-		return locked(() -> this.frees);
-	}
-
 	/** The used bytes, without locking: exact only while nothing changes. */
 	public long used() {
 		return Math.max(0, this.taken - this.caches.sum(StreamCache::cachedBytes));
@@ -501,6 +494,23 @@ public final class Heap {
 			action.run();
 			return true;
 		});
+	}
+
+	/**
+	 * Runs an action under the lock unless another thread has that, and returns whether
+	 * it ran.
+	 */
+	public boolean ifFree(Runnable action) {
+		if (!this.lock.tryLock()) {
+			return false;
+		}
+		try {
+			action.run();
+			return true;
+		}
+		finally {
+			this.lock.unlock();
+		}
 	}
 
 	public <T> T locked(Supplier<T> action) {

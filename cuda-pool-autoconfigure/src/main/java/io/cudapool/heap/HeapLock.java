@@ -37,6 +37,11 @@ final class HeapLock {
 		}
 	}
 
+	boolean tryLock() {
+		long thread = Thread.currentThread().getId();
+		return tryLock(thread) || spin(thread);
+	}
+
 	boolean tryLock(long time, TimeUnit unit) {
 		long thread = Thread.currentThread().getId();
 		return tryLock(thread) || poll(thread, unit.toNanos(time));

@@ -8,13 +8,13 @@ import java.util.function.DoubleSupplier;
 import java.util.function.Supplier;
 import java.util.function.ToDoubleFunction;
 
-import io.cudapool.Counts;
 import io.cudapool.CudaPools;
 import io.cudapool.DevicePool;
 import io.cudapool.DeviceStats;
-import io.cudapool.Internals;
 import io.cudapool.MemoryStats;
 import io.cudapool.TenantStats;
+import io.cudapool.engine.admission.Waiters;
+import io.cudapool.engine.base.Counts;
 import io.micrometer.core.instrument.FunctionCounter;
 import io.micrometer.core.instrument.FunctionTimer;
 import io.micrometer.core.instrument.Gauge;
@@ -46,22 +46,23 @@ public final class CudaPoolMetrics implements MeterBinder, AutoCloseable {
 			bindDevice(new Meters(registry, Tags.of("device", Integer.toString(pool.id()), "kind", "device")), pool);
 		}
 		bindShared(new Meters(registry, Tags.of("device", "all", "kind", "pinned")), this.pools.pinned()::stats,
-				() -> Internals.pinnedCounts(this.pools));
+				() -> this.pools.engine().pinned.counts());
 		bindShared(new Meters(registry, Tags.of("device", "all", "kind", "managed")), this.pools::managedStats,
-				() -> Internals.managedCounts(this.pools));
+				() -> this.pools.engine().managed.counts());
 	}
 
 	private void bindDevice(Meters meters, DevicePool pool) {
 		SharedSnapshot<DeviceStats> stats = new SharedSnapshot<>(pool::stats, System::nanoTime);
-		meters.memory(() -> Internals.usedBytes(pool), () -> Internals.reservedBytes(pool),
-				() -> Internals.limitBytes(pool), stats.figure(MemoryStats::fragmentation));
-		meters.allocations(() -> Internals.counts(pool));
-		meters.gauge("waiting", "Requests that are waiting for memory", null, () -> Internals.waiting(pool));
+		meters.memory(() -> pool.engine().heap.used(), () -> pool.engine().heap.reserved(),
+				() -> pool.engine().heap.limit(), stats.figure(MemoryStats::fragmentation));
+		meters.allocations(() -> pool.engine().tally.sinceStart(pool.engine().heap.usage()));
+		meters.gauge("waiting", "Requests that are waiting for memory", null, () -> pool.engine().waiters.count());
 		meters.gauge("failed", "1 once a sticky error has ruined the device", null,
 				() -> pool.failure().isPresent() ? 1 : 0);
-		meters.counter("leaks", "Buffers that came to be suspected of leaking", () -> Internals.leaksReported(pool));
+		meters.counter("leaks", "Buffers that came to be suspected of leaking", () -> pool.engine().leaks.reported());
 		meters.keep(FunctionTimer
-			.builder("cuda.pool.wait", pool, Internals::waits, Internals::waitedNanos, TimeUnit.NANOSECONDS)
+			.builder("cuda.pool.wait", pool.engine().waiters, Waiters::waits, Waiters::waitedNanos,
+					TimeUnit.NANOSECONDS)
 			.description("Waits for memory that have ended")
 			.tags(meters.tags)
 			.register(meters.registry));

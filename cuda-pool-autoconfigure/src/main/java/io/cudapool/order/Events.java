@@ -8,7 +8,6 @@ import java.util.concurrent.atomic.AtomicLong;
 
 import io.cudapool.driver.Cleanup;
 import io.cudapool.driver.DeviceContext;
-import io.cudapool.driver.DriverCalls;
 import io.cudapool.error.Internal;
 
 /**
@@ -46,8 +45,12 @@ public final class Events {
 	public long take() {
 		Long event = this.spare.pollFirst();
 		if (event == null) {
-			event = this.context.call(DriverCalls::createEvent);
-			this.all.add(event);
+			event = this.context.call((driver) -> {
+				long created = driver.createEvent();
+				// Inside the call, which a shutdown waits for.
+				this.all.add(created);
+				return created;
+			});
 		}
 		return event;
 	}

@@ -38,6 +38,9 @@ final class CudaPoolTestListener extends AbstractTestExecutionListener {
 		SimulatedGpu gpu = gpu(test);
 		boolean reusable = gpu.endTest();
 		List<String> leaks = before.leakedSince();
+		if (gpu.checksLeaks()) {
+			before.warnOfOthers("The test " + test.getTestMethod().getName());
+		}
 		if (!reusable || !leaks.isEmpty()) {
 			test.markApplicationContextDirty(null);
 			test.setAttribute(DependencyInjectionTestExecutionListener.REINJECT_DEPENDENCIES_ATTRIBUTE, true);

@@ -1,15 +1,18 @@
 package io.cudapool.test;
 
+import java.lang.System.Logger.Level;
 import java.util.ArrayList;
 import java.util.HashSet;
 import java.util.List;
 import java.util.Set;
+import java.util.function.ToLongFunction;
 
 import io.cudapool.CudaPools;
 import io.cudapool.DevicePool;
-import io.cudapool.Internals;
-import io.cudapool.LeakReport;
 import io.cudapool.MemorySize;
+import io.cudapool.engine.base.Log;
+import io.cudapool.engine.memory.Leak;
+import io.cudapool.engine.stream.Streams;
 
 /**
  * What was open at one moment, so that a test is blamed only for what it added.
@@ -22,27 +25,29 @@ final class OpenMemory {
 
 	private final Set<Allocation> buffers = new HashSet<>();
 
-	private final long pinnedBytes;
+	private final long streams;
 
-	private final long managedBytes;
+	private final long scopes;
 
 	OpenMemory(CudaPools pools) {
 		this.pools = pools;
 		for (DevicePool pool : pools.pools()) {
-			Internals.openBuffers(pool).forEach((buffer) -> this.buffers.add(Allocation.of(pool, buffer)));
+			pool.engine().leaks.open().forEach((buffer) -> this.buffers.add(Allocation.of(pool, buffer)));
 		}
-		this.pinnedBytes = pools.pinned().stats().usedBytes();
-		this.managedBytes = pools.managedStats().usedBytes();
+		this.streams = count(Streams::leftOpen);
+		this.scopes = count(Streams::scopes);
 	}
 
-	/** Describes what has been opened since, and is neither closed nor long-lived. */
+	/**
+	 * Describes the memory that has been opened since, and is neither closed nor
+	 * long-lived.
+	 */
 	List<String> leakedSince() {
 		List<String> leaks = new ArrayList<>();
 		int count = 0;
 		for (DevicePool pool : this.pools.pools()) {
-			Set<Long> longLived = Set.copyOf(Internals.longLivedAddresses(pool));
-			for (LeakReport buffer : Internals.openBuffers(pool)) {
-				if (!longLived.contains(buffer.address()) && !this.buffers.contains(Allocation.of(pool, buffer))
+			for (Leak buffer : pool.engine().leaks.open()) {
+				if (!buffer.longLived() && !this.buffers.contains(Allocation.of(pool, buffer))
 						&& ++count <= MOST_NAMED) {
 					leaks.add(describe(pool, buffer));
 				}
@@ -51,20 +56,32 @@ final class OpenMemory {
 		if (count > MOST_NAMED) {
 			leaks.add("Buffers not shown: " + (count - MOST_NAMED));
 		}
-		addGrowth(leaks, "pinned", this.pools.pinned().stats().usedBytes() - this.pinnedBytes);
-		addGrowth(leaks, "managed", this.pools.managedStats().usedBytes() - this.managedBytes);
 		return leaks;
 	}
 
-	private static void addGrowth(List<String> leaks, String kind, long bytes) {
-		if (bytes > 0) {
-			leaks.add(MemorySize.format(bytes) + " of " + kind
-					+ " memory. If it is meant to stay, call SimulatedGpu.allowLeaks().");
+	/**
+	 * Warns of the streams and scopes that have been left open since. They hold no memory
+	 * by themselves.
+	 */
+	void warnOfOthers(String test) {
+		warn(test, count(Streams::leftOpen) - this.streams, "stream");
+		warn(test, count(Streams::scopes) - this.scopes, "scope");
+	}
+
+	private static void warn(String test, long count, String what) {
+		if (count > 0) {
+			Log.at(Level.WARNING,
+					test + " left " + count + " " + what + ((count == 1) ? "" : "s") + " open. Close each when done.");
 		}
 	}
 
-	private static String describe(DevicePool pool, LeakReport buffer) {
-		StringBuilder text = new StringBuilder(MemorySize.format(buffer.sizeBytes()) + " on device " + pool.id());
+	private long count(ToLongFunction<Streams> figure) {
+		return this.pools.pools().stream().mapToLong((pool) -> figure.applyAsLong(pool.engine().streams)).sum();
+	}
+
+	private static String describe(DevicePool pool, Leak buffer) {
+		StringBuilder text = new StringBuilder(MemorySize.format(buffer.sizeBytes())
+				+ (buffer.kind().equals(Leak.DEVICE) ? " on device " + pool.id() : " of " + buffer.kind() + " memory"));
 		if (buffer.label() != null) {
 			text.append(", labelled '").append(buffer.label()).append('\'');
 		}
@@ -78,7 +95,7 @@ final class OpenMemory {
 	 */
 	private record Allocation(int device, long address, List<StackTraceElement> origin) {
 
-		static Allocation of(DevicePool pool, LeakReport buffer) {
+		static Allocation of(DevicePool pool, Leak buffer) {
 			return new Allocation(pool.id(), buffer.address(), buffer.allocatedAt());
 		}
 

@@ -6,15 +6,17 @@ import java.util.List;
 import java.util.Map;
 
 import io.cudapool.CudaPools;
-import io.cudapool.DeviceBuffer;
 import io.cudapool.DevicePool;
 import io.cudapool.DeviceState;
-import io.cudapool.Internals;
 import io.cudapool.driver.DriverCalls;
 import io.cudapool.driver.KernelTwin;
 import io.cudapool.driver.simulated.SimulatedDriver;
+import io.cudapool.engine.Device;
+import io.cudapool.engine.memory.Span;
+import io.cudapool.engine.stream.DeviceStream;
 import io.cudapool.error.CudaPoolException;
 import io.cudapool.heap.Block;
+import org.jspecify.annotations.Nullable;
 
 /**
  * A test's handle on the simulated GPUs, injectable under {@link AutoConfigureCudaPool}.
@@ -28,7 +30,7 @@ public final class SimulatedGpu {
 	private final SimulatedDriver driver;
 
 	/** By exhausted device, the buffers that fill the gaps in its pool. */
-	private final Map<Integer, List<DeviceBuffer>> fillers = new HashMap<>();
+	private final Map<Integer, List<Span>> fillers = new HashMap<>();
 
 	/** Whether the running test has made a change that cannot be undone. */
 	private boolean altered;
@@ -52,11 +54,12 @@ public final class SimulatedGpu {
 	public synchronized void injectOutOfMemory(int device) {
 		DevicePool pool = pool(device);
 		this.driver.occupy(device, pool.device().totalBytes());
-		List<DeviceBuffer> taken = this.fillers.computeIfAbsent(device, (id) -> new ArrayList<>());
+		List<Span> taken = this.fillers.computeIfAbsent(device, (id) -> new ArrayList<>());
 		pool.emptyCache();
+		Device engine = pool.engine();
 		long size = Long.highestOneBit(pool.stats().cachedBytes());
 		while (size >= Block.ALIGNMENT) {
-			DeviceBuffer filler = Internals.takeIfRoom(pool, size);
+			Span filler = takeIfRoom(engine, size);
 			if (filler != null) {
 				taken.add(filler);
 			}
@@ -66,12 +69,19 @@ public final class SimulatedGpu {
 		}
 	}
 
+	/** A block in no tenant's budget, which asks no hook and counts no failure. */
+	private static @Nullable Span takeIfRoom(Device device, long size) {
+		DeviceStream stream = device.streams.defaultStream;
+		Block block = device.heap.take(stream.cache, size, size, null).block();
+		return (block != null) ? device.releases.open(stream, block, size, 0) : null;
+	}
+
 	/** Undoes {@link #injectOutOfMemory} before the test's end does. */
 	public synchronized void restoreMemory(int device) {
 		this.driver.occupy(pool(device).id(), 0);
-		List<DeviceBuffer> taken = this.fillers.remove(device);
+		List<Span> taken = this.fillers.remove(device);
 		if (taken != null) {
-			taken.forEach(DeviceBuffer::close);
+			taken.forEach(Span::close);
 		}
 	}
 
@@ -131,7 +141,7 @@ public final class SimulatedGpu {
 	/** Makes a driver call, which is how a pool learns of a sticky error. */
 	private static boolean responds(DevicePool pool) {
 		try {
-			Internals.context(pool).run(DriverCalls::freeMemory);
+			pool.engine().lifecycle.context.run(DriverCalls::freeMemory);
 			return true;
 		}
 		catch (CudaPoolException ex) {

@@ -9,7 +9,7 @@ import java.util.concurrent.TimeUnit;
 
 import io.cudapool.BlockInfo;
 import io.cudapool.DevicePool;
-import io.cudapool.Internals;
+import io.cudapool.engine.stream.DeviceStream;
 import io.cudapool.error.Internal;
 import io.cudapool.heap.Block;
 import io.cudapool.heap.HeapListener;
@@ -65,18 +65,18 @@ public final class AllocationRecorder {
 					"Cannot keep %d events. Ask for 1 to %d, or for 0 to stop.", events, MAX_EVENTS));
 		}
 		EventRing empty = new EventRing(events);
-		Internals.withHeapLock(this.pool, () -> {
+		this.pool.engine().heap.locked(() -> {
 			if (events > 0 && this.capacity > 0) {
 				this.ring = empty.fillFrom(this.ring);
 			}
 			else if (events > 0) {
-				Internals.setListener(this.pool, this.listener);
+				this.pool.engine().heap.setListener(this.listener);
 				this.ring = empty;
 				this.liveAtStop = null;
 			}
 			else if (this.capacity > 0) {
 				this.liveAtStop = Recording.claimsOf(this.pool.blocks());
-				Internals.setListener(this.pool, null);
+				this.pool.engine().heap.setListener(null);
 			}
 			this.capacity = events;
 			return true;
@@ -106,7 +106,7 @@ public final class AllocationRecorder {
 	}
 
 	private Recording read() {
-		return Internals.withHeapLock(this.pool, () -> {
+		return this.pool.engine().heap.locked(() -> {
 			List<BlockInfo> blocks = this.pool.blocks();
 			return new Recording(new EventRing(this.ring.size()).fillFrom(this.ring), this.liveAtStop, blocks,
 					micros());
@@ -121,7 +121,7 @@ public final class AllocationRecorder {
 		// The heap shows a new listener the blocks that are live already. They are no
 		// events.
 		if (this.capacity > 0) {
-			this.ring.append(allocation, block.address(), block.requested(), Internals.streamOf(block),
+			this.ring.append(allocation, block.address(), block.requested(), DeviceStream.of(block).handle,
 					Thread.currentThread().getId(), micros());
 		}
 	}

@@ -12,8 +12,8 @@ import io.cudapool.DeviceBuffer;
 import io.cudapool.DevicePool;
 import io.cudapool.DeviceState;
 import io.cudapool.DeviceStats;
-import io.cudapool.Internals;
 import io.cudapool.driver.CudaDriver;
+import io.cudapool.engine.memory.Span;
 import io.cudapool.error.CudaOutOfMemoryException;
 import io.cudapool.error.CudaUnavailableException;
 
@@ -231,7 +231,7 @@ public final class CachingAllocator implements AutoCloseable {
 		DeviceBuffer buffer = stream.pool().allocate(stream, type.sizeBytes(count));
 		if (count > 0) {
 			Counters counts = countersOf(type);
-			(Internals.wasMiss(buffer) ? counts.misses() : counts.hits()).increment();
+			(buffer.span().has(Span.MISS) ? counts.misses() : counts.hits()).increment();
 		}
 		return buffer;
 	}
@@ -241,7 +241,7 @@ public final class CachingAllocator implements AutoCloseable {
 	}
 
 	private CudaStream defaultStream(int device) {
-		return Internals.requirePool(this.pools, device).defaultStream();
+		return this.pools.require(device).defaultStream();
 	}
 
 	private static <S extends DeviceArray<?, S>> S zeroed(S buffer) {

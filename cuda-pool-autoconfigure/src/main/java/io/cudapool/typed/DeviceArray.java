@@ -6,7 +6,7 @@ import java.util.Objects;
 import io.cudapool.CudaStream;
 import io.cudapool.DeviceBuffer;
 import io.cudapool.DeviceMemory;
-import io.cudapool.HostData;
+import io.cudapool.engine.transfer.HostData;
 
 /**
  * A {@link DeviceBuffer} that is counted in elements of one type, and follows the same

@@ -10,15 +10,14 @@ import java.util.function.ToLongFunction;
 import io.cudapool.CudaStream;
 import io.cudapool.DeviceBuffer;
 import io.cudapool.DevicePool;
-import io.cudapool.HostWindows;
-import io.cudapool.Internals;
-import io.cudapool.ManagedAccount;
 import io.cudapool.MemorySize;
-import io.cudapool.PeerAccess;
-import io.cudapool.StreamWork;
 import io.cudapool.driver.Cuda;
 import io.cudapool.driver.DeviceContext;
 import io.cudapool.driver.DriverCalls;
+import io.cudapool.engine.base.Closers;
+import io.cudapool.engine.memory.ManagedAccount;
+import io.cudapool.engine.memory.StreamWork;
+import io.cudapool.engine.transfer.HostWindows;
 import io.cudapool.error.CudaDriverException;
 import io.cudapool.error.CudaOutOfMemoryException;
 import io.cudapool.error.CudaOutOfMemoryException.Reason;
@@ -48,34 +47,35 @@ final class ManagedAllocation {
 
 	private ManagedAllocation(CudaStream stream, long address, long bytes) {
 		this.pool = stream.pool();
-		this.context = Internals.context(this.pool);
+		this.context = this.pool.engine().lifecycle.context;
 		this.address = address;
-		this.buffer = Internals.adopt(stream, address, bytes, this::dispose, (peer) -> PeerAccess.READ_WRITE);
+		this.buffer = new DeviceBuffer(stream,
+				this.pool.engine().releases.adopt(stream.state(), address, bytes, this::dispose, (peer) -> true));
 	}
 
 	/** Charges the bytes, and takes over the memory that {@code source} answers. */
 	static ManagedAllocation open(CudaStream stream, long bytes, ToLongFunction<DriverCalls> source) {
 		DevicePool pool = stream.pool();
-		Internals.requireUsable(pool);
+		pool.engine().lifecycle.requireUsable();
 		if (!pool.device().supportsManagedMemory()) {
 			throw new UnsupportedOperationException(
 					"Device " + pool.id() + " has no managed memory. Use device buffers and copy.");
 		}
-		try (StreamWork work = new StreamWork(stream)) {
+		try (StreamWork work = new StreamWork(stream.state())) {
 			work.requireNoCapture("allocate managed memory");
 			return (bytes == 0) ? new ManagedAllocation(stream, 0, 0) : charged(stream, bytes, source);
 		}
 	}
 
 	private static ManagedAllocation charged(CudaStream stream, long bytes, ToLongFunction<DriverCalls> source) {
-		ManagedAccount account = Internals.managedAccount(stream.pool());
+		ManagedAccount account = stream.pool().engine().managed;
 		account.charge(bytes);
 		ManagedAllocation result = null;
 		try {
-			result = Internals.context(stream.pool()).call((driver) -> {
+			result = stream.state().device.context.call((driver) -> {
 				ManagedAllocation allocation = new ManagedAllocation(stream, source.applyAsLong(driver), bytes);
 				// Inside the call, which a shutdown waits for.
-				Internals.addCloser(stream.pool(), allocation.closer);
+				stream.state().device.closers.add(allocation.closer, Closers.Phase.MANAGED_MEMORY);
 				return allocation;
 			});
 			return result;
@@ -118,7 +118,7 @@ final class ManagedAllocation {
 	}
 
 	private <T> T whenIdle(Supplier<T> action) {
-		return Internals.whileOpen(this.buffer, (pendingWork) -> {
+		return this.buffer.span().whileOpen((pendingWork) -> {
 			if (this.buffer.sizeBytes() > 0) {
 				for (Fence fence = pendingWork.get(); fence != null; fence = fence.next()) {
 					// Asking an idle stream costs far less than waiting for an event on
@@ -175,9 +175,9 @@ final class ManagedAllocation {
 			if (this.fate.get() != Fate.DISOWNED) {
 				driver.free(this.address);
 			}
-			Internals.removeCloser(this.pool, this.closer);
+			this.pool.engine().lifecycle.closers.remove(this.closer);
 		});
-		Internals.managedAccount(this.pool).refund(this.buffer.sizeBytes());
+		this.pool.engine().managed.refund(this.buffer.sizeBytes());
 	}
 
 	private enum Fate {

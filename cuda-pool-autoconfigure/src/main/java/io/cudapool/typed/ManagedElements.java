@@ -14,8 +14,8 @@ import java.util.Iterator;
 import java.util.List;
 import java.util.Objects;
 
-import io.cudapool.HostData;
-import io.cudapool.HostWindows;
+import io.cudapool.engine.transfer.HostData;
+import io.cudapool.engine.transfer.HostWindows;
 
 /**
  * The host's checked reads and writes of managed elements. A record's reader and writer

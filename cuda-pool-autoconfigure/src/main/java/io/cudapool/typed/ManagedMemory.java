@@ -1,5 +1,6 @@
 package io.cudapool.typed;
 
+import java.lang.ref.Reference;
 import java.nio.Buffer;
 import java.nio.ByteBuffer;
 import java.nio.ByteOrder;
@@ -17,7 +18,8 @@ import io.cudapool.DeviceBuffer;
 import io.cudapool.DeviceMemory;
 import io.cudapool.DevicePool;
 import io.cudapool.MemorySize;
-import io.cudapool.StreamWork;
+import io.cudapool.engine.memory.Span;
+import io.cudapool.engine.memory.StreamWork;
 import io.cudapool.error.CudaOutOfMemoryException;
 import org.jspecify.annotations.Nullable;
 
@@ -62,6 +64,7 @@ public final class ManagedMemory<E> implements DeviceMemory, AutoCloseable {
 		this.buffer = allocation.buffer;
 		this.initial = initial;
 		this.attached = new Attached(initial, null);
+		stream().pool().engine().leaks.consider(this.buffer.span().with(Span.MISS), "managed", this, null, null);
 	}
 
 	/** Allocates on the default stream, attached globally. The contents are undefined. */
@@ -284,6 +287,15 @@ public final class ManagedMemory<E> implements DeviceMemory, AutoCloseable {
 		return this;
 	}
 
+	/**
+	 * Says that the memory is meant to stay open, so that it is not suspected of leaking
+	 * for its age.
+	 */
+	public ManagedMemory<E> markLongLived() {
+		this.buffer.markLongLived();
+		return this;
+	}
+
 	/** Zeroes every byte: on the home stream, or on the host if that stream may not. */
 	public ManagedMemory<E> zero() {
 		if (this.allocation.isConcurrent() || attachment() == Attachment.GLOBAL) {
@@ -310,9 +322,9 @@ public final class ManagedMemory<E> implements DeviceMemory, AutoCloseable {
 	}
 
 	private ManagedMemory<E> prefetch(CudaStream stream, int target, DevicePool involved) {
-		try (StreamWork work = new StreamWork(stream)) {
+		try (StreamWork work = new StreamWork(stream.state())) {
 			work.requireNoCapture("prefetch");
-			long address = work.use(this.buffer);
+			long address = work.use(this.buffer.span());
 			if (!isEmpty() && involved.device().concurrentManagedAccess()
 					&& stream.pool().device().concurrentManagedAccess()) {
 				work.run((driver) -> driver.prefetch(address, sizeBytes(), target, work.handle()));
@@ -332,9 +344,9 @@ public final class ManagedMemory<E> implements DeviceMemory, AutoCloseable {
 			throw new IllegalArgumentException("Managed memory cannot be attached to the default stream alone."
 					+ " Use a stream from DevicePool.createStream().");
 		}
-		try (StreamWork work = new StreamWork(stream)) {
+		try (StreamWork work = new StreamWork(stream.state())) {
 			work.requireNoCapture("attach managed memory");
-			long address = work.useAlone(this.buffer);
+			long address = work.useAlone(this.buffer.span());
 			if (!isEmpty()) {
 				work.run((driver) -> driver.attach(work.handle(), address, flags));
 			}
@@ -346,7 +358,13 @@ public final class ManagedMemory<E> implements DeviceMemory, AutoCloseable {
 	/** Waits for the device, and frees the memory. Closing again does nothing. */
 	@Override
 	public void close() {
-		this.allocation.close();
+		try {
+			this.allocation.close();
+		}
+		finally {
+			// Or the leak detector could see it collected before it is closed.
+			Reference.reachabilityFence(this);
+		}
 	}
 
 	@Override

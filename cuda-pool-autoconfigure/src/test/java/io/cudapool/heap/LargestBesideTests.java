@@ -10,6 +10,7 @@ import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.ValueSource;
 
+import static io.cudapool.support.Rig.MIB;
 import static org.assertj.core.api.Assertions.assertThat;
 
 /**

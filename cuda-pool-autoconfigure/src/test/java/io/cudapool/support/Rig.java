@@ -20,7 +20,6 @@ import io.cudapool.CudaStream;
 import io.cudapool.DeviceMemory;
 import io.cudapool.DevicePool;
 import io.cudapool.DeviceState;
-import io.cudapool.Internals;
 import io.cudapool.PoolSettings;
 import io.cudapool.driver.CudaDriver;
 import io.cudapool.driver.Grid;
@@ -68,7 +67,7 @@ public final class Rig implements AutoCloseable {
 
 	public Rig(CudaDriver driver, PoolSettings settings, UnaryOperator<CudaPools.Builder> shared) {
 		this.driver = driver;
-		this.pools = Internals.withManualClock(shared.apply(CudaPools.builder(driver)), this.clock::get).build();
+		this.pools = shared.apply(CudaPools.builder(driver)).manualClock(this.clock::get).build();
 		this.pools.visibleDevices().forEach((device) -> this.pools.addDevice(device.id(), settings));
 		this.pool = this.pools.pool(0).orElseThrow();
 	}
@@ -100,7 +99,7 @@ public final class Rig implements AutoCloseable {
 	/** Moves the clock on, and does the chores of that second. */
 	public void tick(Duration time) {
 		this.clock.addAndGet(time.toNanos());
-		this.pools.pools().forEach(Internals::housekeep);
+		this.pools.pools().forEach((one) -> one.engine().housekeeping.run());
 	}
 
 	/** Keeps a stream busy: for this long on a GPU, until waited for on the simulator. */

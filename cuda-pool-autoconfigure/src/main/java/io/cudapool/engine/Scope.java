@@ -1,0 +1,170 @@
+package io.cudapool.engine;
+
+import java.time.Duration;
+import java.util.ArrayList;
+import java.util.Collections;
+import java.util.List;
+
+import io.cudapool.driver.Cleanup;
+import io.cudapool.engine.admission.Account;
+import io.cudapool.engine.memory.Reservation;
+import io.cudapool.engine.memory.Span;
+import io.cudapool.engine.memory.StreamWork;
+import io.cudapool.engine.stream.DeviceStream;
+import io.cudapool.error.Internal;
+import io.cudapool.heap.Block;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * One piece of GPU work: a stream on loan, and the spans that are closed when it ends.
+ */
+@Internal
+public final class Scope {
+
+	/** The place of its stream among those that are lent. */
+	public final int place;
+
+	public final DeviceStream stream;
+
+	final Account account;
+
+	final boolean confined;
+
+	volatile Scopes.@Nullable OfThread with;
+
+	private final Scopes scopes;
+
+	private final @Nullable String label;
+
+	private final Duration timeout;
+
+	/** Guarded by the monitor, like the next. */
+	private final List<Span> spans = new ArrayList<>(4);
+
+	private int nextPruning = 64;
+
+	private volatile boolean closed;
+
+	private volatile @Nullable Reservation reservation;
+
+	Scope(Scopes scopes, int place, DeviceStream stream, Account account, @Nullable String label, Duration timeout,
+			boolean confined) {
+		this.scopes = scopes;
+		this.place = place;
+		this.stream = stream;
+		this.account = account;
+		this.label = label;
+		this.timeout = timeout;
+		this.confined = confined;
+	}
+
+	/** Throws once the scope has ended, and notes the thread that uses it. */
+	public void use() {
+		if (this.closed) {
+			throw ended();
+		}
+		this.scopes.adopt(this);
+	}
+
+	/** Takes one block for the scope's buffers to be cut from, and returns it. */
+	public Span reserve(long bytes) {
+		Span whole = acquire(bytes);
+		this.reservation = new Reservation(whole);
+		return whole;
+	}
+
+	/** A part of the reservation, if there is one with room. */
+	public @Nullable Span takeReserved(long bytes) {
+		Reservation reserved = this.reservation;
+		Span part = (reserved != null) ? reserved.take(bytes) : null;
+		if (part != null) {
+			own(part);
+			if (this.scopes.zeroAlways) {
+				try (StreamWork work = new StreamWork(this.stream)) {
+					work.zero(part);
+				}
+			}
+		}
+		return part;
+	}
+
+	/** A plain hit, which needs no leak watch; or null. */
+	public @Nullable Span takePlain(long bytes) {
+		Block block = this.account.isRemoved() ? null
+				: this.scopes.allocations.takePlainInTurn(this.stream, bytes, this.account);
+		return (block != null) ? labelled(own(this.scopes.releases.open(this.stream, block, bytes, 0))) : null;
+	}
+
+	public Span acquire(long bytes) {
+		return labelled(own(this.scopes.allocations.acquire(this.stream, bytes, this.account, this.timeout, true,
+				() -> this.scopes.holdings(this))));
+	}
+
+	private Span labelled(Span span) {
+		if (this.label != null && span.size() > 0) {
+			span.label(this.label);
+		}
+		return span;
+	}
+
+	private Span own(Span span) {
+		synchronized (this) {
+			if (!this.closed) {
+				if (this.spans.size() >= this.nextPruning) {
+					this.spans.removeIf(Span::isClosed);
+					this.nextPruning = 64 + 2 * this.spans.size();
+				}
+				this.spans.add(span);
+				return span;
+			}
+		}
+		span.close();
+		throw ended();
+	}
+
+	/** The pool's bytes that the scope holds, less those counted as long-lived. */
+	public synchronized long heldBytes() {
+		long held = 0;
+		for (Span span : this.spans) {
+			held += span.shortLivedBytes();
+		}
+		return held;
+	}
+
+	boolean isClosed() {
+		return this.closed;
+	}
+
+	private static IllegalStateException ended() {
+		return new IllegalStateException("The scope has ended. Use it only inside the call that opened it.");
+	}
+
+	/** Closes the spans, waits for the queued work and gives the stream back. */
+	public void close() {
+		List<Span> open;
+		synchronized (this) {
+			if (this.closed) {
+				return;
+			}
+			this.closed = true;
+			open = new ArrayList<>(this.spans);
+			this.spans.clear();
+		}
+		this.scopes.forget(this);
+		try {
+			Collections.reverse(open);
+			Cleanup.each(open, Span::close);
+			if (!this.stream.device.isClosed()) {
+				try (StreamWork work = new StreamWork(this.stream)) {
+					work.synchronize();
+				}
+			}
+		}
+		finally {
+			this.scopes.streams.giveBack(this.place);
+			// Only now can the pages that its work used be unmapped.
+			this.scopes.frees.freed();
+		}
+	}
+
+}

@@ -1,0 +1,181 @@
+package io.cudapool.engine;
+
+import java.time.Duration;
+import java.util.ArrayList;
+import java.util.List;
+
+import io.cudapool.engine.admission.Account;
+import io.cudapool.engine.admission.Holding;
+import io.cudapool.engine.base.Lifecycle;
+import io.cudapool.engine.memory.FreeWatch;
+import io.cudapool.engine.memory.Releases;
+import io.cudapool.engine.memory.Span;
+import io.cudapool.engine.stream.DeviceStream;
+import io.cudapool.engine.stream.Streams;
+import io.cudapool.error.Internal;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * Opens one device's scopes, and knows which of them stand still when a thread blocks for
+ * memory.
+ * <p>
+ * A scope is <i>with</i> the thread that last used it. If it ends with a call on that
+ * thread, it surely waits with the thread. One that its user closes may have been handed
+ * on unseen, so it is only <i>presumed</i> to, and not even that on a thread which has
+ * handed one on before.
+ */
+@Internal
+public final class Scopes {
+
+	final Lifecycle device;
+
+	final Streams streams;
+
+	final Allocations allocations;
+
+	final Releases releases;
+
+	final FreeWatch frees;
+
+	final boolean zeroAlways;
+
+	private final ThreadLocal<OfThread> ofThread = ThreadLocal.withInitial(OfThread::new);
+
+	Scopes(Lifecycle device, Streams streams, Allocations allocations, Releases releases, FreeWatch frees,
+			boolean zeroAlways) {
+		this.device = device;
+		this.streams = streams;
+		this.allocations = allocations;
+		this.releases = releases;
+		this.frees = frees;
+		this.zeroAlways = zeroAlways;
+	}
+
+	/**
+	 * Opens a scope.
+	 * @param confined whether it ends before the calling thread goes on
+	 */
+	public Scope open(Account account, @Nullable String label, Duration timeout, boolean confined) {
+		this.device.requireUsable();
+		int place = this.streams.lend();
+		try {
+			Scope scope = new Scope(this, place, this.streams.streamAt(place), account, label, timeout, confined);
+			adopt(scope);
+			return scope;
+		}
+		catch (RuntimeException | Error ex) {
+			this.streams.giveBack(place);
+			throw ex;
+		}
+	}
+
+	/**
+	 * A blocking request outside any scope, which still keeps its thread's scopes
+	 * waiting.
+	 */
+	public Span acquire(DeviceStream stream, long bytes, Account account, Duration timeout) {
+		return this.allocations.acquire(stream, bytes, account, timeout, false, () -> holdings(null));
+	}
+
+	/** Notes that the calling thread uses a scope. */
+	void adopt(Scope scope) {
+		OfThread before = scope.with;
+		if (before == null || (!before.isCurrent() && !scope.confined)) {
+			if (before != null) {
+				before.handsOn = true;
+			}
+			OfThread now = this.ofThread.get();
+			scope.with = now;
+			now.add(scope);
+		}
+	}
+
+	/** Notes that a scope has ended. */
+	void forget(Scope scope) {
+		OfThread with = scope.with;
+		if (with != null && with.isCurrent()) {
+			with.scopes.remove(scope);
+		}
+		else if (with != null && !scope.confined) {
+			with.handsOn = true;
+		}
+	}
+
+	/**
+	 * What stays in use while the calling thread blocks, perhaps for a scope's request.
+	 */
+	List<Holding> holdings(@Nullable Scope asking) {
+		List<Holding> holdings = new ArrayList<>();
+		if (asking != null && asking.heldBytes() > 0) {
+			holdings.add(new Held(asking, null));
+		}
+		OfThread current = this.ofThread.get();
+		for (Scope scope : current.scopes) {
+			if (scope != asking && scope.with == current && (scope.confined || !current.handsOn)
+					&& scope.heldBytes() > 0) {
+				holdings.add(new Held(scope, scope.confined ? null : current));
+			}
+		}
+		return holdings;
+	}
+
+	/**
+	 * A scope that waits with a request.
+	 *
+	 * @param presumedWith the thread that it is presumed to stay with; null if it surely
+	 * waits
+	 */
+	private record Held(Scope scope, @Nullable OfThread presumedWith) implements Holding {
+
+		@Override
+		public Object owner() {
+			return this.scope;
+		}
+
+		@Override
+		public Account account() {
+			return this.scope.account;
+		}
+
+		@Override
+		public long heldBytes() {
+			boolean left = this.presumedWith != null
+					&& (this.scope.with != this.presumedWith || this.presumedWith.handsOn);
+			return left ? 0 : this.scope.heldBytes();
+		}
+
+		@Override
+		public boolean isPresumed() {
+			return this.presumedWith != null;
+		}
+
+	}
+
+	/** The scopes that one thread has used. Only that thread touches the list. */
+	static final class OfThread {
+
+		private final Thread thread = Thread.currentThread();
+
+		private final List<Scope> scopes = new ArrayList<>(2);
+
+		private int nextPruning = 8;
+
+		private volatile boolean handsOn;
+
+		private boolean isCurrent() {
+			return Thread.currentThread().equals(this.thread);
+		}
+
+		private void add(Scope scope) {
+			if (this.scopes.size() >= this.nextPruning) {
+				this.scopes.removeIf((old) -> old.with != this || old.isClosed());
+				this.nextPruning = 8 + 2 * this.scopes.size();
+			}
+			if (!this.handsOn || !this.scopes.contains(scope)) {
+				this.scopes.add(scope);
+			}
+		}
+
+	}
+
+}

@@ -1,0 +1,80 @@
+package io.cudapool.engine.admission;
+
+import java.util.concurrent.atomic.AtomicInteger;
+import java.util.concurrent.atomic.LongAdder;
+
+import io.cudapool.engine.base.Text;
+import io.cudapool.error.Internal;
+import io.cudapool.heap.Quota;
+
+/**
+ * One tenant's budget and holdings on one device, or those of the requests that name no
+ * tenant. Its {@link Ledger} changes the figures.
+ */
+@Internal
+public final class Account implements Quota {
+
+	/** Empty for the requests that name no tenant. */
+	public final String name;
+
+	final LongAdder failures = new LongAdder();
+
+	/** Its requests in the queue, including those that have yet to be tried. */
+	final AtomicInteger waiting = new AtomicInteger();
+
+	/** Those of them that were tried and must wait. */
+	final AtomicInteger queued = new AtomicInteger();
+
+	/** The bytes that nobody else may use. */
+	volatile long guaranteed;
+
+	volatile long limit;
+
+	volatile boolean removed;
+
+	/** Includes the blocks that rest in the streams' caches. */
+	long used;
+
+	long longLived;
+
+	private final Ledger ledger;
+
+	Account(Ledger ledger, String name) {
+		this.ledger = ledger;
+		this.name = name;
+		this.limit = Long.MAX_VALUE;
+	}
+
+	public boolean isRemoved() {
+		return this.removed;
+	}
+
+	@Override
+	public boolean admits(long bytes) {
+		return this.ledger.admits(this, bytes);
+	}
+
+	@Override
+	public void charge(long bytes) {
+		this.ledger.charge(this, bytes);
+	}
+
+	/** How much of some holdings lies beyond the guarantee. */
+	long sharedPart(long bytes) {
+		return Math.max(0, bytes - this.guaranteed);
+	}
+
+	boolean isOverOwnLimit(long size) {
+		return size > this.limit - this.used;
+	}
+
+	boolean isWithinGuarantee(long size) {
+		return size <= this.guaranteed - this.used;
+	}
+
+	@Override
+	public String toString() {
+		return this.name.isEmpty() ? "a request without a tenant" : "tenant " + Text.quote(this.name);
+	}
+
+}

@@ -1,0 +1,141 @@
+package io.cudapool.engine.admission;
+
+import io.cudapool.driver.DriverCalls;
+import io.cudapool.engine.base.FlightEvents;
+import io.cudapool.engine.base.Lifecycle;
+import io.cudapool.engine.base.Tally;
+import io.cudapool.engine.base.Text;
+import io.cudapool.engine.memory.UsageByLabel;
+import io.cudapool.error.CudaOutOfMemoryException;
+import io.cudapool.error.CudaOutOfMemoryException.Reason;
+import io.cudapool.error.CudaPoolException;
+import io.cudapool.error.Internal;
+import io.cudapool.heap.Heap;
+import io.cudapool.heap.Outcome;
+import io.cudapool.heap.PagedPlacement;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * Counts and explains one device's refusals: the cause, the figures, who holds the
+ * memory, and the property to change.
+ */
+@Internal
+public final class Refusals {
+
+	/** How many requests of one account may wait. */
+	final int maxWaiters;
+
+	private final Lifecycle device;
+
+	private final Heap heap;
+
+	private final Tenants tenants;
+
+	private final UsageByLabel labels;
+
+	private final Tally tally;
+
+	private final FlightEvents events;
+
+	public Refusals(Lifecycle device, Heap heap, Tenants tenants, UsageByLabel labels, Tally tally, FlightEvents events,
+			int maxWaiters) {
+		this.device = device;
+		this.heap = heap;
+		this.tenants = tenants;
+		this.labels = labels;
+		this.tally = tally;
+		this.events = events;
+		this.maxWaiters = maxWaiters;
+	}
+
+	public static Reason reasonOf(Outcome.@Nullable Kind kind) {
+		return (kind == null) ? Reason.LIMIT : switch (kind) {
+			case QUOTA -> Reason.TENANT_LIMIT;
+			case FRAGMENTED -> Reason.FRAGMENTATION;
+			case PENDING, RELEASING -> Reason.PENDING_FREES;
+			case DRIVER -> Reason.OTHER_PROCESS;
+			default -> Reason.LIMIT;
+		};
+	}
+
+	/** Whether no amount of reclaiming or waiting could grant a request. */
+	public boolean isImpossible(Request request) {
+		return request.account().removed || request.bytes() > this.heap.capacity()
+				|| request.size() > this.tenants.ledger.ceiling(request.account());
+	}
+
+	public RuntimeException impossible(Request request, String when) {
+		return request.account().removed ? this.tenants.unknown(request.account().name)
+				: refuse(request, Reason.TOO_LARGE, when);
+	}
+
+	/**
+	 * Counts a refusal and returns its exception.
+	 * @param when words such as " after waiting 30 s", or nothing
+	 */
+	CudaOutOfMemoryException refuse(Request request, Reason given, String when) {
+		long used = this.heap.used();
+		Reason reason = (given == Reason.TENANT_LIMIT && !request.account().isOverOwnLimit(request.size())
+				&& used + request.size() > this.heap.limit()) ? Reason.LIMIT : given;
+		this.tally.failed();
+		request.account().failures.increment();
+		this.events.failure(request.bytes(), reason);
+		String start = "Cannot allocate " + Text.bytes(request.bytes()) + " on device " + this.device.id() + when
+				+ ": ";
+		return new CudaOutOfMemoryException(reason, request.bytes(),
+				start + cause(request, reason) + ". Used " + Text.bytes(used) + ", reserved "
+						+ Text.bytes(this.heap.reserved()) + ", limit " + Text.bytes(this.heap.limit())
+						+ ". Largest holders: " + this.labels.describe(used) + ". " + remedy(request, reason));
+	}
+
+	private String cause(Request request, Reason reason) {
+		Account account = request.account();
+		return switch (reason) {
+			case TOO_LARGE -> (request.bytes() <= this.heap.capacity())
+					? "it can never fit, as " + account + " may have at most "
+							+ Text.bytes(this.tenants.ledger.ceiling(account))
+					: "it can never fit, as the pool holds at most " + Text.bytes(this.heap.capacity());
+			case LIMIT -> (request.size() <= this.tenants.ledger.roomNow(account))
+					? "what is free is kept for requests that came earlier" : "the pool is at its limit";
+			case TENANT_LIMIT -> account.isOverOwnLimit(request.size()) ? account + " uses "
+					+ Text.bytes(this.tenants.usedBytes(account)) + " of its limit of " + Text.bytes(account.limit)
+					: "what is free is guaranteed to other tenants";
+			case FRAGMENTATION -> "enough is free, but fragmentation has left it in pieces between used buffers";
+			case PENDING_FREES -> "the frees that would make room are still pending on the GPU";
+			case OTHER_PROCESS -> "the device is full below the pool's limit" + driverFree()
+					+ ", so another process or library holds its memory";
+			case QUEUE_FULL -> this.maxWaiters + " requests" + (account.name.isEmpty() ? "" : " of " + account)
+					+ " are waiting already";
+			case DEADLOCK -> "every holder of the memory is itself waiting for more, so none could go on";
+		};
+	}
+
+	private String remedy(Request request, Reason reason) {
+		Account account = request.account();
+		String tenantRemedy = account.isOverOwnLimit(request.size())
+				? "Raise cuda.pool.tenants." + Text.plain(account.name) + ".limit."
+				: "Raise cuda.pool.limit, or lower the guarantees under cuda.pool.tenants.";
+		return switch (reason) {
+			case TOO_LARGE ->
+				(request.bytes() <= this.heap.capacity()) ? tenantRemedy : "Ask for less, or raise cuda.pool.limit.";
+			case LIMIT -> "Raise cuda.pool.limit, or give requests longer with acquire and cuda.pool.acquire-timeout.";
+			case TENANT_LIMIT -> tenantRemedy;
+			case FRAGMENTATION -> (this.heap.placement() instanceof PagedPlacement) ? "Raise cuda.pool.limit."
+					: "Raise cuda.pool.limit, or set cuda.pool.allocator to paged.";
+			case PENDING_FREES -> "Queue less work ahead, or raise cuda.pool.acquire-timeout or cuda.pool.limit.";
+			case OTHER_PROCESS -> "Find it with nvidia-smi, or lower cuda.pool.limit to this process's share.";
+			case QUEUE_FULL -> "Shed load, or raise cuda.pool.max-waiters.";
+			case DEADLOCK -> "Have each scope reserve its whole need up front, or raise cuda.pool.limit.";
+		};
+	}
+
+	private String driverFree() {
+		try {
+			return " (" + Text.bytes(this.device.context.call(DriverCalls::freeMemory)) + " is free)";
+		}
+		catch (CudaPoolException | IllegalStateException ex) {
+			return "";
+		}
+	}
+
+}

@@ -1,0 +1,66 @@
+package io.cudapool.engine.admission;
+
+import io.cudapool.heap.Outcome.Kind;
+
+/**
+ * Decides when a waiter is really short of memory, and asks the hooks for that much. It
+ * is not while it only waits its turn, its tenant's own limit holds it up, or closed
+ * buffers are about to make room. Guarded by the admission's lock.
+ */
+final class Shortfalls {
+
+	private final Ledger ledger;
+
+	private final Obstacle obstacle;
+
+	private final Hooks hooks;
+
+	Shortfalls(Ledger ledger, Obstacle obstacle, Hooks hooks) {
+		this.ledger = ledger;
+		this.obstacle = obstacle;
+		this.hooks = hooks;
+	}
+
+	/**
+	 * Asks for the largest shortfall among some waiters.
+	 * @param again whether hooks that have answered them are asked too
+	 */
+	void ask(Iterable<Waiter<?>> waiters, boolean again) {
+		long now = System.nanoTime();
+		long most = 0;
+		long shortestTime = Long.MAX_VALUE;
+		for (Waiter<?> waiter : waiters) {
+			long bytes = of(waiter.claim);
+			if (bytes > 0 && !waiter.hasEnded()) {
+				// Freeing the bytes that were missing need not leave them in one piece.
+				boolean ofSpace = this.ledger.shortfall(waiter.claim.account(), waiter.claim.size()) == 0;
+				if (!waiter.isShort || (ofSpace && !waiter.isShortOfSpace)) {
+					waiter.isShort = true;
+					waiter.isShortOfSpace = ofSpace;
+					waiter.shortSince = now;
+				}
+				most = Math.max(most, bytes);
+				shortestTime = Math.min(shortestTime, now - waiter.shortSince);
+			}
+		}
+		if (most > 0) {
+			this.hooks.ask(most, again ? now : now - shortestTime);
+		}
+	}
+
+	/** Whether the hooks had nothing more to do for a waiter at some moment. */
+	boolean hadAnswer(Waiter<?> waiter, long moment) {
+		return this.hooks.isEmpty() || waiter.claim.account().isOverOwnLimit(waiter.claim.size())
+				|| (waiter.isShort && this.hooks.hadAnswered(waiter.shortSince, moment));
+	}
+
+	private long of(Claim claim) {
+		if (claim.account().isOverOwnLimit(claim.size())) {
+			return 0;
+		}
+		Kind kind = this.obstacle.of(claim);
+		long missing = this.ledger.shortfall(claim.account(), claim.size());
+		return (missing == 0 && (kind == Kind.FRAGMENTED || kind == Kind.DRIVER)) ? claim.size() : missing;
+	}
+
+}

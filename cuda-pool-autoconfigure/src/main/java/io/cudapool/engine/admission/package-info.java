@@ -1,0 +1,7 @@
+/**
+ * Who gets memory next: budgets, waiting, reclaim hooks and deadlocks.
+ */
+@NullMarked
+package io.cudapool.engine.admission;
+
+import org.jspecify.annotations.NullMarked;

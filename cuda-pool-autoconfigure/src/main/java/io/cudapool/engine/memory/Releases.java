@@ -1,0 +1,264 @@
+package io.cudapool.engine.memory;
+
+import java.util.List;
+import java.util.Map;
+import java.util.Objects;
+import java.util.concurrent.ConcurrentHashMap;
+import java.util.function.IntPredicate;
+import java.util.stream.Stream;
+
+import io.cudapool.driver.Cleanup;
+import io.cudapool.driver.DeviceContext;
+import io.cudapool.engine.base.Lifecycle;
+import io.cudapool.engine.base.Log;
+import io.cudapool.engine.stream.Capture;
+import io.cudapool.engine.stream.DeviceStream;
+import io.cudapool.engine.stream.Loan;
+import io.cudapool.error.Internal;
+import io.cudapool.heap.Block;
+import io.cudapool.heap.Heap;
+import io.cudapool.heap.StreamCache.Closing;
+import io.cudapool.order.Fence;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * Takes one device's blocks back, together with the work that may still use them. Once
+ * the device is closed it takes none, and the shutdown frees them all.
+ */
+@Internal
+public final class Releases {
+
+	/** The open buffers that scopes have cut from their reservations, by address. */
+	final Map<Long, Span> parts = new ConcurrentHashMap<>();
+
+	final UsageByLabel labels;
+
+	final LongLived longLived;
+
+	/** The other devices that may read the heap's memory. */
+	final IntPredicate peers;
+
+	private final Lifecycle device;
+
+	private final Heap heap;
+
+	private final FreeWatch frees;
+
+	public Releases(Lifecycle device, Heap heap, FreeWatch frees, UsageByLabel labels, LongLived longLived,
+			IntPredicate peers) {
+		this.device = device;
+		this.heap = heap;
+		this.frees = frees;
+		this.labels = labels;
+		this.longLived = longLived;
+		this.peers = peers;
+	}
+
+	/** The span of a block that the caller has just been given. */
+	public Span open(DeviceStream home, Block block, long bytes, int flags) {
+		if (home.loan != null && bytes > 0) {
+			home.loan.noteUse(block);
+		}
+		return new Span(this, home, block, block.generation(), block.address(), bytes, flags);
+	}
+
+	/**
+	 * A span over memory that is not the heap's. An empty one never calls its disposer.
+	 * @param peers the other devices that may read it; null for those that may read the
+	 * heap
+	 */
+	public Span adopt(DeviceStream home, long address, long bytes, @Nullable Disposer disposer,
+			@Nullable IntPredicate peers) {
+		Lease lease = new Lease(disposer);
+		lease.peers = peers;
+		return open(home, Block.foreign(home.cache, address, bytes, lease), bytes, 0);
+	}
+
+	/** A span over another library's memory, whose close waits for the work on it. */
+	public Span wrap(DeviceStream home, long address, long bytes) {
+		Span span = adopt(home, address, bytes, Fence::outlast, (peer) -> false);
+		Lease.attachTo(span.block()).wrapped = true;
+		return span;
+	}
+
+	/** Ends a hold on a block, and returns whether it had not ended before. */
+	public boolean close(DeviceStream home, Block block, long generation) {
+		return (block.attachment() != null || home.loan != null) ? closeWithCare(home, block, generation)
+				: end(home, block, generation);
+	}
+
+	private boolean end(DeviceStream home, Block block, long generation) {
+		Closing closing = home.cache.close(block, generation);
+		if (closing == Closing.DISPOSE) {
+			dispose(home, block);
+		}
+		return closing != Closing.STALE;
+	}
+
+	private boolean closeWithCare(DeviceStream home, Block block, long generation) {
+		if (block.size() == 0 || block.generation() != generation) {
+			return end(home, block, generation);
+		}
+		this.device.unlessBroken(() -> refuseUnsafeClose(home, block, generation));
+		if (!home.cache.pin(block, generation)) {
+			return false;
+		}
+		boolean ended = end(home, block, generation);
+		// Now, since a borrowed stream may be destroyed before the last pin is off.
+		List<DeviceStream> borrowed = ended ? borrowedUsers(home, block) : List.of();
+		Cleanup.<DeviceStream>each(borrowed, (user) -> endUse(user, block));
+		// Not after a failure: memory whose work is unknown must never be reused.
+		unpin(home, block);
+		return ended;
+	}
+
+	static void endUse(DeviceStream user, Block block) {
+		Loan loan = user.loan;
+		if (loan != null) {
+			user.device.unlessBroken(() -> loan.endUse(block));
+		}
+	}
+
+	private static List<DeviceStream> borrowedUsers(DeviceStream home, Block block) {
+		List<DeviceStream> users = Lease.usersOf(block);
+		if (home.loan == null && users.isEmpty()) {
+			return users;
+		}
+		return Stream.concat(Stream.of(home), users.stream()).filter((user) -> user.loan != null).toList();
+	}
+
+	private void refuseUnsafeClose(DeviceStream home, Block block, long generation) {
+		Lease lease = Lease.of(block);
+		if (lease != null && lease.wrapped && (block.pins() > 0 || home.captureInProgress() != null)) {
+			throw new IllegalStateException("A graph, or another thread, still uses the wrapped memory, so its owner"
+					+ " could not free it. Close the graph first.");
+		}
+		for (DeviceStream user : borrowedUsers(home, block)) {
+			Objects.requireNonNull(user.loan).refuseClosingInCapture(() -> block.generation() == generation);
+		}
+	}
+
+	/**
+	 * Records the work so far on a new span's borrowed stream, so that it can be
+	 * discarded.
+	 */
+	public void cover(Span span) {
+		try {
+			DeviceContext.twice(Objects.requireNonNull(span.home().loan)::record);
+		}
+		catch (RuntimeException ex) {
+			Log.quietly("Closing a buffer that could not be handed out", span::close);
+			throw ex;
+		}
+	}
+
+	/**
+	 * Closes a span that never reached its user, whose borrowed stream may be gone by
+	 * now.
+	 */
+	public void discard(Span span) {
+		Loan loan = span.home().loan;
+		if (loan != null) {
+			loan.forget(span.block());
+		}
+		end(span.home(), span.block(), span.generation());
+	}
+
+	/**
+	 * Closes the heap's buffer that starts at an address, and returns whether one was
+	 * open.
+	 */
+	public boolean free(long address) {
+		Span part = this.parts.get(address);
+		if (part != null) {
+			return close(part.home(), part.block(), part.generation());
+		}
+		Heap.Hold hold = this.heap.find(address);
+		Lease lease = (hold != null) ? Lease.of(hold.block()) : null;
+		return hold != null && (lease == null || !lease.reservation)
+				&& close((DeviceStream) hold.cache().owner(), hold.block(), hold.generation());
+	}
+
+	public boolean isCutFromReservation(Block block) {
+		Span part = this.parts.get(block.address());
+		return part != null && part.block() == block;
+	}
+
+	void unpin(DeviceStream home, Block block) {
+		if (home.cache.unpin(block)) {
+			dispose(home, block);
+		}
+	}
+
+	/** Called once for each closed block, when it has no pins. */
+	void dispose(DeviceStream home, Block block) {
+		Lease lease = Lease.of(block);
+		if (lease == null && home.loan == null && home.captureInProgress() == null) {
+			giveBack(block, home.timeline.stamp(), null);
+		}
+		else if (block.size() > 0 && !isAdoptedByGraph(home, block)) {
+			disposeWithCare(home, block, lease);
+		}
+	}
+
+	private boolean isAdoptedByGraph(DeviceStream home, Block block) {
+		Capture capture = home.captureInProgress();
+		for (DeviceStream user : Lease.usersOf(block)) {
+			capture = (capture != null) ? capture : user.captureInProgress();
+		}
+		return capture instanceof Graph graph && graph.adopt(() -> dispose(home, block));
+	}
+
+	private void disposeWithCare(DeviceStream home, Block block, @Nullable Lease lease) {
+		Fence others = null;
+		if (lease != null) {
+			forget(lease, block);
+			others = Fence.union(null, lease.inherited);
+			for (DeviceStream user : lease.users()) {
+				others = Fence.add(others, user.timeline, lastUse(user));
+			}
+		}
+		long stamp = (home.loan != null) ? home.timeline.recorded() : home.timeline.stamp();
+		Disposer disposer = (lease != null) ? lease.disposer : null;
+		if (disposer != null) {
+			Fence pending = Fence.add(others, home.timeline, stamp);
+			this.device.unlessBroken(() -> disposer.dispose(pending));
+		}
+		else if (others != null || !home.cache.offer(block)) {
+			giveBack(block, stamp, others);
+		}
+	}
+
+	private void forget(Lease lease, Block block) {
+		this.labels.forget(lease, block.size());
+		this.longLived.remove(lease, block);
+		LeakTracker.Watch watch = lease.watch;
+		if (watch != null) {
+			watch.end();
+		}
+		block.detach();
+	}
+
+	/**
+	 * A stamp for another stream's work on a closed block. A failed device has none.
+	 */
+	private long lastUse(DeviceStream user) {
+		long[] stamp = { 0 };
+		user.device.unlessBroken(() -> stamp[0] = (user.loan != null) ? user.timeline.recorded()
+				: DeviceContext.twice(user.timeline::recordOrWait));
+		if (user.device.isClosed() && !this.device.isClosed()) {
+			// A closing device records nothing more, but its work may still run.
+			user.device.awaitWorkEnded();
+			return 0;
+		}
+		return stamp[0];
+	}
+
+	private void giveBack(Block block, long stamp, @Nullable Fence others) {
+		if (!this.device.isClosed()) {
+			this.heap.give(block, stamp, others);
+			this.frees.freed();
+		}
+	}
+
+}

@@ -1,0 +1,96 @@
+package io.cudapool.engine.memory;
+
+import java.util.Map;
+import java.util.NavigableMap;
+import java.util.TreeMap;
+
+import io.cudapool.engine.stream.DeviceStream;
+import io.cudapool.error.Internal;
+import io.cudapool.heap.Block;
+import io.cudapool.order.Fence;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * One block that a scope took up front and cuts its buffers from. Each of them pins the
+ * block, so it goes back to the pool only after the last is gone.
+ */
+@Internal
+public final class Reservation {
+
+	private final Span whole;
+
+	/** The free ranges' sizes, by offset. Guarded by the monitor. */
+	private final NavigableMap<Long, Long> free = new TreeMap<>();
+
+	/** Work on other streams that used a freed range. Guarded by the monitor. */
+	private @Nullable Fence pending;
+
+	public Reservation(Span whole) {
+		this.whole = whole;
+		whole.withLease((lease) -> lease.reservation = true);
+		this.free.put(0L, whole.block().size());
+	}
+
+	/** A buffer from the first range that fits, or null. */
+	public @Nullable Span take(long bytes) {
+		if (bytes <= 0 || bytes > this.whole.block().size()) {
+			return null;
+		}
+		long size = Block.alignUp(bytes, Block.ALIGNMENT);
+		long offset = cut(size);
+		if (offset < 0) {
+			return null;
+		}
+		DeviceStream stream = this.whole.home();
+		this.whole.pin();
+		Span buffer = this.whole.releases()
+			.adopt(stream, this.whole.address() + offset, bytes, (work) -> giveBack(offset, size, work), null);
+		this.whole.releases().parts.put(buffer.address(), buffer);
+		try {
+			Fence.orderBefore(pending(), stream.timeline);
+			return buffer;
+		}
+		catch (RuntimeException ex) {
+			buffer.close();
+			throw ex;
+		}
+	}
+
+	private synchronized @Nullable Fence pending() {
+		return this.pending;
+	}
+
+	private synchronized long cut(long size) {
+		long offset = this.free.entrySet()
+			.stream()
+			.filter((range) -> range.getValue() >= size)
+			.mapToLong(Map.Entry::getKey)
+			.findFirst()
+			.orElse(-1);
+		Long length = this.free.remove(offset);
+		if (length != null && length > size) {
+			this.free.put(offset + size, length - size);
+		}
+		return offset;
+	}
+
+	private void giveBack(long offset, long size, @Nullable Fence work) {
+		this.whole.releases().parts.remove(this.whole.address() + offset);
+		Lease lease = Lease.attachTo(this.whole.block());
+		synchronized (this) {
+			for (Fence fence = work; fence != null; fence = fence.next()) {
+				if (fence.timeline() != this.whole.home().timeline) {
+					this.pending = Fence.add(this.pending, fence.timeline(), fence.stamp());
+				}
+			}
+			lease.inherited = this.pending;
+			Long above = this.free.remove(offset + size);
+			long length = size + ((above != null) ? above : 0);
+			Map.Entry<Long, Long> below = this.free.floorEntry(offset);
+			boolean joins = below != null && below.getKey() + below.getValue() == offset;
+			this.free.merge((below != null && joins) ? below.getKey() : offset, length, Long::sum);
+		}
+		this.whole.unpin();
+	}
+
+}

@@ -1,0 +1,165 @@
+package io.cudapool.engine.memory;
+
+import java.util.function.Consumer;
+import java.util.function.Function;
+import java.util.function.IntPredicate;
+import java.util.function.Supplier;
+
+import io.cudapool.engine.base.Text;
+import io.cudapool.engine.stream.DeviceStream;
+import io.cudapool.error.Internal;
+import io.cudapool.heap.Block;
+import io.cudapool.order.Fence;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * The engine's view of a buffer of any kind: some bytes of a block, for as long as one
+ * generation holds it.
+ *
+ * @param releases those of the device that it belongs to
+ * @param flags of {@link #VIEW}, {@link #READ_ONLY} and {@link #MISS}
+ */
+@Internal
+public record Span(Releases releases, DeviceStream home, Block block, long generation, long address, long size,
+		int flags) {
+
+	/** A slice or a view, which does not own the block. */
+	public static final int VIEW = 1;
+
+	public static final int READ_ONLY = 2;
+
+	/** The pool had to create or map memory for it. */
+	public static final int MISS = 4;
+
+	public boolean has(int flag) {
+		return (this.flags & flag) != 0;
+	}
+
+	/** Whether its generation still holds the block. */
+	public boolean isHeld() {
+		return this.block.generation() == this.generation;
+	}
+
+	public boolean isClosed() {
+		return !isHeld() || this.home.device.isClosed();
+	}
+
+	public void requireOpen() {
+		if (isClosed()) {
+			throw closed();
+		}
+	}
+
+	public Span slice(long offset, long bytes) {
+		return new Span(this.releases, this.home, this.block, this.generation, this.address + offset, bytes,
+				this.flags | VIEW);
+	}
+
+	public Span with(int flag) {
+		return new Span(this.releases, this.home, this.block, this.generation, this.address, this.size,
+				this.flags | flag);
+	}
+
+	public void close() {
+		this.releases.close(this.home, this.block, this.generation);
+	}
+
+	/** Keeps the block from being reused until {@link #unpin}, even if it is closed. */
+	void pin() {
+		if (!tryPin()) {
+			throw closed();
+		}
+	}
+
+	boolean tryPin() {
+		return !this.home.device.isClosed() && this.home.cache.pin(this.block, this.generation);
+	}
+
+	void unpin() {
+		this.releases.unpin(this.home, this.block);
+	}
+
+	void withLease(Consumer<Lease> action) {
+		pin();
+		try {
+			action.accept(Lease.attachTo(this.block));
+		}
+		finally {
+			unpin();
+		}
+	}
+
+	public void label(String label) {
+		withLease((lease) -> this.releases.labels.label(lease, this.block.size(), label));
+	}
+
+	public void markLongLived() {
+		withLease((lease) -> this.releases.longLived.add(lease, this.block));
+	}
+
+	/**
+	 * The heap's bytes that closing it would give back, unless they count as long-lived.
+	 */
+	public long shortLivedBytes() {
+		Lease lease = Lease.of(this.block);
+		long bytes = (lease == null || (lease.disposer == null && !lease.longLived)) ? this.block.size() : 0;
+		return isClosed() ? 0 : bytes;
+	}
+
+	public boolean isReadableOn(int device) {
+		if (this.home.device.id() == device) {
+			return true;
+		}
+		Lease lease = Lease.of(this.block);
+		IntPredicate peers = (lease != null) ? lease.peers : null;
+		return ((peers != null) ? peers : this.releases.peers).test(device);
+	}
+
+	/** A stamp for the work so far on one of the streams that use it. */
+	long stampOn(DeviceStream stream) {
+		return (stream.loan != null) ? stream.loan.stamp(() -> isHeld() && this.block.size() > 0)
+				: stream.timeline.stamp();
+	}
+
+	/**
+	 * Runs a host access while the memory cannot be freed.
+	 * @param action given the work that is queued on the memory so far
+	 */
+	public <T extends @Nullable Object> T whileOpen(Function<Supplier<@Nullable Fence>, T> action) {
+		pin();
+		try {
+			this.home.device.context.enter();
+			try {
+				return action.apply(this::pendingWork);
+			}
+			finally {
+				this.home.device.context.exit();
+			}
+		}
+		finally {
+			unpin();
+		}
+	}
+
+	private @Nullable Fence pendingWork() {
+		Fence fence = Fence.add(null, this.home.timeline, stampOn(this.home));
+		for (DeviceStream user : Lease.usersOf(this.block)) {
+			fence = Fence.add(fence, user.timeline, stampOn(user));
+		}
+		return fence;
+	}
+
+	private IllegalStateException closed() {
+		return new IllegalStateException(
+				"This buffer of " + Text.bytes(this.size) + " is closed" + (this.home.device.isClosed()
+						? ", because its pool is." : ". A scope closes its buffers when it ends."));
+	}
+
+	@Override
+	public String toString() {
+		return "DeviceBuffer[device=" + this.home.device.id() + ", address=0x" + Long.toHexString(this.address)
+				+ ", size=" + Text.bytes(this.size) + (has(READ_ONLY) ? ", read-only" : "")
+				+ (isClosed() ? ", closed" : "") + "]";
+	}
+
+}

@@ -1,0 +1,163 @@
+package io.cudapool.engine.memory;
+
+import java.util.ArrayList;
+import java.util.List;
+import java.util.function.Consumer;
+
+import io.cudapool.driver.Cleanup;
+import io.cudapool.driver.DriverCalls;
+import io.cudapool.engine.stream.DeviceStream;
+import io.cudapool.error.Internal;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * One operation being queued on a stream; the ordering rules live here. Until it is
+ * closed the stream cannot be destroyed and its buffers cannot be reused, whatever other
+ * threads do.
+ */
+@Internal
+public final class StreamWork implements AutoCloseable {
+
+	public final DeviceStream stream;
+
+	private final @Nullable Graph graph;
+
+	/** Each holds a pin. */
+	private final List<Span> used = new ArrayList<>(4);
+
+	/** The streams that this one has been made to wait for. */
+	private final List<DeviceStream> awaited = new ArrayList<>(0);
+
+	public StreamWork(DeviceStream stream) {
+		this.stream = stream;
+		this.graph = (Graph) stream.enter();
+	}
+
+	/** Work on a buffer's home stream, or on the default stream once that is closed. */
+	public static StreamWork at(Span span) {
+		span.requireOpen();
+		DeviceStream home = span.home();
+		// An empty buffer does not keep a borrowed stream alive.
+		return new StreamWork((home.loan != null && span.block().size() == 0) ? home.successor : home.orSuccessor());
+	}
+
+	/** The stream's handle, for the duration of this work. */
+	public long handle() {
+		return this.stream.handle;
+	}
+
+	/**
+	 * Declares a buffer and returns its address. Another stream waits for the home
+	 * stream, and the home stream for the others. Those others do not wait for each
+	 * other, so many streams can read one buffer side by side.
+	 */
+	public long use(Span span) {
+		return use(span, false);
+	}
+
+	/** As {@link #use}, but waits for every stream that uses the buffer. */
+	public long useAlone(Span span) {
+		return use(span, true);
+	}
+
+	private long use(Span span, boolean alone) {
+		span.pin();
+		this.used.add(span);
+		span.home().device.requireSound();
+		if (!span.isReadableOn(this.stream.device.id())) {
+			throw new IllegalArgumentException("A stream of device " + this.stream.device.id() + " cannot use " + span
+					+ ". Copy it to that device, or grant it cuda.pool.peer-access.");
+		}
+		if (this.graph != null) {
+			// A capture cannot wait for outside work; each launch of the graph does.
+			this.graph.keep(span);
+		}
+		else {
+			order(span, alone);
+		}
+		return span.address();
+	}
+
+	/** Declares a buffer that is pinned already. */
+	void order(Span span, boolean alone) {
+		boolean away = span.home() != this.stream;
+		if (away) {
+			waitFor(span.home(), span);
+		}
+		DeviceStream home = span.home().orSuccessor();
+		for (DeviceStream user : Lease.usersOf(span.block())) {
+			if (alone || home == this.stream || home == user) {
+				waitFor(user, span);
+			}
+		}
+		if (away && span.block().size() > 0) {
+			Lease.attachTo(span.block()).addUser(this.stream);
+			if (this.stream.loan != null) {
+				this.stream.loan.noteUse(span.block());
+			}
+		}
+	}
+
+	private void waitFor(DeviceStream other, Span span) {
+		if (!other.isSameStreamAs(this.stream) && !this.awaited.contains(other)) {
+			other.timeline.orderBefore(span.stampOn(other), this.stream.timeline);
+			if (span.isHeld() && span.block().size() > 0) {
+				this.awaited.add(other);
+			}
+		}
+	}
+
+	/** Waits, on the GPU, for a stream that the user has named. */
+	public void waitFor(DeviceStream other) {
+		requireNoCapture("wait for another stream");
+		if (!other.isSameStreamAs(this.stream)) {
+			other.timeline.orderBefore((other.loan != null) ? other.loan.stamp(() -> true) : other.timeline.stamp(),
+					this.stream.timeline);
+		}
+	}
+
+	/** Refuses what a graph cannot hold, such as a wait or a copy of Java memory. */
+	public void requireNoCapture(String what) {
+		if (this.graph != null) {
+			throw new IllegalStateException(
+					"Cannot " + what + " while the stream is in graph capture. Do it before or after the capture.");
+		}
+	}
+
+	public void run(Consumer<DriverCalls> call) {
+		this.stream.device.context.run(call);
+	}
+
+	/** Queues the zeroing of a buffer. */
+	public void zero(Span span) {
+		long address = useAlone(span);
+		if (span.size() > 0) {
+			run((driver) -> driver.fill(address, (byte) 0, span.size(), handle()));
+		}
+	}
+
+	/** Blocks until the work that is queued so far has ended. */
+	public void synchronize() {
+		requireNoCapture("wait for the stream");
+		this.stream.timeline.synchronize();
+	}
+
+	@Override
+	public void close() {
+		try {
+			Cleanup.each(this.used, this::letGo);
+		}
+		finally {
+			this.stream.exit();
+		}
+	}
+
+	private void letGo(Span span) {
+		if (this.stream.loan != null && !span.isHeld()) {
+			// It was closed meanwhile, perhaps before this work was queued.
+			Releases.endUse(this.stream, span.block());
+		}
+		span.unpin();
+	}
+
+}

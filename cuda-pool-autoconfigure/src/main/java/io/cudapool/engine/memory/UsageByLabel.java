@@ -1,0 +1,62 @@
+package io.cudapool.engine.memory;
+
+import java.util.HashMap;
+import java.util.Map;
+import java.util.concurrent.ConcurrentHashMap;
+import java.util.stream.Collectors;
+
+import io.cudapool.engine.base.Text;
+import io.cudapool.error.Internal;
+
+/**
+ * Running totals of a pool's labelled bytes, so that a refusal can name who holds the
+ * memory without walking the heap.
+ */
+@Internal
+public final class UsageByLabel {
+
+	private static final int NAMED = 5;
+
+	private final Map<String, Long> totals = new ConcurrentHashMap<>();
+
+	void label(Lease lease, long size, String label) {
+		synchronized (lease) {
+			forget(lease, size);
+			lease.label = label;
+			count(lease, size);
+		}
+	}
+
+	void forget(Lease lease, long size) {
+		count(lease, -size);
+	}
+
+	private void count(Lease lease, long bytes) {
+		String label = lease.label;
+		if (lease.disposer == null && label != null && bytes != 0) {
+			this.totals.merge(label, bytes, (held, change) -> (held + change == 0) ? null : held + change);
+		}
+	}
+
+	/** The bytes by label. Buffers may come and go while they are copied. */
+	public Map<String, Long> totals() {
+		return new HashMap<>(this.totals);
+	}
+
+	/** The largest holders, such as {@code 'weights' 2 GiB, unlabelled 10 MiB}. */
+	public String describe(long usedBytes) {
+		Map<String, Long> holders = totals();
+		long unlabelled = usedBytes - holders.values().stream().mapToLong(Long::longValue).sum();
+		String named = holders.entrySet()
+			.stream()
+			.sorted(Map.Entry.<String, Long>comparingByValue().reversed())
+			.limit(NAMED)
+			.map((holder) -> Text.quote(holder.getKey()) + " " + Text.bytes(holder.getValue()))
+			.collect(Collectors.joining(", "));
+		if (unlabelled <= 0) {
+			return named.isEmpty() ? "none" : named;
+		}
+		return named + (named.isEmpty() ? "" : ", ") + "unlabelled " + Text.bytes(unlabelled);
+	}
+
+}

@@ -1,0 +1,7 @@
+/**
+ * Streams, their captures, and loaded kernels.
+ */
+@NullMarked
+package io.cudapool.engine.stream;
+
+import org.jspecify.annotations.NullMarked;
