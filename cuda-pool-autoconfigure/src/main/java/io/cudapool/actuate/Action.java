@@ -1,24 +1,30 @@
 package io.cudapool.actuate;
 
 import java.util.Arrays;
+import java.util.List;
 import java.util.Locale;
 import java.util.stream.Collectors;
 
-import org.jspecify.annotations.Nullable;
-
 /**
- * What a write operation can do, and the value that each takes.
+ * What a write operation can do, and the values that each takes.
  */
 enum Action {
 
-	EMPTY_CACHE(null), TRIM("4GiB"), RESET_STATS(null), LIMIT("80%25"), RELEASE_THRESHOLD("4GiB"), DRAIN(null),
-	RESUME(null), RECORD("100000");
+	EMPTY_CACHE(0), TRIM(0, "4GiB"), RESET_STATS(0), LIMIT(1, "80%25"), RELEASE_THRESHOLD(1, "4GiB"), DRAIN(0),
+	RESUME(0), RECORD(1, "100000"), SET_TENANT(3, "search", "2GiB", "40%25"), REMOVE_TENANT(1, "search");
 
-	/** A value as it is written in a URL; null if the action takes none. */
-	private final @Nullable String example;
+	private final int required;
 
-	Action(@Nullable String example) {
-		this.example = example;
+	/** How many values it takes at most. */
+	private final int taken;
+
+	/** Its values, as they are written in a URL. */
+	private final String example;
+
+	Action(int required, String... examples) {
+		this.required = required;
+		this.taken = examples.length;
+		this.example = String.join("/", examples);
 	}
 
 	static Action named(String name) {
@@ -29,18 +35,23 @@ enum Action {
 					+ Arrays.stream(values()).map(Action::toString).collect(Collectors.joining(", ")) + "."));
 	}
 
-	/** Refuses a value that the action has no use for. */
-	void checkUnused(@Nullable String value) {
-		if (value != null && this.example == null) {
-			throw new IllegalArgumentException(this + " takes no value, but was given '" + value + "'. Leave it out.");
+	/** Refuses too few values, and values that the action has no use for. */
+	void check(List<String> values) {
+		String usage = ", as in " + this + "/" + this.example;
+		if (values.size() < this.required) {
+			throw new IllegalArgumentException(this + " needs "
+					+ ((this == SET_TENANT) ? "a name, a guarantee and a limit" : "a value") + usage + ".");
+		}
+		if (values.size() > this.taken) {
+			throw new IllegalArgumentException(this + " takes " + ((this.taken == 0) ? "no value" : "one value" + usage)
+					+ ", but was given '" + String.join("/", values) + "'. Leave "
+					+ ((this.taken == 0) ? "it" : "the rest") + " out.");
 		}
 	}
 
-	String require(@Nullable String value) {
-		if (value == null) {
-			throw new IllegalArgumentException(this + " needs a value, as in " + this + "/" + this.example + ".");
-		}
-		return value;
+	/** Whether it changes the limit or the guarantees, which must fit together. */
+	boolean changesBudgets() {
+		return this == LIMIT || this == SET_TENANT || this == REMOVE_TENANT;
 	}
 
 	@Override

@@ -5,17 +5,21 @@ import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.NoSuchElementException;
+import java.util.Objects;
+import java.util.concurrent.locks.ReentrantLock;
 import java.util.function.Consumer;
 import java.util.function.ToLongFunction;
+import java.util.stream.Collectors;
+import java.util.stream.Stream;
 
 import io.cudapool.BlockInfo;
 import io.cudapool.CudaPools;
 import io.cudapool.DevicePool;
 import io.cudapool.MemorySize;
+import io.cudapool.TenantStats;
 import io.cudapool.error.Internal;
 import org.apache.commons.logging.Log;
 import org.apache.commons.logging.LogFactory;
-import org.jspecify.annotations.Nullable;
 
 import org.springframework.boot.actuate.endpoint.Access;
 import org.springframework.boot.actuate.endpoint.annotation.Endpoint;
@@ -25,8 +29,9 @@ import org.springframework.util.FastByteArrayOutputStream;
 
 /**
  * The {@code cudapool} endpoint. The web and JMX extensions give its other operations the
- * shape that suits each. A device is named by its id, or {@code all}. An unknown one is a
- * {@link NoSuchElementException}, and a bad value an {@link IllegalArgumentException}.
+ * shape that suits each. A device is named by its id, or {@code all}. An unknown device
+ * or tenant is a {@link NoSuchElementException}, and a bad value an
+ * {@link IllegalArgumentException}.
  *
  * @hidden
  */
@@ -47,6 +52,9 @@ public class CudaPoolEndpoint {
 	private final Recordings recordings = new Recordings();
 
 	private final Descriptions descriptions;
+
+	/** Keeps one request from spoiling what another has checked. */
+	private final ReentrantLock budgets = new ReentrantLock();
 
 	public CudaPoolEndpoint(CudaPools pools) {
 		this.pools = pools;
@@ -100,48 +108,96 @@ public class CudaPoolEndpoint {
 	}
 
 	/** Checks the request against every device that it names before it changes any. */
-	Map<String, Object> perform(String device, Action action, @Nullable String value) {
+	Map<String, Object> perform(String device, Action action, String... given) {
 		List<DevicePool> selected = select(device);
-		action.checkUnused(value);
-		ToLongFunction<DevicePool> change = prepare(selected, action, value);
+		List<String> values = Stream.of(given).filter(Objects::nonNull).toList();
+		action.check(values);
 		Map<String, Object> answer = new LinkedHashMap<>();
-		answer.put("releasedBytes", selected.stream().mapToLong(change).sum());
+		answer.put("releasedBytes", change(selected, action, values));
 		if (ALL.equals(device) && action == Action.EMPTY_CACHE) {
 			answer.put("releasedPinnedBytes", this.pools.pinned().emptyCache());
 		}
 		if (ALL.equals(device) && action == Action.RESET_STATS) {
 			this.pools.resetStats();
 		}
-		LOG.info("Did " + action + ((value != null) ? " " + value.strip() : "") + " on device " + device + ": "
-				+ answer);
+		LOG.info("Did " + action + forLog(values) + " on device " + device + ": " + answer);
 		answer.putAll(device(device));
 		return answer;
 	}
 
-	private ToLongFunction<DevicePool> prepare(List<DevicePool> selected, Action action, @Nullable String value) {
+	/** A tenant's name may be any text, which must not start a line of the log. */
+	private static String forLog(List<String> values) {
+		return values.stream()
+			.map((value) -> " " + value.strip().replaceAll("\\R|\\p{Cc}", " "))
+			.collect(Collectors.joining());
+	}
+
+	/** Returns the bytes released. */
+	private long change(List<DevicePool> selected, Action action, List<String> values) {
+		boolean exclusive = action.changesBudgets();
+		if (exclusive) {
+			this.budgets.lock();
+		}
+		try {
+			return selected.stream().mapToLong(prepare(selected, action, values)).sum();
+		}
+		finally {
+			if (exclusive) {
+				this.budgets.unlock();
+			}
+		}
+	}
+
+	private ToLongFunction<DevicePool> prepare(List<DevicePool> selected, Action action, List<String> values) {
 		return switch (action) {
 			case EMPTY_CACHE -> DevicePool::emptyCache;
 			case TRIM -> {
-				MemorySize size = (value != null) ? MemorySize.of(value) : null;
+				MemorySize size = values.isEmpty() ? null : MemorySize.of(values.get(0));
 				yield (pool) -> (size != null) ? pool.trim(size.toBytes(pool.device().totalBytes())) : pool.trim();
 			}
 			case RESET_STATS -> releasingNothing(DevicePool::resetStats);
 			case LIMIT -> {
-				MemorySize limit = MemorySize.of(action.require(value));
+				MemorySize limit = MemorySize.of(values.get(0));
 				selected.forEach((pool) -> pool.checkLimit(limit));
 				yield (pool) -> pool.setLimit(limit);
 			}
 			case RELEASE_THRESHOLD -> {
-				MemorySize threshold = MemorySize.of(action.require(value));
+				MemorySize threshold = MemorySize.of(values.get(0));
 				yield (pool) -> pool.setReleaseThreshold(threshold);
 			}
 			case DRAIN -> DevicePool::drain;
 			case RESUME -> releasingNothing(DevicePool::resume);
 			case RECORD -> {
-				int events = wholeNumber("events", action.require(value));
+				int events = wholeNumber("events", values.get(0));
 				yield releasingNothing((pool) -> this.recordings.of(pool).record(events));
 			}
+			case SET_TENANT -> {
+				String name = values.get(0);
+				MemorySize guaranteed = MemorySize.of(values.get(1));
+				MemorySize limit = MemorySize.of(values.get(2));
+				for (DevicePool pool : selected) {
+					long total = pool.device().totalBytes();
+					pool.engine().tenants.check(name, guaranteed.toBytes(total), limit.toBytes(total));
+				}
+				yield releasingNothing((pool) -> pool.setTenant(name, guaranteed, limit));
+			}
+			case REMOVE_TENANT -> {
+				requireTenantOnAny(selected, values.get(0));
+				yield releasingNothing((pool) -> pool.removeTenant(values.get(0)));
+			}
 		};
+	}
+
+	private static void requireTenantOnAny(List<DevicePool> selected, String name) {
+		List<String> names = selected.stream()
+			.flatMap((pool) -> pool.stats().tenants().stream())
+			.map(TenantStats::name)
+			.distinct()
+			.toList();
+		if (!names.contains(name)) {
+			throw new NoSuchElementException("There is no tenant '" + name + "' to remove. "
+					+ (names.isEmpty() ? "There are no tenants." : "Use one of " + names + "."));
+		}
 	}
 
 	private static ToLongFunction<DevicePool> releasingNothing(Consumer<DevicePool> change) {

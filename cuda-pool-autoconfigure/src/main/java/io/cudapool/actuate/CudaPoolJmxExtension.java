@@ -48,12 +48,12 @@ public class CudaPoolJmxExtension {
 
 	@WriteOperation
 	public Map<String, Object> emptyCache(String device) {
-		return this.endpoint.perform(device, Action.EMPTY_CACHE, null);
+		return this.endpoint.perform(device, Action.EMPTY_CACHE);
 	}
 
 	@WriteOperation
 	public Map<String, Object> trim(String device) {
-		return this.endpoint.perform(device, Action.TRIM, null);
+		return this.endpoint.perform(device, Action.TRIM);
 	}
 
 	@WriteOperation
@@ -63,7 +63,7 @@ public class CudaPoolJmxExtension {
 
 	@WriteOperation
 	public Map<String, Object> resetStats(String device) {
-		return this.endpoint.perform(device, Action.RESET_STATS, null);
+		return this.endpoint.perform(device, Action.RESET_STATS);
 	}
 
 	@WriteOperation
@@ -78,12 +78,22 @@ public class CudaPoolJmxExtension {
 
 	@WriteOperation
 	public Map<String, Object> drain(String device) {
-		return this.endpoint.perform(device, Action.DRAIN, null);
+		return this.endpoint.perform(device, Action.DRAIN);
 	}
 
 	@WriteOperation
 	public Map<String, Object> resume(String device) {
-		return this.endpoint.perform(device, Action.RESUME, null);
+		return this.endpoint.perform(device, Action.RESUME);
+	}
+
+	@WriteOperation
+	public Map<String, Object> setTenant(String device, String name, String guaranteed, String limit) {
+		return this.endpoint.perform(device, Action.SET_TENANT, name, guaranteed, limit);
+	}
+
+	@WriteOperation
+	public Map<String, Object> removeTenant(String device, String name) {
+		return this.endpoint.perform(device, Action.REMOVE_TENANT, name);
 	}
 
 }

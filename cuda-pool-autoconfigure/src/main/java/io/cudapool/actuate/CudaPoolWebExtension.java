@@ -94,7 +94,7 @@ public class CudaPoolWebExtension {
 
 	@WriteOperation
 	public WebEndpointResponse<Object> perform(@Selector String device, @Selector String action) {
-		return write(device, action, null);
+		return write(device, action);
 	}
 
 	@WriteOperation
@@ -103,10 +103,23 @@ public class CudaPoolWebExtension {
 		return write(device, action, value);
 	}
 
-	private WebEndpointResponse<Object> write(String device, String action, @Nullable String value) {
+	/** No action takes two values, but the refusal says what to write. */
+	@WriteOperation
+	public WebEndpointResponse<Object> performWithTwo(@Selector String device, @Selector String action,
+			@Selector String first, @Selector String second) {
+		return write(device, action, first, second);
+	}
+
+	@WriteOperation
+	public WebEndpointResponse<Object> performWithThree(@Selector String device, @Selector String action,
+			@Selector String first, @Selector String second, @Selector String third) {
+		return write(device, action, first, second, third);
+	}
+
+	private WebEndpointResponse<Object> write(String device, String action, String... values) {
 		return respond(() -> {
 			this.endpoint.select(device);
-			return json(this.endpoint.perform(device, Action.named(action), value));
+			return json(this.endpoint.perform(device, Action.named(action), values));
 		});
 	}
 

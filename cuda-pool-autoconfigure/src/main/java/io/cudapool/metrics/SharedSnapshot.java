@@ -44,6 +44,17 @@ final class SharedSnapshot<T> {
 		return () -> figure.applyAsDouble(read(reader));
 	}
 
+	/** Makes the next reading take a new snapshot. */
+	void expire() {
+		this.lock.lock();
+		try {
+			this.snapshot = null;
+		}
+		finally {
+			this.lock.unlock();
+		}
+	}
+
 	private T read(Object reader) {
 		this.lock.lock();
 		try {

@@ -1,5 +1,6 @@
 package io.cudapool.actuate;
 
+import java.util.List;
 import java.util.Map;
 
 import javax.management.MBeanOperationInfo;
@@ -8,6 +9,8 @@ import javax.management.MBeanServerFactory;
 import javax.management.ObjectName;
 
 import io.cudapool.CudaPools;
+import io.cudapool.DevicePool;
+import io.cudapool.TenantStats;
 import io.cudapool.autoconfigure.CudaPoolAutoConfiguration;
 import io.cudapool.autoconfigure.CudaPoolEndpointAutoConfiguration;
 import org.junit.jupiter.api.Test;
@@ -19,6 +22,7 @@ import org.springframework.boot.test.context.runner.ApplicationContextRunner;
 
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatException;
+import static org.assertj.core.api.Assertions.tuple;
 
 class JmxEndpointTests {
 
@@ -50,6 +54,20 @@ class JmxEndpointTests {
 			assertThat(field(invoke("limit", "0", "50%"), "limitBytes")).isEqualTo(8L << 30);
 			assertThatException().isThrownBy(() -> invoke("limit", "0", "1TiB"))
 				.withStackTraceContaining("only 16 GiB");
+		});
+	}
+
+	@Test
+	void setsAndRemovesATenantOfAnyName() {
+		this.runner.withPropertyValues("management.endpoint.cudapool.access=UNRESTRICTED").run((context) -> {
+			DevicePool pool = context.getBean(CudaPools.class).pools().get(0);
+			invoke("setTenant", "0", "a/b", "1GiB", "50%");
+			assertThatException().isThrownBy(() -> invoke("setTenant", "0", "a/b", "15GiB", "100%"))
+				.withStackTraceContaining("15 GiB");
+			assertThat(pool.stats().tenants())
+				.extracting(TenantStats::name, TenantStats::guaranteedBytes, TenantStats::limitBytes)
+				.containsExactly(tuple("a/b", 1L << 30, 8L << 30));
+			assertThat(field(invoke("removeTenant", "0", "a/b"), "tenants")).isEqualTo(List.of());
 		});
 	}
 

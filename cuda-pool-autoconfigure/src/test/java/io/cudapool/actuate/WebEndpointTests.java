@@ -15,7 +15,9 @@ import java.util.stream.Stream;
 import io.cudapool.CudaPools;
 import io.cudapool.DeviceBuffer;
 import io.cudapool.DevicePool;
+import io.cudapool.DeviceStats;
 import io.cudapool.MemorySize;
+import io.cudapool.TenantStats;
 import io.cudapool.driver.simulated.SimulatedDriver;
 import jakarta.servlet.Filter;
 import org.junit.jupiter.api.AfterAll;
@@ -62,6 +64,7 @@ class WebEndpointTests {
 	void restore() {
 		for (DevicePool pool : pools.pools()) {
 			pool.resume();
+			pool.removeTenant("team a");
 			pool.setLimit(MemorySize.of("90%"));
 			pool.setReleaseThreshold(MemorySize.of("100%"));
 		}
@@ -154,6 +157,36 @@ class WebEndpointTests {
 		assertThat(pools.stats().total().limitBytes()).isEqualTo(before);
 	}
 
+	@Test
+	void aTenantIsAddedChangedAndRemovedWithItsMeters() {
+		String meter = "cuda_pool_tenant_memory_guaranteed_bytes{device=\"1\",kind=\"device\",tenant=\"team a\"}";
+		JsonNode added = server.json("POST", "cudapool/all/set-tenant/team%20a/1.5GiB/50%25");
+		assertThat(added.get("devices")).hasSize(2).allSatisfy((device) -> {
+			assertThat(device.at("/tenants/1/name").asString()).isEqualTo("team a");
+			assertThat(device.at("/tenants/1/guaranteedBytes").asLong()).isEqualTo(1536 * MIB);
+			assertThat(device.at("/tenants/1/limitBytes").asLong()).isEqualTo(2048 * MIB);
+		});
+		assertThat(server.send("GET", "prometheus").body()).asString().contains(meter + " 1.610612736E9");
+		server.json("POST", "cudapool/1/set-tenant/team%20a/0/1MiB");
+		assertThat(pools.pools()).map((pool) -> pool.tenant("team a").tryAllocate(2 * MIB).map((buffer) -> {
+			buffer.close();
+			return "served";
+		}).orElse("refused")).containsExactly("served", "refused");
+		assertThat(server.json("POST", "cudapool/0/remove-tenant/team%20a").get("tenants")).hasSize(1);
+		assertThat(server.send("GET", "prometheus").body()).asString().contains(meter + " 0.0");
+		assertThat(server.json("POST", "cudapool/all/remove-tenant/team%20a").at("/devices/1/tenants")).hasSize(1);
+		assertThat(server.send("GET", "prometheus").body()).asString().contains("search").doesNotContain("team a");
+	}
+
+	@Test
+	void aGuaranteeThatOneDeviceRefusesChangesNone() {
+		pools.pools().get(1).setLimit(MemorySize.of("1GiB"));
+		HttpResponse<byte[]> response = server.send("POST", "cudapool/all/set-tenant/team%20a/2GiB/100%25");
+		assertThat(response.statusCode()).isEqualTo(400);
+		assertThat(response.body()).asString().contains("for device 1");
+		assertThat(pools.stats().devices()).flatMap(DeviceStats::tenants).map(TenantStats::name).containsOnly("search");
+	}
+
 	@ParameterizedTest
 	@CsvSource(delimiter = '|', textBlock = """
 			GET  | 7                     | 404 | [0, 1]
@@ -170,6 +203,15 @@ class WebEndpointTests {
 			GET  | all/log               | 400 | one device
 			POST | all/record/many       | 400 | whole number
 			POST | all/record/2000000    | 400 | 1000000
+			POST | 0/limit/1GiB/2GiB     | 400 | takes one value
+			POST | 0/set-tenant/a        | 400 | a name, a guarantee and a limit
+			POST | 0/set-tenant/a/1GiB   | 400 | set-tenant/search/2GiB/40%25
+			POST | 0/set-tenant/a/2G/1G  | 400 | limit
+			POST | 0/set-tenant/a/0/0.8  | 400 | 80%
+			POST | 0/set-tenant/%20/0/1G | 400 | blank
+			POST | 7/set-tenant/a/0/1G   | 404 | [0, 1]
+			POST | 0/remove-tenant       | 400 | needs a value
+			POST | all/remove-tenant/a   | 404 | [search]
 			""")
 	void refusalsGiveTheReason(String method, String path, int status, String reason) {
 		HttpResponse<byte[]> response = server.send(method, "cudapool/" + path);
@@ -228,7 +270,8 @@ class WebEndpointTests {
 			for (String path : List.of("cudapool", "cudapool/all", "cudapool/0/blocks", "health", "prometheus")) {
 				assertThat(fresh.send("GET", path).statusCode()).isEqualTo(200);
 			}
-			for (String action : List.of("empty-cache", "trim", "reset-stats", "limit/1GiB", "drain", "resume")) {
+			for (String action : List.of("empty-cache", "trim", "reset-stats", "limit/1GiB", "drain", "resume",
+					"set-tenant/a/1MiB/1GiB", "remove-tenant/a")) {
 				fresh.json("POST", "cudapool/all/" + action);
 			}
 			assertThat(fresh.json("GET", "cudapool/0").get("state").asString()).isEqualTo("idle");
@@ -240,6 +283,7 @@ class WebEndpointTests {
 	void byDefaultItIsReadOnlyAndAFailedDeviceEndsLiveness() throws InterruptedException {
 		try (Server fresh = new Server()) {
 			assertThat(fresh.send("POST", "cudapool/0/empty-cache").statusCode()).isIn(404, 405);
+			assertThat(fresh.send("POST", "cudapool/0/set-tenant/a/0/1GiB").statusCode()).isIn(404, 405);
 			CountDownLatch broken = new CountDownLatch(1);
 			fresh.context.addApplicationListener((event) -> {
 				if (event instanceof AvailabilityChangeEvent<?> change && change.getState() == LivenessState.BROKEN) {

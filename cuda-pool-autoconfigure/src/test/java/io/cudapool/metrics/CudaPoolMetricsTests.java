@@ -17,6 +17,7 @@ import io.cudapool.autoconfigure.CudaPoolMetricsAutoConfiguration;
 import io.cudapool.driver.CudaDriver;
 import io.cudapool.driver.simulated.SimulatedDriver;
 import io.cudapool.support.OnBothDrivers;
+import io.cudapool.support.Rig;
 import io.micrometer.core.instrument.Meter;
 import io.micrometer.core.instrument.MeterRegistry;
 import io.micrometer.core.instrument.Tag;
@@ -77,6 +78,55 @@ class CudaPoolMetricsTests {
 		waiting.join().close();
 		assertThat(read("tenant.memory.used", "tenant", "search")).isZero();
 		assertThat(read("waiting")).isZero();
+	}
+
+	@Test
+	void aTenantsMetersComeAndGoWithIt() {
+		new CudaPoolMetrics(this.pools).bindTo(this.registry);
+		assertThat(this.pool.tenant("search").tryAllocate(33 * MIB)).isEmpty();
+		assertThat(read("tenant.failures", "tenant", "search")).isOne();
+		this.pool.setTenant("batch", MemorySize.of("2MiB"), MemorySize.of("8MiB"));
+		assertThat(read("tenant.memory.guaranteed", "tenant", "batch")).isEqualTo(2.0 * MIB);
+		assertThat(metersOf("batch")).hasSameSizeAs(metersOf("search"));
+		this.pool.setTenant("batch", MemorySize.ZERO, MemorySize.of("16MiB"));
+		assertThat(read("tenant.memory.limit", "tenant", "batch")).isEqualTo(16.0 * MIB);
+		assertThat(read("tenant.failures", "tenant", "search")).isOne();
+		this.pool.removeTenant("search");
+		assertThat(metersOf("search")).isEmpty();
+		assertThat(read("tenant.memory.limit", "tenant", "batch")).isEqualTo(16.0 * MIB);
+		this.pool.setTenant("search", MemorySize.ZERO, MemorySize.of("4MiB"));
+		assertThat(read("tenant.memory.limit", "tenant", "search")).isEqualTo(4.0 * MIB);
+	}
+
+	@Test
+	void tenantsThatChangeAtOnceLeaveTheMetersOfThoseThatStay() {
+		new CudaPoolMetrics(this.pools).bindTo(this.registry);
+		Rig.inThreads(4, (thread) -> {
+			for (int round = 0; round < 50; round++) {
+				this.pool.setTenant("t" + thread, MemorySize.ZERO, MemorySize.of("8MiB"));
+				assertThat(read("tenant.memory.limit", "tenant", "t" + thread)).isEqualTo(8.0 * MIB);
+				this.pool.removeTenant("t" + thread);
+				assertThat(metersOf("t" + thread)).isEmpty();
+			}
+		});
+		assertThat(metersOf("search")).hasSize(5);
+	}
+
+	@Test
+	void closingRemovesTheMetersOfLaterTenantsAndAddsNoMore() {
+		try (CudaPoolMetrics metrics = new CudaPoolMetrics(this.pools)) {
+			metrics.bindTo(this.registry);
+			this.pool.setTenant("batch", MemorySize.ZERO, MemorySize.of("8MiB"));
+		}
+		this.pool.setTenant("late", MemorySize.ZERO, MemorySize.of("8MiB"));
+		assertThat(this.registry.getMeters()).isEmpty();
+	}
+
+	private List<Meter> metersOf(String tenant) {
+		return this.registry.getMeters()
+			.stream()
+			.filter((meter) -> tenant.equals(meter.getId().getTag("tenant")))
+			.toList();
 	}
 
 	@Test
