@@ -13,21 +13,28 @@ import io.cudapool.DeviceState;
 import io.cudapool.ReclaimHook;
 import io.cudapool.driver.Grid;
 import io.cudapool.error.CudaOutOfMemoryException;
+import io.cudapool.support.MemoryKind;
 import io.cudapool.support.TestKernels;
 import io.cudapool.test.AutoConfigureCudaPool;
 import io.cudapool.test.CudaPoolTest;
 import io.cudapool.test.SimulatedGpu;
 import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.extension.ExtendWith;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.EnumSource;
 
 import org.springframework.beans.factory.annotation.Autowired;
 import org.springframework.boot.availability.ApplicationAvailability;
 import org.springframework.boot.test.context.SpringBootTest;
+import org.springframework.boot.test.system.CapturedOutput;
+import org.springframework.boot.test.system.OutputCaptureExtension;
 import org.springframework.context.ApplicationContext;
 import org.springframework.context.annotation.Import;
 import org.springframework.test.context.TestContextManager;
 
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatExceptionOfType;
+import static org.assertj.core.api.Assertions.assertThatNoException;
 
 /**
  * Each test plays test methods of a user's class through Spring's test framework, so that
@@ -78,6 +85,29 @@ class TestAnnotationsTests {
 			test.gpu.allowLeaks();
 			forget(test);
 		});
+	}
+
+	@ParameterizedTest
+	@EnumSource
+	void aLeakOfAnyKindFailsItsTestAndShowsItsStack(MemoryKind kind) throws Exception {
+		Bare bare = new Bare();
+		play(bare, (test) -> assertThatNoException()
+			.isThrownBy(() -> kind.allocate(test.pools, test.pool().defaultStream(), 3072).close()));
+		assertThatExceptionOfType(AssertionError.class)
+			.isThrownBy(() -> play(bare, (test) -> kind.allocate(test.pools, test.pool().defaultStream(), 3072)))
+			.withMessageContainingAll("3 KiB", "MemoryKind.allocate");
+	}
+
+	@Test
+	@ExtendWith(OutputCaptureExtension.class)
+	void aLeakedStreamOrEmptyScopeIsOnlyAWarning(CapturedOutput output) throws Exception {
+		Bare bare = new Bare();
+		play(bare, (test) -> test.pools.run((scope) -> test.pool().createStream().close()));
+		assertThat(output).doesNotContain("WARN");
+		play(bare, (test) -> test.pool().createStream());
+		assertThat(output).containsPattern("WARN.*stream").doesNotContainPattern("WARN.*1 scope");
+		play(bare, (test) -> test.pools.scope().open());
+		assertThat(output).containsPattern("WARN.*scope");
 	}
 
 	@Test
