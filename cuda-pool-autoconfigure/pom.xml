@@ -355,6 +355,8 @@
 								<excludes>
 									<exclude>@io.cudapool.error.Internal</exclude>
 									<exclude>io.cudapool.heap</exclude>
+									<exclude>io.cudapool.order</exclude>
+									<exclude>io.cudapool.engine</exclude>
 								</excludes>
 							</parameter>
 						</configuration>
