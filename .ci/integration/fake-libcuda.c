@@ -12,7 +12,8 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { OUT_OF_MEMORY = 2, ILLEGAL_ADDRESS = 700, HEADER = 512 };
+enum { OUT_OF_MEMORY = 2, ILLEGAL_ADDRESS = 700, NOT_SUPPORTED = 801 };
+enum { HEADER = 512, MAX_THREADS = 0, MAX_DYNAMIC_SHARED_BYTES = 8 };
 
 static const size_t MEMORY = 1UL << 30;
 static atomic_size_t allocated, handles = 16;
@@ -52,6 +53,7 @@ int cuMemGetInfo_v2(size_t *unused, size_t *total) { *unused = MEMORY - allocate
 int cuMemHostAlloc(void **address, size_t bytes) { return posix_memalign(address, HEADER, bytes) ? OUT_OF_MEMORY : 0; }
 int cuMemFreeHost(void *address) { free(address); return 0; }
 int cuMemcpyAsync(void *target, void *source, size_t bytes) { memmove(target, source, bytes); return 0; }
+int cuMemFreeAsync() { return NOT_SUPPORTED; }
 int cuMemsetD8Async(void *address, unsigned char value, size_t bytes) { memset(address, value, bytes); return 0; }
 
 int cuMemAlloc_v2(char **address, size_t bytes) {
@@ -93,8 +95,14 @@ int cuThreadExchangeStreamCaptureMode(int *mode) {
 int cuModuleLoadDataEx(size_t *module) { return new_handle(module); }
 int cuModuleUnload() { return 0; }
 int cuModuleGetFunction(size_t *function) { return new_handle(function); }
+int cuFuncSetAttribute() { return 0; }
 
-int cuLaunchKernel() {
+int cuFuncGetAttribute(int *value, int attribute) {
+	*value = attribute == MAX_THREADS ? 1024 : attribute == MAX_DYNAMIC_SHARED_BYTES ? 48 << 10 : 0;
+	return 0;
+}
+
+int cuLaunchKernelEx() {
 	while (access(file("hold"), F_OK) == 0) {
 		usleep(10000);
 	}

@@ -1,6 +1,7 @@
 package io.cudapool.driver;
 
 import java.nio.ByteBuffer;
+import java.util.Arrays;
 import java.util.List;
 
 import io.cudapool.driver.ipc.DescriptorSockets;
@@ -224,7 +225,30 @@ public interface DriverCalls {
 	/** Finds a kernel. Only the simulated driver uses the twin, and only at launch. */
 	long function(long module, String name, @Nullable KernelTwin twin);
 
-	/** Queues a kernel. Each argument sits in the low bytes of its {@code long}. */
-	void launch(long function, Grid grid, long stream, long[] arguments);
+	/** What the kernel can be launched with on the current context's device. */
+	KernelLimits kernelLimits(long function);
+
+	/** Lets later launches have up to that much dynamic shared memory. */
+	void allowSharedMemory(long function, int bytes);
+
+	/**
+	 * Queues a kernel. The caller must pass every parameter, since the driver cannot
+	 * tell.
+	 * @param words the arguments' bytes, little-endian; each argument starts a new word
+	 * @param sizes the bytes of each argument
+	 */
+	void launch(long function, Grid grid, long stream, long[] words, int[] sizes);
+
+	/** Queues a kernel whose arguments each sit in the low bytes of a {@code long}. */
+	default void launch(long function, Grid grid, long stream, long[] arguments) {
+		int[] sizes = new int[arguments.length];
+		Arrays.fill(sizes, Long.BYTES);
+		launch(function, grid, stream, arguments, sizes);
+	}
+
+	/** The words that an argument of that size takes in a launch. */
+	static int wordsFor(int bytes) {
+		return (bytes + Long.BYTES - 1) >>> 3;
+	}
 
 }

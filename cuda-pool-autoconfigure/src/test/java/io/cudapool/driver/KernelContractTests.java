@@ -7,8 +7,6 @@ import io.cudapool.support.TestKernels;
 
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatExceptionOfType;
-import static org.assertj.core.api.Assertions.assertThatIllegalArgumentException;
-import static org.junit.jupiter.api.Assumptions.assumeTrue;
 
 /**
  * Modules and launches, and that the test kernels agree with their twins.
@@ -62,12 +60,17 @@ class KernelContractTests extends DriverContract {
 				() -> this.calls.launch(spin, Grid.of(1, 2048), this.stream, new long[] { 0 }));
 	}
 
-	@OnGpu
-	void refusesTooFewArguments() {
-		assumeTrue(this.calls.version() >= 12_040);
-		long fill = kernel("fill", TestKernels.FILL);
-		assertThatIllegalArgumentException().isThrownBy(() -> this.calls.launch(fill, GRID, this.stream, new long[2]))
-			.withMessageContaining("more than the 2 arguments");
+	@OnBothDrivers
+	void muchSharedMemoryMustBeAllowedFirst() {
+		long spin = kernel("spin", TestKernels.SPIN);
+		KernelLimits limits = this.calls.kernelLimits(spin);
+		assertThat(limits.usualSharedBytes()).isEqualTo(48 * 1024).isLessThan(limits.mostSharedBytes());
+		Grid grid = Grid.of(1, 1).withSharedBytes(limits.mostSharedBytes());
+		assertFails(Cuda.ERROR_INVALID_VALUE, () -> this.calls.launch(spin, grid, this.stream, new long[1]));
+		assertFails(Cuda.ERROR_INVALID_VALUE, () -> this.calls.allowSharedMemory(spin, limits.mostSharedBytes() + 1));
+		this.calls.allowSharedMemory(spin, limits.mostSharedBytes());
+		this.calls.launch(spin, grid, this.stream, new long[1]);
+		this.calls.synchronizeStream(this.stream);
 	}
 
 	@OnGpu

@@ -81,7 +81,7 @@ final class Devices {
 		return bytes[0];
 	}
 
-	private static int attribute(int device, int attribute) {
+	static int attribute(int device, int attribute) {
 		int[] value = new int[1];
 		check("cuDeviceGetAttribute", LibCuda.cuDeviceGetAttribute(value, attribute, device));
 		return value[0];

@@ -7,6 +7,7 @@ import java.nio.ReadOnlyBufferException;
 
 import com.sun.jna.Native;
 import com.sun.jna.Pointer;
+import org.jspecify.annotations.Nullable;
 
 import static io.cudapool.driver.jcuda.Results.check;
 
@@ -18,6 +19,15 @@ final class HostBuffers {
 
 	private static final int POINTER_MEMORY_TYPE = 2;
 
+	private static final int VIEW_BITS = 30;
+
+	/**
+	 * Views of the address space, which own nothing. Slicing one is far cheaper than
+	 * having JNI make a buffer. Threads may race to fill a place, since a view is
+	 * immutable.
+	 */
+	private static final @Nullable View[] VIEWS = new View[64];
+
 	private HostBuffers() {
 	}
 
@@ -25,7 +35,18 @@ final class HostBuffers {
 		if (address == 0 || bytes < 0) {
 			throw new IllegalArgumentException("There is no window of " + bytes + " bytes at address " + address + ".");
 		}
-		return new Pointer(address).getByteBuffer(0, bytes).order(ByteOrder.nativeOrder());
+		long number = address >>> VIEW_BITS;
+		if (number == 0 || bytes > 1 << VIEW_BITS) {
+			return new Pointer(address).getByteBuffer(0, bytes).order(ByteOrder.nativeOrder());
+		}
+		int place = (int) (number % VIEWS.length);
+		long start = number << VIEW_BITS;
+		View view = VIEWS[place];
+		if (view == null || view.start != start) {
+			view = new View(start, new Pointer(start).getByteBuffer(0, Integer.MAX_VALUE));
+			VIEWS[place] = view;
+		}
+		return view.bytes.slice((int) (address - start), bytes).order(ByteOrder.nativeOrder());
 	}
 
 	static void copyToDevice(long target, ByteBuffer source, long stream) {
@@ -73,6 +94,9 @@ final class HostBuffers {
 		}
 		return buffer.hasRemaining() ? Pointer.nativeValue(Native.getDirectBufferPointer(buffer)) + buffer.position()
 				: 0;
+	}
+
+	private record View(long start, ByteBuffer bytes) {
 	}
 
 }

@@ -1,8 +1,6 @@
 package io.cudapool.driver.jcuda;
 
 import java.lang.invoke.MethodHandle;
-import java.lang.invoke.MethodHandles;
-import java.lang.invoke.MethodType;
 
 import jcuda.driver.CUcontext;
 import jcuda.driver.CUdeviceptr;
@@ -12,43 +10,48 @@ import jcuda.driver.CUresult;
 import jcuda.driver.CUstream;
 import jcuda.driver.CUstreamCaptureStatus;
 
-import static io.cudapool.driver.jcuda.JCudaHandles.toContext;
-import static io.cudapool.driver.jcuda.JCudaHandles.toDevicePointer;
-import static io.cudapool.driver.jcuda.JCudaHandles.toEvent;
 import static io.cudapool.driver.jcuda.JCudaHandles.toMemoryPool;
 import static io.cudapool.driver.jcuda.JCudaHandles.toStream;
 import static io.cudapool.driver.jcuda.Results.check;
 
 /**
- * The frequent calls, through JCuda's native methods. Their public wrappers are skipped:
- * once an application calls {@code setExceptionsEnabled(true)}, those throw for every
- * "not ready" and lose the error code.
+ * The frequent calls, each by the cheapest of the {@link Routes}. The handles are
+ * constants, so that the compiler inlines them.
  */
 final class HotCalls {
 
-	private static final MethodHandle GET_CONTEXT = find("cuCtxGetCurrent", CUcontext.class);
+	private static final MethodHandle GET_CONTEXT = Routes.jcuda("cuCtxGetCurrent", CUcontext.class);
 
-	private static final MethodHandle SET_CONTEXT = find("cuCtxSetCurrent", CUcontext.class);
+	private static final MethodHandle SET_CONTEXT = Routes.byValue("cuCtxSetCurrent", CUcontext.class);
 
-	private static final MethodHandle STREAM_ID = find("cuStreamGetId", CUstream.class, long[].class);
+	private static final MethodHandle STREAM_ID = Routes.jcuda("cuStreamGetId", CUstream.class, long[].class);
 
-	private static final MethodHandle QUERY_STREAM = find("cuStreamQuery", CUstream.class);
+	private static final MethodHandle QUERY_STREAM = Routes.byValue("cuStreamQuery", CUstream.class);
 
-	private static final MethodHandle WAIT_FOR_EVENT = find("cuStreamWaitEvent", CUstream.class, CUevent.class,
-			int.class);
+	private static final MethodHandle WAIT_FOR_EVENT = Routes.byValue("cuStreamWaitEvent", CUstream.class,
+			CUevent.class, int.class);
 
-	private static final MethodHandle RECORD_EVENT = find("cuEventRecord", CUevent.class, CUstream.class);
+	private static final MethodHandle RECORD_EVENT = Routes.byValue("cuEventRecord", CUevent.class, CUstream.class);
 
-	private static final MethodHandle QUERY_EVENT = find("cuEventQuery", CUevent.class);
+	private static final MethodHandle QUERY_EVENT = Routes.byValue("cuEventQuery", CUevent.class);
 
-	private static final MethodHandle IS_CAPTURING = find("cuStreamIsCapturing", CUstream.class, int[].class);
+	private static final MethodHandle IS_CAPTURING = Routes.jcuda("cuStreamIsCapturing", CUstream.class, int[].class);
 
-	private static final MethodHandle EXCHANGE_MODE = find("cuThreadExchangeStreamCaptureMode", int[].class);
+	private static final MethodHandle EXCHANGE_MODE = Routes.byAddress("cuThreadExchangeStreamCaptureMode", long.class);
 
-	private static final MethodHandle ALLOCATE = find("cuMemAllocFromPoolAsync", CUdeviceptr.class, long.class,
+	private static final MethodHandle LAUNCH = Routes.byAddress("cuLaunchKernelEx", long.class, long.class, long.class,
+			long.class);
+
+	private static final MethodHandle COPY = Routes.byValue("cuMemcpyAsync", CUdeviceptr.class, CUdeviceptr.class,
+			long.class, CUstream.class);
+
+	private static final MethodHandle FILL = Routes.byValue("cuMemsetD8Async", CUdeviceptr.class, byte.class,
+			long.class, CUstream.class);
+
+	private static final MethodHandle ALLOCATE = Routes.jcuda("cuMemAllocFromPoolAsync", CUdeviceptr.class, long.class,
 			CUmemoryPool.class, CUstream.class);
 
-	private static final MethodHandle FREE = find("cuMemFreeAsync", CUdeviceptr.class, CUstream.class);
+	private static final MethodHandle FREE = Routes.byValue("cuMemFreeAsync", CUdeviceptr.class, CUstream.class);
 
 	private HotCalls() {
 	}
@@ -69,7 +72,7 @@ final class HotCalls {
 	static void setCurrentContext(long context) {
 		int result;
 		try {
-			result = (int) SET_CONTEXT.invokeExact(toContext(context));
+			result = (int) SET_CONTEXT.invokeExact(context);
 		}
 		catch (Throwable ex) {
 			throw unchecked(ex);
@@ -93,7 +96,7 @@ final class HotCalls {
 	static boolean isStreamIdle(long stream) {
 		int result;
 		try {
-			result = (int) QUERY_STREAM.invokeExact(toStream(stream));
+			result = (int) QUERY_STREAM.invokeExact(stream);
 		}
 		catch (Throwable ex) {
 			throw unchecked(ex);
@@ -104,7 +107,7 @@ final class HotCalls {
 	static void waitForEvent(long stream, long event) {
 		int result;
 		try {
-			result = (int) WAIT_FOR_EVENT.invokeExact(toStream(stream), toEvent(event), 0);
+			result = (int) WAIT_FOR_EVENT.invokeExact(stream, event, 0);
 		}
 		catch (Throwable ex) {
 			throw unchecked(ex);
@@ -115,7 +118,7 @@ final class HotCalls {
 	static void recordEvent(long event, long stream) {
 		int result;
 		try {
-			result = (int) RECORD_EVENT.invokeExact(toEvent(event), toStream(stream));
+			result = (int) RECORD_EVENT.invokeExact(event, stream);
 		}
 		catch (Throwable ex) {
 			throw unchecked(ex);
@@ -126,7 +129,7 @@ final class HotCalls {
 	static boolean isEventComplete(long event) {
 		int result;
 		try {
-			result = (int) QUERY_EVENT.invokeExact(toEvent(event));
+			result = (int) QUERY_EVENT.invokeExact(event);
 		}
 		catch (Throwable ex) {
 			throw unchecked(ex);
@@ -148,16 +151,47 @@ final class HotCalls {
 	}
 
 	static int exchangeCaptureMode(int mode) {
-		int[] modes = { mode };
-		int result;
-		try {
-			result = (int) EXCHANGE_MODE.invokeExact(modes);
+		try (Scratch scratch = Scratch.take(Integer.BYTES)) {
+			scratch.putInt(0, mode);
+			check("cuThreadExchangeStreamCaptureMode", (int) EXCHANGE_MODE.invokeExact(scratch.address));
+			return scratch.getInt(0);
 		}
 		catch (Throwable ex) {
 			throw unchecked(ex);
 		}
-		check("cuThreadExchangeStreamCaptureMode", result);
-		return modes[0];
+	}
+
+	static void launch(long configuration, long function, long parameters) {
+		int result;
+		try {
+			result = (int) LAUNCH.invokeExact(configuration, function, parameters, 0L);
+		}
+		catch (Throwable ex) {
+			throw unchecked(ex);
+		}
+		check("cuLaunchKernel", result);
+	}
+
+	static void copy(long target, long source, long bytes, long stream) {
+		int result;
+		try {
+			result = (int) COPY.invokeExact(target, source, bytes, stream);
+		}
+		catch (Throwable ex) {
+			throw unchecked(ex);
+		}
+		check("cuMemcpyAsync", result);
+	}
+
+	static void fill(long address, byte value, long bytes, long stream) {
+		int result;
+		try {
+			result = (int) FILL.invokeExact(address, value, bytes, stream);
+		}
+		catch (Throwable ex) {
+			throw unchecked(ex);
+		}
+		check("cuMemsetD8Async", result);
 	}
 
 	static long allocateFromPool(long pool, long bytes, long stream) {
@@ -176,7 +210,7 @@ final class HotCalls {
 	static void freeAsync(long address, long stream) {
 		int result;
 		try {
-			result = (int) FREE.invokeExact(toDevicePointer(address), toStream(stream));
+			result = (int) FREE.invokeExact(address, stream);
 		}
 		catch (Throwable ex) {
 			throw unchecked(ex);
@@ -197,17 +231,6 @@ final class HotCalls {
 			throw error;
 		}
 		return (ex instanceof RuntimeException runtime) ? runtime : new IllegalStateException(ex);
-	}
-
-	private static MethodHandle find(String function, Class<?>... parameters) {
-		Class<?> owner = jcuda.driver.JCudaDriver.class;
-		try {
-			return MethodHandles.privateLookupIn(owner, MethodHandles.lookup())
-				.findStatic(owner, function + "Native", MethodType.methodType(int.class, parameters));
-		}
-		catch (ReflectiveOperationException ex) {
-			throw new LinkageError("This version of JCuda lacks " + function + ". Use JCuda 12.", ex);
-		}
 	}
 
 }

@@ -11,6 +11,7 @@ import io.cudapool.driver.Cuda;
 import io.cudapool.driver.DeviceInfo;
 import io.cudapool.driver.DriverCalls;
 import io.cudapool.driver.Grid;
+import io.cudapool.driver.KernelLimits;
 import io.cudapool.driver.KernelTwin;
 import io.cudapool.driver.ipc.DescriptorSockets;
 import io.cudapool.error.CudaDriverException;
@@ -22,9 +23,9 @@ import org.jspecify.annotations.Nullable;
 import static io.cudapool.driver.jcuda.Results.check;
 
 /**
- * The real driver's functions. Frequent calls take JCuda's JNI, which is the cheaper
- * route. The rest take JNA, because JCuda lacks many of them, leaves the reserved bytes
- * of structs uninitialised and cannot allocate 2 GiB of host memory. It has no state.
+ * The real driver's functions. The frequent ones are {@link HotCalls}. The rest take JNA,
+ * because JCuda lacks many of them, leaves the reserved bytes of structs uninitialised
+ * and cannot allocate 2 GiB of host memory. It has no state.
  */
 final class JCudaCalls implements DriverCalls {
 
@@ -313,7 +314,7 @@ final class JCudaCalls implements DriverCalls {
 
 	@Override
 	public void copy(long target, long source, long bytes, long stream) {
-		check("cuMemcpyAsync", LibCuda.cuMemcpyAsync(target, source, bytes, stream));
+		HotCalls.copy(target, source, bytes, stream);
 	}
 
 	@Override
@@ -328,7 +329,7 @@ final class JCudaCalls implements DriverCalls {
 
 	@Override
 	public void fill(long address, byte value, long bytes, long stream) {
-		check("cuMemsetD8Async", LibCuda.cuMemsetD8Async(address, value, bytes, stream));
+		HotCalls.fill(address, value, bytes, stream);
 	}
 
 	@Override
@@ -466,8 +467,18 @@ final class JCudaCalls implements DriverCalls {
 	}
 
 	@Override
-	public void launch(long function, Grid grid, long stream, long[] arguments) {
-		Kernels.launch(function, grid, stream, arguments);
+	public KernelLimits kernelLimits(long function) {
+		return Kernels.limits(function, currentDevice());
+	}
+
+	@Override
+	public void allowSharedMemory(long function, int bytes) {
+		Kernels.allowSharedMemory(function, bytes);
+	}
+
+	@Override
+	public void launch(long function, Grid grid, long stream, long[] words, int[] sizes) {
+		Kernels.launch(function, grid, stream, words, sizes);
 	}
 
 }

@@ -1,12 +1,12 @@
 package io.cudapool.driver.jcuda;
 
 import java.nio.charset.StandardCharsets;
-import java.util.Arrays;
 
 import com.sun.jna.Memory;
-import com.sun.jna.Native;
 import com.sun.jna.Pointer;
+import io.cudapool.driver.DriverCalls;
 import io.cudapool.driver.Grid;
+import io.cudapool.driver.KernelLimits;
 import io.cudapool.error.CudaDriverException;
 import jcuda.driver.CUjit_option;
 
@@ -18,6 +18,16 @@ import static io.cudapool.driver.jcuda.Results.check;
 final class Kernels {
 
 	private static final int LOG_BYTES = 8192;
+
+	private static final int CONFIGURATION_BYTES = 56;
+
+	private static final int MAX_THREADS = 0;
+
+	private static final int STATIC_SHARED_BYTES = 1;
+
+	private static final int MAX_DYNAMIC_SHARED_BYTES = 8;
+
+	private static final int DEVICE_OPT_IN_SHARED_BYTES = 97;
 
 	private Kernels() {
 	}
@@ -47,59 +57,58 @@ final class Kernels {
 		return function[0];
 	}
 
-	static void launch(long function, Grid grid, long stream, long[] arguments) {
-		int count = arguments.length;
-		// The driver would follow whatever lies past the last pointer.
-		if (Parameters.isDeclared(function, count)) {
-			throw new IllegalArgumentException(
-					"The kernel takes more than the " + count + " arguments given. Pass one for each parameter.");
-		}
-		// One block holds the values, a pointer to each, and a null pointer.
-		long[] words = Arrays.copyOf(arguments, 2 * count + 1);
-		long block = Native.malloc((long) words.length * Long.BYTES);
-		if (block == 0) {
-			throw new OutOfMemoryError("No native memory is left for a kernel's arguments.");
-		}
-		try {
-			for (int i = 0; i < count; i++) {
-				words[count + i] = block + (long) i * Long.BYTES;
+	static KernelLimits limits(long function, int device) {
+		int usual = attribute(function, MAX_DYNAMIC_SHARED_BYTES);
+		int most = Devices.attribute(device, DEVICE_OPT_IN_SHARED_BYTES) - attribute(function, STATIC_SHARED_BYTES);
+		return new KernelLimits(attribute(function, MAX_THREADS), usual, Math.max(usual, most));
+	}
+
+	private static int attribute(long function, int attribute) {
+		int[] value = new int[1];
+		check("cuFuncGetAttribute", LibCuda.cuFuncGetAttribute(value, attribute, function));
+		return value[0];
+	}
+
+	static void allowSharedMemory(long function, int bytes) {
+		check("cuFuncSetAttribute", LibCuda.cuFuncSetAttribute(function, MAX_DYNAMIC_SHARED_BYTES, bytes));
+	}
+
+	/**
+	 * One piece of memory holds a {@code CUlaunchConfig}, the values, and a pointer to
+	 * each. JNA charges by the argument, so this beats {@code cuLaunchKernel}'s eleven.
+	 */
+	static void launch(long function, Grid grid, long stream, long[] words, int[] sizes) {
+		int pointers = CONFIGURATION_BYTES + words.length * Long.BYTES;
+		try (Scratch scratch = Scratch.take(pointers + sizes.length * Long.BYTES)) {
+			configure(scratch, grid, stream);
+			for (int i = 0; i < words.length; i++) {
+				scratch.putLong(CONFIGURATION_BYTES + i * Long.BYTES, words[i]);
 			}
-			new Pointer(block).write(0, words, 0, words.length);
-			long pointers = (count > 0) ? block + (long) count * Long.BYTES : 0;
-			check("cuLaunchKernel", LibCuda.cuLaunchKernel(function, grid.blocksX(), grid.blocksY(), grid.blocksZ(),
-					grid.threadsX(), grid.threadsY(), grid.threadsZ(), grid.sharedBytes(), stream, pointers, 0));
+			long value = scratch.address + CONFIGURATION_BYTES;
+			for (int i = 0; i < sizes.length; i++) {
+				scratch.putLong(pointers + i * Long.BYTES, value);
+				value += (long) DriverCalls.wordsFor(sizes[i]) * Long.BYTES;
+			}
+			HotCalls.launch(scratch.address, function, (sizes.length > 0) ? scratch.address + pointers : 0);
 		}
-		finally {
-			Native.free(block);
-		}
+	}
+
+	private static void configure(Scratch scratch, Grid grid, long stream) {
+		scratch.putInt(0, grid.blocksX());
+		scratch.putInt(4, grid.blocksY());
+		scratch.putInt(8, grid.blocksZ());
+		scratch.putInt(12, grid.threadsX());
+		scratch.putInt(16, grid.threadsY());
+		scratch.putInt(20, grid.threadsZ());
+		scratch.putLong(24, grid.sharedBytes());
+		scratch.putLong(32, stream);
+		// No attributes: their address and their number.
+		scratch.putLong(40, 0);
+		scratch.putLong(48, 0);
 	}
 
 	private static byte[] terminated(String text) {
 		return (text + '\0').getBytes(StandardCharsets.UTF_8);
-	}
-
-	/** Bound apart from {@link LibCuda}, because drivers before CUDA 12.4 lack it. */
-	private static final class Parameters {
-
-		private static final boolean BOUND = bind();
-
-		/** Whether the kernel is known to have a parameter at this index. */
-		static boolean isDeclared(long function, int index) {
-			return BOUND && cuFuncGetParamInfo(function, index, new long[1], new long[1]) == 0;
-		}
-
-		private static boolean bind() {
-			try {
-				Native.register(Parameters.class, LocalMachine.openDriverLibrary());
-				return true;
-			}
-			catch (UnsatisfiedLinkError ex) {
-				return false;
-			}
-		}
-
-		private static native int cuFuncGetParamInfo(long function, long index, long[] offset, long[] bytes);
-
 	}
 
 }

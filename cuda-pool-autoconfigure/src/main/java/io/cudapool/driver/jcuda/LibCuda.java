@@ -82,8 +82,6 @@ final class LibCuda {
 
 	static native int cuMemcpyAsync(long target, long source, long bytes, long stream);
 
-	static native int cuMemsetD8Async(long address, byte value, long bytes, long stream);
-
 	// Virtual memory
 
 	static native int cuMemGetAllocationGranularity(long[] bytes, int[] properties, int option);
@@ -144,6 +142,8 @@ final class LibCuda {
 
 	static native int cuEventSynchronize(long event);
 
+	static native int cuThreadExchangeStreamCaptureMode(long mode);
+
 	static native int cuStreamBeginCapture_v2(long stream, int mode);
 
 	static native int cuStreamEndCapture(long stream, long[] graph);
@@ -164,7 +164,10 @@ final class LibCuda {
 
 	static native int cuModuleGetFunction(long[] function, long module, byte[] name);
 
-	static native int cuLaunchKernel(long function, int blocksX, int blocksY, int blocksZ, int threadsX, int threadsY,
-			int threadsZ, int sharedBytes, long stream, long parameters, long extra);
+	static native int cuFuncGetAttribute(int[] value, int attribute, long function);
+
+	static native int cuFuncSetAttribute(long function, int attribute, int value);
+
+	static native int cuLaunchKernelEx(long configuration, long function, long parameters, long extra);
 
 }

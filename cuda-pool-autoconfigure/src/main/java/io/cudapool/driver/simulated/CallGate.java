@@ -41,6 +41,7 @@ final class CallGate implements InvocationHandler {
 			this.byName.put(method.getName(), new Tally());
 		}
 		// Properties of the driver, not calls to it.
+		this.byName.remove("wordsFor");
 		this.byName.remove("sockets");
 		this.byName.remove("runsUnattended");
 	}

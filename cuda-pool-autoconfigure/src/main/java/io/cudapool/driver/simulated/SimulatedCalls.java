@@ -8,6 +8,7 @@ import io.cudapool.driver.Cuda;
 import io.cudapool.driver.DeviceInfo;
 import io.cudapool.driver.DriverCalls;
 import io.cudapool.driver.Grid;
+import io.cudapool.driver.KernelLimits;
 import io.cudapool.driver.KernelTwin;
 import io.cudapool.driver.ipc.DescriptorSockets;
 import io.cudapool.driver.simulated.Allocations.Kind;
@@ -407,10 +408,22 @@ final class SimulatedCalls implements DriverCalls {
 	}
 
 	@Override
-	public void launch(long function, Grid grid, long stream, long[] arguments) {
+	public KernelLimits kernelLimits(long function) {
+		this.machine.contexts.current();
+		return this.machine.kernels.limits(function);
+	}
+
+	@Override
+	public void allowSharedMemory(long function, int bytes) {
+		this.machine.contexts.current();
+		this.machine.kernels.allowSharedMemory(function, bytes);
+	}
+
+	@Override
+	public void launch(long function, Grid grid, long stream, long[] words, int[] sizes) {
 		this.machine.contexts.current();
 		Stream target = this.machine.streams.forWork(stream);
-		Captures.Node node = this.machine.kernels.prepare(function, grid, target, arguments);
+		Captures.Node node = this.machine.kernels.prepare(function, grid, target, words, sizes);
 		this.machine.streams.submit(target, node.name(), node.action());
 	}
 
