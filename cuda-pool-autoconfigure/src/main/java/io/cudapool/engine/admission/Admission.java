@@ -190,6 +190,7 @@ public final class Admission {
 
 	private void pass(List<Runnable> deliveries) {
 		List<Waiter<?>> arrivals = new ArrayList<>();
+		boolean askAgain = this.hooksAreDue.getAndSet(false);
 		catchUp(arrivals);
 		Obstacle.Refused refused = null;
 		while (!this.listed.isEmpty() && this.device.isSound()) {
@@ -200,8 +201,11 @@ public final class Admission {
 			}
 			long used = this.ledger.used();
 			Kind refusal = tryToServe(waiterOf(claim), deliveries);
-			if (refusal != null) {
-				refused = new Obstacle.Refused(claim.size(), refusal, used);
+			// Requests that do not queue may have come meanwhile. A budget that one of
+			// them
+			// used up says nothing of other accounts, and the policy sees it by now.
+			if (refusal != null && refusal != Kind.QUOTA) {
+				refused = new Obstacle.Refused(claim.size(), refusal, Math.max(used, this.ledger.used()));
 				this.obstacle.note(refused);
 			}
 		}
@@ -213,9 +217,10 @@ public final class Admission {
 			List<Waiter<?>> fronts = new ArrayList<>(
 					arrivals.stream().filter((waiter) -> waiter.isPasser() || waiter.timeoutNanos == 0).toList());
 			this.policy.fronts(this.obstacle.largestEver()).forEach((claim) -> fronts.add(waiterOf(claim)));
-			Log.quietly("Asking the reclaim hooks", () -> this.shortfalls.ask(fronts, this.hooksAreDue.get()));
+			Log.quietly("Asking the reclaim hooks", () -> this.shortfalls.ask(fronts, askAgain));
 		}
-		this.hooksAreDue.set(false);
+		// Only now, so that even a timeout of 0 has started the hooks.
+		arrivals.forEach((waiter) -> waiter.tried = true);
 		this.frees.set(this, () -> !this.listed.isEmpty());
 	}
 
@@ -257,7 +262,7 @@ public final class Admission {
 				deliveries.add(() -> this.waiters.tell(waiter, () -> waiter.deliver(span)));
 			}
 			else if (span != null) {
-				span.releases().discard(span);
+				deliveries.add(() -> Log.quietly("Giving back memory that came too late", () -> waiter.discard(span)));
 			}
 		}
 		catch (RuntimeException | Error ex) {
@@ -272,7 +277,6 @@ public final class Admission {
 	 * refuse it.
 	 */
 	private void settleIn(Waiter<?> waiter) {
-		waiter.tried = true;
 		if (!waiter.hasEnded() && waiter.timeoutNanos > 0) {
 			if (!waiter.isPasser() && waiter.claim.account().queued.get() >= this.refusals.maxWaiters) {
 				refuse(waiter, Reason.QUEUE_FULL);

@@ -1,7 +1,7 @@
 package io.cudapool.engine.admission;
 
-import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.atomic.AtomicReference;
+import java.util.function.Consumer;
 import java.util.function.Function;
 
 import io.cudapool.engine.admission.Claim.Rank;
@@ -21,7 +21,7 @@ final class Waiter<T> {
 
 	final Claim claim;
 
-	final CompletableFuture<T> future = new CompletableFuture<>();
+	final WaitFuture<T> future;
 
 	/** Whether users' code may be attached to the future. */
 	final boolean asynchronous;
@@ -57,14 +57,19 @@ final class Waiter<T> {
 
 	private final AtomicReference<State> state = new AtomicReference<>(State.NEW);
 
-	Waiter(Request request, Claim claim, long since, long timeoutNanos, boolean asynchronous,
-			Function<Span, T> wrapper) {
+	/** The memory that was found on a borrowed stream, whose lock guards this. */
+	private @Nullable Span found;
+
+	/** {@code withdrawal} is called when the user ends the future. */
+	Waiter(Request request, Claim claim, long since, long timeoutNanos, boolean asynchronous, Function<Span, T> wrapper,
+			Consumer<Waiter<?>> withdrawal) {
 		this.request = request;
 		this.claim = claim;
 		this.since = since;
 		this.timeoutNanos = timeoutNanos;
 		this.asynchronous = asynchronous;
 		this.wrapper = wrapper;
+		this.future = new WaitFuture<>(() -> withdrawal.accept(this));
 	}
 
 	boolean isPasser() {
@@ -96,38 +101,61 @@ final class Waiter<T> {
 			return hasEnded() ? null : heap.apply(this.request);
 		}
 		return loan.guarded(() -> {
-			Attempt attempt = hasEnded() ? null : heap.apply(this.request);
-			Span span = (attempt != null) ? attempt.span() : null;
+			if (hasEnded()) {
+				return null;
+			}
+			// Its owner has had the stream to itself since the request was checked.
+			if (loan.isReturned()) {
+				throw this.request.stream().closed();
+			}
+			loan.requireUsable();
+			Attempt attempt = heap.apply(this.request);
+			Span span = attempt.span();
 			if (span != null) {
 				// The memory may have to go back after the stream is gone.
 				span.releases().cover(span);
+				this.found = span;
 			}
 			return attempt;
 		});
 	}
 
 	/**
-	 * Waits for a try that is under way, after which its user may destroy a borrowed
-	 * stream.
+	 * For a waiter that has ended with no memory: waits for a try that is under way, and
+	 * keeps what that found from vouching for a borrowed stream. Its user may then
+	 * destroy the stream.
 	 */
-	void outlastAttempt() {
+	void letGoOfStream() {
 		Loan loan = this.request.stream().loan;
 		if (loan != null) {
-			loan.guarded(() -> true);
+			loan.guarded(() -> {
+				if (this.found != null) {
+					loan.forget(this.found.block());
+					this.found = null;
+				}
+				return true;
+			});
 		}
 	}
 
 	void deliver(Span span) {
 		boolean delivered = false;
 		try {
-			delivered = this.future.complete(this.wrapper.apply(span));
+			delivered = this.future.offer(this.wrapper.apply(span));
 		}
 		catch (RuntimeException | Error ex) {
-			this.future.completeExceptionally(ex);
+			letGoOfStream();
+			this.future.fail(ex);
 		}
 		if (!delivered) {
-			span.releases().discard(span);
+			discard(span);
 		}
+	}
+
+	/** Gives back memory that came too late. Like any free, it needs every lock off. */
+	void discard(Span span) {
+		letGoOfStream();
+		span.releases().discard(span);
 	}
 
 	enum State {

@@ -9,6 +9,7 @@ import java.util.concurrent.ConcurrentLinkedQueue;
 import java.util.concurrent.atomic.AtomicInteger;
 import java.util.concurrent.atomic.AtomicLong;
 import java.util.concurrent.atomic.LongAdder;
+import java.util.function.Consumer;
 import java.util.function.Function;
 import java.util.function.Supplier;
 
@@ -64,9 +65,9 @@ public final class Waiters {
 	}
 
 	<T> Waiter<T> add(Request request, Rank rank, long since, long timeoutNanos, boolean asynchronous,
-			Function<Span, T> wrapper) {
+			Function<Span, T> wrapper, Consumer<Waiter<?>> withdrawal) {
 		Claim claim = new Claim(request.account(), request.size(), rank, this.arrivals.incrementAndGet());
-		Waiter<T> waiter = new Waiter<>(request, claim, since, timeoutNanos, asynchronous, wrapper);
+		Waiter<T> waiter = new Waiter<>(request, claim, since, timeoutNanos, asynchronous, wrapper, withdrawal);
 		count(waiter, 1);
 		this.all.put(claim, waiter);
 		this.changed.add(waiter);
@@ -123,12 +124,12 @@ public final class Waiters {
 	void fail(Waiter<?> waiter, Supplier<? extends Throwable> failure) {
 		if (end(waiter)) {
 			tell(waiter, () -> {
-				waiter.outlastAttempt();
+				waiter.letGoOfStream();
 				try {
-					waiter.future.completeExceptionally(failure.get());
+					waiter.future.fail(failure.get());
 				}
 				catch (RuntimeException | Error ex) {
-					waiter.future.completeExceptionally(ex);
+					waiter.future.fail(ex);
 				}
 			});
 		}

@@ -12,6 +12,7 @@ import java.util.function.Function;
 import io.cudapool.driver.Cleanup;
 import io.cudapool.engine.admission.Claim.Rank;
 import io.cudapool.engine.base.Background;
+import io.cudapool.engine.base.Log;
 import io.cudapool.engine.base.Text;
 import io.cudapool.engine.memory.Span;
 import io.cudapool.error.CudaOutOfMemoryException.Reason;
@@ -73,8 +74,7 @@ public final class Waiting {
 				&& (this.hooks.isEmpty() || request.account().isOverOwnLimit(request.size()))) {
 			throw this.refusals.refuse(request, Refusals.reasonOf(refusal.kind()), "");
 		}
-		return block(this.waiters.add(request, Rank.PASSER, System.nanoTime(), this.patienceNanos, false,
-				Function.identity()));
+		return block(request, Rank.PASSER, System.nanoTime(), this.patienceNanos);
 	}
 
 	/**
@@ -82,7 +82,7 @@ public final class Waiting {
 	 * @param start when the request was made, by {@link System#nanoTime}
 	 */
 	public Span await(Request request, long start, long timeoutNanos) {
-		return block(this.waiters.add(request, rankOf(request), start, timeoutNanos, false, Function.identity()));
+		return block(request, rankOf(request), start, timeoutNanos);
 	}
 
 	/**
@@ -90,13 +90,13 @@ public final class Waiting {
 	 * @param wrapper makes the future's value, and is not called under a lock
 	 */
 	public <T> CompletableFuture<T> enqueue(Request request, long timeoutNanos, Function<Span, T> wrapper) {
-		Waiter<T> waiter = this.waiters.add(request, rankOf(request), System.nanoTime(), timeoutNanos, true, wrapper);
+		Waiter<T> waiter = this.waiters.add(request, rankOf(request), System.nanoTime(), timeoutNanos, true, wrapper,
+				this::withdraw);
 		try {
 			this.admission.admit(waiter, false);
-			if (!waiter.future.isDone()) {
+			if (!waiter.hasEnded() && (timeoutNanos > 0 || !expire(waiter))) {
 				// A first pass that was put off still comes before the deadline.
 				expireAfter(waiter, Math.max(timeoutNanos, RELEASE_POLL_NANOS));
-				Background.afterwards(waiter.future, () -> withdraw(waiter));
 			}
 		}
 		catch (RuntimeException | Error ex) {
@@ -116,10 +116,16 @@ public final class Waiting {
 				expireAfter(waiter, RELEASE_POLL_NANOS);
 			}
 		});
-		Background.afterwards(waiter.future, () -> timer.cancel(false));
+		Background.afterwards(waiter.future, () -> {
+			timer.cancel(false);
+			// A future that was forced, as by obtrudeValue, has not withdrawn.
+			leave(waiter);
+		});
 	}
 
-	private Span block(Waiter<Span> waiter) {
+	private Span block(Request request, Rank rank, long start, long timeoutNanos) {
+		Waiter<Span> waiter = this.waiters.add(request, rank, start, timeoutNanos, false, Function.identity(),
+				this::withdraw);
 		try {
 			this.admission.admit(waiter, true);
 			long nanos = waiter.timeoutNanos - waiter.age();
@@ -171,19 +177,21 @@ public final class Waiting {
 		return true;
 	}
 
-	private void abandon(Waiter<Span> waiter) {
+	private static void abandon(Waiter<Span> waiter) {
 		if (!waiter.future.cancel(false) && !waiter.future.isCompletedExceptionally()) {
 			waiter.future.join().close();
 		}
-		withdraw(waiter);
 	}
 
-	/** Takes a waiter whose future was completed from outside off the queue. */
 	private void withdraw(Waiter<?> waiter) {
+		leave(waiter);
+		waiter.letGoOfStream();
+	}
+
+	private void leave(Waiter<?> waiter) {
 		if (this.waiters.end(waiter)) {
-			this.admission.reviewSoon();
+			Log.quietly("Starting a review", this.admission::reviewSoon);
 		}
-		waiter.outlastAttempt();
 	}
 
 }

@@ -47,6 +47,8 @@ public final class Loan {
 	 */
 	private final Set<Block> uses = ConcurrentHashMap.newKeySet();
 
+	private volatile boolean returned;
+
 	private volatile boolean ended;
 
 	private volatile boolean lost;
@@ -131,8 +133,20 @@ public final class Loan {
 		}
 	}
 
+	/**
+	 * The first step in closing the wrapper. No waiter starts to use the handle after it.
+	 */
 	void refuseEndingInCapture() {
-		refuseClosingInCapture(this::isInUse);
+		guarded(() -> {
+			refuseClosingInCapture(this::isInUse);
+			this.returned = true;
+			return true;
+		});
+	}
+
+	/** Whether the wrapper is closed, or about to be. */
+	public boolean isReturned() {
+		return this.returned;
 	}
 
 	/** Stops using the handle for good. */
