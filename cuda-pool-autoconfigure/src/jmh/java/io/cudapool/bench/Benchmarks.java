@@ -5,11 +5,10 @@ import java.io.PrintStream;
 import java.nio.charset.StandardCharsets;
 import java.nio.file.Files;
 import java.nio.file.Path;
-import java.util.Arrays;
-import java.util.HashMap;
-import java.util.List;
 import java.util.Map;
 
+import io.cudapool.CudaPools;
+import io.cudapool.PoolSettings;
 import io.cudapool.driver.CudaDriver;
 
 import org.springframework.util.FileSystemUtils;
@@ -19,63 +18,73 @@ import org.springframework.util.FileSystemUtils;
  */
 public final class Benchmarks {
 
-	private static final List<String> PARTS = List.of("pair", "scale", "logs", "fit", "generated", "threads", "pinned",
-			"blur");
-
-	private static final String USAGE = "Usage: bench LOG_FOLDER [--peers=PROGRAM] [--plot=FILE.svg] [--only="
-			+ String.join(",", PARTS) + "]";
-
 	private Benchmarks() {
 	}
 
-	public static void main(String[] args) throws Exception {
-		Map<String, String> options = new HashMap<>();
-		Arrays.stream(args)
-			.skip(1)
-			.map((arg) -> (arg + "=").split("=", -1))
-			.forEach((arg) -> options.put(arg[0], arg[1]));
-		List<String> parts = options.containsKey("--only") ? List.of(options.get("--only").split(",")) : PARTS;
-		if (args.length == 0 || !Files.isDirectory(Path.of(args[0])) || !PARTS.containsAll(parts)
-				|| !List.of("--peers", "--plot", "--only").containsAll(options.keySet())) {
-			System.err.println(USAGE);
-			System.exit(2);
+	public static void main(String[] args) throws IOException {
+		Options options;
+		try {
+			options = Options.parse(args);
 		}
-		Peers peers = new Peers(options.containsKey("--peers") ? Path.of(options.get("--peers")) : null);
-		Report report = new Report();
+		catch (IllegalArgumentException ex) {
+			System.err.println(ex.getMessage() + "\n" + Options.USAGE);
+			System.exit(2);
+			return;
+		}
+		Peers peers = new Peers(options.peers());
 		PrintStream out = new PrintStream(System.out, true, StandardCharsets.UTF_8);
+		Report report = new Report(new PrintStream(System.err, true, StandardCharsets.UTF_8));
 		CudaDriver driver = Gpu.driver();
 		out.printf("%s (%s driver, CUDA %d), %d cores, Java %s%n%n", driver.calls().devices().get(0).name(),
 				driver.name(), driver.calls().version(), Runtime.getRuntime().availableProcessors(), Runtime.version());
 		Path scratch = Files.createTempDirectory("cuda-pool-bench");
 		// A run that is stopped still prints what it has.
 		Runtime.getRuntime().addShutdownHook(new Thread(() -> {
-			out.println(report);
+			out.println("\n" + report);
+			peers.close();
 			FileSystemUtils.deleteRecursively(scratch.toFile());
 		}));
-		Path folder = Path.of(args[0]);
 		int status = 0;
-		for (String part : parts) {
-			long start = System.nanoTime();
-			try {
-				switch (part) {
-					case "pair" -> MicroSuite.pairs(report, peers);
-					case "scale" -> MicroSuite.scale(report);
-					case "logs" -> recordedLogs(report, new LogSuite(peers), folder, scratch, options.get("--plot"));
-					case "fit" -> FitSuite.run(report, peers, LogFiles.in(folder), scratch);
-					case "generated" -> generatedLogs(report, new LogSuite(peers), scratch);
-					case "threads" -> ThreadSuite.run(report);
-					case "pinned" -> PinnedSuite.run(report);
-					default -> blur(report);
+		// Holds the context, so that no part pays for making one.
+		try (CudaPools keeper = Gpu.open(driver, PoolSettings.defaults())) {
+			keeper.allocate(0, 1).close();
+			for (String part : options.parts()) {
+				long start = System.nanoTime();
+				System.err.println("Running " + part);
+				try {
+					run(part, options, report, peers, scratch);
 				}
+				catch (Throwable ex) {
+					ex.printStackTrace();
+					report.note(part, "**failed**");
+					status = 1;
+				}
+				System.err.printf("%s took %d s%n", part, (System.nanoTime() - start) / 1_000_000_000);
 			}
-			catch (Exception ex) {
-				ex.printStackTrace();
-				report.note(part, "**failed**");
-				status = 1;
-			}
-			System.err.printf("%s took %d s%n", part, (System.nanoTime() - start) / 1_000_000_000);
 		}
 		System.exit(status);
+	}
+
+	private static void run(String part, Options options, Report report, Peers peers, Path scratch) throws Exception {
+		Rounds rounds = options.rounds();
+		switch (part) {
+			case "launch" -> new ServiceSuite(report, peers, rounds).launches();
+			case "request" -> new ServiceSuite(report, peers, rounds).requests();
+			case "wait" -> new ServiceSuite(report, peers, rounds).waits();
+			case "big" -> new LargeSuite(report, peers, rounds).block();
+			case "copy" -> new LargeSuite(report, peers, rounds).copies();
+			case "busy" -> new BusySuite(report, peers, rounds).run(LogFiles.in(options.logs()), scratch);
+			case "hit" -> MicroSuite.hit(report, peers, rounds);
+			case "pair" -> MicroSuite.pairs(report, peers);
+			case "logs" -> recordedLogs(report, new LogSuite(peers), options.logs(), scratch, options.plot());
+			case "fit" -> FitSuite.run(report, peers, LogFiles.in(options.logs()), scratch);
+			case "generated" -> generatedLogs(report, new LogSuite(peers), scratch);
+			case "threads" -> ThreadSuite.run(report);
+			case "queue" -> new QueueSuite(report, rounds).run();
+			case "pinned" -> PinnedSuite.run(report);
+			case "blur" -> blur(report);
+			default -> throw new IllegalArgumentException("There is no part " + part + ".");
+		}
 	}
 
 	private static void generatedLogs(Report report, LogSuite suite, Path scratch) throws IOException {
@@ -83,13 +92,13 @@ public final class Benchmarks {
 		report.detail("Generated workloads", suite.table());
 	}
 
-	private static void recordedLogs(Report report, LogSuite suite, Path folder, Path scratch, String plot)
+	private static void recordedLogs(Report report, LogSuite suite, Path folder, Path scratch, Path plot)
 			throws IOException {
 		suite.measure(LogFiles.in(folder), scratch);
 		suite.reportTargets(report);
 		report.detail("Recorded logs", suite.table());
 		if (plot != null) {
-			Files.writeString(Path.of(plot), Plot.of(suite.means()));
+			Files.writeString(plot, Plot.of(suite.means()));
 		}
 	}
 

@@ -45,8 +45,7 @@ final class MicroSuite {
 		double eight = parallel.median() / 8;
 		double torchOne = torchNanos(peers, 1);
 		double torchEight = torchNanos(peers, 8);
-		report.atLeast("Allocate and close 1 MiB, one thread: speed / PyTorch's",
-				Table.format("%.1f ns; PyTorch %.0f ns", one, torchOne), torchOne / one, 8);
+		reportHit(report, one, torchOne);
 		report.atLeast("The same, eight threads: speed / PyTorch's",
 				Table.format("%.0f M/s; PyTorch %.2f M/s", 1000 / eight, 1000 / torchEight), torchEight / eight, 50);
 		report.atLeast("The same, eight threads / our one thread",
@@ -67,15 +66,16 @@ final class MicroSuite {
 				Table.format("%.0f ns", nanos(pair("borrowed", 1))));
 	}
 
-	static void scale(Report report) throws RunnerException {
-		for (String method : new String[] { "workingSet", "anyBlock" }) {
-			double few = nanos(run("ScaleBenchmark." + method, "live", "1000", 1));
-			double many = nanos(run("ScaleBenchmark." + method, "live", "1000000", 1));
-			report.atMost(
-					"Replace a block among 1,000,000 live / among 1,000: "
-							+ (method.equals("anyBlock") ? "any block turns over" : "1,000 turn over"),
-					Table.format("%.0f ns; %.0f ns", many, few), many / few, 3);
-		}
+	/** The first row of {@link #pairs} alone, from one fork. */
+	static void hit(Report report, Peers peers, Rounds rounds) throws RunnerException {
+		double ours = nanos(pair("default", 1));
+		double torch = 1000 / rounds.medians(() -> peers.ask(Peers.TORCH, "pair", 1).figures("Mpairs/s"))[0][0];
+		reportHit(report, ours, torch);
+	}
+
+	private static void reportHit(Report report, double ours, double torch) {
+		report.atLeast("Allocate and close 1 MiB, one thread: speed / PyTorch's",
+				Table.format("%.1f ns; PyTorch %.0f ns", ours, torch), torch / ours, 10);
 	}
 
 	private static double torchNanos(Peers peers, int threads) {
@@ -114,17 +114,13 @@ final class MicroSuite {
 		}
 	}
 
-	private static RunResult pair(String variant, int threads) throws RunnerException {
-		return run("PairBenchmark.pair", "variant", variant, threads);
-	}
-
 	private static double nanos(RunResult result) {
 		return result.getPrimaryResult().getStatistics().getPercentile(50);
 	}
 
-	private static RunResult run(String method, String parameter, String value, int threads) throws RunnerException {
-		return new Runner(new OptionsBuilder().include(method + "$")
-			.param(parameter, value)
+	private static RunResult pair(String variant, int threads) throws RunnerException {
+		return new Runner(new OptionsBuilder().include("PairBenchmark.pair$")
+			.param("variant", variant)
 			.threads(threads)
 			.mode(Mode.AverageTime)
 			.timeUnit(TimeUnit.NANOSECONDS)

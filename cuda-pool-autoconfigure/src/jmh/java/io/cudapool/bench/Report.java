@@ -1,5 +1,6 @@
 package io.cudapool.bench;
 
+import java.io.PrintStream;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.List;
@@ -16,6 +17,13 @@ final class Report {
 	private final Table others = new Table("Measure", "Measured");
 
 	private final List<String> details = new ArrayList<>();
+
+	private final PrintStream progress;
+
+	/** Each row goes to {@code progress} as soon as it is known. */
+	Report(PrintStream progress) {
+		this.progress = progress;
+	}
 
 	static double median(double... values) {
 		double[] sorted = values.clone();
@@ -37,13 +45,13 @@ final class Report {
 
 	private synchronized void target(String measure, String measured, double result, String relation, double target,
 			boolean met) {
-		this.targets.row(measure, measured, Table.format((result < 2) ? "%.3f" : "%.1f", result),
+		this.progress.println(this.targets.row(measure, measured, Table.format((result < 2) ? "%.3f" : "%.1f", result),
 				relation + " " + Table.format("%.2f", target).replaceAll("\\.?0+$", "").replaceAll("^$", "0"),
-				Double.isNaN(result) ? "not measured" : met ? "yes" : "**no**");
+				Double.isNaN(result) ? "not measured" : met ? "yes" : "**no**"));
 	}
 
 	synchronized void note(String measure, String measured) {
-		this.others.row(measure, measured);
+		this.progress.println(this.others.row(measure, measured));
 	}
 
 	synchronized void detail(String title, Object table) {

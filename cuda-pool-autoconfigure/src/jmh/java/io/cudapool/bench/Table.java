@@ -20,12 +20,14 @@ final class Table {
 		return String.format(Locale.ROOT, pattern, values).replace("NaN", "n/a");
 	}
 
-	void row(Object... cells) {
+	/** Adds a row, and returns its line. */
+	String row(Object... cells) {
 		StringBuilder line = new StringBuilder("|");
 		for (Object cell : cells) {
 			line.append(' ').append(cell).append(" |");
 		}
 		this.lines.add(line.toString());
+		return line.toString();
 	}
 
 	@Override
