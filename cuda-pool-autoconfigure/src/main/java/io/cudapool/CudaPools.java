@@ -6,6 +6,7 @@ import java.util.Comparator;
 import java.util.List;
 import java.util.Optional;
 import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.CompletionStage;
 import java.util.concurrent.Future;
 import java.util.concurrent.locks.ReentrantLock;
 import java.util.function.Consumer;
@@ -58,7 +59,7 @@ public final class CudaPools implements AutoCloseable {
 
 	private final Duration shutdownTimeout;
 
-	private final ScopeSpec anyScope = new ScopeSpec(this, null, null, null, null, 0);
+	private final ScopeSpec anyScope = new ScopeSpec(this, null, null, null, null, 0, null);
 
 	private final Future<?> housekeeping;
 
@@ -236,6 +237,15 @@ public final class CudaPools implements AutoCloseable {
 	/** Runs work in a scope on the least loaded device. */
 	public void run(Consumer<CudaScope> work) {
 		this.anyScope.run(work);
+	}
+
+	/**
+	 * Runs work in a scope on the least loaded device without blocking; see
+	 * {@link ScopeSpec#callAsync}.
+	 */
+	public <T extends @Nullable Object> CompletableFuture<T> callAsync(
+			Function<CudaScope, ? extends CompletionStage<T>> work) {
+		return this.anyScope.callAsync(work);
 	}
 
 	/** Starts a scope with a device, a tenant, a label, a timeout or a reservation. */

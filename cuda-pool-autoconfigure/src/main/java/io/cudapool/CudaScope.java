@@ -8,6 +8,7 @@ import java.nio.FloatBuffer;
 import java.nio.IntBuffer;
 import java.nio.LongBuffer;
 import java.nio.ShortBuffer;
+import java.util.concurrent.CompletableFuture;
 
 import io.cudapool.driver.Grid;
 import io.cudapool.engine.Scope;
@@ -26,7 +27,7 @@ import io.cudapool.engine.transfer.HostData;
  */
 public final class CudaScope implements AutoCloseable {
 
-	private final Scope scope;
+	final Scope scope;
 
 	private final CudaStream stream;
 
@@ -104,6 +105,11 @@ public final class CudaScope implements AutoCloseable {
 
 	void reserve(long bytes) {
 		this.stream.device.leaks.consider(this.scope.reserve(bytes), Leak.DEVICE, this, null, null);
+	}
+
+	CompletableFuture<?> reserveAsync(long bytes) {
+		return this.scope.reserveAsync(bytes,
+				(whole) -> this.stream.device.leaks.consider(whole, Leak.DEVICE, this, null, null));
 	}
 
 	/** Closes the buffers, waits for the queued work and gives the stream back. */

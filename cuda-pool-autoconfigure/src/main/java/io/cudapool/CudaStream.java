@@ -1,13 +1,17 @@
 package io.cudapool;
 
+import java.util.concurrent.CompletableFuture;
+
 import io.cudapool.driver.Grid;
 import io.cudapool.engine.Device;
 import io.cudapool.engine.memory.Graph;
 import io.cudapool.engine.memory.Releases;
 import io.cudapool.engine.memory.StreamWork;
 import io.cudapool.engine.stream.DeviceStream;
+import io.cudapool.engine.stream.Endings;
 import io.cudapool.engine.stream.KernelSignature;
 import io.cudapool.error.Internal;
+import org.jspecify.annotations.Nullable;
 
 /**
  * A queue of GPU work on one device. Safe for use from any thread.
@@ -73,11 +77,31 @@ public final class CudaStream implements AutoCloseable {
 		}
 	}
 
-	/** Blocks until all queued work has ended. A virtual thread frees its carrier. */
+	/**
+	 * Blocks until the work that is queued so far has ended. After a moment the thread
+	 * sleeps, and a virtual one frees its carrier.
+	 */
 	public void synchronize() {
 		try (StreamWork work = new StreamWork(this.state)) {
 			work.synchronize();
 		}
+	}
+
+	/**
+	 * A future of the work that is queued so far. It fails if that work faults or the
+	 * pool is closed, and is completed on one of the pool's few threads.
+	 */
+	public CompletableFuture<Void> whenDone() {
+		CompletableFuture<@Nullable Void> done = new CompletableFuture<>();
+		try (StreamWork work = new StreamWork(this.state)) {
+			work.requireNoCapture("wait for the stream");
+			this.device.endings.after(this.state,
+					(failure) -> Endings.<@Nullable Void>complete(done, failure, () -> null));
+		}
+		catch (RuntimeException ex) {
+			done.completeExceptionally(ex);
+		}
+		return done;
 	}
 
 	/**

@@ -9,6 +9,7 @@ import java.nio.IntBuffer;
 import java.nio.LongBuffer;
 import java.nio.ShortBuffer;
 import java.util.Objects;
+import java.util.concurrent.CompletableFuture;
 
 import io.cudapool.engine.memory.Span;
 import io.cudapool.engine.memory.StreamWork;
@@ -124,7 +125,10 @@ public final class DeviceBuffer implements DeviceMemory, AutoCloseable {
 		return new DeviceBuffer(this.home, span().slice(offset, bytes));
 	}
 
-	/** A view that copies and {@link #zero} refuse to write to. Kernels are on trust. */
+	/**
+	 * A view that copies and {@link #zero} refuse to write to. Kernels are on trust. Uses
+	 * of such views on different streams do not wait for each other.
+	 */
 	public DeviceBuffer asReadOnly() {
 		span().requireOpen();
 		return new DeviceBuffer(this.home, span().with(Span.VIEW | Span.READ_ONLY));
@@ -246,6 +250,14 @@ public final class DeviceBuffer implements DeviceMemory, AutoCloseable {
 		byte[] bytes = new byte[HostData.arrayLength(this.size)];
 		copyTo(bytes);
 		return bytes;
+	}
+
+	/**
+	 * As {@link #toByteArray}, with no thread waiting. The buffer may be closed straight
+	 * away, but must not be written to before the future completes.
+	 */
+	public CompletableFuture<byte[]> toByteArrayAsync() {
+		return this.home.device.asyncDownloads.toByteArray(span());
 	}
 
 	/** Names the buffer in block lists, leak reports and out-of-memory errors. */

@@ -2,10 +2,16 @@ package io.cudapool;
 
 import java.time.Duration;
 import java.util.List;
+import java.util.Objects;
+import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.CompletionStage;
+import java.util.concurrent.Executor;
 import java.util.function.Consumer;
 import java.util.function.Function;
 
+import io.cudapool.engine.AsyncScope;
 import io.cudapool.engine.Device;
+import io.cudapool.engine.Scope;
 import io.cudapool.engine.admission.Account;
 import io.cudapool.engine.base.Checks;
 import io.cudapool.error.DeviceUnavailableException;
@@ -33,8 +39,11 @@ public final class ScopeSpec {
 
 	private final long reserved;
 
+	private final @Nullable Executor executor;
+
 	ScopeSpec(CudaPools pools, @Nullable DevicePool pool, @Nullable String tenant, @Nullable String label,
-			@Nullable Duration timeout, long reserved) {
+			@Nullable Duration timeout, long reserved, @Nullable Executor executor) {
+		this.executor = executor;
 		this.pools = pools;
 		this.pool = pool;
 		this.tenant = tenant;
@@ -45,17 +54,18 @@ public final class ScopeSpec {
 
 	/** Uses this device, and not the least loaded one. */
 	public ScopeSpec device(int id) {
-		return new ScopeSpec(this.pools, this.pools.require(id), this.tenant, this.label, this.timeout, this.reserved);
+		return new ScopeSpec(this.pools, this.pools.require(id), this.tenant, this.label, this.timeout, this.reserved,
+				this.executor);
 	}
 
 	/** Charges the buffers to a tenant. An unknown name fails when a scope is opened. */
 	public ScopeSpec tenant(String name) {
-		return new ScopeSpec(this.pools, this.pool, name, this.label, this.timeout, this.reserved);
+		return new ScopeSpec(this.pools, this.pool, name, this.label, this.timeout, this.reserved, this.executor);
 	}
 
 	/** Gives the buffers a {@linkplain DeviceBuffer#label label}. */
 	public ScopeSpec label(String label) {
-		return new ScopeSpec(this.pools, this.pool, this.tenant, label, this.timeout, this.reserved);
+		return new ScopeSpec(this.pools, this.pool, this.tenant, label, this.timeout, this.reserved, this.executor);
 	}
 
 	/**
@@ -63,7 +73,7 @@ public final class ScopeSpec {
 	 */
 	public ScopeSpec timeout(Duration timeout) {
 		Checks.requireNotNegative("acquire-timeout", timeout);
-		return new ScopeSpec(this.pools, this.pool, this.tenant, this.label, timeout, this.reserved);
+		return new ScopeSpec(this.pools, this.pool, this.tenant, this.label, timeout, this.reserved, this.executor);
 	}
 
 	/**
@@ -78,7 +88,16 @@ public final class ScopeSpec {
 			long size = Block.alignUp(bytes, Block.ALIGNMENT);
 			total = (size < 0 || total + size < 0) ? Long.MAX_VALUE : total + size;
 		}
-		return new ScopeSpec(this.pools, this.pool, this.tenant, this.label, this.timeout, total);
+		return new ScopeSpec(this.pools, this.pool, this.tenant, this.label, this.timeout, total, this.executor);
+	}
+
+	/**
+	 * Runs the work of {@link #callAsync}, and completes its future, on this executor and
+	 * not on the pool's few threads.
+	 */
+	public ScopeSpec executor(Executor executor) {
+		return new ScopeSpec(this.pools, this.pool, this.tenant, this.label, this.timeout, this.reserved,
+				Objects.requireNonNull(executor, "executor"));
 	}
 
 	/**
@@ -86,14 +105,18 @@ public final class ScopeSpec {
 	 * @throws DeviceUnavailableException if no device takes work
 	 */
 	public CudaScope open() {
-		return open(false);
+		return open(Scope.Style.OPEN);
 	}
 
-	private CudaScope open(boolean confined) {
+	private CudaScope openEmpty(Scope.Style style) {
 		DevicePool chosen = (this.pool != null) ? this.pool : leastLoaded();
 		Device device = chosen.engine();
-		CudaScope scope = new CudaScope(chosen, device.scopes.open(accountOn(device), this.label,
-				(this.timeout != null) ? this.timeout : chosen.acquireTimeout(), confined));
+		return new CudaScope(chosen, device.scopes.open(accountOn(device), this.label,
+				(this.timeout != null) ? this.timeout : chosen.acquireTimeout(), style));
+	}
+
+	private CudaScope open(Scope.Style style) {
+		CudaScope scope = openEmpty(style);
 		if (this.reserved > 0) {
 			try {
 				scope.reserve(this.reserved);
@@ -109,15 +132,30 @@ public final class ScopeSpec {
 
 	/** Runs work in a scope, and answers its result. */
 	public <T extends @Nullable Object> T call(Function<CudaScope, T> work) {
-		try (CudaScope scope = open(true)) {
+		try (CudaScope scope = open(Scope.Style.CONFINED)) {
 			return work.apply(scope);
 		}
 	}
 
 	public void run(Consumer<CudaScope> work) {
-		try (CudaScope scope = open(true)) {
+		try (CudaScope scope = open(Scope.Style.CONFINED)) {
 			work.accept(scope);
 		}
+	}
+
+	/**
+	 * Runs work in a scope without blocking. No thread is held while the scope waits for
+	 * its {@linkplain #reserve reservation} or for the GPU. Beyond the reservation, an
+	 * allocation fails at once where it would wait.
+	 * <p>
+	 * The scope ends when the stage that {@code work} returns has completed, or when the
+	 * future is cancelled. Its memory goes back once its queued work has ended, and only
+	 * then does the future get the stage's result.
+	 */
+	public <T extends @Nullable Object> CompletableFuture<T> callAsync(
+			Function<CudaScope, ? extends CompletionStage<T>> work) {
+		Objects.requireNonNull(work, "work");
+		return AsyncScope.start(this.pools.engine().background, this.executor, new AsyncSteps<>(this, work));
 	}
 
 	private Account accountOn(Device device) {
@@ -157,6 +195,38 @@ public final class ScopeSpec {
 		}
 		return (double) (device.heap.used() + this.reserved) / Math.max(1, capacity)
 				+ device.streams.scopes() * SCOPE_LOAD + device.waiters.count();
+	}
+
+	private static final class AsyncSteps<T extends @Nullable Object> implements AsyncScope.Steps<T> {
+
+		private final ScopeSpec spec;
+
+		private final Function<CudaScope, ? extends CompletionStage<T>> work;
+
+		private @Nullable CudaScope scope;
+
+		AsyncSteps(ScopeSpec spec, Function<CudaScope, ? extends CompletionStage<T>> work) {
+			this.spec = spec;
+			this.work = work;
+		}
+
+		@Override
+		public Scope open() {
+			this.scope = this.spec.openEmpty(Scope.Style.ASYNCHRONOUS);
+			return this.scope.scope;
+		}
+
+		@Override
+		public CompletableFuture<?> prepare() {
+			return (this.spec.reserved > 0) ? Objects.requireNonNull(this.scope).reserveAsync(this.spec.reserved)
+					: CompletableFuture.completedFuture(null);
+		}
+
+		@Override
+		public CompletionStage<T> work() {
+			return this.work.apply(Objects.requireNonNull(this.scope));
+		}
+
 	}
 
 }

@@ -1,8 +1,14 @@
 package io.cudapool;
 
+import java.nio.ByteBuffer;
+import java.nio.ByteOrder;
+import java.time.Duration;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.Random;
+import java.util.concurrent.CancellationException;
+import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.TimeUnit;
 import java.util.concurrent.atomic.AtomicInteger;
 import java.util.concurrent.atomic.AtomicLong;
 
@@ -26,7 +32,8 @@ import static org.assertj.core.api.Assertions.catchThrowable;
 /**
  * Several streams share a tight pool. Every buffer is filled with a pattern of its own
  * behind a slow kernel, and a check of it is queued before it is closed. The host never
- * waits, so only the pool's ordering keeps the patterns intact.
+ * waits, so only the pool's ordering keeps the patterns intact. Asynchronous scopes do
+ * the same beside them, and half of those are cancelled.
  */
 class StreamStressTests {
 
@@ -89,18 +96,20 @@ class StreamStressTests {
 			AtomicInteger patterns = new AtomicInteger();
 			// Without the waits a declared use would go wrong by itself; reuse is what is
 			// to show.
-			Rig.inThreads(STREAMS, (thread) -> work(streams, thread, steps, eventWaits, patterns, errors));
+			Rig.inThreads(STREAMS, (thread) -> work(rig.pools, streams, thread, steps, eventWaits, patterns, errors));
 			streams.forEach(CudaStream::synchronize);
+			Rig.until(() -> rig.pool.engine().streams.scopes() == 0);
 			assertThat(rig.pool.stats().peakReservedBytes()).isLessThanOrEqualTo(64 * MIB);
 			return new Result(patterns.get(), moves.get(), Rig.word(errors));
 		}
 	}
 
-	private static void work(List<CudaStream> streams, int thread, int steps, boolean share, AtomicInteger patterns,
-			DeviceBuffer errors) {
+	private static void work(CudaPools pools, List<CudaStream> streams, int thread, int steps, boolean share,
+			AtomicInteger patterns, DeviceBuffer errors) {
 		Random random = new Random(thread);
 		CudaStream home = streams.get(thread);
 		List<Filled> live = new ArrayList<>();
+		List<CompletableFuture<?>> scopes = new ArrayList<>();
 		for (int step = 0; step < steps || !live.isEmpty(); step++) {
 			long bytes = 4L * (1 + random.nextInt(1 << ((random.nextInt(3) == 0) ? 14 : 21)));
 			DeviceBuffer buffer = (step < steps) ? home.pool().tryAllocate(home, bytes).orElse(null) : null;
@@ -110,6 +119,9 @@ class StreamStressTests {
 				Rig.fill(home, buffer, filled.seed);
 				live.add(filled);
 			}
+			if (share && step < steps && random.nextInt(4) == 0) {
+				scopes.add(inAsyncScope(pools, random, bytes, patterns.incrementAndGet() * 0x01000193, errors));
+			}
 			if (!live.isEmpty() && (buffer == null || live.size() > 3)) {
 				Filled done = live.remove(random.nextInt(live.size()));
 				CudaStream reader = (share && random.nextInt(4) == 0) ? streams.get(random.nextInt(STREAMS)) : home;
@@ -118,6 +130,29 @@ class StreamStressTests {
 				done.buffer.close();
 			}
 		}
+		scopes.forEach(Rig::get);
+	}
+
+	private static CompletableFuture<?> inAsyncScope(CudaPools pools, Random random, long bytes, int seed,
+			DeviceBuffer errors) {
+		Random own = new Random(random.nextLong());
+		CompletableFuture<byte[]> result = pools.scope()
+			.reserve(bytes)
+			.timeout(Duration.ofMinutes(1))
+			.callAsync((scope) -> {
+				DeviceBuffer buffer = scope.allocate(bytes);
+				spin(scope.stream(), own);
+				Rig.fill(scope.stream(), buffer, seed);
+				spin(scope.stream(), own);
+				Rig.check(scope.stream(), buffer, seed, errors);
+				return buffer.slice(0, 4).toByteArrayAsync();
+			});
+		if (random.nextBoolean()) {
+			CompletableFuture.delayedExecutor(random.nextInt(3000), TimeUnit.MICROSECONDS)
+				.execute(() -> result.cancel(false));
+		}
+		return result.handle((first, failure) -> (failure instanceof CancellationException) ? null
+				: assertThat(ByteBuffer.wrap(result.join()).order(ByteOrder.LITTLE_ENDIAN).getInt()).isEqualTo(seed));
 	}
 
 	private static void spin(CudaStream stream, Random random) {

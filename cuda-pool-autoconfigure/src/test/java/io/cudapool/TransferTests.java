@@ -26,7 +26,8 @@ class TransferTests {
 	void bytesComeBackAsTheyWent(CudaDriver driver, Staging staging) {
 		try (Rig rig = new Rig(driver, Rig.limited(64 * MIB),
 				(shared) -> shared.pinnedLimit(MemorySize.ofBytes(staging.limit)))) {
-			for (int size : new int[] { 1, 255, 65_535, 65_536, 262_145, 1 << 20, (1 << 20) + 1, 5_000_003 }) {
+			for (int size : new int[] { 1, 255, 65_535, 65_536, 262_145, 1 << 20, (1 << 20) + 1, 5_000_003,
+					15_000_001 }) {
 				byte[] bytes = new byte[size];
 				new Random(size).nextBytes(bytes);
 				ByteBuffer direct = ByteBuffer.allocateDirect(size + 2).limit(size + 1).position(1);
@@ -116,7 +117,7 @@ class TransferTests {
 
 		PINNED(64 * MIB), ONE_PINNED_PIECE(4 * MIB), PAGEABLE(0);
 
-		private final long limit;
+		final long limit;
 
 		Staging(long limit) {
 			this.limit = limit;

@@ -58,7 +58,7 @@ class VirtualThreadTests {
 				.isEqualTo(IntStream.rangeClosed(1, THREADS).boxed().toList());
 			assertThat(rig.pool.stats().usedBytes()).isZero();
 			if (rig.isSimulated()) {
-				assertThat(rig.simulator().liveStreams()).isLessThanOrEqualTo(64);
+				assertThat(rig.simulator().liveStreams()).isLessThanOrEqualTo(256 + 1);
 				assertThat(rig.simulator().liveEvents()).isLessThan(1000);
 			}
 		}

@@ -5,7 +5,6 @@ import java.util.concurrent.locks.LockSupport;
 import java.util.concurrent.locks.ReentrantLock;
 import java.util.function.Consumer;
 import java.util.function.Function;
-import java.util.function.Predicate;
 import java.util.function.Supplier;
 
 import io.cudapool.error.CudaDriverException;
@@ -73,6 +72,13 @@ public final class DeviceContext {
 		return this.failed;
 	}
 
+	/**
+	 * Whether queued work advances with nobody waiting for it, as it does on a real GPU.
+	 */
+	public boolean runsUnattended() {
+		return this.calls.runsUnattended();
+	}
+
 	public boolean isStarted() {
 		return this.handle != 0;
 	}
@@ -99,6 +105,14 @@ public final class DeviceContext {
 	 */
 	public <T> T callOn(long stream, Function<DriverCalls, T> action) {
 		return (stream == Cuda.STREAM_DEFAULT) ? call(action) : guarded(() -> relaxed(action));
+	}
+
+	/** For a call that only queues work, and so disturbs no capture in any mode. */
+	public void queue(Consumer<DriverCalls> action) {
+		bound(() -> {
+			action.accept(this.calls);
+			return true;
+		});
 	}
 
 	private <T> T relaxed(Function<DriverCalls, T> action) {
@@ -194,33 +208,6 @@ public final class DeviceContext {
 			}
 			return true;
 		});
-	}
-
-	public void awaitStream(long stream) {
-		await((driver) -> driver.isStreamIdle(stream), (driver) -> driver.synchronizeStream(stream));
-	}
-
-	public void awaitEvent(long event) {
-		await((driver) -> driver.isEventComplete(event), (driver) -> driver.synchronizeEvent(event));
-	}
-
-	/** A virtual thread polls first, because a blocking call would hold its carrier. */
-	private void await(Predicate<DriverCalls> done, Consumer<DriverCalls> block) {
-		if (this.calls.runsUnattended() && VirtualThreads.isCurrent()) {
-			boolean interrupted = false;
-			try {
-				for (long pause = 10_000; !call(done::test); pause = Math.min(2 * pause, LONGEST_POLL_NANOS)) {
-					interrupted |= Thread.interrupted();
-					LockSupport.parkNanos(pause);
-				}
-			}
-			finally {
-				if (interrupted) {
-					Thread.currentThread().interrupt();
-				}
-			}
-		}
-		run(block);
 	}
 
 	/** Keeps the context and its memory from being released until {@link #exit}. */

@@ -1,9 +1,10 @@
 package io.cudapool.driver;
 
-import java.lang.reflect.Method;
+import java.lang.invoke.MethodHandle;
+import java.lang.invoke.MethodHandles;
+import java.lang.invoke.MethodType;
 
 import io.cudapool.error.Internal;
-import org.jspecify.annotations.Nullable;
 
 /**
  * Recognises virtual threads from code that is compiled for Java 17.
@@ -13,26 +14,27 @@ import org.jspecify.annotations.Nullable;
 @Internal
 public final class VirtualThreads {
 
-	private static final @Nullable Method IS_VIRTUAL = findIsVirtual();
+	private static final MethodHandle IS_VIRTUAL = findIsVirtual();
 
 	private VirtualThreads() {
 	}
 
 	public static boolean isCurrent() {
 		try {
-			return IS_VIRTUAL != null && (Boolean) IS_VIRTUAL.invoke(Thread.currentThread());
+			return (boolean) IS_VIRTUAL.invokeExact(Thread.currentThread());
 		}
-		catch (ReflectiveOperationException ex) {
-			return false;
+		catch (Throwable ex) {
+			throw Cleanup.unchecked(ex);
 		}
 	}
 
-	private static @Nullable Method findIsVirtual() {
+	private static MethodHandle findIsVirtual() {
 		try {
-			return Thread.class.getMethod("isVirtual");
+			return MethodHandles.publicLookup()
+				.findVirtual(Thread.class, "isVirtual", MethodType.methodType(boolean.class));
 		}
-		catch (NoSuchMethodException ex) {
-			return null;
+		catch (ReflectiveOperationException ex) {
+			return MethodHandles.dropArguments(MethodHandles.constant(boolean.class, false), 0, Thread.class);
 		}
 	}
 

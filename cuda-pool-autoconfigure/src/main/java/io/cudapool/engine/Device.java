@@ -25,8 +25,11 @@ import io.cudapool.engine.memory.ManagedAccount;
 import io.cudapool.engine.memory.Releases;
 import io.cudapool.engine.memory.UsageByLabel;
 import io.cudapool.engine.sharing.DriverPools;
+import io.cudapool.engine.stream.Endings;
 import io.cudapool.engine.stream.Modules;
 import io.cudapool.engine.stream.Streams;
+import io.cudapool.engine.transfer.AsyncDownloads;
+import io.cudapool.engine.transfer.HostCopies;
 import io.cudapool.engine.transfer.PinnedHeap;
 import io.cudapool.engine.transfer.Transfers;
 import io.cudapool.error.Internal;
@@ -78,6 +81,10 @@ public final class Device {
 
 	public final Transfers transfers;
 
+	public final AsyncDownloads asyncDownloads;
+
+	public final Endings endings;
+
 	public final DriverPools driverPools;
 
 	public final Trimmer trimmer;
@@ -110,7 +117,7 @@ public final class Device {
 		this.lifecycle = new Lifecycle(engine.calls, config.info(), context);
 		DeviceContext driver = this.lifecycle.context;
 		this.events = new Events(driver);
-		this.completions = new Completions(driver);
+		this.completions = this.events.completions;
 		Function<DeviceContext, Placement> fallback = config.fallback();
 		this.heap = new Heap(config.placement().apply(driver, this.events), config.limit(),
 				(fallback != null) ? () -> fallBackOn(fallback.apply(driver)) : null);
@@ -140,9 +147,12 @@ public final class Device {
 		this.allocations = new Allocations(this.lifecycle, this.blocks, waiting, refusals);
 		this.pinnedOwner = new PinnedHeap.Owner(this.lifecycle, engine.calls, this.events, this.leaks,
 				this.blocks::isZeroing);
-		this.transfers = new Transfers(engine.pinned, this.pinnedOwner, engine.bounceBuffers);
+		HostCopies copies = new HostCopies(engine.pinned, this.pinnedOwner, engine.bounceBuffers, engine.copyHelpers);
+		this.transfers = new Transfers(copies);
+		this.endings = new Endings(this.lifecycle, this.completions, this.background.callbacks());
+		this.asyncDownloads = new AsyncDownloads(copies, this.streams, this.endings);
 		this.driverPools = new DriverPools(this.lifecycle, engine.calls, this.heap, this.releases, config.shareable());
-		this.scopes = new Scopes(this.lifecycle, this.streams, this.allocations, this.releases, frees,
+		this.scopes = new Scopes(this.lifecycle, this.streams, this.endings, this.allocations, this.releases, frees,
 				config.zeroOnReuse());
 		this.trimmer = new Trimmer(this.lifecycle, this.heap, this.tenants, frees, hooks, flight,
 				config.releaseThreshold());

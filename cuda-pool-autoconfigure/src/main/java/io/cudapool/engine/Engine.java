@@ -12,6 +12,7 @@ import io.cudapool.engine.admission.Hooks;
 import io.cudapool.engine.base.Background;
 import io.cudapool.engine.memory.ManagedAccount;
 import io.cudapool.engine.transfer.BounceBuffers;
+import io.cudapool.engine.transfer.CopyHelpers;
 import io.cudapool.engine.transfer.PinnedHeap;
 import io.cudapool.error.Internal;
 
@@ -37,6 +38,8 @@ public final class Engine {
 	public final ManagedAccount managed;
 
 	final BounceBuffers bounceBuffers = new BounceBuffers();
+
+	final CopyHelpers copyHelpers = new CopyHelpers(this.background);
 
 	/** Nanoseconds, for leak ages and idle times. */
 	final LongSupplier clock;

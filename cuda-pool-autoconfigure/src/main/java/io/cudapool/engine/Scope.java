@@ -4,6 +4,8 @@ import java.time.Duration;
 import java.util.ArrayList;
 import java.util.Collections;
 import java.util.List;
+import java.util.concurrent.CompletableFuture;
+import java.util.function.Consumer;
 
 import io.cudapool.driver.Cleanup;
 import io.cudapool.engine.admission.Account;
@@ -28,7 +30,7 @@ public final class Scope {
 
 	final Account account;
 
-	final boolean confined;
+	final Style style;
 
 	volatile Scopes.@Nullable OfThread with;
 
@@ -48,14 +50,14 @@ public final class Scope {
 	private volatile @Nullable Reservation reservation;
 
 	Scope(Scopes scopes, int place, DeviceStream stream, Account account, @Nullable String label, Duration timeout,
-			boolean confined) {
+			Style style) {
 		this.scopes = scopes;
 		this.place = place;
 		this.stream = stream;
 		this.account = account;
 		this.label = label;
 		this.timeout = timeout;
-		this.confined = confined;
+		this.style = style;
 	}
 
 	/** Throws once the scope has ended, and notes the thread that uses it. */
@@ -71,6 +73,18 @@ public final class Scope {
 		Span whole = acquire(bytes);
 		this.reservation = new Reservation(whole);
 		return whole;
+	}
+
+	/**
+	 * As {@link #reserve}, without blocking. {@code watch} is shown the block once the
+	 * scope owns it.
+	 */
+	public CompletableFuture<Span> reserveAsync(long bytes, Consumer<Span> watch) {
+		return this.scopes.allocations.acquireAsync(this.stream, bytes, this.account, this.timeout, (whole) -> {
+			this.reservation = new Reservation(labelled(own(whole)));
+			watch.accept(whole);
+			return whole;
+		});
 	}
 
 	/** A part of the reservation, if there is one with room. */
@@ -96,7 +110,8 @@ public final class Scope {
 	}
 
 	public Span acquire(long bytes) {
-		return labelled(own(this.scopes.allocations.acquire(this.stream, bytes, this.account, this.timeout, true,
+		return labelled(own(this.scopes.allocations.acquire(this.stream, bytes, this.account,
+				(this.style == Style.ASYNCHRONOUS) ? Duration.ZERO : this.timeout, true,
 				() -> this.scopes.holdings(this))));
 	}
 
@@ -139,32 +154,104 @@ public final class Scope {
 		return new IllegalStateException("The scope has ended. Use it only inside the call that opened it.");
 	}
 
+	boolean isConfined() {
+		return this.style == Style.CONFINED;
+	}
+
 	/** Closes the spans, waits for the queued work and gives the stream back. */
 	public void close() {
+		List<Span> open = end();
+		if (open != null) {
+			try {
+				Cleanup.each(open, Span::close);
+				if (!this.stream.device.isClosed()) {
+					try (StreamWork work = new StreamWork(this.stream)) {
+						work.stream.timeline.settle();
+					}
+				}
+			}
+			finally {
+				giveBack();
+			}
+		}
+	}
+
+	/**
+	 * Closes the spans once the queued work has ended, with no thread waiting for that.
+	 * @param worked whether anything may have been queued
+	 * @param afterwards given the failure, if there was one
+	 */
+	void closeAsync(boolean worked, Consumer<@Nullable Throwable> afterwards) {
+		List<Span> open = end();
+		Consumer<@Nullable RuntimeException> finish = (fault) -> {
+			Throwable failure = fault;
+			try {
+				if (open != null) {
+					try {
+						Cleanup.each(open, Span::close);
+					}
+					finally {
+						giveBack();
+					}
+				}
+			}
+			catch (RuntimeException | Error ex) {
+				failure = (failure != null) ? failure : ex;
+			}
+			afterwards.accept(failure);
+		};
+		RuntimeException fault = null;
+		if (worked && open != null) {
+			try (StreamWork work = new StreamWork(this.stream)) {
+				if (!work.stream.timeline.isIdle()) {
+					this.scopes.endings.after(this.stream, finish);
+					return;
+				}
+			}
+			catch (RuntimeException ex) {
+				fault = ex;
+			}
+		}
+		finish.accept(fault);
+	}
+
+	/**
+	 * Refuses further use, and returns the spans, newest first; or null if it had ended.
+	 */
+	private @Nullable List<Span> end() {
 		List<Span> open;
 		synchronized (this) {
 			if (this.closed) {
-				return;
+				return null;
 			}
 			this.closed = true;
 			open = new ArrayList<>(this.spans);
 			this.spans.clear();
 		}
 		this.scopes.forget(this);
-		try {
-			Collections.reverse(open);
-			Cleanup.each(open, Span::close);
-			if (!this.stream.device.isClosed()) {
-				try (StreamWork work = new StreamWork(this.stream)) {
-					work.synchronize();
-				}
-			}
-		}
-		finally {
-			this.scopes.streams.giveBack(this.place);
-			// Only now can the pages that its work used be unmapped.
-			this.scopes.frees.freed();
-		}
+		Collections.reverse(open);
+		return open;
+	}
+
+	private void giveBack() {
+		this.scopes.streams.giveBack(this.place);
+		// Only now can the pages that its work used be unmapped.
+		this.scopes.frees.freed();
+	}
+
+	/** Who ends a scope. */
+	public enum Style {
+
+		/** The call that opened it, before its thread goes on. */
+		CONFINED,
+		/** Its user, on any thread. */
+		OPEN,
+		/**
+		 * The pool, when its stage completes. It belongs to no thread, and never waits on
+		 * one.
+		 */
+		ASYNCHRONOUS
+
 	}
 
 }

@@ -11,6 +11,7 @@ import io.cudapool.engine.memory.FreeWatch;
 import io.cudapool.engine.memory.Releases;
 import io.cudapool.engine.memory.Span;
 import io.cudapool.engine.stream.DeviceStream;
+import io.cudapool.engine.stream.Endings;
 import io.cudapool.engine.stream.Streams;
 import io.cudapool.error.Internal;
 import org.jspecify.annotations.Nullable;
@@ -31,6 +32,8 @@ public final class Scopes {
 
 	final Streams streams;
 
+	final Endings endings;
+
 	final Allocations allocations;
 
 	final Releases releases;
@@ -41,25 +44,22 @@ public final class Scopes {
 
 	private final ThreadLocal<OfThread> ofThread = ThreadLocal.withInitial(OfThread::new);
 
-	Scopes(Lifecycle device, Streams streams, Allocations allocations, Releases releases, FreeWatch frees,
-			boolean zeroAlways) {
+	Scopes(Lifecycle device, Streams streams, Endings endings, Allocations allocations, Releases releases,
+			FreeWatch frees, boolean zeroAlways) {
 		this.device = device;
 		this.streams = streams;
+		this.endings = endings;
 		this.allocations = allocations;
 		this.releases = releases;
 		this.frees = frees;
 		this.zeroAlways = zeroAlways;
 	}
 
-	/**
-	 * Opens a scope.
-	 * @param confined whether it ends before the calling thread goes on
-	 */
-	public Scope open(Account account, @Nullable String label, Duration timeout, boolean confined) {
+	public Scope open(Account account, @Nullable String label, Duration timeout, Scope.Style style) {
 		this.device.requireUsable();
 		int place = this.streams.lend();
 		try {
-			Scope scope = new Scope(this, place, this.streams.streamAt(place), account, label, timeout, confined);
+			Scope scope = new Scope(this, place, this.streams.streamAt(place), account, label, timeout, style);
 			adopt(scope);
 			return scope;
 		}
@@ -80,7 +80,8 @@ public final class Scopes {
 	/** Notes that the calling thread uses a scope. */
 	void adopt(Scope scope) {
 		OfThread before = scope.with;
-		if (before == null || (!before.isCurrent() && !scope.confined)) {
+		if (scope.style != Scope.Style.ASYNCHRONOUS
+				&& (before == null || (!before.isCurrent() && !scope.isConfined()))) {
 			if (before != null) {
 				before.handsOn = true;
 			}
@@ -96,7 +97,7 @@ public final class Scopes {
 		if (with != null && with.isCurrent()) {
 			with.scopes.remove(scope);
 		}
-		else if (with != null && !scope.confined) {
+		else if (with != null && !scope.isConfined()) {
 			with.handsOn = true;
 		}
 	}
@@ -111,9 +112,9 @@ public final class Scopes {
 		}
 		OfThread current = this.ofThread.get();
 		for (Scope scope : current.scopes) {
-			if (scope != asking && scope.with == current && (scope.confined || !current.handsOn)
+			if (scope != asking && scope.with == current && (scope.isConfined() || !current.handsOn)
 					&& scope.heldBytes() > 0) {
-				holdings.add(new Held(scope, scope.confined ? null : current));
+				holdings.add(new Held(scope, scope.isConfined() ? null : current));
 			}
 		}
 		return holdings;

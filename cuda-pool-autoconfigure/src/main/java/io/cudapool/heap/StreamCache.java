@@ -125,19 +125,50 @@ public final class StreamCache {
 		lock();
 		for (int way = set; way < set + WAYS; way++) {
 			if (this.sizes[way] == size && this.blocks[way].quota == quota) {
-				Block block = this.blocks[way];
-				this.sizes[way] = 0;
-				this.cachedBytes -= size;
-				this.cachedBlocks--;
-				this.hits++;
-				block.requested = requested;
-				block.nextGeneration();
+				Block block = takeWay(way, requested);
 				unlock();
 				return block;
 			}
 		}
 		unlock();
 		return null;
+	}
+
+	/**
+	 * A cached block of exactly this size whose work is known to have ended, as the host
+	 * needs; or null.
+	 */
+	public @Nullable Block takeIdle(long size) {
+		int set = setOf(size);
+		lock();
+		for (int way = set; way < set + WAYS; way++) {
+			if (this.sizes[way] == size && this.timeline.hasPassed(this.blocks[way].stamp)) {
+				Block block = takeWay(way, size);
+				unlock();
+				return block;
+			}
+		}
+		unlock();
+		return null;
+	}
+
+	/**
+	 * Makes this the home of a block that the caller has just taken through another
+	 * cache.
+	 */
+	public void adopt(Block block) {
+		block.cache = this;
+	}
+
+	private Block takeWay(int way, long requested) {
+		Block block = this.blocks[way];
+		this.cachedBytes -= this.sizes[way];
+		this.sizes[way] = 0;
+		this.cachedBlocks--;
+		this.hits++;
+		block.requested = requested;
+		block.nextGeneration();
+		return block;
 	}
 
 	/**

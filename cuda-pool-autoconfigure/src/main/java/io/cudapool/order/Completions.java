@@ -2,23 +2,29 @@ package io.cudapool.order;
 
 import java.lang.System.Logger;
 import java.lang.System.Logger.Level;
+import java.util.Comparator;
 import java.util.HashMap;
-import java.util.LinkedHashSet;
-import java.util.List;
 import java.util.Map;
-import java.util.Set;
+import java.util.PriorityQueue;
+import java.util.Queue;
+import java.util.concurrent.ConcurrentLinkedQueue;
+import java.util.concurrent.TimeUnit;
+import java.util.concurrent.atomic.AtomicInteger;
+import java.util.concurrent.atomic.AtomicReference;
 import java.util.concurrent.locks.LockSupport;
+import java.util.function.Consumer;
 
 import io.cudapool.driver.DeviceContext;
+import io.cudapool.error.CudaDriverException;
 import io.cudapool.error.Internal;
 import org.jspecify.annotations.Nullable;
 
 /**
- * Runs short actions when GPU work has ended. One thread polls events for all of them,
- * and lives only while there are some. The monitor is never held across a driver call or
- * an action.
- *
- * @hidden
+ * Runs short actions when GPU work has ended. One thread polls plain events for all of
+ * them, which costs a tenth of a core and, unlike the driver's ways to sleep, blocks none
+ * of its hardware queues. The thread ends when it has been idle for a while.
+ * <p>
+ * Each round asks about the oldest stamp of each stream, however many wait behind it.
  */
 @Internal
 public final class Completions {
@@ -27,13 +33,20 @@ public final class Completions {
 
 	private static final long PAUSE_NANOS = 200_000;
 
+	private static final long LINGER_NANOS = TimeUnit.SECONDS.toNanos(2);
+
 	private final String threadName;
 
-	private final Set<Entry> entries = new LinkedHashSet<>();
+	private final Queue<Entry> arrivals = new ConcurrentLinkedQueue<>();
 
-	private boolean polling;
+	/** Only the polling thread touches it. */
+	private final Map<Timeline, PriorityQueue<Entry>> waiting = new HashMap<>();
 
-	private boolean closed;
+	private final AtomicReference<@Nullable Thread> poller = new AtomicReference<>();
+
+	private volatile boolean idle;
+
+	private volatile boolean closed;
 
 	public Completions(DeviceContext context) {
 		this.threadName = "cuda-pool-completions-" + context.device().id();
@@ -41,47 +54,70 @@ public final class Completions {
 
 	/**
 	 * Runs an action once, when each piece of the work has passed or has lost its device,
-	 * or when this is closed. It runs on the polling thread or on the closing one; after
-	 * closing, on the caller's. It must not block.
+	 * or when this is closed. It runs on the polling thread, and must not block.
 	 */
 	public void whenPassed(@Nullable Fence work, Runnable action) {
-		synchronized (this) {
-			if (!this.closed) {
-				this.entries.add(new Entry(work, action));
-				startPolling();
-				return;
+		AtomicInteger left = new AtomicInteger(1);
+		Consumer<@Nullable RuntimeException> part = (failure) -> {
+			if (left.decrementAndGet() == 0) {
+				action.run();
 			}
+		};
+		for (Fence fence = work; fence != null; fence = fence.next()) {
+			if (fence.next() != null) {
+				left.incrementAndGet();
+			}
+			whenPassed(fence.timeline(), fence.stamp(), part);
 		}
-		run(action);
+		if (work == null) {
+			whenPassed(null, 0, part);
+		}
 	}
 
-	/** Runs the actions that are left, whether or not their work has ended. */
+	/**
+	 * As above, for one stamp.
+	 * @param action given what the simulator threw while it ran the work, if anything
+	 */
+	public void whenPassed(@Nullable Timeline timeline, long stamp, Consumer<@Nullable RuntimeException> action) {
+		this.arrivals.add(new Entry(timeline, stamp, action));
+		wake();
+	}
+
+	/**
+	 * Has the actions that are left, and all later ones, run whether or not their work
+	 * has ended.
+	 */
 	public void close() {
-		List<Entry> left;
-		synchronized (this) {
-			this.closed = true;
-			left = List.copyOf(this.entries);
-			this.entries.clear();
-		}
-		left.forEach((entry) -> run(entry.action));
+		this.closed = true;
+		LockSupport.unpark(this.poller.get());
 	}
 
-	private void startPolling() {
-		if (!this.polling) {
-			try {
-				Thread thread = new Thread(null, this::poll, this.threadName, 0, false);
-				thread.setDaemon(true);
-				thread.start();
-				this.polling = true;
+	public boolean isClosed() {
+		return this.closed;
+	}
+
+	private void wake() {
+		Thread thread = this.poller.get();
+		if (thread == null) {
+			thread = new Thread(null, this::poll, this.threadName, 0, false);
+			thread.setDaemon(true);
+			if (this.poller.compareAndSet(null, thread)) {
+				try {
+					thread.start();
+				}
+				catch (OutOfMemoryError ex) {
+					this.poller.set(null);
+					LOG.log(Level.WARNING, "Could not start " + this.threadName + ". The next wait tries again.", ex);
+				}
 			}
-			catch (OutOfMemoryError ex) {
-				LOG.log(Level.WARNING, "Could not start " + this.threadName + ". The next wait tries again.", ex);
-			}
+		}
+		else if (this.idle) {
+			LockSupport.unpark(thread);
 		}
 	}
 
 	private void poll() {
-		while (keepPolling()) {
+		while (true) {
 			try {
 				pollOnce();
 			}
@@ -90,74 +126,89 @@ public final class Completions {
 			}
 			// A set flag would make every pause end at once.
 			Thread.interrupted();
-			LockSupport.parkNanos(PAUSE_NANOS);
+			if (!this.waiting.isEmpty()) {
+				LockSupport.parkNanos(PAUSE_NANOS);
+			}
+			else if (!awaitArrival()) {
+				return;
+			}
 		}
 	}
 
-	private synchronized boolean keepPolling() {
-		this.polling = !this.entries.isEmpty();
-		return this.polling;
+	/** Returns false once this thread has stopped being the poller. */
+	private boolean awaitArrival() {
+		long start = System.nanoTime();
+		this.idle = true;
+		while (this.arrivals.isEmpty() && !this.closed && System.nanoTime() - start < LINGER_NANOS) {
+			LockSupport.parkNanos(LINGER_NANOS);
+			Thread.interrupted();
+		}
+		this.idle = false;
+		if (!this.arrivals.isEmpty()) {
+			return true;
+		}
+		this.poller.set(null);
+		return !this.arrivals.isEmpty() && this.poller.compareAndSet(null, Thread.currentThread());
 	}
 
 	private void pollOnce() {
-		Map<Timeline, Long> busyFrom = new HashMap<>();
-		for (Entry entry : snapshot()) {
-			if (hasEnded(entry.work, busyFrom) && claim(entry)) {
-				run(entry.action);
+		for (Entry entry = this.arrivals.poll(); entry != null; entry = this.arrivals.poll()) {
+			if (entry.timeline == null) {
+				entry.run();
+			}
+			else {
+				this.waiting.computeIfAbsent(entry.timeline, (key) -> new PriorityQueue<>(Entry.BY_STAMP)).add(entry);
 			}
 		}
-	}
-
-	private synchronized List<Entry> snapshot() {
-		return List.copyOf(this.entries);
-	}
-
-	private synchronized boolean claim(Entry entry) {
-		return this.entries.remove(entry);
-	}
-
-	/** Asks nothing about a stamp behind one that this round has found busy. */
-	private static boolean hasEnded(@Nullable Fence work, Map<Timeline, Long> busyFrom) {
-		boolean ended = true;
-		for (Fence fence = work; fence != null; fence = fence.next()) {
-			if (fence.stamp() >= busyFrom.getOrDefault(fence.timeline(), Long.MAX_VALUE) || !pursue(fence)) {
-				busyFrom.merge(fence.timeline(), fence.stamp(), Math::min);
-				ended = false;
+		this.waiting.entrySet().removeIf((stream) -> {
+			PriorityQueue<Entry> entries = stream.getValue();
+			while (!entries.isEmpty() && (this.closed || entries.element().hasPassed(stream.getKey()))) {
+				entries.remove().run();
 			}
-		}
-		return ended;
+			return entries.isEmpty();
+		});
 	}
 
-	/** An error proves nothing about the work, so the next round asks again. */
-	private static boolean pursue(Fence fence) {
-		try {
-			return fence.timeline().pursue(fence.stamp());
-		}
-		catch (RuntimeException ex) {
-			LOG.log(Level.DEBUG, "Could not tell whether GPU work has ended", ex);
-			return false;
-		}
-	}
-
-	private static void run(Runnable action) {
-		try {
-			action.run();
-		}
-		catch (RuntimeException | Error ex) {
-			LOG.log(Level.WARNING, "An action that waited for GPU work failed", ex);
-		}
-	}
-
-	/** Not a record, since two entries with the same work and action are still two. */
 	private static final class Entry {
 
-		private final @Nullable Fence work;
+		static final Comparator<Entry> BY_STAMP = Comparator.comparingLong((entry) -> entry.stamp);
 
-		private final Runnable action;
+		private final @Nullable Timeline timeline;
 
-		Entry(@Nullable Fence work, Runnable action) {
-			this.work = work;
+		private final long stamp;
+
+		private final Consumer<@Nullable RuntimeException> action;
+
+		private @Nullable RuntimeException failure;
+
+		Entry(@Nullable Timeline timeline, long stamp, Consumer<@Nullable RuntimeException> action) {
+			this.timeline = timeline;
+			this.stamp = stamp;
 			this.action = action;
+		}
+
+		/** An error proves nothing about the work, so the next round asks again. */
+		boolean hasPassed(Timeline on) {
+			try {
+				return on.pursue(this.stamp);
+			}
+			catch (CudaDriverException ex) {
+				LOG.log(Level.DEBUG, "Could not tell whether GPU work has ended", ex);
+			}
+			catch (RuntimeException | Error ex) {
+				this.failure = (this.failure != null) ? this.failure
+						: (ex instanceof RuntimeException runtime) ? runtime : new IllegalStateException(ex);
+			}
+			return false;
+		}
+
+		void run() {
+			try {
+				this.action.accept(this.failure);
+			}
+			catch (RuntimeException | Error ex) {
+				LOG.log(Level.WARNING, "An action that waited for GPU work failed", ex);
+			}
 		}
 
 	}

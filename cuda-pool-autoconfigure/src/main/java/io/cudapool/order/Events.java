@@ -21,6 +21,10 @@ public final class Events {
 
 	private static final int FIRST_COLLECTION = 64;
 
+	public final Completions completions;
+
+	final Sleeper sleeper;
+
 	private final DeviceContext context;
 
 	private final Set<Long> all = ConcurrentHashMap.newKeySet();
@@ -36,6 +40,8 @@ public final class Events {
 
 	public Events(DeviceContext context) {
 		this.context = context;
+		this.completions = new Completions(context);
+		this.sleeper = new Sleeper(this.completions);
 	}
 
 	public DeviceContext context() {

@@ -9,6 +9,7 @@ import io.cudapool.driver.Cuda;
 import io.cudapool.driver.DeviceContext;
 import io.cudapool.error.CudaDriverException;
 import io.cudapool.error.Internal;
+import org.jspecify.annotations.Nullable;
 
 /**
  * How far one stream's work has come.
@@ -39,7 +40,10 @@ public final class Timeline {
 	/** Recording looks for completed checkpoints once there are this many. */
 	private static final int FEW_CHECKPOINTS = 8;
 
-	/** Past this many, the newest checkpoint is moved forward instead of adding one. */
+	/**
+	 * Past this many, the newest checkpoint is moved forward instead of adding one,
+	 * unless somebody waits for it.
+	 */
 	private static final int MOST_CHECKPOINTS = 64;
 
 	/** How long an idle GPU may take to reach an event that was just recorded. */
@@ -67,6 +71,9 @@ public final class Timeline {
 	private boolean frozen;
 
 	private boolean host;
+
+	/** How long the last blocking wait took, as a guess at the next. */
+	private volatile long lastWaitNanos;
 
 	private long nextSpin = System.nanoTime();
 
@@ -167,6 +174,7 @@ public final class Timeline {
 		unlessFailed(() -> locked(() -> {
 			if (!isOver(stamp)) {
 				Checkpoint checkpoint = covering(stamp);
+				checkpoint.promised = true;
 				if (this.context.callOn(this.stream, (driver) -> driver.pursueEvent(checkpoint.event))) {
 					pass(checkpoint.stamp);
 				}
@@ -199,13 +207,29 @@ public final class Timeline {
 		}
 	}
 
+	/**
+	 * As {@link #record}, for a caller that will poll: later work never puts that stamp
+	 * off.
+	 */
+	public long promise() {
+		this.lock.lock();
+		try {
+			Checkpoint checkpoint = addCheckpoint(advance());
+			checkpoint.promised = true;
+			return checkpoint.stamp;
+		}
+		finally {
+			this.lock.unlock();
+		}
+	}
+
 	/** As {@link #record}, but falls back on waiting for the stream. */
 	public long recordOrWait() {
 		try {
 			return record();
 		}
 		catch (CudaDriverException ex) {
-			synchronize();
+			synchronizeStream();
 			return 0;
 		}
 	}
@@ -222,31 +246,61 @@ public final class Timeline {
 
 	/** Blocks until the stamp has passed. */
 	public void await(long stamp) {
-		Checkpoint checkpoint;
-		long covered;
+		Checkpoint checkpoint = hold(stamp);
+		if (checkpoint != null) {
+			await(checkpoint, false);
+		}
+	}
+
+	/**
+	 * As {@link #await}, but gives up where that would sleep. Returns whether the stamp
+	 * has passed.
+	 */
+	public boolean awaitBriefly(long stamp) {
+		return this.events.sleeper.spin(() -> pursue(stamp), 0);
+	}
+
+	/**
+	 * Blocks until the work that is queued so far has ended, whatever others queue
+	 * meanwhile. The caller keeps the stream from closing or capturing.
+	 */
+	public void synchronize() {
+		Checkpoint checkpoint = this.context.runsUnattended() ? holdNewest() : null;
+		if (checkpoint != null) {
+			await(checkpoint, true);
+		}
+		else {
+			synchronizeStream();
+		}
+	}
+
+	/** As {@link #synchronize}, for a stream that is most likely idle. */
+	public void settle() {
+		if (!this.context.runsUnattended() || !isIdle()) {
+			synchronize();
+		}
+	}
+
+	/**
+	 * Whether all the work has ended. Unlike {@link #poll}, it throws a fault of the
+	 * device.
+	 */
+	public boolean isIdle() {
 		this.lock.lock();
 		try {
-			if (isOver(stamp)) {
-				return;
+			long now = advance();
+			boolean idle = this.context.callOn(this.stream, (driver) -> driver.isStreamIdle(this.stream));
+			if (idle) {
+				pass(now);
 			}
-			checkpoint = covering(stamp);
-			checkpoint.holds++;
-			covered = checkpoint.stamp;
+			return idle;
 		}
 		finally {
 			this.lock.unlock();
 		}
-		try {
-			this.context.awaitEvent(checkpoint.event);
-			locked(() -> pass(covered));
-		}
-		finally {
-			locked(() -> release(checkpoint));
-		}
 	}
 
-	/** Blocks until the stream is idle. The caller keeps it from closing or capturing. */
-	public void synchronize() {
+	private void synchronizeStream() {
 		long now;
 		this.lock.lock();
 		try {
@@ -255,8 +309,73 @@ public final class Timeline {
 		finally {
 			this.lock.unlock();
 		}
-		this.context.awaitStream(this.stream);
+		this.context.run((driver) -> driver.synchronizeStream(this.stream));
 		locked(() -> pass(now));
+	}
+
+	/** A held checkpoint behind all the work, or null if no event can be had. */
+	private @Nullable Checkpoint holdNewest() {
+		this.lock.lock();
+		try {
+			// On the stream itself, even the legacy one, so that the driver sees it
+			// waited for.
+			Checkpoint checkpoint = addCheckpoint(advance(), this.stream);
+			checkpoint.holds++;
+			return checkpoint;
+		}
+		catch (CudaDriverException ex) {
+			return null;
+		}
+		finally {
+			this.lock.unlock();
+		}
+	}
+
+	/** A held checkpoint that covers a stamp, or null if that has passed. */
+	private @Nullable Checkpoint hold(long stamp) {
+		this.lock.lock();
+		try {
+			Checkpoint checkpoint = isOver(stamp) ? null : covering(stamp);
+			if (checkpoint != null) {
+				checkpoint.holds++;
+			}
+			return checkpoint;
+		}
+		finally {
+			this.lock.unlock();
+		}
+	}
+
+	/**
+	 * Waits for a held checkpoint, which nobody moves, and lets go of it.
+	 * @param acknowledge whether to tell the driver, whose pools give back only what the
+	 * host has waited for
+	 */
+	private void await(Checkpoint checkpoint, boolean acknowledge) {
+		boolean ended = false;
+		try {
+			if (this.context.runsUnattended()) {
+				long start = System.nanoTime();
+				this.events.sleeper.await(this, checkpoint.stamp,
+						() -> this.context.callOn(this.stream, (driver) -> driver.pursueEvent(checkpoint.event)),
+						this.lastWaitNanos);
+				this.lastWaitNanos = System.nanoTime() - start;
+			}
+			if (acknowledge || !this.context.runsUnattended()) {
+				this.context.run((driver) -> driver.synchronizeEvent(checkpoint.event));
+			}
+			ended = true;
+		}
+		finally {
+			this.lock.lock();
+			try {
+				pass(ended ? checkpoint.stamp : 0);
+				release(checkpoint);
+			}
+			finally {
+				this.lock.unlock();
+			}
+		}
 	}
 
 	/** Covers the work queued so far and stops touching the stream. */
@@ -378,18 +497,22 @@ public final class Timeline {
 	}
 
 	private Checkpoint addCheckpoint(long stamp) {
+		return addCheckpoint(stamp, isLegacy() ? this.events.witness() : this.stream);
+	}
+
+	private Checkpoint addCheckpoint(long stamp, long target) {
 		if (this.checkpoints.size() >= FEW_CHECKPOINTS) {
 			dropCompleted();
 		}
-		if (this.checkpoints.size() >= MOST_CHECKPOINTS) {
+		if (this.checkpoints.size() >= MOST_CHECKPOINTS && !this.checkpoints.getLast().isAwaited()) {
 			Checkpoint newest = this.checkpoints.getLast();
-			record(newest.event);
+			record(newest.event, target);
 			newest.stamp = stamp;
 			return newest;
 		}
 		Checkpoint checkpoint = new Checkpoint(this.events.take(), stamp);
 		try {
-			record(checkpoint.event);
+			record(checkpoint.event, target);
 		}
 		catch (RuntimeException ex) {
 			release(checkpoint);
@@ -402,8 +525,7 @@ public final class Timeline {
 		return checkpoint;
 	}
 
-	private void record(long event) {
-		long target = isLegacy() ? this.events.witness() : this.stream;
+	private void record(long event, long target) {
 		this.context.callOn(this.stream, (driver) -> {
 			driver.recordEvent(event, target);
 			return true;
@@ -452,9 +574,16 @@ public final class Timeline {
 		/** The queue's own hold, and one for each thread that is blocked on the event. */
 		private int holds = 1;
 
+		/** Whether {@link Completions} waits for it. */
+		private boolean promised;
+
 		Checkpoint(long event, long stamp) {
 			this.event = event;
 			this.stamp = stamp;
+		}
+
+		boolean isAwaited() {
+			return this.promised || this.holds > 1;
 		}
 
 	}

@@ -1,7 +1,9 @@
 package io.cudapool.typed;
 
 import java.nio.Buffer;
+import java.nio.ByteBuffer;
 import java.util.Objects;
+import java.util.concurrent.CompletableFuture;
 
 import io.cudapool.CudaStream;
 import io.cudapool.DeviceBuffer;
@@ -135,6 +137,18 @@ public abstract sealed class DeviceArray<A, S extends DeviceArray<A, S>> impleme
 		A array = newArray(HostData.arrayLength(length()));
 		copyTo(array);
 		return array;
+	}
+
+	/**
+	 * As {@link #toArray}, with no thread waiting; see
+	 * {@link DeviceBuffer#toByteArrayAsync}.
+	 */
+	public CompletableFuture<A> toArrayAsync() {
+		return this.buffer.toByteArrayAsync().thenApply((bytes) -> {
+			A array = newArray(bytes.length / this.type.sizeBytes());
+			new HostData(wrap(array)).writeFrom(ByteBuffer.wrap(bytes));
+			return array;
+		});
 	}
 
 	/** Gives the memory back to the pool's cache. Closing again does nothing. */

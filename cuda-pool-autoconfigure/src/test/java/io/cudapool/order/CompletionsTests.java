@@ -9,6 +9,7 @@ import java.util.concurrent.atomic.AtomicInteger;
 import io.cudapool.driver.simulated.SimulatedDriver;
 import io.cudapool.driver.simulated.SimulatedDriver.Hold;
 import io.cudapool.support.BareDevice;
+import io.cudapool.support.Rig;
 import org.junit.jupiter.api.AfterEach;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.Timeout;
@@ -99,10 +100,10 @@ class CompletionsTests {
 		AtomicInteger runs = new AtomicInteger();
 		this.completions.whenPassed(this.heldWork, runs::incrementAndGet);
 		this.completions.close();
-		assertThat(runs).hasValue(1);
+		Rig.until(() -> runs.get() == 1);
 		this.completions.whenPassed(this.heldWork, runs::incrementAndGet);
 		this.completions.close();
-		assertThat(runs).hasValue(2);
+		Rig.until(() -> runs.get() == 2);
 	}
 
 	private CompletableFuture<Thread> when(Fence work) {

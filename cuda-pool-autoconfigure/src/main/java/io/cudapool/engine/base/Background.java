@@ -1,7 +1,9 @@
 package io.cudapool.engine.base;
 
 import java.time.Duration;
+import java.util.Queue;
 import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.ConcurrentLinkedQueue;
 import java.util.concurrent.Executor;
 import java.util.concurrent.Future;
 import java.util.concurrent.ScheduledThreadPoolExecutor;
@@ -37,6 +39,14 @@ public final class Background {
 	private final ScheduledThreadPoolExecutor timer = new ScheduledThreadPoolExecutor(1, daemons("cuda-pool-timer"));
 
 	private final Callbacks callbacks = new Callbacks(daemons("cuda-pool-callback"), this.timer);
+
+	private final Queue<Runnable> sequence = new ConcurrentLinkedQueue<>();
+
+	private final Runnable sequencer = coalesced("Sequencing", () -> {
+		for (Runnable step = this.sequence.poll(); step != null; step = this.sequence.poll()) {
+			Log.quietly("A step of an asynchronous scope", step);
+		}
+	});
 
 	public Background() {
 		this.timer.setRemoveOnCancelPolicy(true);
@@ -95,6 +105,15 @@ public final class Background {
 				}
 			}
 		};
+	}
+
+	/**
+	 * Runs a short step of the library's own after all those given before. The caller
+	 * takes no lock.
+	 */
+	public void inSequence(Runnable step) {
+		this.sequence.add(step);
+		this.sequencer.run();
 	}
 
 	/** Where users' futures are completed. */

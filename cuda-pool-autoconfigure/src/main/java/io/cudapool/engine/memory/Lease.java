@@ -42,6 +42,9 @@ public final class Lease {
 	/** The streams other than its home that use the block. */
 	private volatile List<DeviceStream> users = List.of();
 
+	/** Those of them that were given more than a read-only view. */
+	private volatile List<DeviceStream> writers = List.of();
+
 	Lease(@Nullable Disposer disposer) {
 		this.disposer = disposer;
 	}
@@ -64,17 +67,28 @@ public final class Lease {
 		return (lease != null) ? lease.users : List.of();
 	}
 
-	void addUser(DeviceStream stream) {
-		if (this.users.contains(stream)) {
-			return;
+	static List<DeviceStream> writersOf(Block block) {
+		Lease lease = of(block);
+		return (lease != null) ? lease.writers : List.of();
+	}
+
+	void addUser(DeviceStream stream, boolean writes) {
+		if (!(writes ? this.writers : this.users).contains(stream)) {
+			synchronized (this) {
+				boolean wrote = this.writers.stream().anyMatch(stream::isSameStreamAs);
+				this.users = with(this.users, stream);
+				this.writers = (writes || wrote) ? with(this.writers, stream) : this.writers;
+			}
 		}
-		synchronized (this) {
-			List<DeviceStream> kept = new ArrayList<>(this.users);
-			// A long-lived buffer must not collect every stream that ever used it.
-			kept.removeIf((user) -> user.isFinished() || (user.isClosed() && user.isSameStreamAs(stream)));
-			kept.add(stream);
-			this.users = List.copyOf(kept);
-		}
+	}
+
+	private static List<DeviceStream> with(List<DeviceStream> streams, DeviceStream stream) {
+		List<DeviceStream> kept = new ArrayList<>(streams);
+		// A long-lived buffer must not collect every stream that ever used it.
+		kept.removeIf(
+				(user) -> user == stream || user.isFinished() || (user.isClosed() && user.isSameStreamAs(stream)));
+		kept.add(stream);
+		return List.copyOf(kept);
 	}
 
 }

@@ -79,6 +79,14 @@ public record Span(Releases releases, DeviceStream home, Block block, long gener
 		this.releases.unpin(this.home, this.block);
 	}
 
+	/**
+	 * Keeps the memory from being reused, even if it is closed, until the result is run.
+	 */
+	public Runnable hold() {
+		pin();
+		return this::unpin;
+	}
+
 	void withLease(Consumer<Lease> action) {
 		pin();
 		try {

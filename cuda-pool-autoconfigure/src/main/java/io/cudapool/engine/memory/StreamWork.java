@@ -49,7 +49,8 @@ public final class StreamWork implements AutoCloseable {
 	/**
 	 * Declares a buffer and returns its address. Another stream waits for the home
 	 * stream, and the home stream for the others. Those others do not wait for each
-	 * other, so many streams can read one buffer side by side.
+	 * other, so many streams can read one buffer side by side. A read-only view never
+	 * waits for a stream that had only such views.
 	 */
 	public long use(Span span) {
 		return use(span, false);
@@ -85,13 +86,14 @@ public final class StreamWork implements AutoCloseable {
 			waitFor(span.home(), span);
 		}
 		DeviceStream home = span.home().orSuccessor();
-		for (DeviceStream user : Lease.usersOf(span.block())) {
+		boolean writes = !span.has(Span.READ_ONLY);
+		for (DeviceStream user : writes ? Lease.usersOf(span.block()) : Lease.writersOf(span.block())) {
 			if (alone || home == this.stream || home == user) {
 				waitFor(user, span);
 			}
 		}
 		if (away && span.block().size() > 0) {
-			Lease.attachTo(span.block()).addUser(this.stream);
+			Lease.attachTo(span.block()).addUser(this.stream, writes);
 			if (this.stream.loan != null) {
 				this.stream.loan.noteUse(span.block());
 			}
@@ -128,11 +130,16 @@ public final class StreamWork implements AutoCloseable {
 		this.stream.device.context.run(call);
 	}
 
+	/** As {@link #run}, and cheaper, for a call that only queues work. */
+	public void queue(Consumer<DriverCalls> call) {
+		this.stream.device.context.queue(call);
+	}
+
 	/** Queues the zeroing of a buffer. */
 	public void zero(Span span) {
 		long address = useAlone(span);
 		if (span.size() > 0) {
-			run((driver) -> driver.fill(address, (byte) 0, span.size(), handle()));
+			queue((driver) -> driver.fill(address, (byte) 0, span.size(), handle()));
 		}
 	}
 

@@ -23,8 +23,8 @@ import org.jspecify.annotations.Nullable;
 @Internal
 public final class Streams {
 
-	/** A GPU runs few streams at once, so beyond this many, scopes share. */
-	private static final int MOST_LENT = 64;
+	/** Twice the kernels that a GPU runs at once. Beyond this many, scopes share. */
+	private static final int MOST_LENT = 256;
 
 	private final Lifecycle device;
 

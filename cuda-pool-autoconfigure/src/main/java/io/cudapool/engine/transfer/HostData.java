@@ -67,12 +67,58 @@ public final class HostData {
 
 	/** Moves the next elements into a window, filling it. */
 	public void readInto(ByteBuffer window) {
-		copy(view(window), this.buffer, window.remaining() / this.width);
+		read(0, window);
+		skip(window.remaining());
 	}
 
 	/** Sets the next elements from all of a window. */
 	public void writeFrom(ByteBuffer window) {
-		copy(this.buffer, view(window), window.remaining() / this.width);
+		write(0, window);
+		skip(window.remaining());
+	}
+
+	/**
+	 * Fills a window from some bytes on. Like {@link #write}, it may run on several
+	 * threads at once.
+	 */
+	void read(long offset, ByteBuffer window) {
+		copy(view(window), part(offset, window));
+	}
+
+	void write(long offset, ByteBuffer window) {
+		copy(part(offset, window), view(window));
+	}
+
+	void skip(long bytes) {
+		this.buffer.position(this.buffer.position() + (int) (bytes / this.width));
+	}
+
+	private Buffer part(long offset, ByteBuffer window) {
+		return this.buffer.slice(this.buffer.position() + (int) (offset / this.width), window.remaining() / this.width);
+	}
+
+	private static void copy(Buffer target, Buffer source) {
+		if (target instanceof ByteBuffer bytes) {
+			bytes.put((ByteBuffer) source);
+		}
+		else if (target instanceof ShortBuffer shorts) {
+			shorts.put((ShortBuffer) source);
+		}
+		else if (target instanceof CharBuffer chars) {
+			chars.put((CharBuffer) source);
+		}
+		else if (target instanceof IntBuffer ints) {
+			ints.put((IntBuffer) source);
+		}
+		else if (target instanceof FloatBuffer floats) {
+			floats.put((FloatBuffer) source);
+		}
+		else if (target instanceof LongBuffer longs) {
+			longs.put((LongBuffer) source);
+		}
+		else {
+			((DoubleBuffer) target).put((DoubleBuffer) source);
+		}
 	}
 
 	private Buffer view(ByteBuffer window) {
@@ -83,32 +129,6 @@ public final class HostData {
 			case 4 -> (this.buffer instanceof IntBuffer) ? bytes.asIntBuffer() : bytes.asFloatBuffer();
 			default -> (this.buffer instanceof LongBuffer) ? bytes.asLongBuffer() : bytes.asDoubleBuffer();
 		};
-	}
-
-	private static void copy(Buffer target, Buffer source, int count) {
-		Buffer part = source.slice(source.position(), count);
-		if (target instanceof ByteBuffer bytes) {
-			bytes.put((ByteBuffer) part);
-		}
-		else if (target instanceof ShortBuffer shorts) {
-			shorts.put((ShortBuffer) part);
-		}
-		else if (target instanceof CharBuffer chars) {
-			chars.put((CharBuffer) part);
-		}
-		else if (target instanceof IntBuffer ints) {
-			ints.put((IntBuffer) part);
-		}
-		else if (target instanceof FloatBuffer floats) {
-			floats.put((FloatBuffer) part);
-		}
-		else if (target instanceof LongBuffer longs) {
-			longs.put((LongBuffer) part);
-		}
-		else {
-			((DoubleBuffer) target).put((DoubleBuffer) part);
-		}
-		source.position(source.position() + count);
 	}
 
 }

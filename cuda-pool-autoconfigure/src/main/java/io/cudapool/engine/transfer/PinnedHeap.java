@@ -2,7 +2,9 @@ package io.cudapool.engine.transfer;
 
 import java.util.Comparator;
 import java.util.List;
+import java.util.Map;
 import java.util.Objects;
+import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.atomic.AtomicReference;
 import java.util.function.BooleanSupplier;
 import java.util.function.Supplier;
@@ -16,6 +18,7 @@ import io.cudapool.engine.base.Lifecycle;
 import io.cudapool.engine.base.Tally;
 import io.cudapool.engine.base.Text;
 import io.cudapool.engine.memory.LeakTracker;
+import io.cudapool.engine.stream.DeviceStream;
 import io.cudapool.error.CudaOutOfMemoryException;
 import io.cudapool.error.CudaOutOfMemoryException.Reason;
 import io.cudapool.error.Internal;
@@ -39,6 +42,8 @@ public final class PinnedHeap {
 
 	/** Staging leaves the rest of the limit to the application's own buffers. */
 	private static final int STAGING_SHARE = 4;
+
+	private static final long SMALLEST_PIECE = 16 << 10;
 
 	private final long limit;
 
@@ -116,40 +121,42 @@ public final class PinnedHeap {
 	}
 
 	/**
-	 * A buffer for the library's own copy, if one can be had without waiting. It goes
-	 * back through {@link #unstage}.
+	 * Memory for one of the library's own copies on a stream, if some can be had without
+	 * waiting.
+	 * @param forHost whether the host writes it first, so that it cannot rely on the
+	 * stream's order
 	 */
-	@Nullable PinnedMemory stage(Owner device, long bytes) {
+	@Nullable Piece stage(Owner device, DeviceStream stream, long bytes, boolean forHost) {
+		// Few sizes, so that a stream's cache serves most copies.
+		long size = Math.max(SMALLEST_PIECE, Long.highestOneBit(2 * bytes - 1));
 		Backing current = backing(device);
-		if (current.owner.device().failure() != null || current.heap.used() + bytes > this.limit / STAGING_SHARE) {
+		if (size > this.limit / STAGING_SHARE || !current.owner.device().isSound() || !this.staging.tryAdd(size)) {
 			return null;
 		}
-		if (!this.staging.tryAdd(bytes)) {
-			return null;
-		}
-		Block block = null;
+		Piece piece = null;
 		try {
-			Outcome outcome = current.take(bytes);
-			block = outcome.block();
-			if (outcome.kind() == Outcome.Kind.RELEASING) {
-				this.release.run();
-			}
-			return (block != null) ? new PinnedMemory(current, block, bytes, false) : null;
+			StreamCache cache = current.cacheOf(stream);
+			Block block = (cache == null) ? null : forHost ? cache.takeIdle(size) : cache.take(size, size, null);
+			block = (block != null) ? block : takeForStaging(current, size);
+			piece = (block != null) ? new Piece(current, this.staging, stream, cache, block) : null;
+			return piece;
 		}
 		finally {
-			if (block == null) {
-				this.staging.remove(bytes);
+			if (piece == null) {
+				this.staging.remove(size);
 			}
 		}
 	}
 
-	void unstage(PinnedMemory piece) {
-		try {
-			piece.close();
+	private @Nullable Block takeForStaging(Backing current, long size) {
+		if (current.heap.used() + size > this.limit / STAGING_SHARE) {
+			return null;
 		}
-		finally {
-			this.staging.remove(piece.size());
+		Outcome outcome = current.take(size);
+		if (outcome.kind() == Outcome.Kind.RELEASING) {
+			this.release.run();
 		}
+		return outcome.block();
 	}
 
 	private CudaOutOfMemoryException refuse(Reason reason, long bytes) {
@@ -242,7 +249,7 @@ public final class PinnedHeap {
 	}
 
 	/** The heap, and the device whose context it lives in. */
-	record Backing(Owner owner, Heap heap, StreamCache cache) {
+	record Backing(Owner owner, Heap heap, StreamCache cache, Map<DeviceStream, StreamCache> staged) {
 
 		static Backing on(Owner owner, long limit, HeapUsage earlier) {
 			SegmentedPlacement placement = new SegmentedPlacement(
@@ -250,7 +257,22 @@ public final class PinnedHeap {
 					(address) -> owner.device().context.run((driver) -> driver.freePinned(address)));
 			Heap heap = new Heap(placement, limit);
 			heap.continueCounts(earlier);
-			return new Backing(owner, heap, new StreamCache(Timeline.host(owner.events()), owner, false));
+			return new Backing(owner, heap, new StreamCache(Timeline.host(owner.events()), owner, false),
+					new ConcurrentHashMap<>());
+		}
+
+		/**
+		 * The cache of a scope's stream, which lives as long as its pool. Other streams
+		 * have none.
+		 */
+		@Nullable StreamCache cacheOf(DeviceStream stream) {
+			StreamCache known = this.staged.get(stream);
+			return (known != null || stream.kind != DeviceStream.Kind.LENT) ? known
+					: this.staged.computeIfAbsent(stream, (key) -> {
+						StreamCache created = new StreamCache(stream.timeline, stream, true);
+						this.heap.attach(created);
+						return created;
+					});
 		}
 
 		Outcome take(long bytes) {

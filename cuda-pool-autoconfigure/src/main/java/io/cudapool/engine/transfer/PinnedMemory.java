@@ -174,7 +174,7 @@ public final class PinnedMemory implements Tracked {
 		}
 		DeviceStream stream = work.stream;
 		Fence.orderBefore(after, stream.timeline);
-		work.run((driver) -> driver.copy(target, source, bytes, work.handle()));
+		work.queue((driver) -> driver.copy(target, source, bytes, work.handle()));
 		return Fence.add(copies, stream.timeline, stream.timeline.recordOrWait());
 	}
 

@@ -1,9 +1,9 @@
 package io.cudapool.engine.transfer;
 
+import java.util.concurrent.atomic.AtomicInteger;
+import java.util.concurrent.atomic.AtomicLong;
 import java.util.concurrent.locks.Condition;
 import java.util.concurrent.locks.ReentrantLock;
-
-import io.cudapool.heap.Block;
 
 /**
  * Counts the pinned memory that the library's own copies hold, so that an application's
@@ -15,65 +15,51 @@ final class Staging {
 
 	private final Condition ended = this.lock.newCondition();
 
-	private long held;
+	private final AtomicLong held = new AtomicLong();
 
-	private int pauses;
+	private final AtomicInteger pauses = new AtomicInteger();
 
 	/** Counts a piece, unless it is paused. */
 	boolean tryAdd(long bytes) {
-		this.lock.lock();
-		try {
-			if (this.pauses > 0) {
-				return false;
-			}
-			this.held += Block.alignUp(bytes, Block.ALIGNMENT);
-			return true;
+		this.held.addAndGet(bytes);
+		if (this.pauses.get() > 0) {
+			remove(bytes);
+			return false;
 		}
-		finally {
-			this.lock.unlock();
-		}
+		return true;
 	}
 
 	void remove(long bytes) {
-		locked(() -> {
-			this.held -= Block.alignUp(bytes, Block.ALIGNMENT);
-			if (this.held == 0) {
+		if (this.held.addAndGet(-bytes) == 0 && this.pauses.get() > 0) {
+			this.lock.lock();
+			try {
 				this.ended.signalAll();
 			}
-		});
+			finally {
+				this.lock.unlock();
+			}
+		}
 	}
 
 	long bytes() {
-		this.lock.lock();
-		try {
-			return this.held;
-		}
-		finally {
-			this.lock.unlock();
-		}
+		return this.held.get();
 	}
 
 	void pause() {
-		locked(() -> this.pauses++);
+		this.pauses.incrementAndGet();
 	}
 
 	void resume() {
-		locked(() -> this.pauses--);
+		this.pauses.decrementAndGet();
 	}
 
 	/** Blocks until no piece is held. The caller has paused it. */
 	void awaitEnd() {
-		locked(() -> {
-			while (this.held > 0) {
-				this.ended.awaitUninterruptibly();
-			}
-		});
-	}
-
-	private void locked(Runnable action) {
 		this.lock.lock();
 		try {
-			action.run();
+			while (this.held.get() > 0) {
+				this.ended.awaitUninterruptibly();
+			}
 		}
 		finally {
 			this.lock.unlock();

@@ -1,0 +1,65 @@
+package io.cudapool.engine.transfer;
+
+import java.util.concurrent.atomic.AtomicInteger;
+
+import io.cudapool.engine.base.Background;
+import io.cudapool.error.Internal;
+
+/**
+ * A few threads that share the CPU's part of large copies while cores are free. One core
+ * fills pinned memory at an eighth of the speed of the link.
+ */
+@Internal
+public final class CopyHelpers {
+
+	private static final int CORES = Runtime.getRuntime().availableProcessors();
+
+	/** Helpers join in only while fewer threads than this are copying. */
+	private static final int BUSY = Math.min(CORES, Math.max(2, CORES / 2));
+
+	static final int MOST = Math.min(6, BUSY - 1);
+
+	private final Background background;
+
+	private final AtomicInteger copying = new AtomicInteger();
+
+	public CopyHelpers(Background background) {
+		this.background = background;
+	}
+
+	/**
+	 * Counts a thread that begins its own copy, and returns whether a helper could join
+	 * it.
+	 */
+	boolean begin() {
+		return this.copying.incrementAndGet() < BUSY;
+	}
+
+	void end() {
+		this.copying.decrementAndGet();
+	}
+
+	/** Starts a helper if a core is free, and returns whether it did. */
+	boolean tryStart(Runnable help) {
+		int count = this.copying.get();
+		if (count >= BUSY || !this.copying.compareAndSet(count, count + 1)) {
+			return false;
+		}
+		try {
+			this.background.execute(() -> {
+				try {
+					help.run();
+				}
+				finally {
+					end();
+				}
+			});
+			return true;
+		}
+		catch (RuntimeException | OutOfMemoryError ex) {
+			end();
+			return false;
+		}
+	}
+
+}

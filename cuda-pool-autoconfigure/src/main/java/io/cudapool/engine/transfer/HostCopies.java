@@ -1,0 +1,125 @@
+package io.cudapool.engine.transfer;
+
+import java.nio.ByteBuffer;
+import java.util.ArrayList;
+import java.util.List;
+
+import io.cudapool.driver.Cleanup;
+import io.cudapool.engine.memory.StreamWork;
+import io.cudapool.engine.stream.DeviceStream;
+import io.cudapool.error.Internal;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * Moves bytes between Java memory and a device address. A Java array is never handed to
+ * the driver, which would hold up garbage collection for as long as the stream is busy:
+ * it goes through pinned memory if there is some, and else through direct buffers.
+ */
+@Internal
+public final class HostCopies {
+
+	/**
+	 * On a stream with no cache of pinned memory, the driver's own staging is as fast
+	 * below this.
+	 */
+	private static final int SMALLEST_PINNED = 64 << 10;
+
+	/** As many as a stream's cache holds. */
+	private static final int PIECES_ALONE = 4;
+
+	private static final int PIECES_WITH_HELPERS = Math.max(PIECES_ALONE, 2 * (CopyHelpers.MOST + 1));
+
+	private final PinnedHeap pinned;
+
+	private final PinnedHeap.Owner owner;
+
+	private final BounceBuffers spares;
+
+	private final CopyHelpers helpers;
+
+	public HostCopies(PinnedHeap pinned, PinnedHeap.Owner owner, BounceBuffers spares, CopyHelpers helpers) {
+		this.pinned = pinned;
+		this.owner = owner;
+		this.spares = spares;
+		this.helpers = helpers;
+	}
+
+	/**
+	 * Copies all the remaining data. A download has ended when this returns; an upload is
+	 * queued.
+	 */
+	void copy(StreamWork work, long address, HostData data, boolean upload) {
+		long bytes = data.remainingBytes();
+		if (bytes == 0) {
+			return;
+		}
+		boolean large = bytes > StagedCopy.CHUNK;
+		int most = (large && this.helpers.begin()) ? PIECES_WITH_HELPERS : PIECES_ALONE;
+		List<Piece> pieces = new ArrayList<>(PIECES_ALONE);
+		try {
+			boolean worthIt = bytes >= SMALLEST_PINNED || work.stream.kind == DeviceStream.Kind.LENT;
+			while (worthIt && pieces.size() < most && (long) pieces.size() * StagedCopy.CHUNK < bytes) {
+				Piece piece = stage(work.stream, Math.min(StagedCopy.CHUNK, bytes), upload);
+				worthIt = piece != null && pieces.add(piece);
+			}
+			if (pieces.isEmpty()) {
+				copyPageable(work, address, data, upload);
+			}
+			else {
+				new StagedCopy(work.stream, address, data, upload, pieces).run(this.helpers);
+			}
+		}
+		finally {
+			if (large) {
+				this.helpers.end();
+			}
+			Cleanup.each(pieces, Piece::close);
+		}
+	}
+
+	@Nullable Piece stage(DeviceStream stream, long bytes, boolean upload) {
+		return this.pinned.stage(this.owner, stream, bytes, upload);
+	}
+
+	private void copyPageable(StreamWork work, long address, HostData data, boolean upload) {
+		long bytes = data.remainingBytes();
+		if (!upload) {
+			// The copy would wait too, but spinning, and on a virtual thread's carrier.
+			work.synchronize();
+		}
+		ByteBuffer direct = data.direct();
+		if (direct != null) {
+			copyDirect(work, address, direct, upload);
+			data.skip(bytes);
+			return;
+		}
+		ByteBuffer piece = this.spares.take();
+		try {
+			for (long done = 0; done < bytes; done += piece.capacity()) {
+				piece.clear().limit((int) Math.min(piece.capacity(), bytes - done));
+				if (upload) {
+					data.readInto(piece);
+				}
+				copyDirect(work, address + done, piece, upload);
+				if (!upload) {
+					data.writeFrom(piece);
+				}
+			}
+		}
+		finally {
+			this.spares.giveBack(piece);
+		}
+	}
+
+	private static void copyDirect(StreamWork work, long address, ByteBuffer bytes, boolean upload) {
+		work.run((driver) -> {
+			if (upload) {
+				driver.copyToDevice(address, bytes, work.handle());
+			}
+			else {
+				driver.copyToHost(bytes, address, work.handle());
+			}
+		});
+	}
+
+}

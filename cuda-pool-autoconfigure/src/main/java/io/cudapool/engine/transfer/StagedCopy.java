@@ -1,0 +1,201 @@
+package io.cudapool.engine.transfer;
+
+import java.util.ArrayList;
+import java.util.List;
+import java.util.Queue;
+import java.util.concurrent.ConcurrentLinkedQueue;
+import java.util.concurrent.atomic.AtomicInteger;
+import java.util.concurrent.atomic.AtomicReference;
+
+import io.cudapool.driver.Cleanup;
+import io.cudapool.engine.stream.DeviceStream;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * One copy between Java memory and a device, cut into <i>chunks</i> that go through a few
+ * pinned pieces, so that the CPU fills or empties some while the GPU copies others.
+ * <p>
+ * Each piece is a <i>lane</i> that carries every n-th chunk. The calling thread and any
+ * helpers take lanes from one queue, move each a step on, and put it back. A helper
+ * leaves rather than sleep behind a kernel. The copy returns only when no helper has a
+ * lane.
+ */
+final class StagedCopy {
+
+	static final int CHUNK = 1 << 20;
+
+	private final DeviceStream stream;
+
+	private final long address;
+
+	private final HostData data;
+
+	private final long bytes;
+
+	private final boolean upload;
+
+	private final long stride;
+
+	private final Queue<Lane> ready = new ConcurrentLinkedQueue<>();
+
+	private final AtomicInteger unfinished;
+
+	private final AtomicInteger helping = new AtomicInteger();
+
+	private final AtomicReference<@Nullable Throwable> failure = new AtomicReference<>();
+
+	private final List<Lane> lanes = new ArrayList<>();
+
+	/**
+	 * The caller has entered the stream, keeps the device memory open, and closes the
+	 * pieces afterwards.
+	 */
+	StagedCopy(DeviceStream stream, long address, HostData data, boolean upload, List<Piece> pieces) {
+		this.stream = stream;
+		this.address = address;
+		this.data = data;
+		this.bytes = data.remainingBytes();
+		this.upload = upload;
+		this.stride = (long) pieces.size() * CHUNK;
+		this.unfinished = new AtomicInteger(pieces.size());
+		pieces.forEach((piece) -> this.lanes.add(new Lane(piece, (long) this.lanes.size() * CHUNK)));
+	}
+
+	void run(CopyHelpers helpers) {
+		for (Lane lane : this.lanes) {
+			if (!this.upload) {
+				lane.queueCopy(true);
+			}
+			this.ready.add(lane);
+		}
+		while (this.unfinished.get() > 0) {
+			Lane lane = this.ready.poll();
+			if (lane == null) {
+				awaitHelpers();
+			}
+			else {
+				step(lane, helpers);
+			}
+		}
+		Throwable first = this.failure.get();
+		if (first != null) {
+			throw Cleanup.unchecked(first);
+		}
+		this.data.skip(this.bytes);
+	}
+
+	/**
+	 * A helper needs about as long for its chunk as a sleep and its wake-up would take.
+	 */
+	@SuppressWarnings("ThreadPriorityCheck")
+	private static void awaitHelpers() {
+		Thread.yield();
+	}
+
+	private void recruit(CopyHelpers helpers) {
+		int wanted = Math.min(CopyHelpers.MOST, this.unfinished.get() - 1);
+		while (this.helping.get() < wanted && !this.ready.isEmpty()) {
+			this.helping.incrementAndGet();
+			if (!helpers.tryStart(this::help)) {
+				this.helping.decrementAndGet();
+				return;
+			}
+		}
+	}
+
+	private void help() {
+		Lane lane = this.ready.poll();
+		while (lane != null && step(lane, null)) {
+			lane = this.ready.poll();
+		}
+		this.helping.decrementAndGet();
+	}
+
+	/**
+	 * Moves a lane on by one chunk, and returns whether a helper should go on.
+	 * @param helpers those that the calling thread may recruit; null on a helper
+	 */
+	private boolean step(Lane lane, @Nullable CopyHelpers helpers) {
+		boolean more = false;
+		try {
+			if (this.failure.get() == null) {
+				if (helpers != null) {
+					this.stream.timeline.await(lane.stamp);
+					recruit(helpers);
+				}
+				else if (!this.stream.timeline.awaitBriefly(lane.stamp)) {
+					this.ready.add(lane);
+					return false;
+				}
+				else {
+					this.stream.device.requireSound();
+				}
+				more = this.upload ? lane.send() : lane.receive();
+			}
+		}
+		catch (RuntimeException | Error ex) {
+			this.failure.compareAndSet(null, ex);
+		}
+		if (more) {
+			this.ready.add(lane);
+		}
+		else {
+			this.unfinished.decrementAndGet();
+		}
+		return true;
+	}
+
+	private final class Lane {
+
+		private final Piece piece;
+
+		/** Where its present chunk starts. */
+		private long offset;
+
+		/** Of its last copy, if anyone must wait for that. */
+		private long stamp;
+
+		Lane(Piece piece, long offset) {
+			this.piece = piece;
+			this.offset = offset;
+		}
+
+		/** Like {@link #receive}, returns whether the lane has more chunks. */
+		boolean send() {
+			this.piece.access(length(), (window) -> StagedCopy.this.data.read(this.offset, window));
+			queueCopy(this.offset + StagedCopy.this.stride < StagedCopy.this.bytes);
+			return advance();
+		}
+
+		boolean receive() {
+			this.piece.access(length(), (window) -> StagedCopy.this.data.write(this.offset, window));
+			if (!advance()) {
+				this.piece.landed();
+				return false;
+			}
+			queueCopy(true);
+			return true;
+		}
+
+		void queueCopy(boolean awaited) {
+			DeviceStream on = StagedCopy.this.stream;
+			long device = StagedCopy.this.address + this.offset;
+			long host = this.piece.address;
+			boolean up = StagedCopy.this.upload;
+			on.device.context
+				.queue((driver) -> driver.copy(up ? device : host, up ? host : device, length(), on.handle));
+			this.stamp = awaited ? on.timeline.recordOrWait() : 0;
+		}
+
+		private boolean advance() {
+			this.offset += StagedCopy.this.stride;
+			return this.offset < StagedCopy.this.bytes;
+		}
+
+		private int length() {
+			return (int) Math.min(CHUNK, StagedCopy.this.bytes - this.offset);
+		}
+
+	}
+
+}
