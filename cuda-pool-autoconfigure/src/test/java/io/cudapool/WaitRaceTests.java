@@ -1,8 +1,11 @@
 package io.cudapool;
 
 import java.time.Duration;
+import java.util.Queue;
 import java.util.SplittableRandom;
 import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.ConcurrentLinkedQueue;
+import java.util.concurrent.Phaser;
 import java.util.concurrent.atomic.AtomicInteger;
 
 import io.cudapool.driver.Cuda;
@@ -81,6 +84,32 @@ class WaitRaceTests {
 			});
 			assertThat(graph).isNotZero();
 			assertThat(rig.pool.stats().usedBytes()).isZero();
+		}
+	}
+
+	@Test
+	void requestsThatDoNotQueueAreAllServedWhileAHookHasMoreToGive() {
+		try (Rig rig = Rig.simulated(128 * MIB)) {
+			Queue<DeviceBuffer> spare = new ConcurrentLinkedQueue<>();
+			for (int i = 0; i < 64; i++) {
+				spare.add(rig.pool.allocate(2 * MIB));
+			}
+			rig.pools.addReclaimHook((pool, bytes) -> {
+				for (long freed = 0; freed < bytes && !spare.isEmpty(); freed += 2 * MIB) {
+					spare.remove().close();
+				}
+			});
+			Queue<DeviceBuffer> served = new ConcurrentLinkedQueue<>();
+			Phaser together = new Phaser(8);
+			Rig.inThreads(8, (number) -> {
+				for (int round = 0; round < 4; round++) {
+					together.arriveAndAwaitAdvance();
+					rig.pool.tryAllocate(2 * MIB).ifPresent(served::add);
+				}
+			});
+			assertThat(served).hasSize(32);
+			assertThat(spare).hasSizeGreaterThan(16);
+			served.forEach(DeviceBuffer::close);
 		}
 	}
 

@@ -107,6 +107,7 @@ public final class Admission {
 
 	/** Makes a pass. */
 	public void serve() {
+		this.hooks.noteFree();
 		locked(this::pass);
 	}
 

@@ -3,7 +3,10 @@ package io.cudapool.engine.admission;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.Set;
+import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.TimeUnit;
+import java.util.concurrent.atomic.AtomicLong;
 
 import io.cudapool.engine.base.Background;
 import io.cudapool.engine.base.Log;
@@ -33,6 +36,10 @@ public final class Hooks {
 
 	private final Map<Hook, Call> latest = new HashMap<>();
 
+	private final Set<Thread> calling = ConcurrentHashMap.newKeySet();
+
+	private final AtomicLong frees = new AtomicLong();
+
 	/** {@code hooks} may change at any time. */
 	public Hooks(List<Hook> hooks, int device, Background background, Runnable afterCall) {
 		this.hooks = hooks;
@@ -43,6 +50,18 @@ public final class Hooks {
 
 	boolean isEmpty() {
 		return this.hooks.isEmpty();
+	}
+
+	/** Counts a free, if it is a hook that makes it. */
+	void noteFree() {
+		if (this.calling.contains(Thread.currentThread())) {
+			this.frees.incrementAndGet();
+		}
+	}
+
+	/** A number that is new whenever a hook has given something up. */
+	long frees() {
+		return this.frees.get();
 	}
 
 	/**
@@ -71,7 +90,9 @@ public final class Hooks {
 	}
 
 	private void run(Hook hook, long bytes, Call call) {
+		this.calling.add(Thread.currentThread());
 		Log.quietly("The reclaim hook " + hook.name(), () -> hook.reclaim(this.device, bytes));
+		this.calling.remove(Thread.currentThread());
 		synchronized (this) {
 			call.ended = System.nanoTime();
 			call.done = true;

@@ -9,6 +9,11 @@ import io.cudapool.heap.Outcome.Kind;
  */
 final class Shortfalls {
 
+	/**
+	 * Keeps a hook that only closes what it has just allocated from being asked for ever.
+	 */
+	private static final int MOST_ROUNDS = 64;
+
 	private final Ledger ledger;
 
 	private final Obstacle obstacle;
@@ -34,10 +39,12 @@ final class Shortfalls {
 			if (bytes > 0 && !waiter.hasEnded()) {
 				// Freeing the bytes that were missing need not leave them in one piece.
 				boolean ofSpace = this.ledger.shortfall(waiter.claim.account(), waiter.claim.size()) == 0;
-				if (!waiter.isShort || (ofSpace && !waiter.isShortOfSpace)) {
+				if (!waiter.isShort || (ofSpace && !waiter.isShortOfSpace) || mayGetMore(waiter)) {
 					waiter.isShort = true;
 					waiter.isShortOfSpace = ofSpace;
 					waiter.shortSince = now;
+					waiter.freesSeen = this.hooks.frees();
+					waiter.rounds++;
 				}
 				most = Math.max(most, bytes);
 				shortestTime = Math.min(shortestTime, now - waiter.shortSince);
@@ -48,10 +55,18 @@ final class Shortfalls {
 		}
 	}
 
+	/**
+	 * Hooks give only what is missing, and another request may take that. One that does
+	 * not queue is about to fail, so it asks for as long as they give.
+	 */
+	private boolean mayGetMore(Waiter<?> waiter) {
+		return waiter.isPasser() && waiter.freesSeen != this.hooks.frees() && waiter.rounds < MOST_ROUNDS;
+	}
+
 	/** Whether the hooks had nothing more to do for a waiter at some moment. */
 	boolean hadAnswer(Waiter<?> waiter, long moment) {
 		return this.hooks.isEmpty() || waiter.claim.account().isOverOwnLimit(waiter.claim.size())
-				|| (waiter.isShort && this.hooks.hadAnswered(waiter.shortSince, moment));
+				|| (waiter.isShort && !mayGetMore(waiter) && this.hooks.hadAnswered(waiter.shortSince, moment));
 	}
 
 	private long of(Claim claim) {

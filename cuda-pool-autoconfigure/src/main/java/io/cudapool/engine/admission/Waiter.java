@@ -37,7 +37,7 @@ final class Waiter<T> {
 	volatile @Nullable Thread maker = Thread.currentThread();
 
 	/**
-	 * Whether the hooks have been asked for it. Like the next two, guarded by the
+	 * Whether the hooks have been asked for it. Like the next four, guarded by the
 	 * admission's lock.
 	 */
 	boolean isShort;
@@ -52,6 +52,12 @@ final class Waiter<T> {
 	 * Whether the hooks have been asked since the heap, and not a budget, refused it.
 	 */
 	boolean isShortOfSpace;
+
+	/** The hooks' {@linkplain Hooks#frees frees} at {@link #shortSince}. */
+	long freesSeen;
+
+	/** How often it has been found short anew. */
+	int rounds;
 
 	private final Function<Span, T> wrapper;
 
