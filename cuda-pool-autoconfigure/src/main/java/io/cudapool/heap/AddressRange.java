@@ -115,7 +115,9 @@ final class AddressRange implements Backing {
 		Fence fence = null;
 		for (int index = indexOf(address), last = indexOf(address + size - 1); index <= last; index++) {
 			Slot slot = this.slots[index];
-			fence = Fence.union(fence, slot.home ? slot.inherited : Pages.workOn(Objects.requireNonNull(slot.page)));
+			if (slot.large == null) {
+				fence = Fence.union(fence, slot.home ? slot.inherited : Pages.workOn(Objects.requireNonNull(slot.page)));
+			}
 		}
 		return fence;
 	}
@@ -126,7 +128,7 @@ final class AddressRange implements Backing {
 		int last = indexOf(address + size - 1);
 		for (int index = first; index <= last; index++) {
 			Slot slot = this.slots[index];
-			if (!slot.home) {
+			if (!slot.home && slot.large == null) {
 				Pages.bringHome(slot);
 			}
 			if (slot.inherited != null && index > first && index < last) {
@@ -150,14 +152,17 @@ final class AddressRange implements Backing {
 
 	/** The work that may still use a slot in which no taken block lies. */
 	@Nullable Fence workOn(Slot slot) {
+		return Fence.union(workOn(slot.address, this.pageSize), slot.inherited);
+	}
+
+	/** The work that may still use the addresses of some free, whole slots. */
+	@Nullable Fence workOn(long address, long bytes) {
 		Bins free = this.arena.free;
-		Block block = free.first(this.pageSize);
-		while (block != null && (slot.address < block.address || slot.address >= block.end())) {
+		Block block = free.first(bytes);
+		while (block != null && (address < block.address || address >= block.end())) {
 			block = free.after(block);
 		}
-		return Fence.union(
-				PendingRanges.within(Objects.requireNonNull(block), slot.address, slot.address + this.pageSize),
-				slot.inherited);
+		return PendingRanges.within(Objects.requireNonNull(block), address, address + bytes);
 	}
 
 	/** How many slots those of the blocks that lie here touch. */
@@ -198,7 +203,7 @@ final class AddressRange implements Backing {
 		long start = block.address;
 		int end = Math.min(this.slotsUsed, indexFrom(block.end()));
 		for (int index = indexOf(start); index <= end; index++) {
-			if (index == end || !this.slots[index].home) {
+			if (index == end || (!this.slots[index].home && this.slots[index].large == null)) {
 				long stop = Math.min(block.end(), addressOf(index));
 				if (stop > start) {
 					visitor.visit(block, start, stop);

@@ -5,13 +5,17 @@ import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.NavigableMap;
+import java.util.Objects;
 import java.util.concurrent.TimeUnit;
+import java.util.concurrent.locks.LockSupport;
 import java.util.concurrent.locks.ReentrantLock;
 import java.util.function.BooleanSupplier;
 import java.util.function.Consumer;
 import java.util.function.Supplier;
 
 import io.cudapool.driver.Cleanup;
+import io.cudapool.driver.Cuda;
+import io.cudapool.error.CudaDriverException;
 import io.cudapool.error.CudaUnavailableException;
 import io.cudapool.error.Internal;
 import io.cudapool.heap.Outcome.Kind;
@@ -28,13 +32,16 @@ import org.jspecify.annotations.Nullable;
  * <p>
  * Invariant: used ≤ taken ≤ reserved, and reserved never grows past the limit. Lock
  * order: the releasing lock, this lock, then a cache's or a timeline's. This one is held
- * across driver calls that create and map memory, but never across one that waits for the
- * GPU.
+ * while ordinary pages or segments are created and mapped. It is not held while large
+ * pages are built or retired memory is freed, nor across any call that waits for the GPU.
+ * A block under construction is taken already, but nobody holds it.
  *
  * @hidden
  */
 @Internal
 public final class Heap {
+
+	private static final long CLOSE_PAUSE_NANOS = 100_000;
 
 	private volatile Placement placement;
 
@@ -60,6 +67,9 @@ public final class Heap {
 	private long peakReserved;
 
 	private volatile boolean closed;
+
+	/** How many blocks are being built outside the lock. */
+	private int constructions;
 
 	/** Taken blocks by address. Built on first need, as most programs never ask. */
 	private @Nullable Map<Long, Block> index;
@@ -138,7 +148,8 @@ public final class Heap {
 			Block block = this.placement.takeReady(size, cache.timeline);
 			if (block != null) {
 				this.hits++;
-				handOut(block, cache, requested, quota);
+				charge(block, cache, requested, quota);
+				handOut(block);
 			}
 			return block;
 		}
@@ -148,27 +159,56 @@ public final class Heap {
 	}
 
 	/**
-	 * Takes a block by every means short of waiting, starting with the streams' caches.
+	 * Takes a block by every means short of waiting for the GPU, starting with the
+	 * streams' caches. A caller that holds the lock gets {@link Kind#RELEASING} in place of
+	 * a long run of driver calls.
 	 */
 	public Outcome take(StreamCache cache, long size, long requested, @Nullable Quota quota) {
+		if (this.lock.isHeldByCurrentThread()) {
+			return claim(cache, size, requested, quota, Manner.NOT_NOW).outcome;
+		}
+		Manner manner = Manner.UNLOCKED;
+		while (true) {
+			Claim claim = claim(cache, size, requested, quota, manner);
+			if (claim.construction != null) {
+				if (construct(Objects.requireNonNull(claim.outcome.block()), claim.construction)) {
+					return claim.outcome;
+				}
+				// Small pages may still be had, or other streams' pending ones.
+				manner = Manner.PLAIN;
+			}
+			else if (claim.outcome.kind() == Kind.RELEASING && !freeWaitsForKernels()) {
+				finishReleases();
+			}
+			else {
+				return claim.outcome;
+			}
+		}
+	}
+
+	private Claim claim(StreamCache cache, long size, long requested, @Nullable Quota quota, Manner manner) {
 		this.lock.lock();
 		try {
 			// Closed caches keep what is free from changing until the answer is known.
 			suspendCaching();
 			Kind refusal = refusal(cache, size, quota);
 			if (refusal != null) {
-				return Outcome.refused(refusal);
+				return new Claim(Outcome.refused(refusal), null);
 			}
 			Block ready = this.placement.takeReady(size, cache.timeline);
-			Outcome outcome = (ready != null) ? Outcome.served(ready, false) : place(size, cache.timeline);
+			Outcome outcome = (ready != null) ? Outcome.served(ready, false) : place(size, cache.timeline, manner);
+			Construction construction = this.placement.construction();
 			Block block = outcome.block();
 			if (block != null) {
-				this.hits += (outcome.kind() == Kind.HIT) ? 1 : 0;
-				this.misses += (outcome.kind() == Kind.MISS) ? 1 : 0;
-				this.peakReserved = Math.max(this.peakReserved, reserved());
-				handOut(block, cache, requested, quota);
+				charge(block, cache, requested, quota);
+				if (construction == null) {
+					publish(block, outcome.kind());
+				}
+				else {
+					this.constructions++;
+				}
 			}
-			return outcome;
+			return new Claim(outcome, construction);
 		}
 		finally {
 			resumeCaching();
@@ -176,7 +216,75 @@ public final class Heap {
 		}
 	}
 
-	private Outcome place(long size, Timeline user) {
+	private void publish(Block block, Kind kind) {
+		this.hits += (kind == Kind.HIT) ? 1 : 0;
+		this.misses += (kind == Kind.MISS) ? 1 : 0;
+		this.peakReserved = Math.max(this.peakReserved, reserved());
+		handOut(block);
+	}
+
+	/**
+	 * Builds a claimed block and publishes it. Returns false, with the claim undone, if
+	 * the driver runs out or the heap closes.
+	 */
+	private boolean construct(Block block, Construction construction) {
+		boolean built;
+		try {
+			built = runSteps(construction);
+		}
+		catch (RuntimeException | Error ex) {
+			try {
+				undo(block, construction);
+			}
+			catch (RuntimeException another) {
+				if (another != ex) {
+					ex.addSuppressed(another);
+				}
+			}
+			throw ex;
+		}
+		if (built) {
+			change(() -> {
+				this.constructions--;
+				publish(block, Kind.MISS);
+			});
+		}
+		else {
+			undo(block, construction);
+		}
+		return built;
+	}
+
+	private boolean runSteps(Construction construction) {
+		try {
+			for (Runnable step : construction.steps()) {
+				step.run();
+				// The driver's lock is unfair to others while one thread calls back to back.
+				// Passing through the heap's lets whoever is mapping under it finish first.
+				if (locked(() -> this.closed)) {
+					return false;
+				}
+			}
+			return true;
+		}
+		catch (CudaDriverException ex) {
+			if (ex.code() != Cuda.ERROR_OUT_OF_MEMORY) {
+				throw ex;
+			}
+			return false;
+		}
+	}
+
+	private void undo(Block block, Construction construction) {
+		change(() -> {
+			this.constructions--;
+			discharge(block);
+			construction.undo().run();
+		});
+		finishReleases();
+	}
+
+	private Outcome place(long size, Timeline user, Manner manner) {
 		try {
 			this.placement.prepare(this.limit);
 		}
@@ -186,9 +294,9 @@ public final class Heap {
 			}
 			this.placement = this.fallback.get();
 			this.fallback = null;
-			return place(size, user);
+			return place(size, user, manner);
 		}
-		return this.placement.take(size, user, this.limit);
+		return this.placement.take(size, user, this.limit, manner);
 	}
 
 	private @Nullable Kind refusal(StreamCache cache, long size, @Nullable Quota quota) {
@@ -201,7 +309,7 @@ public final class Heap {
 		return (size > this.limit - this.taken) ? Kind.LIMIT : null;
 	}
 
-	private void handOut(Block block, StreamCache cache, long requested, @Nullable Quota quota) {
+	private void charge(Block block, StreamCache cache, long requested, @Nullable Quota quota) {
 		if (block.cache != cache) {
 			block.cache = cache;
 		}
@@ -209,19 +317,22 @@ public final class Heap {
 			block.quota = quota;
 		}
 		block.requested = requested;
-		block.nextGeneration();
 		this.taken += block.size;
 		if (quota != null) {
 			quota.charge(block.size);
-		}
-		if (this.taken > this.peakUsed) {
-			this.peakUsed = Math.max(this.peakUsed, used());
 		}
 		if (this.index != null) {
 			this.index.put(block.address, block);
 		}
 		if (this.listener != null) {
 			this.listener.taken(block);
+		}
+	}
+
+	private void handOut(Block block) {
+		block.nextGeneration();
+		if (this.taken > this.peakUsed) {
+			this.peakUsed = Math.max(this.peakUsed, used());
 		}
 	}
 
@@ -243,8 +354,12 @@ public final class Heap {
 	}
 
 	private void giveBack(Block block, long stamp, @Nullable Fence others) {
-		this.taken -= block.size;
+		discharge(block);
+		this.placement.give(block, block.cache().timeline, stamp, others);
+	}
 
+	private void discharge(Block block) {
+		this.taken -= block.size;
 		if (block.quota != null) {
 			block.quota.charge(-block.size);
 		}
@@ -254,7 +369,6 @@ public final class Heap {
 		if (this.listener != null) {
 			this.listener.given(block);
 		}
-		this.placement.give(block, block.cache().timeline, stamp, others);
 	}
 
 	/** Reserves memory ahead of use, and returns whether it could be had. */
@@ -269,7 +383,7 @@ public final class Heap {
 
 	private Outcome reserveOnce(long bytes, Timeline timeline) {
 		return locked(() -> {
-			Outcome outcome = this.closed ? Outcome.refused(Kind.DETACHED) : place(bytes, timeline);
+			Outcome outcome = this.closed ? Outcome.refused(Kind.DETACHED) : place(bytes, timeline, Manner.PLAIN);
 			Block block = outcome.block();
 			if (block != null) {
 				this.placement.give(block, timeline, 0, null);
@@ -309,12 +423,17 @@ public final class Heap {
 
 	/**
 	 * Frees the memory that was retired, after any that another thread is freeing. That
-	 * can wait for every running kernel, so the caller must not hold the heap's lock.
+	 * can wait for every running kernel, so it does nothing for a caller that holds the heap's lock.
 	 * What cannot be freed is kept for a later call, and the first failure is thrown.
 	 * @return the bytes that this call freed
 	 */
 	public long finishReleases() {
-		return this.closed ? 0 : freeRetired();
+		return (this.closed || this.lock.isHeldByCurrentThread()) ? 0 : freeRetired();
+	}
+
+	/** Whether {@link #finishReleases} waits for every running kernel. */
+	public boolean freeWaitsForKernels() {
+		return this.placement.freeWaitsForKernels();
 	}
 
 	private long freeRetired() {
@@ -475,10 +594,22 @@ public final class Heap {
 		change(() -> {
 			cleanup.attempt(this::suspendCaching);
 			this.closed = true;
-			this.taken = 0;
-			cleanup.attempt(this.placement::close);
 		});
-		cleanup.attempt(this::freeRetired);
+		// Each ends after the step that it is in.
+		while (locked(() -> this.constructions > 0)) {
+			LockSupport.parkNanos(CLOSE_PAUSE_NANOS);
+		}
+		this.releasing.lock();
+		try {
+			change(() -> {
+				this.taken = 0;
+				cleanup.attempt(this.placement::close);
+			});
+			cleanup.attempt(this::freeRetired);
+		}
+		finally {
+			this.releasing.unlock();
+		}
 		cleanup.finish();
 	}
 
@@ -537,6 +668,9 @@ public final class Heap {
 		 */
 		T describe(Block block, long address, long size, BooleanSupplier pending);
 
+	}
+
+	private record Claim(Outcome outcome, @Nullable Construction construction) {
 	}
 
 	private record Trimmed(long bytes, @Nullable Fence pending) {

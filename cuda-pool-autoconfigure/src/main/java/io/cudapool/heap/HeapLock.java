@@ -47,6 +47,10 @@ final class HeapLock {
 		return tryLock(thread) || poll(thread, unit.toNanos(time));
 	}
 
+	boolean isHeldByCurrentThread() {
+		return this.owner.getOpaque() == Thread.currentThread().getId();
+	}
+
 	void unlock() {
 		if (this.depth > 0) {
 			this.depth--;

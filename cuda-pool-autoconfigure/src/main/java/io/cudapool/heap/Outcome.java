@@ -45,7 +45,10 @@ public record Outcome(Kind kind, @Nullable Block block, @Nullable Fence pending)
 		/** Memory would be free if queued GPU work had ended. */
 		PENDING,
 
-		/** Memory is on its way back: call {@link Heap#finishReleases} and try again. */
+		/**
+		 * Slow driver calls are due, as when memory is on its way back. With the heap's
+		 * lock let go, call {@link Heap#finishReleases} and try again.
+		 */
 		RELEASING,
 
 		/** The driver ran out below the limit. */

@@ -30,7 +30,11 @@ import org.jspecify.annotations.Nullable;
  * A moved page stays mapped at its old slot, as an alias, so moving it back costs no
  * driver call. A warm pool thus seldom maps at all.
  * <p>
- * Invariant: every slot in which a taken block lies is its page's home. The work that may
+ * A block that needs very many new pages gets {@link LargePage large ones} under its
+ * whole slots, which the heap builds outside its lock. Trimmed pages of both kinds are
+ * retired, and the heap frees them outside its lock too.
+ * <p>
+ * Invariant: every slot in which a taken block lies is its page's home, or part of a large page that the block covers. The work that may
  * still use a page follows it from home to home. Mapping comes first and changes no home,
  * so a failed call leaves only aliases and free pages behind.
  *
@@ -55,6 +59,10 @@ public final class PagedPlacement extends ArenaPlacement {
 
 	private final Pages pages;
 
+	private final LargePages largePages;
+
+	private @Nullable Construction construction;
+
 	/** The small arena's range and the large one's; empty until first use. */
 	private final List<AddressRange> ranges = new ArrayList<>();
 
@@ -68,6 +76,7 @@ public final class PagedPlacement extends ArenaPlacement {
 	public PagedPlacement(DeviceContext context, long limit, Map<Integer, Integer> peerAccess) {
 		this.context = context;
 		this.pages = new Pages(context, pageSize(context.device(), limit), peerAccess);
+		this.largePages = new LargePages(this.pages, this.readiness);
 	}
 
 	/** The page size of a pool that starts with this limit. It never changes. */
@@ -88,18 +97,50 @@ public final class PagedPlacement extends ArenaPlacement {
 
 	@Override
 	Outcome take(long size, Timeline user, long limit) {
+		return take(size, user, limit, Manner.PLAIN);
+	}
+
+	@Override
+	Outcome take(long size, Timeline user, long limit, Manner manner) {
 		AddressRange own = this.ranges.get((arenaFor(size) == this.small) ? 0 : 1);
-		Outcome outcome = build(own, size, user, user, limit);
-		if (outcome.block() == null) {
-			outcome = build(own, size, user, null, limit);
+		Outcome outcome = build(own, size, user, user, limit, manner);
+		if (isStuck(outcome)) {
+			outcome = build(own, size, user, null, limit, manner);
 		}
-		if (outcome.block() == null) {
-			// The last room may be in the other arena's partly used pages.
-			Outcome other = build(this.ranges.get(1 - this.ranges.indexOf(own)), size, user, null,
-					(outcome.kind() == Kind.DRIVER) ? 0 : limit);
-			return (other.block() != null) ? other : outcome;
+		if (!isStuck(outcome)) {
+			return outcome;
 		}
-		return outcome;
+		// The last room may be in the other arena's partly used pages.
+		Outcome other = build(this.ranges.get(1 - this.ranges.indexOf(own)), size, user, null,
+				(outcome.kind() == Kind.DRIVER) ? 0 : limit, manner);
+		if (!isStuck(other)) {
+			return other;
+		}
+		// Free large pages may be in the way, with their bytes or their addresses.
+		Fence pending = this.largePages.retire(0);
+		return this.pages.hasRetired() ? Outcome.refused(Kind.RELEASING)
+				: Outcome.refused(outcome.kind(), Fence.union(outcome.pending(), pending));
+	}
+
+	private static boolean isStuck(Outcome outcome) {
+		return outcome.block() == null && outcome.kind() != Kind.RELEASING;
+	}
+
+	@Override
+	@Nullable Construction construction() {
+		Construction started = this.construction;
+		this.construction = null;
+		return started;
+	}
+
+	@Override
+	boolean freeWaitsForKernels() {
+		return false;
+	}
+
+	@Override
+	List<Retired> retired() {
+		return this.pages.retired();
 	}
 
 	@Override
@@ -152,7 +193,7 @@ public final class PagedPlacement extends ArenaPlacement {
 	long largestBeside(NavigableMap<Long, Long> staying, long limit) {
 		int touched = this.ranges.stream().mapToInt((range) -> range.slotsUnder(staying)).sum();
 		// Pages above a lowered limit serve until they are trimmed.
-		int spare = Math.max(0, Math.max(this.pages.count(limit), this.pages.all.size()) - touched);
+		int spare = Math.max(0, this.pages.count(Math.max(limit, this.pages.staying())) - touched);
 		return this.ranges.stream()
 			.mapToLong((range) -> range.largestBetween(staying, spare))
 			.max()
@@ -163,7 +204,7 @@ public final class PagedPlacement extends ArenaPlacement {
 	 * Builds a block from free and new pages.
 	 * @param readyFor the stream that must not have to wait, or null if it may
 	 */
-	private Outcome build(AddressRange range, long size, Timeline user, @Nullable Timeline readyFor, long limit) {
+	private Outcome build(AddressRange range, long size, Timeline user, @Nullable Timeline readyFor, long limit, Manner manner) {
 		long search = this.pages.nextSearch();
 		List<Page> free = freePages(readyFor);
 		free.forEach((page) -> page.freeIn = search);
@@ -174,20 +215,59 @@ public final class PagedPlacement extends ArenaPlacement {
 		}
 		List<Slot> vacant = keepMappedPages(range, window, search);
 		free.removeIf((page) -> page.chosenIn == search);
-		if (vacant.size() - free.size() > Math.max(0, this.pages.count(limit) - this.pages.all.size())) {
+		int creating = Math.max(0, vacant.size() - free.size());
+		if ((manner == Manner.NOT_NOW && vacant.size() >= LargePages.THRESHOLD)
+				|| (limit > 0 && this.largePages.makeWay(creating, window.address(), window.address() + size))) {
+			return Outcome.refused(Kind.RELEASING);
+		}
+		if (creating > this.pages.room(limit)) {
 			return Outcome.refused(Kind.FRAGMENTED, windows.obstacle());
 		}
-		if (!map(range, window, vacant, free)) {
+		boolean many = creating >= LargePages.THRESHOLD;
+		if (many && manner == Manner.PLAIN && this.context.call(DriverCalls::freeMemory) < creating * this.pages.size) {
 			return Outcome.refused(Kind.DRIVER, windows.obstacle());
 		}
-		Fence.orderBefore(range.inheritedBy(window.address(), size), user);
-		return Outcome.served(range.arena.takeInOrder(window.block(), window.address(), size, user), !vacant.isEmpty());
+		boolean miss = !vacant.isEmpty();
+		List<LargePage> claimed = (many && manner == Manner.UNLOCKED)
+				? this.largePages.plan(range, window, size, creating) : List.of();
+		Block block = null;
+		try {
+			claimed.forEach(this.pages::claim);
+			vacant.removeIf((slot) -> slot.large != null);
+			if (!map(range, window, vacant, free)) {
+				return Outcome.refused(Kind.DRIVER, windows.obstacle());
+			}
+			block = carve(range, window, size, user, claimed);
+			this.largePages.noteCreated(creating);
+			return Outcome.served(block, miss);
+		}
+		finally {
+			if (block == null) {
+				claimed.forEach(this.pages::retire);
+			}
+		}
+	}
+
+	/** Takes a window behind its last users, and notes what remains to be built. */
+	private Block carve(AddressRange range, Window window, long size, Timeline user, List<LargePage> claimed) {
+		Fence earlier = Fence.union(range.inheritedBy(window.address(), size),
+				PendingRanges.within(window.block(), window.address(), window.address() + size));
+		Fence.orderBefore(earlier, user);
+		Block block = range.arena.carve(window.block(), window.address(), size);
+		if (!claimed.isEmpty()) {
+			List<Runnable> steps = claimed.stream().<Runnable>map((page) -> () -> this.pages.build(page)).toList();
+			this.construction = new Construction(steps, () -> {
+				give(block, user, 0, earlier);
+				claimed.forEach(this.pages::retire);
+			});
+		}
+		return block;
 	}
 
 	/** The free pages that a stream need not wait for, or all of them. */
 	private List<Page> freePages(@Nullable Timeline readyFor) {
 		List<Page> free = new ArrayList<>();
-		if (this.pages.occupied < this.pages.all.size()) {
+		if (this.pages.occupied < this.pages.count(this.pages.staying())) {
 			forEachFreePage((page, block) -> {
 				if (readyFor == null || block == null || isReady(page, block, readyFor)) {
 					free.add(page);
@@ -237,7 +317,7 @@ public final class PagedPlacement extends ArenaPlacement {
 			if (slot.page != null && slot.page.freeIn == search && slot.page.chosenIn != search) {
 				slot.page.chosenIn = search;
 			}
-			else if (!slot.home) {
+			else if (!slot.home && slot.large == null) {
 				vacant.add(slot);
 			}
 		}
@@ -259,7 +339,9 @@ public final class PagedPlacement extends ArenaPlacement {
 				this.pages.map(vacant.get(i), donors.get(i));
 			}
 			for (int index = window.from(); index < window.to(); index++) {
-				this.pages.grantAccess(range.slot(index));
+				if (range.slot(index).large == null) {
+					this.pages.grantAccess(range.slot(index));
+				}
 			}
 			return true;
 		}
@@ -281,11 +363,14 @@ public final class PagedPlacement extends ArenaPlacement {
 		List<Page> busy = new ArrayList<>();
 		forEachFreePage((page, block) -> ((block == null || isReady(page, block, null)) ? idle : busy).add(page));
 		idle.sort(Comparator.comparingLong(Page::lastUse));
-		for (int i = 0; i < idle.size() && reserved() > target; i++) {
-			this.pages.release(idle.get(i));
+		// Large pages go first, as fewer requests can use them.
+		Fence pending = this.largePages.retire(target);
+		long excess = Math.max(0, this.pages.staying() - target);
+		this.pages.retire(idle.subList(0, Math.min(idle.size(), this.pages.count(excess + this.pages.size - 1))));
+		if (this.pages.staying() <= target) {
+			return null;
 		}
-		Fence pending = null;
-		for (int i = 0; i < busy.size() && reserved() > target; i++) {
+		for (int i = 0; i < busy.size(); i++) {
 			pending = Fence.union(pending, Pages.workOn(busy.get(i)));
 		}
 		return pending;
@@ -318,13 +403,16 @@ public final class PagedPlacement extends ArenaPlacement {
 	@Override
 	void close() {
 		Cleanup cleanup = new Cleanup();
-		for (int i = this.pages.all.size() - 1; i >= 0; i--) {
-			Page page = this.pages.all.get(i);
-			cleanup.attempt(() -> this.pages.release(page));
+		this.pages.retire(List.copyOf(this.pages.all));
+		List.copyOf(this.pages.large).forEach(this.pages::retire);
+		for (Retired retired : this.pages.retired()) {
+			cleanup.attempt(() -> {
+				retired.free().run();
+				retired.forget().run();
+			});
 		}
 		AddressPlan reserved = this.plan;
-		if (reserved != null && !this.ranges.isEmpty()
-				&& this.pages.all.stream().allMatch((page) -> page.mappings.isEmpty())) {
+		if (reserved != null && !this.ranges.isEmpty() && !this.pages.hasRetiredMappings()) {
 			long base = this.ranges.get(0).addressOf(0);
 			cleanup.attempt(() -> {
 				this.context.run((driver) -> driver.freeAddresses(base, reserved.bytes()));

@@ -1,19 +1,28 @@
 package io.cudapool.heap;
 
+import java.util.ArrayDeque;
 import java.util.ArrayList;
+import java.util.Deque;
+import java.util.HashSet;
+import java.util.LinkedHashSet;
 import java.util.List;
 import java.util.Map;
 import java.util.Objects;
+import java.util.Set;
 
 import io.cudapool.driver.Cuda;
 import io.cudapool.driver.DeviceContext;
+import io.cudapool.driver.DriverCalls;
 import io.cudapool.order.Fence;
 import org.jspecify.annotations.Nullable;
 
 /**
  * One heap's physical pages and their mappings. Each driver call is recorded only once it
  * has succeeded. The caller sees to it that no queued work uses what is unmapped. Guarded
- * by the heap's lock.
+ * by the heap's lock, except for {@link #build} and the freeing of what is retired.
+ * <p>
+ * Invariant: the reserved bytes are those of the ordinary pages, of the large ones from
+ * when they are claimed, and of the retired ones until they are freed.
  */
 final class Pages {
 
@@ -23,7 +32,9 @@ final class Pages {
 
 	final List<Page> all = new ArrayList<>();
 
-	/** How many have a taken block in them. */
+	final List<LargePage> large = new ArrayList<>();
+
+	/** How many slots have a taken block in them. */
 	int occupied;
 
 	/** Orders the slots' uses. */
@@ -37,6 +48,10 @@ final class Pages {
 	private final DeviceContext context;
 
 	private final Map<Integer, Integer> peerAccess;
+
+	private final Set<Departure> departures = new LinkedHashSet<>();
+
+	private long retiredBytes;
 
 	private long searches;
 
@@ -53,6 +68,16 @@ final class Pages {
 
 	long reserved() {
 		return this.reserved;
+	}
+
+	/** The reserved bytes that are not retired. */
+	long staying() {
+		return this.reserved - this.retiredBytes;
+	}
+
+	/** How many more pages a limit allows. */
+	int room(long limit) {
+		return Math.max(0, count(limit) - count(this.reserved));
 	}
 
 	/** How many whole pages fit in some bytes. */
@@ -92,7 +117,7 @@ final class Pages {
 		int device = this.context.device().id();
 		Page page = new Page(this.context.call((driver) -> driver.createPage(device, this.size)));
 		this.all.add(page);
-		this.reserved = this.all.size() * this.size;
+		addReserved(this.size);
 		return page;
 	}
 
@@ -107,12 +132,100 @@ final class Pages {
 	/** One call for several slots would cost as much as one for each. */
 	void grantAccess(Slot slot) {
 		if (!slot.accessible) {
-			this.context.run((driver) -> {
-				driver.setAccess(slot.address, this.size, this.context.device().id(), Cuda.ACCESS_READ_WRITE);
-				this.peerAccess.forEach((peer, access) -> driver.setAccess(slot.address, this.size, peer, access));
-			});
+			this.context.run((driver) -> open(driver, slot.address, this.size));
 			slot.accessible = true;
 		}
+	}
+
+	private void open(DriverCalls driver, long address, long bytes) {
+		driver.setAccess(address, bytes, this.context.device().id(), Cuda.ACCESS_READ_WRITE);
+		this.peerAccess.forEach((peer, access) -> driver.setAccess(address, bytes, peer, access));
+	}
+
+	/** Gives a large page its slots and its bytes, with no driver call. */
+	void claim(LargePage page) {
+		this.large.add(page);
+		page.slots.forEach((slot) -> slot.large = page);
+		addReserved(page.bytes);
+	}
+
+	/** Creates and maps a claimed page. It needs no lock. */
+	void build(LargePage page) {
+		this.context.run((driver) -> {
+			page.handle = driver.createPage(this.context.device().id(), page.bytes);
+			page.created = true;
+			driver.map(page.address, page.bytes, page.handle);
+			page.mapped = true;
+			open(driver, page.address, page.bytes);
+		});
+	}
+
+	/** Takes a large page that no work uses out of service, however far it was built. */
+	void retire(LargePage page) {
+		this.large.remove(page);
+		page.slots.forEach((slot) -> slot.large = null);
+		if (page.created) {
+			depart(new Departure(page.handle, page.bytes, page.slots, page.mapped ? List.of(page.address) : List.of()));
+		}
+		else {
+			addReserved(-page.bytes);
+		}
+	}
+
+	/** Takes pages that no work uses, at any of their addresses, out of service. */
+	void retire(List<Page> idle) {
+		this.all.removeAll(new HashSet<>(idle));
+		for (Page page : idle) {
+			evict(page);
+			for (Slot slot : page.mappings) {
+				slot.page = null;
+				slot.accessible = false;
+			}
+			depart(new Departure(page.handle, this.size, page.mappings,
+					page.mappings.stream().map((slot) -> slot.address).toList()));
+		}
+	}
+
+	private void depart(Departure departure) {
+		departure.slots.forEach((slot) -> slot.leaving = true);
+		this.departures.add(departure);
+		this.retiredBytes += departure.bytes;
+	}
+
+	boolean hasRetired() {
+		return !this.departures.isEmpty();
+	}
+
+	boolean hasRetiredMappings() {
+		return this.departures.stream().anyMatch((departure) -> !departure.mappings.isEmpty());
+	}
+
+	List<Retired> retired() {
+		return this.departures.stream()
+			.map((departure) -> new Retired(departure.bytes, () -> free(departure), () -> forget(departure)))
+			.toList();
+	}
+
+	private void free(Departure departure) {
+		this.context.run((driver) -> {
+			while (!departure.mappings.isEmpty()) {
+				driver.unmap(departure.mappings.getLast(), departure.bytes);
+				departure.mappings.removeLast();
+			}
+			driver.releasePage(departure.handle);
+		});
+	}
+
+	private void forget(Departure departure) {
+		departure.slots.forEach((slot) -> slot.leaving = false);
+		this.departures.remove(departure);
+		this.retiredBytes -= departure.bytes;
+		addReserved(-departure.bytes);
+	}
+
+	private void addReserved(long bytes) {
+		long before = this.reserved;
+		this.reserved = before + bytes;
 	}
 
 	/** Releases a page that no work uses, at any of its addresses. */
@@ -123,7 +236,7 @@ final class Pages {
 		}
 		this.context.run((driver) -> driver.releasePage(page.handle));
 		this.all.remove(this.all.lastIndexOf(page));
-		this.reserved = this.all.size() * this.size;
+		addReserved(-this.size);
 	}
 
 	private void unmap(Slot slot) {
@@ -134,6 +247,26 @@ final class Pages {
 			slot.page = null;
 			slot.accessible = false;
 		}
+	}
+
+	/** A retired page of either kind, and the addresses at which it is still mapped. */
+	private static final class Departure {
+
+		private final long handle;
+
+		private final long bytes;
+
+		private final List<Slot> slots;
+
+		private final Deque<Long> mappings;
+
+		Departure(long handle, long bytes, List<Slot> slots, List<Long> mappings) {
+			this.handle = handle;
+			this.bytes = bytes;
+			this.slots = slots;
+			this.mappings = new ArrayDeque<>(mappings);
+		}
+
 	}
 
 }

@@ -55,11 +55,26 @@ public abstract class Placement {
 	/** A block by any means that does not block on the GPU or pass the limit. */
 	abstract Outcome take(long size, Timeline user, long limit);
 
+	/** As the other, for a placement that may leave a {@link #construction}. */
+	Outcome take(long size, Timeline user, long limit, Manner manner) {
+		return take(size, user, limit);
+	}
+
+	/** Hands over, once, what the block that was just taken still needs. */
+	@Nullable Construction construction() {
+		return null;
+	}
+
+	/** Whether freeing retired memory waits for every running kernel. */
+	boolean freeWaitsForKernels() {
+		return true;
+	}
+
 	abstract void give(Block block, Timeline home, long stamp, @Nullable Fence others);
 
 	/**
 	 * Returns free memory to the driver until at most {@code target} bytes are reserved.
-	 * What cannot be freed without waiting is {@linkplain #retired retired} instead.
+	 * What is slow to free is {@linkplain #retired retired} instead.
 	 * @return the work that keeps more from being returned
 	 */
 	abstract @Nullable Fence release(long target);

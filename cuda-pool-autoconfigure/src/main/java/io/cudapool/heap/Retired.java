@@ -2,7 +2,7 @@ package io.cudapool.heap;
 
 /**
  * Memory that has left a placement's free lists but is still reserved, because the call
- * that frees it waits for the GPU.
+ * that frees it is slow, or waits for the GPU.
  *
  * @param bytes its size
  * @param free frees it; run with no lock of the heap held

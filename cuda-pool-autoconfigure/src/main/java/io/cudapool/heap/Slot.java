@@ -15,6 +15,12 @@ final class Slot {
 
 	@Nullable Page page;
 
+	/** The large page under it. It then has no other, and is no home. */
+	@Nullable LargePage large;
+
+	/** Whether it is being unmapped outside the lock, and so cannot be used. */
+	boolean leaving;
+
 	/** Whether access rights have been set since the slot was mapped. */
 	boolean accessible;
 

@@ -93,7 +93,7 @@ final class WindowSearch {
 		while (address <= lastWorthTrying) {
 			slideTo(this.range.indexOf(address), this.range.indexFrom(address + this.size));
 			long total = this.cost + (long) Math.max(0, this.pagesNeeded - this.freePages) * CREATE;
-			if (total < this.bestCost) {
+			if (total < this.bestCost && isWhole(this.low, address) && isWhole(this.high - 1, address)) {
 				this.bestCost = total;
 				this.best = new Window(block, address, this.low, this.high);
 			}
@@ -103,6 +103,12 @@ final class WindowSearch {
 			address = Math.min(last, this.range.addressOf(this.low + 1));
 		}
 		slideTo(this.high, this.high);
+	}
+
+	/** Whether the window at an address has all of a slot's large page, if any. */
+	private boolean isWhole(int index, long address) {
+		LargePage page = this.range.slot(index).large;
+		return page == null || page.liesWithin(address, address + this.size);
 	}
 
 	private void flagPendingSlots(Block block) {
@@ -141,14 +147,14 @@ final class WindowSearch {
 
 	/** Adds a slot to the sums, or takes it out again. */
 	private void count(Slot slot, int sign) {
-		this.pagesNeeded += (slot.blocks == 0) ? sign : 0;
+		this.pagesNeeded += (slot.blocks == 0 && slot.large == null) ? sign : 0;
 		this.cost += sign * (costOf(slot, sign) + ((slot.unreadyIn == this.scan) ? IMPOSSIBLE : 0));
 	}
 
 	private long costOf(Slot slot, int sign) {
 		Page page = slot.page;
 		if (page == null) {
-			return MAP;
+			return slot.leaving ? IMPOSSIBLE : (slot.large != null) ? 0 : MAP;
 		}
 		if (page.freeIn == this.search) {
 			// A page serves one slot of the window; any other mapped to it must change.

@@ -19,8 +19,8 @@ import org.jspecify.annotations.Nullable;
 
 /**
  * Follows up the refusals that pass by themselves, with no request's thread: closed
- * buffers whose GPU work has not ended, and segments that have yet to go back to the
- * driver.
+ * buffers whose GPU work has not ended, memory that has yet to go back to the
+ * driver, and long builds that a thread which must not block has left.
  */
 @Internal
 public final class PendingRoom {
@@ -47,7 +47,7 @@ public final class PendingRoom {
 	public PendingRoom(Lifecycle device, Heap heap, Completions completions, Supplier<@Nullable Fence> queuedWork,
 			Background background, Runnable serve) {
 		this.completions = completions;
-		this.queuedWork = queuedWork;
+		this.queuedWork = () -> heap.freeWaitsForKernels() ? queuedWork.get() : null;
 		this.afterwards = background.coalesced("Serving the waiters", serve);
 		this.release = background.coalesced("Releasing segments", () -> {
 			int quick = this.quickReleases.get();
@@ -77,7 +77,7 @@ public final class PendingRoom {
 			}
 		}
 		if (refusal.kind() == Kind.RELEASING && !this.releaseIsDue.get()) {
-			// The driver's free waits for every kernel, and holds up all launches
+			// A segment's free waits for every kernel, and holds up all launches
 			// meanwhile.
 			Fence work = this.queuedWork.get();
 			this.releaseIsDue.set(true);

@@ -1,0 +1,110 @@
+package io.cudapool.heap;
+
+import java.util.ArrayList;
+import java.util.List;
+
+import io.cudapool.heap.WindowSearch.Window;
+import io.cudapool.order.Fence;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * Decides where large pages are made, and when they make way for ordinary ones. Sizes are
+ * in ordinary pages. Guarded by the heap's lock.
+ */
+final class LargePages {
+
+	/** A block that needs this much new memory gets it in large pages. */
+	static final int THRESHOLD = 128;
+
+	/** Larger ones save little, and hold other threads' driver calls up for longer. */
+	private static final int LARGEST = 64;
+
+	private static final int SMALLEST = 8;
+
+	private final Pages pages;
+
+	private final Readiness readiness;
+
+	/** What was released to make way, and has not been created again. */
+	private int credit;
+
+	LargePages(Pages pages, Readiness readiness) {
+		this.pages = pages;
+		this.readiness = readiness;
+	}
+
+	/**
+	 * Chooses runs of vacant slots for large pages, with at most {@code wanted} slots in
+	 * all. The block would cover them if it began at its first slot's start, too, so it
+	 * finds them again when its neighbour has gone.
+	 */
+	List<LargePage> plan(AddressRange range, Window window, long size, int wanted) {
+		List<LargePage> planned = new ArrayList<>();
+		List<Slot> run = new ArrayList<>();
+		int left = wanted;
+		int end = window.from() + this.pages.count(size);
+		for (int index = range.indexFrom(window.address()); index <= end; index++) {
+			Slot slot = range.slot(index);
+			boolean bare = index < end && slot.page == null && slot.large == null;
+			if (bare) {
+				run.add(slot);
+			}
+			if (!bare || run.size() >= Math.min(LARGEST, left)) {
+				if (run.size() >= SMALLEST) {
+					planned.add(new LargePage(run, this.pages.size));
+					left -= run.size();
+				}
+				run.clear();
+			}
+		}
+		return planned;
+	}
+
+	/**
+	 * Retires idle pages outside a window to make up for those that it must create, so
+	 * that the reserved bytes grow no sooner than if they could move.
+	 * @return whether it retired any
+	 */
+	boolean makeWay(int creating, long start, long end) {
+		int before = this.credit;
+		for (int i = this.pages.large.size() - 1; i >= 0 && this.credit < creating; i--) {
+			LargePage page = this.pages.large.get(i);
+			if (page.isFree() && !page.liesWithin(start, end) && this.readiness.hasEnded(workOn(page))) {
+				this.pages.retire(page);
+				this.credit += page.slots.size();
+			}
+		}
+		return this.credit > before;
+	}
+
+	void noteCreated(int count) {
+		this.credit = Math.max(0, this.credit - count);
+	}
+
+	/**
+	 * Retires idle pages until at most {@code target} bytes stay.
+	 * @return the work that keeps more from being retired
+	 */
+	@Nullable Fence retire(long target) {
+		Fence pending = null;
+		for (int i = this.pages.large.size() - 1; i >= 0 && this.pages.staying() > target; i--) {
+			LargePage page = this.pages.large.get(i);
+			if (page.isFree()) {
+				Fence work = workOn(page);
+				if (this.readiness.hasEnded(work)) {
+					this.pages.retire(page);
+					this.credit = 0;
+				}
+				else {
+					pending = Fence.union(pending, work);
+				}
+			}
+		}
+		return (this.pages.staying() > target) ? pending : null;
+	}
+
+	private static @Nullable Fence workOn(LargePage page) {
+		return page.slots.get(0).range.workOn(page.address, page.bytes);
+	}
+
+}
