@@ -31,15 +31,24 @@ class FailedCallTests {
 
 	@OnBothDrivers
 	void failingEachDriverCallInTurnLeaksNothing(CudaDriver driver, Allocator allocator) {
+		failEachCall(driver, allocator, 64 * MIB, 50 * MIB);
+	}
+
+	@OnBothDrivers
+	void norDoesItWithLargePages(CudaDriver driver) {
+		failEachCall(driver, Allocator.PAGED, 320 * MIB, 266 * MIB);
+	}
+
+	private static void failEachCall(CudaDriver driver, Allocator allocator, long limit, long largest) {
 		// Keeps the context, and what the driver sets up on first use, for all the runs.
 		try (Rig outer = Rig.of(driver, allocator, 64 * MIB).warmUp()) {
-			int calls = new Run(outer, allocator, new Fault(0, 0)).run();
+			int calls = new Run(outer, allocator, limit, new Fault(0, 0)).run(largest);
 			assertThat(calls).isGreaterThan(50);
 			long free = freeMemory(outer);
 			for (int code : new int[] { UNKNOWN_ERROR, OUT_OF_MEMORY }) {
 				for (int nth = 1; nth <= calls; nth++) {
 					try {
-						new Run(outer, allocator, new Fault(nth, code)).run();
+						new Run(outer, allocator, limit, new Fault(nth, code)).run(largest);
 						assertThat(freeMemory(outer)).isCloseTo(free, within(slack(outer)));
 					}
 					catch (AssertionError | RuntimeException ex) {
@@ -106,21 +115,21 @@ class FailedCallTests {
 
 		private final Rig rig;
 
-		Run(Rig outer, Allocator allocator, Fault fault) {
+		Run(Rig outer, Allocator allocator, long limit, Fault fault) {
 			this.outer = outer;
 			this.fault = fault;
 			this.foreignStream = outer.pool.withContext(outer.driver.calls()::createStream);
 			this.freeAtStart = freeMemory(outer);
 			this.eventsAtStart = outer.isSimulated() ? outer.simulator().liveEvents() : 0;
 			this.pinnedAtStart = outer.isSimulated() ? outer.simulator().pinnedBytes() : 0;
-			this.rig = Rig.of(DriverProxy.filtering(outer.driver, fault), allocator, 64 * MIB);
+			this.rig = Rig.of(DriverProxy.filtering(outer.driver, fault), allocator, limit);
 		}
 
 		/** Answers how many driver calls it made. */
-		int run() {
+		int run(long largest) {
 			try (this.rig) {
 				this.fault.armed = true;
-				exercise();
+				exercise(largest);
 				this.fault.armed = false;
 				assertThat(this.rig.pool.stats().usedBytes() + this.rig.pools.pinned().stats().usedBytes()).isZero();
 				this.rig.pool.emptyCache();
@@ -140,14 +149,14 @@ class FailedCallTests {
 			return this.fault.calls;
 		}
 
-		private void exercise() {
+		private void exercise(long largest) {
 			DevicePool pool = this.rig.pool;
 			List<DeviceBuffer> open = new ArrayList<>();
 			CudaStream own = step(pool::createStream);
 			CudaStream borrowed = step(() -> pool.borrowStream(this.foreignStream));
 			CudaStream[] streams = { own, borrowed, pool.defaultStream() };
 			for (CudaStream stream : streams) {
-				for (long size : new long[] { 6 * MIB, 1000, 50 * MIB }) {
+				for (long size : new long[] { 6 * MIB, 1000, largest }) {
 					DeviceBuffer buffer = (stream != null) ? step(() -> pool.allocate(stream, size)) : null;
 					if (buffer != null) {
 						step(() -> buffer.slice(0, 1000).zero().useOn((own != null) ? own : stream));

@@ -13,6 +13,7 @@ import io.cudapool.error.CudaOutOfMemoryException;
 import io.cudapool.error.CudaOutOfMemoryException.Reason;
 import io.cudapool.support.Allocator;
 import io.cudapool.support.Rig;
+import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.EnumSource;
 
@@ -32,10 +33,20 @@ class PoolModelTests {
 	@ParameterizedTest
 	@EnumSource
 	void randomUseKeepsTheBooksRight(Allocator allocator) {
+		drive(allocator, 1, 30_000);
+	}
+
+	/** A few requests are large enough for large pages. */
+	@Test
+	void soDoesRandomUseOfVeryLargeBlocks() {
+		drive(Allocator.PAGED, 8, 20_000);
+	}
+
+	private static void drive(Allocator allocator, int scale, long steps) {
 		long first = Long.getLong("model.seed", 1);
-		long seeds = (Long.getLong("model.steps", 30_000) + STEPS_PER_SEED - 1) / STEPS_PER_SEED;
+		long seeds = (Long.getLong("model.steps", steps) + STEPS_PER_SEED - 1) / STEPS_PER_SEED;
 		for (long seed = first; seed < first + seeds; seed++) {
-			try (Run run = new Run(allocator, seed)) {
+			try (Run run = new Run(allocator, scale, seed)) {
 				for (int step = 0; step < STEPS_PER_SEED; step++) {
 					run.step();
 				}
@@ -52,7 +63,10 @@ class PoolModelTests {
 
 		private final Rig rig;
 
-		private final SimulatedDriver driver = SimulatedDriver.builder().memory(256 * MIB).build();
+		private final SimulatedDriver driver;
+
+		/** What the device's size and the limits are multiplied by, in bytes. */
+		private final long unit;
 
 		private final List<CudaStream> streams = new ArrayList<>();
 
@@ -65,9 +79,12 @@ class PoolModelTests {
 
 		private long used;
 
-		private long limit = 128 * MIB;
+		private long limit;
 
-		Run(Allocator allocator, long seed) {
+		Run(Allocator allocator, int scale, long seed) {
+			this.unit = scale * MIB;
+			this.driver = SimulatedDriver.builder().memory(256 * this.unit).build();
+			this.limit = 128 * this.unit;
 			this.random = new Random(seed);
 			this.tenants = seed % 4 == 0;
 			PoolSettings settings = Rig.limited(this.limit).withAllocator(allocator.type());
@@ -121,9 +138,9 @@ class PoolModelTests {
 		private void disturb(int kind) {
 			DevicePool pool = this.rig.pool;
 			switch (kind) {
-				case 0 -> pool.trim(this.random.nextInt(128) * MIB);
+				case 0 -> pool.trim(this.random.nextInt(128) * this.unit);
 				case 1 -> {
-					this.limit = (32 + this.random.nextInt(200)) * MIB;
+					this.limit = (32 + this.random.nextInt(200)) * this.unit;
 					pool.setLimit(MemorySize.ofBytes(this.limit));
 				}
 				case 2 -> pick(this.streams).synchronize();
@@ -133,9 +150,9 @@ class PoolModelTests {
 				}
 				case 4 -> this.rig.tick(Duration.ofSeconds(1));
 				case 5 -> this.driver.occupy(0, this.random.nextInt(3) / 2
-						* this.random.nextLong(1 + 256 * MIB - this.driver.allocatedBytes(0)));
+						* this.random.nextLong(1 + 256 * this.unit - this.driver.allocatedBytes(0)));
 				case 6 -> Rig.assertConsistent(pool);
-				default -> pool.setReleaseThreshold(MemorySize.ofBytes(this.random.nextInt(512) * MIB));
+				default -> pool.setReleaseThreshold(MemorySize.ofBytes(this.random.nextInt(512) * this.unit));
 			}
 		}
 
@@ -148,6 +165,9 @@ class PoolModelTests {
 		private void allocate() {
 			long bytes = this.random.nextBoolean() ? 4L << (2 * this.random.nextInt(12))
 					: 4 * (1 + this.random.nextLong(1L << this.random.nextInt(24)));
+			if (this.unit > MIB && this.random.nextInt(8) == 0) {
+				bytes = 4 * (1 + this.random.nextLong(20 * this.unit));
+			}
 			long size = (bytes + 255) / 256 * 256;
 			DeviceAllocator owner = (this.tenants && this.random.nextBoolean()) ? this.rig.pool.tenant("a")
 					: this.rig.pool;
