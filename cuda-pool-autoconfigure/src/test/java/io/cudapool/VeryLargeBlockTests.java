@@ -9,6 +9,7 @@ import java.util.function.Predicate;
 import io.cudapool.driver.CudaDriver;
 import io.cudapool.driver.simulated.SimulatedDriver;
 import io.cudapool.error.CudaOutOfMemoryException;
+import io.cudapool.error.DeviceUnavailableException;
 import io.cudapool.support.DriverProxy;
 import io.cudapool.support.OnBothDrivers;
 import io.cudapool.support.Rig;
@@ -120,8 +121,8 @@ class VeryLargeBlockTests {
 			CudaStream busy = rig.pool.createStream();
 			SimulatedDriver.Hold kernel = rig.pool.withContext(() -> this.simulator.hold(busy.handle()));
 			this.gate.stopNext("createPage");
-			CompletableFuture<DeviceBuffer> large = Rig
-				.get(Rig.inThread(() -> rig.pool.acquireAsync(rig.pool.defaultStream(), 768 * MIB, Duration.ofMinutes(1))));
+			CompletableFuture<DeviceBuffer> large = Rig.get(Rig
+				.inThread(() -> rig.pool.acquireAsync(rig.pool.defaultStream(), 768 * MIB, Duration.ofMinutes(1))));
 			this.gate.awaitArrival();
 			assertThat(large).isNotDone();
 			this.gate.open();
@@ -133,7 +134,7 @@ class VeryLargeBlockTests {
 	@Test
 	void shutdownDuringABuildFreesWhatWasBuilt() {
 		try (Rig rig = gated()) {
-			rig.pool.allocate(1).close();
+			DeviceBuffer small = rig.pool.allocate(1);
 			this.gate.stopNext("map");
 			CompletableFuture<DeviceBuffer> large = Rig.inThread(() -> rig.pool.allocate(768 * MIB));
 			this.gate.awaitArrival();
@@ -145,7 +146,8 @@ class VeryLargeBlockTests {
 			Rig.until(() -> rig.pool.engine().heap.usage().freeBlocks() == 0);
 			this.gate.open();
 			Rig.get(closed);
-			assertThatExceptionOfType(IllegalStateException.class).isThrownBy(() -> Rig.get(large));
+			assertThatExceptionOfType(DeviceUnavailableException.class).isThrownBy(() -> Rig.get(large));
+			small.close();
 		}
 	}
 

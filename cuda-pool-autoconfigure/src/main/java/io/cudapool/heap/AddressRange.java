@@ -116,7 +116,8 @@ final class AddressRange implements Backing {
 		for (int index = indexOf(address), last = indexOf(address + size - 1); index <= last; index++) {
 			Slot slot = this.slots[index];
 			if (slot.large == null) {
-				fence = Fence.union(fence, slot.home ? slot.inherited : Pages.workOn(Objects.requireNonNull(slot.page)));
+				fence = Fence.union(fence,
+						slot.home ? slot.inherited : Pages.workOn(Objects.requireNonNull(slot.page)));
 			}
 		}
 		return fence;

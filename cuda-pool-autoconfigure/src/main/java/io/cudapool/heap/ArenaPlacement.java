@@ -30,12 +30,19 @@ abstract class ArenaPlacement extends Placement {
 
 	@Override
 	final @Nullable Block takeReady(long size, Timeline user) {
-		this.readiness.reset();
+		if (this.readiness.nextRequest()) {
+			Block block = arenaFor(size).takeReady(size, user);
+			if (block != null) {
+				return block;
+			}
+			// Nothing is mapped or refused on old news.
+			this.readiness.reset();
+		}
 		return arenaFor(size).takeReady(size, user);
 	}
 
 	@Override
-	final void give(Block block, Timeline home, long stamp, @Nullable Fence others) {
+	void give(Block block, Timeline home, long stamp, @Nullable Fence others) {
 		Objects.requireNonNull(block.arena).give(block, home, stamp, others);
 	}
 

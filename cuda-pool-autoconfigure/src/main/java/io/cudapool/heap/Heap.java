@@ -160,8 +160,8 @@ public final class Heap {
 
 	/**
 	 * Takes a block by every means short of waiting for the GPU, starting with the
-	 * streams' caches. A caller that holds the lock gets {@link Kind#RELEASING} in place of
-	 * a long run of driver calls.
+	 * streams' caches. A caller that holds the lock gets {@link Kind#RELEASING} in place
+	 * of a long run of driver calls.
 	 */
 	public Outcome take(StreamCache cache, long size, long requested, @Nullable Quota quota) {
 		if (this.lock.isHeldByCurrentThread()) {
@@ -259,8 +259,10 @@ public final class Heap {
 		try {
 			for (Runnable step : construction.steps()) {
 				step.run();
-				// The driver's lock is unfair to others while one thread calls back to back.
-				// Passing through the heap's lets whoever is mapping under it finish first.
+				// The driver's lock is unfair to others while one thread calls back to
+				// back.
+				// Passing through the heap's lets whoever is mapping under it finish
+				// first.
 				if (locked(() -> this.closed)) {
 					return false;
 				}
@@ -423,8 +425,9 @@ public final class Heap {
 
 	/**
 	 * Frees the memory that was retired, after any that another thread is freeing. That
-	 * can wait for every running kernel, so it does nothing for a caller that holds the heap's lock.
-	 * What cannot be freed is kept for a later call, and the first failure is thrown.
+	 * can wait for every running kernel, so it does nothing for a caller that holds the
+	 * heap's lock. What cannot be freed is kept for a later call, and the first failure
+	 * is thrown.
 	 * @return the bytes that this call freed
 	 */
 	public long finishReleases() {

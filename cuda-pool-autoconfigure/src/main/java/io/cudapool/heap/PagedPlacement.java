@@ -34,9 +34,10 @@ import org.jspecify.annotations.Nullable;
  * whole slots, which the heap builds outside its lock. Trimmed pages of both kinds are
  * retired, and the heap frees them outside its lock too.
  * <p>
- * Invariant: every slot in which a taken block lies is its page's home, or part of a large page that the block covers. The work that may
- * still use a page follows it from home to home. Mapping comes first and changes no home,
- * so a failed call leaves only aliases and free pages behind.
+ * Invariant: every slot in which a taken block lies is its page's home, or part of a
+ * large page that the block covers. The work that may still use a page follows it from
+ * home to home. Mapping comes first and changes no home, so a failed call leaves only
+ * aliases and free pages behind.
  *
  * @hidden
  */
@@ -127,6 +128,14 @@ public final class PagedPlacement extends ArenaPlacement {
 	}
 
 	@Override
+	void give(Block block, Timeline home, long stamp, @Nullable Fence others) {
+		if (block.size >= this.pages.size) {
+			this.readiness.follow(home, stamp);
+		}
+		super.give(block, home, stamp, others);
+	}
+
+	@Override
 	@Nullable Construction construction() {
 		Construction started = this.construction;
 		this.construction = null;
@@ -204,7 +213,8 @@ public final class PagedPlacement extends ArenaPlacement {
 	 * Builds a block from free and new pages.
 	 * @param readyFor the stream that must not have to wait, or null if it may
 	 */
-	private Outcome build(AddressRange range, long size, Timeline user, @Nullable Timeline readyFor, long limit, Manner manner) {
+	private Outcome build(AddressRange range, long size, Timeline user, @Nullable Timeline readyFor, long limit,
+			Manner manner) {
 		long search = this.pages.nextSearch();
 		List<Page> free = freePages(readyFor);
 		free.forEach((page) -> page.freeIn = search);

@@ -8,16 +8,63 @@ import io.cudapool.order.Timeline;
 import org.jspecify.annotations.Nullable;
 
 /**
- * Answers whether pending work has ended, asking the driver about each stream at most
- * once between two calls of {@link #reset}. Guarded by the heap's lock.
+ * Finds out whether pending work has ended. A stream that was found busy is not asked
+ * again before the next {@link #reset}, which comes by itself every few requests. Guarded
+ * by the heap's lock.
  */
 final class Readiness {
 
+	/** For how many requests a stream is taken to be still busy. */
+	private static final int BUSY_REQUESTS = 16;
+
+	/** For how many requests, at most, its large frees are followed closely. */
+	private static final int WATCHED_REQUESTS = 1024;
+
 	private final List<Timeline> busy = new ArrayList<>();
+
+	private final List<Timeline> watched = new ArrayList<>();
+
+	/** Watched frees that no event may cover yet. */
+	private @Nullable Fence uncovered;
+
+	private int requests;
 
 	void reset() {
 		if (!this.busy.isEmpty()) {
 			this.busy.clear();
+		}
+	}
+
+	/**
+	 * Begins a request, and returns whether some stream is taken to be busy unasked.
+	 */
+	boolean nextRequest() {
+		if (this.watched.isEmpty()) {
+			return false;
+		}
+		Fence frees = this.uncovered;
+		this.uncovered = null;
+		for (Fence free = frees; free != null; free = free.next()) {
+			free.timeline().poll(free.stamp());
+		}
+		this.requests = (this.requests + 1) % WATCHED_REQUESTS;
+		if (this.requests % BUSY_REQUESTS == 0) {
+			reset();
+		}
+		if (this.requests == 0) {
+			this.watched.clear();
+		}
+		return !this.busy.isEmpty();
+	}
+
+	/**
+	 * Notes a free that others are likely to want. If its stream has been busy, the next
+	 * request puts an event behind it. A later event would be behind more work, and the
+	 * pool would grow meanwhile.
+	 */
+	void follow(Timeline timeline, long stamp) {
+		if (this.watched.contains(timeline)) {
+			this.uncovered = Fence.add(this.uncovered, timeline, stamp);
 		}
 	}
 
@@ -55,6 +102,9 @@ final class Readiness {
 			return true;
 		}
 		this.busy.add(timeline);
+		if (!this.watched.contains(timeline)) {
+			this.watched.add(timeline);
+		}
 		return false;
 	}
 

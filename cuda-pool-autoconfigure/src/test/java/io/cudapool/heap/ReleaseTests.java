@@ -98,7 +98,7 @@ class ReleaseTests extends HeapFixture {
 	}
 
 	@ParameterizedTest
-	@CsvSource({ "paged, unmap, 2", "paged, releasePage, 2", "segmented, free, 32", "driver, free, 32" })
+	@CsvSource({ "paged, unmap, 0", "paged, releasePage, 0", "segmented, free, 32", "driver, free, 32" })
 	void closingFreesTheRestWhenOneCallFails(String allocator, String call, long mebibytesLeft) {
 		start(allocator, 96 * MIB);
 		for (int i = 0; i < 3; i++) {

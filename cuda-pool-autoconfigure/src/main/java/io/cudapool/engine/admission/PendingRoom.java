@@ -19,8 +19,8 @@ import org.jspecify.annotations.Nullable;
 
 /**
  * Follows up the refusals that pass by themselves, with no request's thread: closed
- * buffers whose GPU work has not ended, memory that has yet to go back to the
- * driver, and long builds that a thread which must not block has left.
+ * buffers whose GPU work has not ended, memory that has yet to go back to the driver, and
+ * long builds that a thread which must not block has left.
  */
 @Internal
 public final class PendingRoom {
