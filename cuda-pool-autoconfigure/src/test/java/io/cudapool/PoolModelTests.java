@@ -166,7 +166,7 @@ class PoolModelTests {
 			long bytes = this.random.nextBoolean() ? 4L << (2 * this.random.nextInt(12))
 					: 4 * (1 + this.random.nextLong(1L << this.random.nextInt(24)));
 			if (this.unit > MIB && this.random.nextInt(8) == 0) {
-				bytes = 4 * (1 + this.random.nextLong(20 * this.unit));
+				bytes = 4 * (1 + this.random.nextLong(90 * this.unit));
 			}
 			long size = (bytes + 255) / 256 * 256;
 			DeviceAllocator owner = (this.tenants && this.random.nextBoolean()) ? this.rig.pool.tenant("a")
