@@ -1,0 +1,29 @@
+package io.cudapool.guest;
+
+import io.cudapool.error.Internal;
+
+/**
+ * What a native library calls for memory. Calls come on the library's calling thread,
+ * which may be one of its own that the bridge has attached as a daemon.
+ *
+ * @hidden
+ */
+@Internal
+public interface NativeAllocator {
+
+	/**
+	 * Allocates. Whatever this throws reaches the library as a C++ exception with the
+	 * same message; the {@code Throwable} itself is dropped.
+	 * @param bytes more than 0
+	 * @return the address, which is not 0
+	 */
+	long allocate(long bytes);
+
+	/**
+	 * Frees. Whatever this throws is logged and goes no further. It is not called once
+	 * the JVM has run its shutdown hooks.
+	 * @param address what {@link #allocate} returned
+	 */
+	void free(long address);
+
+}

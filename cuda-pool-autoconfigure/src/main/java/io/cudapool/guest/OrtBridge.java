@@ -1,0 +1,201 @@
+package io.cudapool.guest;
+
+import java.util.Map;
+import java.util.Objects;
+import java.util.concurrent.ConcurrentHashMap;
+import java.util.concurrent.atomic.AtomicBoolean;
+import java.util.concurrent.atomic.AtomicLong;
+
+import io.cudapool.error.CudaUnavailableException;
+import io.cudapool.error.Internal;
+
+/**
+ * The calls of ONNX Runtime's C API that its Java API lacks. A call that ONNX Runtime
+ * refuses throws {@link IllegalStateException} with its message.
+ *
+ * @hidden
+ */
+@Internal
+public final class OrtBridge {
+
+	private static final Map<Long, Registration> registrations = new ConcurrentHashMap<>();
+
+	private static final AtomicLong ids = new AtomicLong();
+
+	private final String version;
+
+	private OrtBridge(String version) {
+		this.version = version;
+	}
+
+	/**
+	 * Loads the bridge and finds the {@code libonnxruntime} that Java has loaded. Call
+	 * {@code OrtEnvironment.getEnvironment()} first.
+	 * @throws CudaUnavailableException if the bridge cannot load on this host
+	 * @throws IllegalStateException if ONNX Runtime is not loaded
+	 */
+	public static synchronized OrtBridge open() {
+		Bridge.load();
+		return new OrtBridge(find());
+	}
+
+	/** The version of the native library, such as {@code 1.24.1}. */
+	public String version() {
+		return this.version;
+	}
+
+	/**
+	 * Serves the sessions that are created from now on with
+	 * {@code session.use_env_allocators=1}. The process has one environment, which takes
+	 * one allocator for each memory name and device at a time. The registration keeps
+	 * that environment alive, even through ONNX Runtime's own shutdown hook.
+	 * @param memoryName {@code Cuda} or {@code Cpu}
+	 * @param device the device's number, or 0 for {@code Cpu}
+	 * @param allocator for {@code Cpu}, its addresses must be aligned to 64 bytes
+	 */
+	public Registration register(String memoryName, int device, NativeAllocator allocator) {
+		boolean cuda = isCuda(memoryName);
+		Registration registration = new Registration(Objects.requireNonNull(allocator, "allocator"));
+		registrations.put(registration.id, registration);
+		try {
+			registration.handle = registerAllocator(cuda, device, registration.id);
+			return registration;
+		}
+		catch (RuntimeException | Error ex) {
+			registrations.remove(registration.id);
+			throw ex;
+		}
+	}
+
+	/**
+	 * Makes a tensor over memory that it does not own.
+	 * @param memoryName {@code Cuda} or {@code Cpu}
+	 * @param onnxElementType a value of {@code ONNXTensorElementDataType}
+	 * @return an {@code OrtValue*}, which an {@code OnnxTensor} or {@link #releaseTensor}
+	 * must release
+	 */
+	public long createTensor(String memoryName, int device, long address, long bytes, long[] shape,
+			int onnxElementType) {
+		if (bytes < 0 || (address == 0 && bytes > 0)) {
+			throw new IllegalArgumentException(
+					"Cannot make a tensor of " + bytes + " bytes at 0x" + Long.toHexString(address) + ".");
+		}
+		return newTensor(isCuda(memoryName), device, address, bytes, Objects.requireNonNull(shape, "shape"),
+				onnxElementType);
+	}
+
+	/** Releases a tensor that no {@code OnnxTensor} took over. */
+	public void releaseTensor(long handle) {
+		releaseValue(handle);
+	}
+
+	private static boolean isCuda(String memoryName) {
+		if (!memoryName.equals("Cuda") && !memoryName.equals("Cpu")) {
+			throw new IllegalArgumentException("There is no memory named " + memoryName + ". Use Cuda or Cpu.");
+		}
+		return memoryName.equals("Cuda");
+	}
+
+	/** Called by the library. */
+	static long allocate(long id, long bytes) {
+		Registration registration = registrations.get(id);
+		if (registration == null || registration.closed.get()) {
+			throw new IllegalStateException("The pool no longer serves this session. Load the model again.");
+		}
+		return registration.allocate(bytes);
+	}
+
+	/** Called by the library. */
+	static void free(long id, long address) {
+		Registration registration = registrations.get(id);
+		if (registration != null) {
+			registration.free(address);
+		}
+	}
+
+	private static native String find();
+
+	private static native long registerAllocator(boolean cuda, int device, long id);
+
+	private static native void unregisterAllocator(long handle);
+
+	private static native long newTensor(boolean cuda, int device, long address, long bytes, long[] shape,
+			int elementType);
+
+	private static native void releaseValue(long handle);
+
+	/**
+	 * An allocator's place in the environment. After {@link #close}, sessions that still
+	 * have it fail to allocate. Their frees still reach it, and it is let go after the
+	 * last.
+	 */
+	public static final class Registration implements AutoCloseable {
+
+		private final long id = ids.incrementAndGet();
+
+		private final NativeAllocator allocator;
+
+		/** One for each allocation, and one until it is closed. */
+		private final AtomicLong holds = new AtomicLong(1);
+
+		private final AtomicBoolean closed = new AtomicBoolean();
+
+		private volatile long handle;
+
+		private Registration(NativeAllocator allocator) {
+			this.allocator = allocator;
+		}
+
+		private long allocate(long bytes) {
+			if (bytes < 0 || this.holds.getAndUpdate((count) -> (count > 0) ? count + 1 : 0) == 0) {
+				throw new IllegalStateException("Cannot allocate " + Long.toUnsignedString(bytes) + " bytes.");
+			}
+			long address = 0;
+			try {
+				address = this.allocator.allocate(bytes);
+			}
+			finally {
+				if (address == 0) {
+					letGo();
+				}
+			}
+			if (address == 0) {
+				throw new IllegalStateException("The allocator returned no memory for " + bytes + " bytes.");
+			}
+			return address;
+		}
+
+		private void free(long address) {
+			try {
+				this.allocator.free(address);
+			}
+			catch (Throwable ex) {
+				Bridge.report("Freeing ONNX Runtime's memory", ex);
+			}
+			finally {
+				letGo();
+			}
+		}
+
+		private void letGo() {
+			if (this.holds.decrementAndGet() == 0) {
+				registrations.remove(this.id);
+			}
+		}
+
+		/** Unregisters. Closing again does nothing. */
+		@Override
+		public void close() {
+			if (this.closed.compareAndSet(false, true)) {
+				try {
+					unregisterAllocator(this.handle);
+				}
+				finally {
+					letGo();
+				}
+			}
+		}
+
+	}
+
+}

@@ -1,0 +1,168 @@
+// ONNX Runtime's side of the bridge. Its C API is a table of functions that only ever grows at its end.
+#include <dlfcn.h>
+
+#include <cstdint>
+#include <memory>
+#include <new>
+#include <stdexcept>
+#include <vector>
+
+#include "jvm.h"
+
+namespace cudapool {
+namespace {
+
+// The first version that has every slot below.
+constexpr uint32_t kApiVersion = 9;
+
+enum Slot {
+  kGetErrorMessage = 2,
+  kCreateEnv = 3,
+  kCreateTensorWithData = 49,
+  kCreateMemoryInfo = 68,
+  kReleaseEnv = 92,
+  kReleaseStatus = 93,
+  kReleaseMemoryInfo = 94,
+  kReleaseValue = 96,
+  kRegisterAllocator = 176,
+  kUnregisterAllocator = 177,
+};
+
+struct ApiBase {
+  void* const* (*api)(uint32_t version);
+  const char* (*version)();
+};
+
+void* const* api;
+jclass callbacks;
+jmethodID allocate_method, free_method;
+
+template <class Result, class... Arguments>
+Result call(Slot slot, Arguments... arguments) {
+  return reinterpret_cast<Result (*)(Arguments...)>(api[slot])(arguments...);
+}
+
+template <Slot slot>
+struct Release {
+  void operator()(void* object) const { call<void>(slot, object); }
+};
+
+template <Slot slot>
+using Owned = std::unique_ptr<void, Release<slot>>;
+
+template <class... Arguments>
+void check(Slot slot, Arguments... arguments) {
+  if (Owned<kReleaseStatus> status{call<void*>(slot, arguments...)}) {
+    throw std::runtime_error(call<const char*>(kGetErrorMessage, status.get()));
+  }
+}
+
+// The name must be a literal, because some versions keep the pointer.
+Owned<kReleaseMemoryInfo> memory_info(bool cuda, int device) {
+  constexpr int kDeviceAllocator = 0, kDefaultMemory = 0;
+  void* info = nullptr;
+  check(kCreateMemoryInfo, cuda ? "Cuda" : "Cpu", kDeviceAllocator, device, kDefaultMemory, &info);
+  return Owned<kReleaseMemoryInfo>{info};
+}
+
+// There is one environment in a process, so this is another reference to Java's.
+Owned<kReleaseEnv> environment() {
+  constexpr int kLogWarnings = 2;
+  void* env = nullptr;
+  check(kCreateEnv, kLogWarnings, "cuda-pool", &env);
+  return Owned<kReleaseEnv>{env};
+}
+
+// ONNX Runtime turns this into a failed call. It would crash on a null.
+struct Refused : std::bad_alloc {
+  explicit Refused(const std::string& message) : reason(message) {}
+  const char* what() const noexcept override { return reason.what(); }
+  std::runtime_error reason;
+};
+
+// It starts as version 18 of OrtAllocator does. It is never deleted: sessions and tensors may outlive its registration.
+struct Allocator {
+  uint32_t version = 18;
+  void* (*alloc)(Allocator*, size_t) = allocate;
+  void (*free)(Allocator*, void*) = release;
+  const void* (*info)(const Allocator*) = [](const Allocator* self) -> const void* { return self->memory.get(); };
+  void* (*reserve)(Allocator*, size_t) = allocate;
+  void* later_versions[12] = {};
+
+  jlong id = 0;
+  Owned<kReleaseMemoryInfo> memory;
+  Owned<kReleaseEnv> env;
+
+  static void* allocate(Allocator* self, size_t bytes) {
+    if (bytes == 0) return nullptr;
+    Visit java;
+    jlong address = java ? java->CallStaticLongMethod(callbacks, allocate_method, self->id, static_cast<jlong>(bytes)) : 0;
+    if (java.failed()) throw Refused(java.failure().message);
+    return reinterpret_cast<void*>(address);
+  }
+
+  static void release(Allocator* self, void* address) noexcept {
+    if (!address) return;
+    if (Visit java; java) java->CallStaticVoidMethod(callbacks, free_method, self->id, reinterpret_cast<jlong>(address));
+  }
+};
+
+}  // namespace
+}  // namespace cudapool
+
+using namespace cudapool;
+
+NATIVE(jstring, OrtBridge_find)(JNIEnv* env, jclass type) {
+  return guarded(env, [&]() -> jstring {
+    void* library = loaded_library("libonnxruntime.so");
+    auto entry = library ? reinterpret_cast<const ApiBase* (*)()>(dlsym(library, "OrtGetApiBase")) : nullptr;
+    if (!entry) {
+      throw std::runtime_error("No libonnxruntime.so is loaded in this process. Call OrtEnvironment.getEnvironment() first.");
+    }
+    if (!api) {
+      bool bound = (allocate_method = env->GetStaticMethodID(type, "allocate", "(JJ)J")) &&
+                   (free_method = env->GetStaticMethodID(type, "free", "(JJ)V")) &&
+                   (callbacks = static_cast<jclass>(env->NewGlobalRef(type)));
+      if (!bound) throw std::bad_alloc();
+      api = entry()->api(kApiVersion);
+    }
+    if (!api) {
+      throw std::runtime_error(std::string("ONNX Runtime ") + entry()->version() + " takes no allocators. Use a newer one.");
+    }
+    return env->NewStringUTF(entry()->version());
+  });
+}
+
+NATIVE(jlong, OrtBridge_registerAllocator)(JNIEnv* env, jclass, jboolean cuda, jint device, jlong id) {
+  return guarded(env, [&] {
+    auto allocator = std::make_unique<Allocator>();
+    allocator->id = id;
+    allocator->memory = memory_info(cuda, device);
+    allocator->env = environment();
+    check(kRegisterAllocator, allocator->env.get(), allocator.get());
+    return reinterpret_cast<jlong>(allocator.release());
+  });
+}
+
+NATIVE(void, OrtBridge_unregisterAllocator)(JNIEnv* env, jclass, jlong handle) {
+  guarded(env, [&] {
+    auto* allocator = reinterpret_cast<Allocator*>(handle);
+    Owned<kReleaseEnv> held = std::move(allocator->env);
+    check(kUnregisterAllocator, held.get(), allocator->memory.get());
+  });
+}
+
+NATIVE(jlong, OrtBridge_newTensor)
+(JNIEnv* env, jclass, jboolean cuda, jint device, jlong address, jlong bytes, jlongArray shape, jint element_type) {
+  return guarded(env, [&] {
+    jsize rank = env->GetArrayLength(shape);
+    std::vector<jlong> sizes(static_cast<size_t>(rank) + 1);
+    env->GetLongArrayRegion(shape, 0, rank, sizes.data());
+    void* value = nullptr;
+    check(kCreateTensorWithData, memory_info(cuda, device).get(), address, bytes, sizes.data(),
+          static_cast<size_t>(rank), element_type, &value);
+    return reinterpret_cast<jlong>(value);
+  });
+}
+
+NATIVE(void, OrtBridge_releaseValue)(JNIEnv*, jclass, jlong value) { call<void>(kReleaseValue, value); }
