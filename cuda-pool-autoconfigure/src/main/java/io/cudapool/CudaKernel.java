@@ -7,28 +7,19 @@ import java.nio.charset.StandardCharsets;
 import java.util.Objects;
 
 import io.cudapool.driver.KernelTwin;
-import io.cudapool.engine.stream.KernelSignature;
-import org.jspecify.annotations.Nullable;
+import io.cudapool.engine.stream.Kernel;
 
 /**
  * A kernel in PTX. It is immutable and belongs to no device: each context loads it on its
- * first launch there. See {@link CudaStream#launch}.
+ * first launch there, and unloads its PTX once no kernel or open graph refers to that.
+ * See {@link CudaStream#launch}.
  */
 public final class CudaKernel {
 
-	private final String ptx;
+	final Kernel state;
 
-	private final String name;
-
-	private final @Nullable KernelTwin twin;
-
-	private final KernelSignature signature;
-
-	private CudaKernel(String ptx, String name, @Nullable KernelTwin twin) {
-		this.ptx = ptx;
-		this.name = name;
-		this.twin = twin;
-		this.signature = new KernelSignature(ptx, name);
+	private CudaKernel(Kernel state) {
+		this.state = state;
 	}
 
 	/**
@@ -36,7 +27,7 @@ public final class CudaKernel {
 	 * @param name its entry's name, which is mangled unless it is {@code extern "C"}
 	 */
 	public static CudaKernel fromPtx(String ptx, String name) {
-		return new CudaKernel(ptx, name, null);
+		return new CudaKernel(new Kernel(ptx, name));
 	}
 
 	/**
@@ -58,28 +49,16 @@ public final class CudaKernel {
 
 	/** The same kernel, with Java code that runs in its place on the simulated driver. */
 	public CudaKernel withTwin(KernelTwin twin) {
-		return new CudaKernel(this.ptx, this.name, Objects.requireNonNull(twin, "twin"));
+		return new CudaKernel(this.state.withTwin(Objects.requireNonNull(twin, "twin")));
 	}
 
 	public String name() {
-		return this.name;
-	}
-
-	String ptx() {
-		return this.ptx;
-	}
-
-	@Nullable KernelTwin twin() {
-		return this.twin;
-	}
-
-	KernelSignature signature() {
-		return this.signature;
+		return this.state.name();
 	}
 
 	@Override
 	public String toString() {
-		return "CudaKernel[" + this.name + "]";
+		return "CudaKernel[" + name() + "]";
 	}
 
 }

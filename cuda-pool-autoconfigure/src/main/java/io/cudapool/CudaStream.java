@@ -1,15 +1,20 @@
 package io.cudapool;
 
+import java.util.ArrayList;
+import java.util.List;
 import java.util.concurrent.CompletableFuture;
 
+import io.cudapool.driver.BufferMap;
 import io.cudapool.driver.Grid;
 import io.cudapool.engine.Device;
 import io.cudapool.engine.memory.Graph;
 import io.cudapool.engine.memory.Releases;
+import io.cudapool.engine.memory.Span;
 import io.cudapool.engine.memory.StreamWork;
 import io.cudapool.engine.stream.DeviceStream;
 import io.cudapool.engine.stream.Endings;
 import io.cudapool.engine.stream.KernelSignature;
+import io.cudapool.engine.stream.LoadedKernel;
 import io.cudapool.error.Internal;
 import org.jspecify.annotations.Nullable;
 
@@ -53,21 +58,38 @@ public final class CudaStream implements AutoCloseable {
 
 	/**
 	 * Queues a kernel, after the work that is queued on its buffers' home streams.
-	 * @param arguments {@link DeviceMemory}, numbers and booleans, which are checked
+	 * @param arguments {@link DeviceMemory}, numbers, booleans, and for a structure a
+	 * {@code byte[]} or the remaining bytes of a {@code ByteBuffer}; all are checked
 	 * against the parameters in the PTX
 	 */
 	public void launch(CudaKernel kernel, Grid grid, Object... arguments) {
-		KernelSignature signature = kernel.signature();
-		signature.requireCount(arguments.length);
+		KernelSignature signature = kernel.state.signature;
+		long[] words = signature.newWords(arguments.length);
 		try (StreamWork work = new StreamWork(this.state)) {
-			long[] values = new long[arguments.length];
-			for (int i = 0; i < values.length; i++) {
-				values[i] = (arguments[i] instanceof DeviceMemory memory && signature.isPointer(i))
-						? work.use(memory.asBuffer().span()) : signature.encode(i, arguments[i]);
+			for (int i = 0; i < arguments.length; i++) {
+				if (signature.isPointer(i) && arguments[i] instanceof DeviceMemory memory) {
+					signature.putAddress(words, i, work.use(memory.asBuffer().span()));
+				}
+				else {
+					signature.put(words, i, arguments[i]);
+				}
 			}
-			long function = this.device.modules.function(kernel.ptx(), kernel.name(), kernel.twin());
-			work.run((driver) -> driver.launch(function, grid, work.handle(), values));
+			LoadedKernel loaded = kernel.state.in(this.device.modules);
+			loaded.prepare(grid, this.state);
+			BufferMap buffers = loaded.checksBuffers() ? mapBuffers(arguments) : null;
+			long handle = work.handle();
+			work.queue((driver) -> loaded.launch(driver, grid, handle, words, buffers));
 		}
+	}
+
+	private BufferMap mapBuffers(Object[] arguments) {
+		List<Span> given = new ArrayList<>();
+		for (Object argument : arguments) {
+			if (argument instanceof DeviceMemory memory) {
+				given.add(memory.asBuffer().span());
+			}
+		}
+		return this.device.openBuffers.map(given, this.state.captureInProgress() != null);
 	}
 
 	/** Makes later work on this stream wait, on the GPU, for what another has queued. */

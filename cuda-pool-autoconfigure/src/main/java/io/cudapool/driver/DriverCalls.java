@@ -236,14 +236,16 @@ public interface DriverCalls {
 	 * tell.
 	 * @param words the arguments' bytes, little-endian; each argument starts a new word
 	 * @param sizes the bytes of each argument
+	 * @param buffers for a driver that {@linkplain KernelLimits#checksBuffers checks
+	 * them}
 	 */
-	void launch(long function, Grid grid, long stream, long[] words, int[] sizes);
+	void launch(long function, Grid grid, long stream, long[] words, int[] sizes, @Nullable BufferMap buffers);
 
 	/** Queues a kernel whose arguments each sit in the low bytes of a {@code long}. */
 	default void launch(long function, Grid grid, long stream, long[] arguments) {
 		int[] sizes = new int[arguments.length];
 		Arrays.fill(sizes, Long.BYTES);
-		launch(function, grid, stream, arguments, sizes);
+		launch(function, grid, stream, arguments, sizes, null);
 	}
 
 	/** The words that an argument of that size takes in a launch. */

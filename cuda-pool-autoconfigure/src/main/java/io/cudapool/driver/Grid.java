@@ -31,6 +31,7 @@ public record Grid(int blocksX, int blocksY, int blocksZ, int threadsX, int thre
 		return new Grid(blocks(width, 32), blocks(height, 8), 1, 32, 8, 1, 0);
 	}
 
+	/** The same grid with dynamic shared memory, which may be as much as the card has. */
 	public Grid withSharedBytes(int bytes) {
 		return new Grid(this.blocksX, this.blocksY, this.blocksZ, this.threadsX, this.threadsY, this.threadsZ, bytes);
 	}

@@ -1,6 +1,7 @@
 package io.cudapool.driver;
 
 import java.nio.ByteBuffer;
+import java.nio.ByteOrder;
 
 /**
  * Java code that stands in for a kernel on the simulated driver. It runs once for each
@@ -29,6 +30,11 @@ public interface KernelTwin {
 
 		default double doubleArgument(int index) {
 			return Double.longBitsToDouble(longArgument(index));
+		}
+
+		/** A little-endian copy of an argument's bytes, such as a structure's. */
+		default ByteBuffer bytesArgument(int index) {
+			return ByteBuffer.allocate(Long.BYTES).order(ByteOrder.LITTLE_ENDIAN).putLong(0, longArgument(index));
 		}
 
 		/** A little-endian copy of device memory. */

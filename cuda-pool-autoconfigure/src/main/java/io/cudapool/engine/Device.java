@@ -22,6 +22,7 @@ import io.cudapool.engine.memory.FreeWatch;
 import io.cudapool.engine.memory.LeakTracker;
 import io.cudapool.engine.memory.LongLived;
 import io.cudapool.engine.memory.ManagedAccount;
+import io.cudapool.engine.memory.OpenBuffers;
 import io.cudapool.engine.memory.Releases;
 import io.cudapool.engine.memory.UsageByLabel;
 import io.cudapool.engine.sharing.DriverPools;
@@ -73,6 +74,8 @@ public final class Device {
 
 	public final Releases releases;
 
+	public final OpenBuffers openBuffers;
+
 	public final Waiters waiters;
 
 	public final Allocations allocations;
@@ -123,7 +126,7 @@ public final class Device {
 				(fallback != null) ? () -> fallBackOn(fallback.apply(driver)) : null);
 		FlightEvents flight = new FlightEvents(id, this.heap::reserved);
 		this.streams = new Streams(this.lifecycle, this.heap, this.events);
-		this.modules = new Modules(driver);
+		this.modules = new Modules(this.lifecycle, this.streams::queuedWork, this.background);
 		this.tenants = new Tenants(id, this.heap);
 		FreeWatch frees = new FreeWatch(this.heap, this::afterFree);
 		LongLived longLived = new LongLived(this.heap, this::countLongLived);
@@ -131,6 +134,7 @@ public final class Device {
 				this::reconsiderHits);
 		this.releases = new Releases(this.lifecycle, this.heap, frees, this.labels, longLived,
 				config.peerFlags()::containsKey);
+		this.openBuffers = new OpenBuffers(this.heap, this.releases);
 		this.blocks = new Blocks(this.lifecycle, this.heap, this.releases, this.tenants, this.leaks, flight,
 				config.zeroOnReuse());
 		this.waiters = new Waiters(this.background, flight);
@@ -157,7 +161,7 @@ public final class Device {
 		this.trimmer = new Trimmer(this.lifecycle, this.heap, this.tenants, frees, hooks, flight,
 				config.releaseThreshold());
 		this.housekeeping = new Housekeeping(this.lifecycle, this.heap, this.events, this.leaks, this.trimmer,
-				this.admission, engine.clock, config.idleTrim(), config.initialSize());
+				this.admission, this.modules, engine.clock, config.idleTrim(), config.initialSize());
 		this.lifecycle.onChange(this::reconsiderHits);
 		this.lifecycle.onChange(this::failWaitersIfBroken);
 		this.tenants.watch(this::afterBudgetChange);

@@ -13,6 +13,7 @@ import io.cudapool.engine.base.Background;
 import io.cudapool.engine.base.Lifecycle;
 import io.cudapool.engine.base.Log;
 import io.cudapool.engine.memory.LeakTracker;
+import io.cudapool.engine.stream.Modules;
 import io.cudapool.error.Internal;
 import io.cudapool.heap.Heap;
 import io.cudapool.heap.HeapUsage;
@@ -36,6 +37,8 @@ public final class Housekeeping {
 
 	private final Admission admission;
 
+	private final Modules modules;
+
 	private final LongSupplier clock;
 
 	private final long idleNanos;
@@ -49,13 +52,14 @@ public final class Housekeeping {
 	private long lastActive;
 
 	Housekeeping(Lifecycle device, Heap heap, Events events, LeakTracker leaks, Trimmer trimmer, Admission admission,
-			LongSupplier clock, Duration idleTrim, long initialSize) {
+			Modules modules, LongSupplier clock, Duration idleTrim, long initialSize) {
 		this.device = device;
 		this.heap = heap;
 		this.events = events;
 		this.leaks = leaks;
 		this.trimmer = trimmer;
 		this.admission = admission;
+		this.modules = modules;
 		this.clock = clock;
 		this.idleNanos = Background.nanos(idleTrim);
 		this.initialSize = initialSize;
@@ -67,7 +71,7 @@ public final class Housekeeping {
 		}
 		try {
 			Cleanup.each(List.<Runnable>of(this.leaks::check, this.leaks::renewCredit, this::probe,
-					this.admission::remind, this.events::collect, this::trim), Runnable::run);
+					this.admission::remind, this.events::collect, this.modules::collect, this::trim), Runnable::run);
 		}
 		catch (RuntimeException ex) {
 			Log.at(this.device.isSound() ? Level.WARNING : Level.DEBUG,

@@ -517,6 +517,19 @@ public final class Heap {
 		}
 	}
 
+	/** Visits the taken and free blocks in address order, leaving the caches alone. */
+	public void forEachBlock(BlockVisitor visitor) {
+		this.lock.lock();
+		try {
+			if (!this.closed) {
+				this.placement.forEach(visitor);
+			}
+		}
+		finally {
+			this.lock.unlock();
+		}
+	}
+
 	private void forEachTaken(Consumer<Block> action) {
 		this.placement.forEach((block, start, end) -> {
 			if (block.isTaken()) {

@@ -7,6 +7,7 @@ import com.sun.jna.Function;
 import com.sun.jna.Native;
 import com.sun.jna.NativeLibrary;
 import com.sun.jna.Platform;
+import io.cudapool.driver.BufferMap;
 import io.cudapool.driver.Cuda;
 import io.cudapool.driver.DeviceInfo;
 import io.cudapool.driver.DriverCalls;
@@ -477,7 +478,7 @@ final class JCudaCalls implements DriverCalls {
 	}
 
 	@Override
-	public void launch(long function, Grid grid, long stream, long[] words, int[] sizes) {
+	public void launch(long function, Grid grid, long stream, long[] words, int[] sizes, @Nullable BufferMap buffers) {
 		Kernels.launch(function, grid, stream, words, sizes);
 	}
 

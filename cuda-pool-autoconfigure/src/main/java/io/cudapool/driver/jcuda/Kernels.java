@@ -60,7 +60,7 @@ final class Kernels {
 	static KernelLimits limits(long function, int device) {
 		int usual = attribute(function, MAX_DYNAMIC_SHARED_BYTES);
 		int most = Devices.attribute(device, DEVICE_OPT_IN_SHARED_BYTES) - attribute(function, STATIC_SHARED_BYTES);
-		return new KernelLimits(attribute(function, MAX_THREADS), usual, Math.max(usual, most));
+		return new KernelLimits(attribute(function, MAX_THREADS), usual, Math.max(usual, most), false);
 	}
 
 	private static int attribute(long function, int attribute) {

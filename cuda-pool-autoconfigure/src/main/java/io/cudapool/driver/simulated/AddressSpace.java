@@ -147,7 +147,7 @@ final class AddressSpace {
 		}
 	}
 
-	private IllegalStateException violation(Work work, boolean write, long address, long bytes, String fault) {
+	IllegalStateException violation(Work work, boolean write, long address, long bytes, String fault) {
 		return this.violations.add(work.stamp() + (write ? " writes " : " reads ") + bytes + " bytes at 0x"
 				+ Long.toHexString(address) + ", but " + fault);
 	}

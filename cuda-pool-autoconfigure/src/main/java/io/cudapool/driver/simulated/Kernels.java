@@ -1,20 +1,17 @@
 package io.cudapool.driver.simulated;
 
-import java.nio.ByteBuffer;
-import java.nio.ByteOrder;
 import java.util.HashMap;
-import java.util.List;
 import java.util.Map;
 import java.util.Set;
 import java.util.TreeSet;
 import java.util.regex.Pattern;
 import java.util.stream.Collectors;
 
+import io.cudapool.driver.BufferMap;
 import io.cudapool.driver.Cuda;
 import io.cudapool.driver.Grid;
 import io.cudapool.driver.KernelLimits;
 import io.cudapool.driver.KernelTwin;
-import io.cudapool.driver.simulated.AddressSpace.Engine;
 import org.jspecify.annotations.Nullable;
 
 /** Modules and their kernels, which run as Java twins. */
@@ -89,7 +86,7 @@ final class Kernels {
 	KernelLimits limits(long function) {
 		kernel(function);
 		return new KernelLimits(KernelLimits.THREADS, this.sharedBytes.getOrDefault(function, USUAL_SHARED_BYTES),
-				MOST_SHARED_BYTES);
+				MOST_SHARED_BYTES, true);
 	}
 
 	void allowSharedMemory(long function, int bytes) {
@@ -102,7 +99,8 @@ final class Kernels {
 	}
 
 	/** Checks a launch and returns the work that performs it. */
-	Captures.Node prepare(long function, Grid grid, Stream stream, long[] words, int[] sizes) {
+	Captures.Node prepare(long function, Grid grid, Stream stream, long[] words, int[] sizes,
+			@Nullable BufferMap buffers) {
 		Kernel kernel = kernel(function);
 		if (kernel.context() != stream.context) {
 			throw new Refusal(Cuda.ERROR_INVALID_HANDLE, "the kernel and the stream belong to different contexts");
@@ -121,56 +119,15 @@ final class Kernels {
 					+ kernel.name() + "\", twin).");
 		}
 		long[] values = words.clone();
-		return new Captures.Node("kernel " + kernel.name(), (work) -> twin.run(new TwinLaunch(work, grid, values)));
+		int[] lengths = sizes.clone();
+		return new Captures.Node("kernel " + kernel.name(),
+				(work) -> twin.run(new TwinLaunch(this.space, work, grid, values, lengths, buffers)));
 	}
 
 	private record LoadedModule(Context context, Set<String> entries, Map<Kernel, Long> functions) {
 	}
 
 	private record Kernel(long module, Context context, String name, @Nullable KernelTwin twin) {
-	}
-
-	private final class TwinLaunch implements KernelTwin.Launch {
-
-		private final Work work;
-
-		private final Grid grid;
-
-		private final long[] arguments;
-
-		TwinLaunch(Work work, Grid grid, long[] arguments) {
-			this.work = work;
-			this.grid = grid;
-			this.arguments = arguments;
-		}
-
-		@Override
-		public Grid grid() {
-			return this.grid;
-		}
-
-		@Override
-		public long longArgument(int index) {
-			if (index < 0 || index >= this.arguments.length) {
-				throw new IndexOutOfBoundsException("The twin of " + this.work.stamp().name + " asked for argument "
-						+ index + ", but the launch passed " + this.arguments.length + ".");
-			}
-			return this.arguments[index];
-		}
-
-		@Override
-		public ByteBuffer read(long address, int bytes) {
-			List<Run> runs = Kernels.this.space.read(this.work, Engine.KERNEL, address, bytes);
-			ByteBuffer copy = ByteBuffer.allocate(bytes).order(ByteOrder.LITTLE_ENDIAN);
-			runs.forEach((run) -> run.putInto(copy));
-			return copy.flip();
-		}
-
-		@Override
-		public void write(long address, ByteBuffer bytes) {
-			Kernels.this.space.write(this.work, Engine.KERNEL, address, Run.copyOf(bytes));
-		}
-
 	}
 
 }

@@ -4,6 +4,7 @@ import java.nio.ByteBuffer;
 import java.util.EnumSet;
 import java.util.List;
 
+import io.cudapool.driver.BufferMap;
 import io.cudapool.driver.Cuda;
 import io.cudapool.driver.DeviceInfo;
 import io.cudapool.driver.DriverCalls;
@@ -420,10 +421,10 @@ final class SimulatedCalls implements DriverCalls {
 	}
 
 	@Override
-	public void launch(long function, Grid grid, long stream, long[] words, int[] sizes) {
+	public void launch(long function, Grid grid, long stream, long[] words, int[] sizes, @Nullable BufferMap buffers) {
 		this.machine.contexts.current();
 		Stream target = this.machine.streams.forWork(stream);
-		Captures.Node node = this.machine.kernels.prepare(function, grid, target, words, sizes);
+		Captures.Node node = this.machine.kernels.prepare(function, grid, target, words, sizes, buffers);
 		this.machine.streams.submit(target, node.name(), node.action());
 	}
 

@@ -115,6 +115,7 @@ public final class Graph extends Capture {
 			this.stream.device.context.run((driver) -> {
 				driver.destroyGraph(this.handle);
 				closers.remove(this.destroyer);
+				releaseModules();
 			});
 		}
 	}

@@ -1,5 +1,8 @@
 package io.cudapool.engine.stream;
 
+import java.util.Set;
+import java.util.concurrent.ConcurrentHashMap;
+
 import io.cudapool.error.Internal;
 
 /**
@@ -9,6 +12,17 @@ import io.cudapool.error.Internal;
 public abstract class Capture {
 
 	private final Thread capturer = Thread.currentThread();
+
+	private final Set<Modules.Claim> modules = ConcurrentHashMap.newKeySet();
+
+	final void keepLoaded(Modules.Claim module) {
+		this.modules.add(module);
+	}
+
+	/** Lets its kernels' modules be unloaded, once the driver's graph is gone. */
+	protected final void releaseModules() {
+		this.modules.clear();
+	}
 
 	final boolean isByThisThread() {
 		return Thread.currentThread().equals(this.capturer);

@@ -1,68 +1,183 @@
 package io.cudapool.engine.stream;
 
-import java.util.HashMap;
+import java.lang.ref.WeakReference;
+import java.util.List;
 import java.util.Map;
+import java.util.Set;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.locks.ReentrantLock;
+import java.util.function.Supplier;
 
 import io.cudapool.driver.Cleanup;
-import io.cudapool.driver.DeviceContext;
-import io.cudapool.driver.KernelTwin;
+import io.cudapool.engine.base.Background;
+import io.cudapool.engine.base.Lifecycle;
 import io.cudapool.error.Internal;
+import io.cudapool.order.Fence;
 import org.jspecify.annotations.Nullable;
 
 /**
- * The kernels that one context has loaded. Each PTX text is loaded once, however many
+ * The modules that one context has loaded. Each PTX text is loaded once, however many
  * kernel objects name it.
+ * <p>
+ * Kernels and open graphs hold their module's {@link Claim}. Once that is collected, and
+ * the work that the pool's streams had by then has ended, a chore unloads the module. The
+ * driver's unloading waits for every running kernel, which covers borrowed and closed
+ * streams, and is why it happens under no lock.
  */
 @Internal
 public final class Modules {
 
-	private final DeviceContext context;
+	private final Lifecycle device;
 
+	private final Supplier<@Nullable Fence> queuedWork;
+
+	private final Runnable unloader;
+
+	/**
+	 * Guards loading, and the modules' fields. A loaded kernel's launch does not take it.
+	 */
 	private final ReentrantLock lock = new ReentrantLock();
 
-	private final Map<String, Long> modules = new HashMap<>();
+	private final Map<String, LoadedModule> byText = new ConcurrentHashMap<>();
 
-	private final Map<Key, Long> functions = new ConcurrentHashMap<>();
+	/**
+	 * The modules that no kernel can get any more, until the driver has unloaded them.
+	 */
+	private final Set<Long> retired = ConcurrentHashMap.newKeySet();
 
-	public Modules(DeviceContext context) {
-		this.context = context;
+	public Modules(Lifecycle device, Supplier<@Nullable Fence> queuedWork, Background background) {
+		this.device = device;
+		this.queuedWork = queuedWork;
+		this.unloader = background.coalesced("Unloading unused kernels", () -> device.unlessBroken(this::unloadUnused));
 	}
 
-	public long function(String ptx, String name, @Nullable KernelTwin twin) {
-		Key key = new Key(ptx, name, twin);
-		Long function = this.functions.get(key);
-		return (function != null) ? function : load(key);
+	boolean isClosed() {
+		return this.device.isClosed();
 	}
 
-	private long load(Key key) {
+	LoadedKernel load(Kernel kernel) {
+		Claim claim = claim(kernel.ptx);
+		return this.device.context.call((driver) -> {
+			long function = driver.function(claim.module, kernel.name(), kernel.twin);
+			return new LoadedKernel(this, claim, kernel.signature, function, driver.kernelLimits(function));
+		});
+	}
+
+	private Claim claim(String ptx) {
 		this.lock.lock();
 		try {
-			long module = this.modules.computeIfAbsent(key.ptx,
-					(ptx) -> this.context.call((driver) -> driver.loadModule(ptx)));
-			long function = this.context.call((driver) -> driver.function(module, key.name, key.twin));
-			this.functions.put(key, function);
-			return function;
+			LoadedModule module = this.byText.get(ptx);
+			// Within the call, so that a shutdown finds whatever was loaded.
+			return ((module != null) ? module : this.device.context.call((driver) -> {
+				LoadedModule fresh = new LoadedModule(ptx, driver.loadModule(ptx));
+				this.byText.put(ptx, fresh);
+				return fresh;
+			})).claim();
 		}
 		finally {
 			this.lock.unlock();
 		}
 	}
 
+	/** Starts the chore if there is anything for it. Never blocks. */
+	public void collect() {
+		if (!this.retired.isEmpty() || this.byText.values().stream().anyMatch(LoadedModule::isUnclaimed)) {
+			this.unloader.run();
+		}
+	}
+
+	private void unloadUnused() {
+		// Keeps a shutdown from looking while a module is on its way between the two.
+		this.device.context.enter();
+		this.lock.lock();
+		try {
+			this.byText.values().forEach(this::retireIfUnused);
+		}
+		finally {
+			this.lock.unlock();
+			this.device.context.exit();
+		}
+		unloadRetired();
+	}
+
+	private void retireIfUnused(LoadedModule module) {
+		if (!module.isUnclaimed()) {
+			return;
+		}
+		if (!module.fenced) {
+			module.lastWork = this.queuedWork.get();
+			module.fenced = true;
+		}
+		for (Fence work = module.lastWork; work != null; work = work.next()) {
+			if (!work.timeline().poll(work.stamp())) {
+				return;
+			}
+		}
+		retire(module);
+	}
+
+	private void retire(LoadedModule module) {
+		this.byText.remove(module.ptx);
+		this.retired.add(module.handle);
+	}
+
+	private void unloadRetired() {
+		Cleanup.<Long>each(List.copyOf(this.retired), (module) -> this.device.context.run((driver) -> {
+			driver.unloadModule(module);
+			this.retired.remove(module);
+		}));
+	}
+
+	/** Unloads them all. No other thread can call the driver any more. */
 	public void close() {
-		this.lock.lock();
-		try {
-			Cleanup.<Long>each(this.modules.values(),
-					(module) -> this.context.run((driver) -> driver.unloadModule(module)));
-			this.modules.clear();
-		}
-		finally {
-			this.lock.unlock();
-		}
+		this.byText.values().forEach(this::retire);
+		unloadRetired();
 	}
 
-	private record Key(String ptx, String name, @Nullable KernelTwin twin) {
+	/** Whoever holds this keeps a module loaded. */
+	static final class Claim {
+
+		private final long module;
+
+		private Claim(long module) {
+			this.module = module;
+		}
+
+	}
+
+	private static final class LoadedModule {
+
+		private final String ptx;
+
+		private final long handle;
+
+		private volatile WeakReference<Claim> claim = new WeakReference<>(null);
+
+		/** Whether {@link #lastWork} was noted after the claim was collected. */
+		private boolean fenced;
+
+		private @Nullable Fence lastWork;
+
+		LoadedModule(String ptx, long handle) {
+			this.ptx = ptx;
+			this.handle = handle;
+		}
+
+		Claim claim() {
+			Claim held = this.claim.get();
+			if (held == null) {
+				held = new Claim(this.handle);
+				this.claim = new WeakReference<>(held);
+				this.fenced = false;
+				this.lastWork = null;
+			}
+			return held;
+		}
+
+		boolean isUnclaimed() {
+			return this.claim.refersTo(null);
+		}
+
 	}
 
 }
