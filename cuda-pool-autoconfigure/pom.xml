@@ -155,6 +155,24 @@
 			<artifactId>spring-boot-webflux</artifactId>
 			<scope>test</scope>
 		</dependency>
+		<!-- Not Boot's module, which would move the reactive tests' applications off Tomcat. -->
+		<dependency>
+			<groupId>io.projectreactor.netty</groupId>
+			<artifactId>reactor-netty-http</artifactId>
+			<scope>test</scope>
+			<exclusions>
+				<exclusion>
+					<groupId>io.netty</groupId>
+					<artifactId>netty-codec-native-quic</artifactId>
+				</exclusion>
+			</exclusions>
+		</dependency>
+		<dependency>
+			<groupId>io.projectreactor.tools</groupId>
+			<artifactId>blockhound</artifactId>
+			<version>1.0.18.RELEASE</version>
+			<scope>test</scope>
+		</dependency>
 		<!-- Not Boot's starter, which would secure every test's application. -->
 		<dependency>
 			<groupId>org.springframework.security</groupId>
