@@ -39,7 +39,8 @@ class ExampleTests {
 				"io.cudapool.typed", "java.nio", "java.nio.file", "java.time", "java.util", "java.util.concurrent",
 				"jcuda", "jcuda.driver", "jcuda.jcublas", "jcuda.runtime", "org.junit.jupiter.api",
 				"org.springframework.beans.factory.annotation", "org.springframework.context.annotation",
-				"org.springframework.stereotype", "static org.assertj.core.api.Assertions")
+				"org.springframework.stereotype", "org.springframework.web.bind.annotation", "reactor.core.publisher",
+				"static org.assertj.core.api.Assertions")
 		.map((name) -> "import " + name + ".*; ")
 		.collect(Collectors.joining());
 

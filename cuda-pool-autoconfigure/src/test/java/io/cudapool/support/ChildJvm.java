@@ -23,6 +23,13 @@ public final class ChildJvm {
 		return run(command(main, arguments));
 	}
 
+	/** As {@link #run}, with options for the JVM. */
+	public static String run(List<String> options, Class<?> main) throws IOException, InterruptedException {
+		List<String> command = command(main);
+		command.addAll(1, options);
+		return run(command);
+	}
+
 	/** As {@link #run}, under {@code ulimit -v}. */
 	public static String runInAddressSpace(long bytes, Class<?> main) throws IOException, InterruptedException {
 		List<String> command = new ArrayList<>(
