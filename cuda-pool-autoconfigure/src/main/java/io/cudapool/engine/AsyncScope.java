@@ -96,7 +96,8 @@ public final class AsyncScope<T extends @Nullable Object> {
 			this.state.set(State.WORKING);
 			stage.whenComplete((value, failure) -> end(State.WORKING, value, failure));
 		}
-		catch (RuntimeException | Error ex) {
+		catch (Throwable ex) {
+			// Kotlin and Lombok throw checked exceptions that no signature declares.
 			this.state.compareAndSet(State.CALLING, State.WORKING);
 			end(State.WORKING, null, ex);
 		}
@@ -156,7 +157,7 @@ public final class AsyncScope<T extends @Nullable Object> {
 		try {
 			this.executor.execute(task);
 		}
-		catch (RuntimeException | Error ex) {
+		catch (Throwable ex) {
 			onRejection.accept(ex);
 		}
 	}

@@ -183,7 +183,7 @@ public final class Scope {
 	 */
 	void closeAsync(boolean worked, Consumer<@Nullable Throwable> afterwards) {
 		List<Span> open = end();
-		Consumer<@Nullable RuntimeException> finish = (fault) -> {
+		Consumer<@Nullable Throwable> finish = (fault) -> {
 			Throwable failure = fault;
 			try {
 				if (open != null) {
@@ -200,15 +200,15 @@ public final class Scope {
 			}
 			afterwards.accept(failure);
 		};
-		RuntimeException fault = null;
+		Throwable fault = null;
 		if (worked && open != null) {
 			try (StreamWork work = new StreamWork(this.stream)) {
 				if (!work.stream.timeline.isIdle()) {
-					this.scopes.endings.after(this.stream, finish);
+					this.scopes.endings.after(this.stream, finish::accept);
 					return;
 				}
 			}
-			catch (RuntimeException ex) {
+			catch (RuntimeException | Error ex) {
 				fault = ex;
 			}
 		}

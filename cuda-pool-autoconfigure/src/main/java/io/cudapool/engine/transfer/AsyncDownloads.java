@@ -1,9 +1,11 @@
 package io.cudapool.engine.transfer;
 
+import java.lang.System.Logger.Level;
 import java.nio.ByteBuffer;
 import java.util.concurrent.CompletableFuture;
 import java.util.function.Supplier;
 
+import io.cudapool.engine.base.Log;
 import io.cudapool.engine.memory.Span;
 import io.cudapool.engine.memory.StreamWork;
 import io.cudapool.engine.stream.Endings;
@@ -83,7 +85,7 @@ public final class AsyncDownloads {
 				byte[] bytes = new byte[(int) source.size()];
 				int place = this.streams.lend();
 				try (StreamWork own = new StreamWork(this.streams.streamAt(place))) {
-					this.copies.copy(own, source.address(), new HostData(ByteBuffer.wrap(bytes)), false);
+					copyHeld(own, source, bytes);
 				}
 				finally {
 					this.streams.giveBack(place);
@@ -93,6 +95,25 @@ public final class AsyncDownloads {
 		}
 		catch (RuntimeException | Error ex) {
 			release.run();
+			throw ex;
+		}
+	}
+
+	/**
+	 * The pool does not know that this stream reads the memory, so no copy may outlast
+	 * the hold on it.
+	 */
+	private void copyHeld(StreamWork own, Span source, byte[] bytes) {
+		try {
+			this.copies.copy(own, source.address(), new HostData(ByteBuffer.wrap(bytes)), false);
+		}
+		catch (RuntimeException | Error ex) {
+			try {
+				own.synchronize();
+			}
+			catch (RuntimeException later) {
+				Log.at(Level.DEBUG, "Could not wait for the rest of a failed download", later);
+			}
 			throw ex;
 		}
 	}

@@ -3,7 +3,9 @@ package io.cudapool.engine.transfer;
 import java.nio.ByteBuffer;
 import java.util.function.Consumer;
 
+import io.cudapool.driver.DeviceContext;
 import io.cudapool.engine.stream.DeviceStream;
+import io.cudapool.engine.stream.Loan;
 import io.cudapool.heap.Block;
 import io.cudapool.heap.StreamCache;
 import io.cudapool.order.Fence;
@@ -69,8 +71,8 @@ final class Piece {
 				}
 			}
 			else {
-				long stamp = !this.inFlight ? 0
-						: (this.stream.loan != null) ? this.stream.loan.record() : timeline.stamp();
+				Loan loan = this.stream.loan;
+				long stamp = !this.inFlight ? 0 : (loan != null) ? DeviceContext.twice(loan::record) : timeline.stamp();
 				this.backing.heap().give(this.block, 0, Fence.add(null, timeline, stamp));
 			}
 		}

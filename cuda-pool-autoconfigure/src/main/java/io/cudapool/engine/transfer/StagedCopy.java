@@ -1,5 +1,6 @@
 package io.cudapool.engine.transfer;
 
+import java.nio.ByteBuffer;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.Queue;
@@ -43,6 +44,9 @@ final class StagedCopy {
 	private final AtomicInteger helping = new AtomicInteger();
 
 	private final AtomicReference<@Nullable Throwable> failure = new AtomicReference<>();
+
+	/** Whether the data turned out to be for the calling thread alone. */
+	private volatile boolean confined;
 
 	private final List<Lane> lanes = new ArrayList<>();
 
@@ -94,7 +98,7 @@ final class StagedCopy {
 
 	private void recruit(CopyHelpers helpers) {
 		int wanted = Math.min(CopyHelpers.MOST, this.unfinished.get() - 1);
-		while (this.helping.get() < wanted && !this.ready.isEmpty()) {
+		while (!this.confined && this.helping.get() < wanted && !this.ready.isEmpty()) {
 			this.helping.incrementAndGet();
 			if (!helpers.tryStart(this::help)) {
 				this.helping.decrementAndGet();
@@ -111,6 +115,18 @@ final class StagedCopy {
 		this.helping.decrementAndGet();
 	}
 
+	/** A buffer over a confined arena's memory refuses every thread but its owner. */
+	private boolean canReachData() {
+		try {
+			this.data.read(0, ByteBuffer.allocate(Long.BYTES));
+			return true;
+		}
+		catch (RuntimeException ex) {
+			this.confined = true;
+			return false;
+		}
+	}
+
 	/**
 	 * Moves a lane on by one chunk, and returns whether a helper should go on.
 	 * @param helpers those that the calling thread may recruit; null on a helper
@@ -123,7 +139,7 @@ final class StagedCopy {
 					this.stream.timeline.await(lane.stamp);
 					recruit(helpers);
 				}
-				else if (!this.stream.timeline.awaitBriefly(lane.stamp)) {
+				else if (!canReachData() || !this.stream.timeline.awaitBriefly(lane.stamp)) {
 					this.ready.add(lane);
 					return false;
 				}
