@@ -40,6 +40,8 @@ class WaitingTests {
 			CompletableFuture<Integer> waiter = Rig
 				.inThread(() -> rig.pools.call((scope) -> Rig.word(scope.allocateZeroed(32 * MIB))));
 			Rig.until(() -> rig.pool.stats().waiting() == 1);
+			// Its first try is over once a later request has had one.
+			assertRefused(Reason.LIMIT, () -> rig.pool.acquire(other, 32 * MIB, Duration.ZERO));
 			Rig.delay(other, 50);
 			held.forEach((buffer) -> Rig.fill(other, buffer, 1));
 			held.forEach(DeviceBuffer::close);

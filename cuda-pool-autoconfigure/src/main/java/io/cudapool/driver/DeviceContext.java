@@ -45,6 +45,9 @@ public final class DeviceContext {
 
 	private volatile boolean failed;
 
+	/** Assumed of a real driver until it says otherwise. */
+	private volatile boolean streamsGiveContext;
+
 	private volatile boolean sealed;
 
 	private volatile @Nullable Thread sealer;
@@ -60,6 +63,7 @@ public final class DeviceContext {
 		this.device = device;
 		this.handle = handle;
 		this.primary = handle == 0;
+		this.streamsGiveContext = calls.runsUnattended();
 		this.onStickyError = onStickyError;
 	}
 
@@ -107,11 +111,29 @@ public final class DeviceContext {
 		return (stream == Cuda.STREAM_DEFAULT) ? call(action) : guarded(() -> relaxed(action));
 	}
 
-	/** For a call that only queues work, and so disturbs no capture in any mode. */
-	public void queue(Consumer<DriverCalls> action) {
-		bound(() -> {
-			action.accept(this.calls);
-			return true;
+	/**
+	 * For a call that only queues work on a stream, and so disturbs no capture in any
+	 * mode. Recent drivers take the context from any stream but the default one, which
+	 * spares a thread that has none two calls.
+	 */
+	public void queue(long stream, Consumer<DriverCalls> action) {
+		guarded(() -> {
+			if (this.streamsGiveContext && stream != Cuda.STREAM_DEFAULT && this.calls.currentContext() == 0) {
+				try {
+					action.accept(this.calls);
+					return true;
+				}
+				catch (CudaDriverException ex) {
+					if (ex.code() != Cuda.ERROR_INVALID_CONTEXT) {
+						throw ex;
+					}
+					this.streamsGiveContext = false;
+				}
+			}
+			return inContext(() -> {
+				action.accept(this.calls);
+				return true;
+			});
 		});
 	}
 

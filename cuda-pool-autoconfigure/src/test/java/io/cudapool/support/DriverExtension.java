@@ -37,7 +37,7 @@ final class DriverExtension implements TestTemplateInvocationContextProvider {
 	public Stream<TestTemplateInvocationContext> provideTestTemplateInvocationContexts(ExtensionContext context) {
 		Method method = context.getRequiredTestMethod();
 		Stream<TestTemplateInvocationContext> real = runs(method, "cuda", NvidiaDriver::load);
-		return method.isAnnotationPresent(OnGpu.class) ? real
+		return (method.isAnnotationPresent(OnGpu.class) || Boolean.getBoolean("cudapool.onlyGpu")) ? real
 				: Stream.concat(runs(method, "simulated", SimulatedDriver::create), real);
 	}
 

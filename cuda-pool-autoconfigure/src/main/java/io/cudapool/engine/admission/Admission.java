@@ -288,6 +288,7 @@ public final class Admission {
 		}
 	}
 
+	@SuppressWarnings("FutureReturnValueIgnored")
 	private void review(List<Runnable> deliveries) {
 		long start = System.nanoTime();
 		pass(deliveries);

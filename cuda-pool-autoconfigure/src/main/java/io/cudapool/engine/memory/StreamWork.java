@@ -26,7 +26,7 @@ public final class StreamWork implements AutoCloseable {
 	private final List<Span> used = new ArrayList<>(4);
 
 	/** The streams that this one has been made to wait for. */
-	private final List<DeviceStream> awaited = new ArrayList<>(0);
+	private List<DeviceStream> awaited = List.of();
 
 	public StreamWork(DeviceStream stream) {
 		this.stream = stream;
@@ -104,6 +104,7 @@ public final class StreamWork implements AutoCloseable {
 		if (!other.isSameStreamAs(this.stream) && !this.awaited.contains(other)) {
 			other.timeline.orderBefore(span.stampOn(other), this.stream.timeline);
 			if (span.isHeld() && span.block().size() > 0) {
+				this.awaited = this.awaited.isEmpty() ? new ArrayList<>(2) : this.awaited;
 				this.awaited.add(other);
 			}
 		}
@@ -132,7 +133,7 @@ public final class StreamWork implements AutoCloseable {
 
 	/** As {@link #run}, and cheaper, for a call that only queues work. */
 	public void queue(Consumer<DriverCalls> call) {
-		this.stream.device.context.queue(call);
+		this.stream.device.context.queue(this.stream.handle, call);
 	}
 
 	/** Queues the zeroing of a buffer. */

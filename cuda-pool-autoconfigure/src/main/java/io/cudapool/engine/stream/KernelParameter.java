@@ -8,11 +8,14 @@ import java.util.regex.Pattern;
  *
  * @param kind its type's letter: bits, unsigned, signed or float
  * @param structure whether it is an array, which is how compilers pass structures
+ * @param wordAligned whether it is aligned as a pointer is
  */
-record KernelParameter(char kind, int bytes, boolean structure) {
+record KernelParameter(char kind, int bytes, boolean structure, boolean wordAligned) {
 
 	private static final Pattern TYPE = Pattern
 		.compile("\\.([busf])(8|16|32|64|128)\\b[^\\[]*(?:\\[\\s*(\\d{1,6})\\s*])?");
+
+	private static final Pattern WORD_ALIGNED = Pattern.compile("\\.align\\s+8\\b");
 
 	static KernelParameter parse(String kernel, String declaration) {
 		Matcher type = TYPE.matcher(declaration);
@@ -23,11 +26,14 @@ record KernelParameter(char kind, int bytes, boolean structure) {
 		int bytes = Integer.parseInt(type.group(2)) / 8;
 		boolean array = type.group(3) != null;
 		return new KernelParameter(type.group(1).charAt(0), array ? bytes * Integer.parseInt(type.group(3)) : bytes,
-				array || bytes > Long.BYTES);
+				array || bytes > Long.BYTES, WORD_ALIGNED.matcher(declaration).find());
 	}
 
+	/**
+	 * Also a structure that may be nothing but a pointer, which PTX cannot tell from one.
+	 */
 	boolean isPointer() {
-		return !this.structure && this.kind != 'f' && this.bytes == Long.BYTES;
+		return (!this.structure || this.wordAligned) && this.kind != 'f' && this.bytes == Long.BYTES;
 	}
 
 	/** Also a small structure, such as a {@code __half}. */

@@ -198,8 +198,8 @@ final class StagedCopy {
 			long device = StagedCopy.this.address + this.offset;
 			long host = this.piece.address;
 			boolean up = StagedCopy.this.upload;
-			on.device.context
-				.queue((driver) -> driver.copy(up ? device : host, up ? host : device, length(), on.handle));
+			on.device.context.queue(on.handle,
+					(driver) -> driver.copy(up ? device : host, up ? host : device, length(), on.handle));
 			this.stamp = awaited ? on.timeline.recordOrWait() : 0;
 		}
 
