@@ -18,7 +18,7 @@ constexpr int kEnded = 1 << 30;
 constexpr int kPatienceMillis = 1000;
 
 JavaVM* vm;
-jclass bridge, out_of_memory;
+jclass bridge;
 jmethodID describe, refusal;
 pthread_key_t attached;
 
@@ -36,7 +36,7 @@ void JNICALL on_death(jvmtiEnv*, JNIEnv*) {
 }
 
 // For a process that embeds a JVM and exits without ending it.
-__attribute__((destructor)) void on_exit() { visitors.fetch_or(kEnded); }
+__attribute__((destructor)) void at_process_exit() { visitors.fetch_or(kEnded); }
 
 void detach(void*) {
   if (enter()) vm->DetachCurrentThread();
@@ -88,11 +88,11 @@ Visit::~Visit() {
   leave();
 }
 
-Failure Visit::failure() {
+Failure Visit::failure(jclass out_of_memory) {
   if (!env_) return {false, "The pool cannot be reached: the JVM has ended, or could not attach this thread."};
   jthrowable thrown = env_->ExceptionOccurred();
   env_->ExceptionClear();
-  bool short_of_memory = thrown && env_->IsInstanceOf(thrown, out_of_memory);
+  bool short_of_memory = out_of_memory && env_->IsInstanceOf(thrown, out_of_memory);
   auto text = static_cast<jbyteArray>(env_->CallStaticObjectMethod(bridge, describe, thrown));
   char message[4096] = "The pool failed, and the JVM has too little heap or stack left to say why.";
   if (!env_->ExceptionCheck()) {
@@ -139,7 +139,6 @@ extern "C" JNIEXPORT jint JNICALL JNI_OnLoad(JavaVM* loaded, void*) {
   if (loaded->GetEnv(&found, JNI_VERSION_1_8) != JNI_OK) return JNI_ERR;
   auto* env = static_cast<JNIEnv*>(found);
   bool bound = (bridge = keep_class(env, "io/cudapool/guest/Bridge")) &&
-               (out_of_memory = keep_class(env, "io/cudapool/error/CudaOutOfMemoryException")) &&
                (describe = env->GetStaticMethodID(bridge, "describe", "(Ljava/lang/Throwable;)[B")) &&
                (refusal = env->GetStaticMethodID(bridge, "refuse", "([B)V")) &&
                pthread_key_create(&attached, detach) == 0;

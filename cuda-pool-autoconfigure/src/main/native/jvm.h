@@ -29,7 +29,8 @@ class Visit {
   JNIEnv* operator->() const { return env_; }
 
   bool failed() const { return !env_ || env_->ExceptionCheck(); }
-  Failure failure();
+  // Takes what Java threw. An instance of that class counts as out of memory.
+  Failure failure(jclass out_of_memory = nullptr);
 
  private:
   JNIEnv* env_ = nullptr;

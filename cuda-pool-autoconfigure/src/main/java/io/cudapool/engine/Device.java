@@ -19,6 +19,7 @@ import io.cudapool.engine.base.Lifecycle;
 import io.cudapool.engine.base.Log;
 import io.cudapool.engine.base.Tally;
 import io.cudapool.engine.memory.FreeWatch;
+import io.cudapool.engine.memory.KeptMemory;
 import io.cudapool.engine.memory.LeakTracker;
 import io.cudapool.engine.memory.LongLived;
 import io.cudapool.engine.memory.ManagedAccount;
@@ -63,6 +64,8 @@ public final class Device {
 	public final Tally tally = new Tally();
 
 	public final UsageByLabel labels = new UsageByLabel();
+
+	public final KeptMemory kept = new KeptMemory();
 
 	public final Streams streams;
 

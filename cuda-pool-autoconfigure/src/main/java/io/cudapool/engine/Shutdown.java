@@ -37,6 +37,9 @@ final class Shutdown {
 
 	private final long patienceNanos;
 
+	/** The devices whose heaps stay, because a guest still has memory there. */
+	private volatile List<Device> keeping = List.of();
+
 	private volatile long deadline;
 
 	/**
@@ -71,17 +74,19 @@ final class Shutdown {
 		for (Device device : this.devices) {
 			device.heap.abandon();
 
-			attempt(device, () -> device.lifecycle.context.close(idle));
+			attempt(device, () -> device.lifecycle.context.close(idle && !this.keeping.contains(device)));
 		}
 	}
 
 	private void refuseWork() {
 		this.devices.forEach((device) -> device.lifecycle.markClosed());
+		this.keeping = this.devices.stream().filter((device) -> device.kept.bytes() > 0).toList();
 		this.devices.forEach((device) -> attempt(device, device::failWaiters));
 		this.devices.forEach((device) -> attempt(device, () -> reportWhatIsOpen(device)));
 	}
 
 	private boolean freeOnceIdle() {
+		this.keeping.forEach((device) -> attempt(device, () -> device.heap.trim(0, true)));
 		boolean sealed = true;
 		for (Device device : this.devices) {
 			attempt(device, device.completions::close);
@@ -122,7 +127,9 @@ final class Shutdown {
 			close(device, phase);
 		}
 		attempt(device, () -> this.pinned.closeWith(device.lifecycle));
-		attempt(device, device.heap::close);
+		if (!this.keeping.contains(device)) {
+			attempt(device, device.heap::close);
+		}
 		attempt(device, device.streams::close);
 		attempt(device, device.events::close);
 		attempt(device, device.modules::close);
@@ -133,8 +140,9 @@ final class Shutdown {
 	}
 
 	private void reportWhatIsOpen(Device device) {
+		long kept = device.kept.bytes();
 		long used = device.heap.used();
-		if (used > 0) {
+		if (used > kept) {
 			StringBuilder message = new StringBuilder("Device " + device.id() + " is closing with " + Text.bytes(used)
 					+ " in open buffers: " + device.labels.describe(used) + ".");
 			device.leaks.open()

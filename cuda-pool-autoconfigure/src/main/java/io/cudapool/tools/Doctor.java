@@ -23,6 +23,7 @@ import io.cudapool.error.CudaDriverException;
 import io.cudapool.error.CudaOutOfMemoryException;
 import io.cudapool.error.CudaPoolException;
 import io.cudapool.error.CudaUnavailableException;
+import io.cudapool.guest.Bridge;
 
 /**
  * The {@code doctor} command: describes the driver and the devices, and tries each.
@@ -75,9 +76,21 @@ final class Doctor {
 			fail("Driver", String.valueOf(ex.getMessage()), HARDWARE);
 		}
 		this.out.println();
+		checkBridge();
+		this.out.println();
 		this.out.println((this.failures == 0) ? "All checks passed."
 				: this.failures + ((this.failures == 1) ? " check failed." : " checks failed."));
 		return (this.failures == 0) ? CommandLine.OK : CommandLine.FAILED;
+	}
+
+	private void checkBridge() {
+		String name = "Bridge for guests";
+		try {
+			row(name, Bridge.isSupported() ? "ok, build " + Bridge.check() : "none: guests need Linux on x86-64");
+		}
+		catch (CudaUnavailableException ex) {
+			fail(name, ex.problem(), ex.remedy());
+		}
 	}
 
 	private void examine(CudaDriver driver, DeviceInfo device) {

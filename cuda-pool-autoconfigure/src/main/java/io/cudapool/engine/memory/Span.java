@@ -101,6 +101,16 @@ public record Span(Releases releases, DeviceStream home, Block block, long gener
 		withLease((lease) -> this.releases.labels.label(lease, this.block.size(), label));
 	}
 
+	/**
+	 * Notes that another stream uses it, without making that stream wait. The stream is
+	 * not a borrowed one.
+	 */
+	public void noteUseOn(DeviceStream stream) {
+		if (stream != this.home) {
+			withLease((lease) -> lease.addUser(stream, true));
+		}
+	}
+
 	public void markLongLived() {
 		withLease((lease) -> this.releases.longLived.add(lease, this.block));
 	}

@@ -227,7 +227,12 @@ public final class DeviceStream {
 
 		DEFAULT, OWNED,
 		/** Made by the pool and lent to scopes. */
-		LENT, BORROWED
+		LENT, BORROWED,
+		/**
+		 * Another library's, which never destroys or captures it. So it is cached and
+		 * watched as the pool's own are.
+		 */
+		PERMANENT
 
 	}
 

@@ -37,6 +37,8 @@ public final class Streams {
 	/** The streams that the pool made, by handle. */
 	private final Map<Long, DeviceStream> made = new ConcurrentHashMap<>();
 
+	private final Map<Long, DeviceStream> permanent = new ConcurrentHashMap<>();
+
 	private final AtomicReferenceArray<@Nullable DeviceStream> lent = new AtomicReferenceArray<>(MOST_LENT);
 
 	private final AtomicIntegerArray borrowers = new AtomicIntegerArray(MOST_LENT);
@@ -70,15 +72,45 @@ public final class Streams {
 		if (handle == Cuda.STREAM_DEFAULT || handle == Cuda.STREAM_LEGACY) {
 			return this.defaultStream;
 		}
-		if (handle == Cuda.STREAM_PER_THREAD) {
-			throw new IllegalArgumentException("The per-thread default stream is a different stream on each thread,"
-					+ " so the pool cannot order its work. Use DevicePool.createStream().");
-		}
 		if (this.made.containsKey(handle)) {
 			throw new IllegalArgumentException("The pool made this stream. Use the CudaStream that it came from.");
 		}
 		this.events.collectIfDue();
-		long id = this.device.context.call((driver) -> {
+		long id = identify(handle);
+		Timeline timeline = new Timeline(this.events, handle, true);
+		return wrap(timeline, Kind.BORROWED, new Loan(this.device, timeline, id));
+	}
+
+	/** The stream of a library that keeps it for as long as the process lives. */
+	public DeviceStream adopt(long handle) {
+		if (handle == Cuda.STREAM_DEFAULT || handle == Cuda.STREAM_LEGACY) {
+			return this.defaultStream;
+		}
+		DeviceStream known = this.permanent.get(handle);
+		known = (known != null) ? known : this.made.get(handle);
+		return (known != null) ? known : adoptNew(handle);
+	}
+
+	private DeviceStream adoptNew(long handle) {
+		this.device.requireSound();
+		identify(handle);
+		DeviceStream created = wrap(new Timeline(this.events, handle, false), Kind.PERMANENT, null);
+		this.heap.attach(created.cache);
+		DeviceStream rival = this.permanent.putIfAbsent(handle, created);
+		if (rival == null) {
+			return created;
+		}
+		this.heap.detach(created.cache);
+		return rival;
+	}
+
+	/** Checks that the pool can order a foreign stream's work, and returns its id. */
+	private long identify(long handle) {
+		if (handle == Cuda.STREAM_PER_THREAD) {
+			throw new IllegalArgumentException("The per-thread default stream is a different stream on each thread,"
+					+ " so the pool cannot order its work. Use DevicePool.createStream().");
+		}
+		return this.device.context.call((driver) -> {
 			if (driver.isCapturing(handle)) {
 				throw new IllegalStateException("The stream is in graph capture. Borrow it before the capture.");
 			}
@@ -88,8 +120,6 @@ public final class Streams {
 			}
 			return driver.streamId(handle);
 		});
-		Timeline timeline = new Timeline(this.events, handle, true);
-		return wrap(timeline, Kind.BORROWED, new Loan(this.device, timeline, id));
 	}
 
 	private DeviceStream wrap(Timeline timeline, Kind kind, @Nullable Loan loan) {
@@ -154,10 +184,13 @@ public final class Streams {
 		return this.made.values().stream().filter((stream) -> stream.kind == Kind.OWNED).count();
 	}
 
-	/** The work that has not ended on the pool's own streams. */
+	/** The work that has not ended on the pool's own and the permanent streams. */
 	public @Nullable Fence queuedWork() {
 		Fence work = addIfBusy(null, this.defaultStream.timeline);
 		for (DeviceStream stream : this.made.values()) {
+			work = addIfBusy(work, stream.timeline);
+		}
+		for (DeviceStream stream : this.permanent.values()) {
 			work = addIfBusy(work, stream.timeline);
 		}
 		return work;

@@ -1,0 +1,87 @@
+package io.cudapool.guest;
+
+import io.cudapool.CudaPools;
+import io.cudapool.error.CudaOutOfMemoryException;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * Passes libtorch's calls to the pools that serve it now. libtorch takes an allocator
+ * only once in a process, while pools come and go.
+ */
+final class TorchBridge {
+
+	private static volatile @Nullable TorchMemory memory;
+
+	private TorchBridge() {
+	}
+
+	static synchronized void serveFrom(CudaPools pools) {
+		TorchMemory old = memory;
+		if (old != null && !old.isClosed()) {
+			if (old.isOf(pools)) {
+				return;
+			}
+			throw new IllegalStateException("Other pools serve libtorch, and a process has only one. Close them first.");
+		}
+		memory = new TorchMemory(pools);
+		try {
+			install(CudaOutOfMemoryException.class);
+		}
+		catch (RuntimeException | Error ex) {
+			memory = old;
+			throw ex;
+		}
+	}
+
+	// The library calls these. What they throw reaches libtorch as a c10::Error.
+
+	static boolean isServing() {
+		TorchMemory current = memory;
+		return current != null && !current.isClosed();
+	}
+
+	static long allocate(long bytes, int device, long stream) {
+		TorchMemory current = memory;
+		if (current == null) {
+			throw new IllegalStateException("No pool serves libtorch. Call LibTorch.install first.");
+		}
+		return current.allocate(bytes, device, stream);
+	}
+
+	static void recordStream(long address, long stream) {
+		TorchMemory current = memory;
+		if (current != null) {
+			current.recordStream(address, stream);
+		}
+	}
+
+	static void free(long address) {
+		TorchMemory current = memory;
+		try {
+			if (current != null) {
+				current.free(address);
+			}
+		}
+		catch (Throwable ex) {
+			Bridge.report("Freeing libtorch's memory", ex);
+		}
+	}
+
+	static void emptyCache() {
+		TorchMemory current = memory;
+		try {
+			if (current != null) {
+				current.emptyCache();
+			}
+		}
+		catch (Throwable ex) {
+			Bridge.report("Emptying the cache for libtorch", ex);
+		}
+	}
+
+	/** Whether {@code libtorch_cuda.so} is in the process. */
+	static native boolean isLoaded();
+
+	private static native void install(Class<? extends Throwable> outOfMemory);
+
+}

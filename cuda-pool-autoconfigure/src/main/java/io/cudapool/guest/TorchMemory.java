@@ -1,0 +1,139 @@
+package io.cudapool.guest;
+
+import java.util.Map;
+import java.util.concurrent.ConcurrentHashMap;
+
+import io.cudapool.CudaPools;
+import io.cudapool.engine.Device;
+import io.cudapool.engine.memory.Span;
+import io.cudapool.engine.stream.DeviceStream;
+import io.cudapool.heap.Block;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * What libtorch holds of one set of pools. Its blocks get no {@code DeviceBuffer}, so the
+ * leak detector never watches them.
+ */
+final class TorchMemory {
+
+	private static final String LABEL = "libtorch";
+
+	private final CudaPools pools;
+
+	/** By number, those that libtorch has used. */
+	private final Map<Integer, Device> devices = new ConcurrentHashMap<>();
+
+	/** By {@link #key}. */
+	private final Map<Long, Span> held = new ConcurrentHashMap<>(1024);
+
+	TorchMemory(CudaPools pools) {
+		this.pools = pools;
+	}
+
+	boolean isOf(CudaPools other) {
+		return this.pools == other;
+	}
+
+	boolean isClosed() {
+		return isClosed(this.pools);
+	}
+
+	static boolean isClosed(CudaPools pools) {
+		return pools.pools().stream().allMatch((pool) -> pool.engine().lifecycle.isClosed());
+	}
+
+	long allocate(long bytes, int id, long handle) {
+		Device device = device(id);
+		DeviceStream stream = device.streams.adopt(handle);
+		Block block = device.allocations.takePlain(stream, bytes, device.tenants.anonymous);
+		Span span = (block != null) ? device.releases.open(stream, block, bytes, 0)
+				: device.allocations.allocate(stream, bytes, device.tenants.anonymous);
+		try {
+			this.held.put(key(span.address()), span);
+			// This fails once the device is closed, so a shutdown counts every block that
+			// libtorch gets.
+			span.label(LABEL);
+			return span.address();
+		}
+		catch (RuntimeException | Error ex) {
+			span.close();
+			this.held.remove(key(span.address()), span);
+			throw ex;
+		}
+	}
+
+	private Device device(int id) {
+		Device known = this.devices.get(id);
+		return (known != null) ? known : this.devices.computeIfAbsent(id, (first) -> {
+			Device device = this.pools.require(first).engine();
+			device.kept.add(() -> bytesOn(device));
+			return device;
+		});
+	}
+
+	private long bytesOn(Device device) {
+		return this.held.values()
+			.stream()
+			.filter((span) -> span.home().device == device.lifecycle)
+			.mapToLong((span) -> span.block().size())
+			.sum();
+	}
+
+	/** Ignores an address of earlier pools. */
+	void free(long address) {
+		Span span = this.held.remove(key(address));
+		if (span != null) {
+			span.close();
+		}
+	}
+
+	/** Ignores memory that is not the pool's, as libtorch's own allocator does. */
+	void recordStream(long address, long handle) {
+		Span span = this.held.get(key(address));
+		if (span == null || span.isClosed()) {
+			return;
+		}
+		if (handle == 0) {
+			// libtorch does not say whose default stream it means.
+			this.devices.values().forEach((device) -> span.noteUseOn(device.streams.defaultStream));
+		}
+		else {
+			span.noteUseOn(streamOf(handle, device(span.home().device.id())));
+		}
+	}
+
+	/** A copy between devices records a stream of the other one. */
+	private DeviceStream streamOf(long handle, Device likeliest) {
+		try {
+			return likeliest.streams.adopt(handle);
+		}
+		catch (IllegalArgumentException ex) {
+			for (Device device : this.devices.values()) {
+				DeviceStream stream = (device != likeliest) ? adoptIfOwn(device, handle) : null;
+				if (stream != null) {
+					return stream;
+				}
+			}
+			throw ex;
+		}
+	}
+
+	private static @Nullable DeviceStream adoptIfOwn(Device device, long handle) {
+		try {
+			return device.streams.adopt(handle);
+		}
+		catch (IllegalArgumentException ex) {
+			return null;
+		}
+	}
+
+	void emptyCache() {
+		this.devices.keySet().forEach((id) -> this.pools.require(id).emptyCache());
+	}
+
+	/** One to one, and spreads aligned addresses over a hash table. */
+	private static long key(long address) {
+		return address * 0x9E3779B97F4A7C15L;
+	}
+
+}

@@ -1,0 +1,353 @@
+package io.cudapool.guest;
+
+import java.net.URL;
+import java.net.URLClassLoader;
+import java.nio.file.Path;
+import java.time.Duration;
+import java.util.List;
+import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.atomic.AtomicBoolean;
+
+import io.cudapool.BlockInfo;
+import io.cudapool.CudaPools;
+import io.cudapool.DeviceBuffer;
+import io.cudapool.DevicePool;
+import io.cudapool.LeakDetection;
+import io.cudapool.autoconfigure.CudaPoolAutoConfiguration;
+import io.cudapool.autoconfigure.CudaPoolLibTorchAutoConfiguration;
+import io.cudapool.driver.CudaDriver;
+import io.cudapool.driver.DriverCalls;
+import io.cudapool.driver.simulated.SimulatedDriver;
+import io.cudapool.error.CudaUnavailableException;
+import io.cudapool.support.ChildJvm;
+import io.cudapool.support.DriverProxy;
+import io.cudapool.support.LogCapture;
+import io.cudapool.support.Rig;
+import org.junit.jupiter.api.AfterEach;
+import org.junit.jupiter.api.BeforeAll;
+import org.junit.jupiter.api.BeforeEach;
+import org.junit.jupiter.api.Tag;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.io.TempDir;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.ValueSource;
+
+import org.springframework.boot.autoconfigure.AutoConfigurations;
+import org.springframework.boot.test.context.runner.ApplicationContextRunner;
+
+import static io.cudapool.support.Rig.MIB;
+import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.assertThatExceptionOfType;
+import static org.assertj.core.api.Assertions.assertThatIllegalArgumentException;
+import static org.assertj.core.api.Assertions.assertThatIllegalStateException;
+import static org.assertj.core.api.Assertions.assertThatRuntimeException;
+import static org.junit.jupiter.api.Assumptions.assumeTrue;
+
+/**
+ * Drives the real bridge from a stand-in for libtorch, on the simulator.
+ */
+@Tag("guests")
+class LibTorchTests {
+
+	private static final long LIMIT = 16 * MIB;
+
+	private static String library;
+
+	private final SimulatedDriver simulator = SimulatedDriver.builder().devices(2).build();
+
+	private final AtomicBoolean heapIsFull = new AtomicBoolean();
+
+	/** Not a {@link SimulatedDriver}, on which nothing is installed. */
+	private final CudaDriver driver = DriverProxy.filtering(this.simulator, (call) -> {
+		if (call.equals("streamContext") && this.heapIsFull.get()) {
+			throw new OutOfMemoryError("Java heap space");
+		}
+		return true;
+	});
+
+	private CudaPools pools;
+
+	private DevicePool pool;
+
+	@BeforeAll
+	static void load(@TempDir Path folder) throws Exception {
+		assumeTrue(FakeTorch.canBuild(), "Needs g++ on Linux x86-64");
+		library = FakeTorch.build(folder);
+		System.load(library);
+	}
+
+	@BeforeEach
+	void start() {
+		this.pools = CudaPools.builder(this.driver).build();
+		this.pool = this.pools.addDevice(0, Rig.limited(LIMIT).withLeakDetection(LeakDetection.ALL, Duration.ofNanos(1)));
+		LibTorch.install(this.pools);
+	}
+
+	@AfterEach
+	void stop() {
+		this.pools.close();
+		assertThat(this.simulator.violations()).isEmpty();
+	}
+
+	private static long streamOn(DevicePool pool) {
+		return pool.engine().lifecycle.context.call(DriverCalls::createStream);
+	}
+
+	@Test
+	void itsMemoryIsLabelledAndIsNoLeak() {
+		long tensor = FakeTorch.allocate(MIB, 0, 0);
+		assertThat(this.pool.blocks()).filteredOn((block) -> block.address() == tensor)
+			.extracting(BlockInfo::label)
+			.containsExactly("libtorch");
+		assertThat(this.pool.suspectedLeaks()).isEmpty();
+		FakeTorch.free(tensor);
+		assertThat(this.pool.stats().usedBytes()).isZero();
+		assertThat(FakeTorch.allocate(0, 0, 0)).isZero();
+	}
+
+	@Test
+	void aPairOnItsStreamMakesNoDriverCallAndTheStreamIsNeverDestroyed() {
+		long stream = streamOn(this.pool);
+		FakeTorch.free(FakeTorch.allocate(MIB, 0, stream));
+		long calls = this.simulator.callCount();
+		for (int i = 0; i < 100; i++) {
+			FakeTorch.free(FakeTorch.allocate(MIB, 0, stream));
+		}
+		assertThat(this.simulator.callCount()).isEqualTo(calls);
+		this.pools.close();
+		assertThat(this.simulator.callCount("destroyStream")).isZero();
+	}
+
+	@ParameterizedTest
+	@ValueSource(ints = { 0, 1 })
+	void aRecordedStreamKeepsTheMemoryUntilItsWorkEnds(int device) {
+		this.pools.addDevice(1, Rig.limited(LIMIT));
+		FakeTorch.free(FakeTorch.allocate(256, device, 0));
+		assertThat(isReusedUnderAnotherStreamsWork(device, false)).isTrue();
+		assertThat(isReusedUnderAnotherStreamsWork(device, true)).isFalse();
+	}
+
+	/** Whether the home stream has the same memory again, and need not wait for it. */
+	private boolean isReusedUnderAnotherStreamsWork(int device, boolean record) {
+		long home = streamOn(this.pool);
+		DevicePool other = this.pools.require(device);
+		long side = streamOn(other);
+		long scratch = FakeTorch.allocate(256, device, side);
+		long tensor = FakeTorch.allocate(MIB, 0, home);
+		long waits = this.simulator.callCount("waitForEvent");
+		try (SimulatedDriver.Hold hold = this.simulator.hold(side)) {
+			other.engine().lifecycle.context.run((calls) -> calls.fill(scratch, (byte) 1, 256, side));
+			if (record) {
+				FakeTorch.recordStream(tensor, side);
+			}
+			assertThat(this.simulator.callCount("waitForEvent")).isEqualTo(waits);
+			FakeTorch.free(tensor);
+			return FakeTorch.allocate(MIB, 0, home) == tensor && this.simulator.callCount("waitForEvent") == waits;
+		}
+	}
+
+	@Test
+	void aShortageIsItsOwnErrorAtOnceEvenWhileOthersQueue() {
+		long tensor = FakeTorch.allocate(12 * MIB, 0, 0);
+		CompletableFuture<DeviceBuffer> waiter = this.pool.acquireAsync(this.pool.defaultStream(), 8 * MIB,
+				Duration.ofHours(1));
+		assertThatRuntimeException().isThrownBy(() -> FakeTorch.allocate(8 * MIB, 0, 0))
+			.withMessageStartingWith("c10::OutOfMemoryError: CUDA out of memory. ")
+			.withMessageContaining("'libtorch' 12 MiB");
+		FakeTorch.free(FakeTorch.allocate(MIB, 0, 0));
+		assertThat(waiter).isNotDone();
+		FakeTorch.free(tensor);
+		Rig.get(waiter).close();
+	}
+
+	@Test
+	void otherFailuresArePlainErrors() {
+		assertRefused(() -> FakeTorch.allocate(MIB, 1, 0), "Device 1 has no pool");
+		assertRefused(() -> FakeTorch.allocate(MIB, 0, 2), "per-thread default stream");
+		assertRefused(FakeTorch::beginCapture, "refuses CUDA graph capture");
+		long stream = streamOn(this.pool);
+		this.heapIsFull.set(true);
+		assertRefused(() -> FakeTorch.allocate(MIB, 0, stream), "OutOfMemoryError: Java heap space");
+		this.heapIsFull.set(false);
+		long tensor = FakeTorch.allocate(MIB, 0, stream);
+		this.pool.drain();
+		assertRefused(() -> FakeTorch.allocate(MIB, 0, stream), "drain");
+		this.pools.close();
+		assertRefused(() -> FakeTorch.allocate(MIB, 0, stream), "closed");
+		FakeTorch.recordStream(tensor, 0);
+		FakeTorch.free(tensor);
+		FakeTorch.emptyCache();
+	}
+
+	private static void assertRefused(Runnable call, String reason) {
+		assertThatRuntimeException().isThrownBy(call::run)
+			.withMessageStartingWith("c10::Error: ")
+			.withMessageContaining(reason);
+	}
+
+	@Test
+	void emptyCacheGivesTheMemoryBack() {
+		FakeTorch.free(FakeTorch.allocate(MIB, 0, streamOn(this.pool)));
+		assertThat(this.simulator.allocatedBytes(0)).isPositive();
+		FakeTorch.emptyCache();
+		assertThat(this.simulator.allocatedBytes(0)).isZero();
+	}
+
+	@Test
+	void itsOwnThreadsAreAttachedAndLetGo() {
+		FakeTorch.free(FakeTorch.allocateInOwnThread(MIB));
+		assertThatRuntimeException().isThrownBy(() -> FakeTorch.allocateInOwnThread(2 * LIMIT))
+			.withMessageStartingWith("c10::OutOfMemoryError");
+		assertThat(Thread.getAllStackTraces().keySet()).extracting(Thread::getName).doesNotContain("cuda-pool-guest");
+	}
+
+	@Test
+	void aFreeKeepsThePendingExceptionOfItsCaller() {
+		RuntimeException pending = new RuntimeException();
+		long tensor = FakeTorch.allocate(MIB, 0, 0);
+		assertThatRuntimeException().isThrownBy(() -> FakeTorch.throwAndFree(pending, tensor)).isSameAs(pending);
+		assertThat(this.pool.stats().usedBytes()).isZero();
+	}
+
+	@Test
+	void liveTensorsSurviveAQuietShutdownAndARestart() {
+		long live = FakeTorch.allocate(2 * MIB, 0, 0);
+		FakeTorch.free(FakeTorch.allocate(8 * MIB, 0, 0));
+		try (LogCapture log = new LogCapture()) {
+			this.pools.close();
+			assertThat(log.text()).isEmpty();
+		}
+		assertThat(this.simulator.allocatedBytes(0)).isEqualTo(2 * MIB);
+		start();
+		this.pool.engine().lifecycle.context.run((calls) -> calls.fill(live, (byte) 1, 2 * MIB, 0));
+		this.simulator.runAll();
+		long next = FakeTorch.allocate(2 * MIB, 0, 0);
+		FakeTorch.free(live);
+		assertThat(this.pool.stats().usedBytes()).isEqualTo(2 * MIB);
+		FakeTorch.free(next);
+		this.pools.close();
+		assertThat(this.simulator.allocatedBytes(0)).isEqualTo(2 * MIB);
+	}
+
+	@Test
+	void onlyOneSetOfOpenPoolsServesIt() {
+		LibTorch.install(this.pools);
+		CudaPools others = CudaPools.create(this.driver);
+		assertThatIllegalStateException().isThrownBy(() -> LibTorch.install(others))
+			.withMessageContaining("Close them first");
+		others.close();
+		assertThatIllegalArgumentException().isThrownBy(() -> LibTorch.install(others));
+		try (CudaPools simulated = CudaPools.create(this.simulator); LogCapture log = new LogCapture()) {
+			LibTorch.install(simulated);
+			assertThat(log.text()).contains("keeps its own allocator");
+		}
+		FakeTorch.allocate(MIB, 0, 0);
+		assertThat(this.pool.stats().usedBytes()).isEqualTo(MIB);
+	}
+
+	@Test
+	void anotherClassLoaderTakesOverOnceThePoolsAreClosed() throws Exception {
+		URL[] classes = { CudaPools.class.getProtectionDomain().getCodeSource().getLocation(),
+				getClass().getProtectionDomain().getCodeSource().getLocation() };
+		try (URLClassLoader loader = new URLClassLoader(classes, ClassLoader.getPlatformClassLoader())) {
+			var install = loader.loadClass(Restarted.class.getName()).getMethod("install");
+			assertThatExceptionOfType(ReflectiveOperationException.class).isThrownBy(() -> install.invoke(null))
+				.havingCause()
+				.withMessageContaining("another class loader");
+			this.pools.close();
+			try (AutoCloseable restarted = (AutoCloseable) install.invoke(null)) {
+				long tensor = FakeTorch.allocate(3 * MIB, 0, 0);
+				assertThat(restarted.toString()).contains("used=3 MiB");
+				FakeTorch.free(tensor);
+				assertThatRuntimeException().isThrownBy(() -> FakeTorch.allocate(1L << 50, 0, 0))
+					.withMessageStartingWith("c10::OutOfMemoryError");
+			}
+		}
+		start();
+		assertThat(FakeTorch.allocate(MIB, 0, 0)).isPositive();
+	}
+
+	@Test
+	void thePropertyInstallsItBeforeTheApplicationsBeansAndOutlastsThem() {
+		this.pools.close();
+		ApplicationContextRunner runner = new ApplicationContextRunner()
+			.withConfiguration(
+					AutoConfigurations.of(CudaPoolAutoConfiguration.class, CudaPoolLibTorchAutoConfiguration.class))
+			.withBean(Model.class)
+			.withBean(CudaDriver.class, () -> this.driver);
+		runner.run((context) -> assertThat(context).getFailure().rootCause().hasMessageContaining("closed"));
+		runner.withPropertyValues("cuda.pool.guests.libtorch.enabled=true")
+			.run((context) -> assertThat(context.getBean(CudaPools.class).require(0).stats().usedBytes())
+				.isEqualTo(MIB));
+		assertThat(this.simulator.allocatedBytes(0)).isZero();
+	}
+
+	@Test
+	void aMissingIncompleteOrStartedLibtorchIsAClearError(@TempDir Path folder) throws Exception {
+		assertThat(ChildJvm.run(Child.class, "late", library)).contains("too late", "before the first CUDA tensor");
+		assertThat(ChildJvm.run(Child.class, "incomplete", FakeTorch.build(folder, "-DINCOMPLETE"))).contains("lacks",
+				"set_record_stream_fn", "Use libtorch 2.7 or newer");
+	}
+
+	@ParameterizedTest
+	@ValueSource(strings = { "return", "exit" })
+	void callsAfterTheJvmHasEndedNeitherCrashNorHang(String ending) throws Exception {
+		assertThat(ChildJvm.run(Child.class, ending, library)).contains("At exit: The pool cannot be reached");
+	}
+
+	static class Model implements AutoCloseable {
+
+		private final long weights = FakeTorch.allocate(MIB, 0, 0);
+
+		@Override
+		public void close() {
+			FakeTorch.free(this.weights);
+		}
+
+	}
+
+	public static final class Restarted {
+
+		private Restarted() {
+		}
+
+		public static CudaPools install() {
+			CudaPools pools = CudaPools.create(new DriverProxy("other", SimulatedDriver.create().calls()));
+			try {
+				LibTorch.install(pools);
+				return pools;
+			}
+			catch (IllegalStateException ex) {
+				pools.close();
+				throw ex;
+			}
+		}
+
+	}
+
+	static final class Child {
+
+		private Child() {
+		}
+
+		public static void main(String[] arguments) {
+			assertThatExceptionOfType(CudaUnavailableException.class).isThrownBy(Restarted::install)
+				.withMessageContaining("No libtorch_cuda.so is loaded");
+			System.load(arguments[1]);
+			if (arguments[0].equals("late")) {
+				FakeTorch.startOwnAllocator();
+			}
+			if (List.of("late", "incomplete").contains(arguments[0])) {
+				assertThatIllegalStateException().isThrownBy(Restarted::install).satisfies(System.out::println);
+				return;
+			}
+			Restarted.install();
+			FakeTorch.startWorker();
+			if (arguments[0].equals("exit")) {
+				System.exit(0);
+			}
+		}
+
+	}
+
+}
