@@ -20,12 +20,12 @@ need_debian_packages() {
 			-o DPkg::Lock::Timeout=120 "${missing[@]}" >/dev/null
 }
 
-# need_conda_package FOLDER SPEC
+# need_conda_package FOLDER SPEC...
 need_conda_package() {
 	[[ -e $TOOLS/$1/.complete ]] && return
-	command -v micromamba >/dev/null || fail "Install $2, or micromamba so that this script can." || return
+	command -v micromamba >/dev/null || fail "Install ${*:2}, or micromamba so that this script can." || return
 	rm -rf "${TOOLS:?}/$1"
-	micromamba create -y -q -p "$TOOLS/$1" -c conda-forge "$2" && touch "$TOOLS/$1/.complete"
+	micromamba create -y -q -p "$TOOLS/$1" -c conda-forge "${@:2}" && touch "$TOOLS/$1/.complete"
 }
 
 # Exports JDK_17 or JDK_25, unless it is set already.
@@ -39,6 +39,12 @@ need_jdk() {
 		fi
 	done
 	need_conda_package "jdk-$1" "openjdk=$1" && export "$variable=$TOOLS/jdk-$1/lib/jvm"
+}
+
+# Exports CXX: a compiler whose output runs on an old glibc and libstdc++.
+need_bridge_compiler() {
+	need_conda_package bridge-compiler gxx_linux-64=11 sysroot_linux-64=2.17 &&
+		export CXX=$TOOLS/bridge-compiler/bin/x86_64-conda-linux-gnu-g++
 }
 
 need_gradle() {

@@ -208,21 +208,22 @@
 			<scope>test</scope>
 		</dependency>
 		<dependency>
-			<groupId>org.jcuda</groupId>
-			<artifactId>jcublas</artifactId>
-			<version>${jcuda.version}</version>
+			<groupId>org.bytedeco</groupId>
+			<artifactId>cuda</artifactId>
+			<version>13.1-9.19-1.5.13</version>
 			<scope>test</scope>
-			<exclusions>
-				<exclusion>
-					<groupId>*</groupId>
-					<artifactId>*</artifactId>
-				</exclusion>
-			</exclusions>
 		</dependency>
 		<dependency>
-			<groupId>org.jcuda</groupId>
-			<artifactId>jcublas-natives</artifactId>
-			<version>${jcuda.version}</version>
+			<groupId>org.bytedeco</groupId>
+			<artifactId>cuda</artifactId>
+			<version>13.1-9.19-1.5.13</version>
+			<classifier>linux-x86_64</classifier>
+			<scope>test</scope>
+		</dependency>
+		<dependency>
+			<groupId>org.bytedeco</groupId>
+			<artifactId>javacpp</artifactId>
+			<version>1.5.13</version>
 			<classifier>linux-x86_64</classifier>
 			<scope>test</scope>
 		</dependency>

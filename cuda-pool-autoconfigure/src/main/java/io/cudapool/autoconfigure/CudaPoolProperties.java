@@ -98,6 +98,9 @@ public class CudaPoolProperties {
 	/** Leak detection. */
 	private Leaks leakDetection = new Leaks();
 
+	/** Native libraries that take their device memory from the pools. */
+	private Guests guests = new Guests();
+
 	/** The simulated machine. */
 	private Simulated simulated = new Simulated();
 
@@ -239,6 +242,14 @@ public class CudaPoolProperties {
 
 	public void setLeakDetection(Leaks leakDetection) {
 		this.leakDetection = leakDetection;
+	}
+
+	public Guests getGuests() {
+		return this.guests;
+	}
+
+	public void setGuests(Guests guests) {
+		this.guests = guests;
 	}
 
 	public Simulated getSimulated() {
@@ -475,6 +486,38 @@ public class CudaPoolProperties {
 
 		public void setThreshold(Duration threshold) {
 			this.threshold = threshold;
+		}
+
+	}
+
+	/** Native libraries that take their device memory from the pools. */
+	public static class Guests {
+
+		/** The library that DJL and JavaCPP's PyTorch run on. */
+		private Libtorch libtorch = new Libtorch();
+
+		public Libtorch getLibtorch() {
+			return this.libtorch;
+		}
+
+		public void setLibtorch(Libtorch libtorch) {
+			this.libtorch = libtorch;
+		}
+
+	}
+
+	/** The library that DJL and JavaCPP's PyTorch run on. */
+	public static class Libtorch {
+
+		/** Whether to install the pools as libtorch's CUDA allocator. */
+		private boolean enabled;
+
+		public boolean isEnabled() {
+			return this.enabled;
+		}
+
+		public void setEnabled(boolean enabled) {
+			this.enabled = enabled;
 		}
 
 	}

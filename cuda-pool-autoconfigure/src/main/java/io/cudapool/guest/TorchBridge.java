@@ -21,7 +21,8 @@ final class TorchBridge {
 			if (old.isOf(pools)) {
 				return;
 			}
-			throw new IllegalStateException("Other pools serve libtorch, and a process has only one. Close them first.");
+			throw new IllegalStateException(
+					"Other pools serve libtorch, and a process has only one. Close them first.");
 		}
 		memory = new TorchMemory(pools);
 		try {

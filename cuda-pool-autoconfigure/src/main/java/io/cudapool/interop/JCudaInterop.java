@@ -34,7 +34,7 @@ public final class JCudaInterop {
 		return JCudaHandles.toDevicePointer(memory.address());
 	}
 
-	/** The memory's address, for the runtime API and libraries such as JCublas. */
+	/** The memory's address, for the runtime API and the libraries built on it. */
 	public static Pointer toPointer(DeviceMemory memory) {
 		return JCudaHandles.toPointer(memory.address());
 	}
@@ -49,7 +49,7 @@ public final class JCudaInterop {
 		return JCudaHandles.toStream(stream.handle());
 	}
 
-	/** The stream, for the runtime API and libraries such as JCublas. */
+	/** The stream, for the runtime API and the libraries built on it. */
 	public static cudaStream_t toRuntimeStream(CudaStream stream) {
 		return JCudaHandles.toRuntimeStream(stream.handle());
 	}

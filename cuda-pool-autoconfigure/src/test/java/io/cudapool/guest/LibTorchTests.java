@@ -79,7 +79,8 @@ class LibTorchTests {
 	@BeforeEach
 	void start() {
 		this.pools = CudaPools.builder(this.driver).build();
-		this.pool = this.pools.addDevice(0, Rig.limited(LIMIT).withLeakDetection(LeakDetection.ALL, Duration.ofNanos(1)));
+		this.pool = this.pools.addDevice(0,
+				Rig.limited(LIMIT).withLeakDetection(LeakDetection.ALL, Duration.ofNanos(1)));
 		LibTorch.install(this.pools);
 	}
 

@@ -14,16 +14,17 @@ import io.cudapool.support.OnBothDrivers;
 import io.cudapool.support.OnGpu;
 import io.cudapool.support.Rig;
 import io.cudapool.support.TestKernels;
-import io.cudapool.typed.CachingAllocator;
-import io.cudapool.typed.DeviceFloats;
 import jcuda.Pointer;
 import jcuda.driver.CUfunction;
 import jcuda.driver.CUmodule;
 import jcuda.driver.JCudaDriver;
-import jcuda.jcublas.JCublas2;
-import jcuda.jcublas.cublasHandle;
 import jcuda.runtime.JCuda;
 import jcuda.runtime.cudaStream_t;
+import org.bytedeco.cuda.cublas.cublasContext;
+import org.bytedeco.cuda.cudart.CUstream_st;
+import org.bytedeco.cuda.global.cublas;
+import org.bytedeco.javacpp.FloatPointer;
+import org.bytedeco.javacpp.Loader;
 import org.junit.jupiter.api.Assumptions;
 
 import static io.cudapool.support.Rig.MIB;
@@ -138,19 +139,27 @@ class JCudaInteropTests {
 	}
 
 	@OnGpu
-	void jcublasComputesOnPoolMemory(CudaDriver driver) {
-		assumeLoads("JCublas", JCublas2::initialize);
-		try (Rig rig = Rig.of(driver, 64 * MIB); CudaStream stream = rig.pool.createStream()) {
-			CachingAllocator caching = new CachingAllocator(rig.pools);
-			DeviceFloats x = caching.allocateFloats(stream, 3).copyFrom(new float[] { 1, 2, 3 });
-			DeviceFloats y = caching.allocateFloats(stream, 3).copyFrom(new float[] { 10, 20, 30 });
-			cublasHandle blas = new cublasHandle();
-			succeed(rig.pool, () -> JCublas2.cublasCreate(blas));
-			succeed(rig.pool, () -> JCublas2.cublasSetStream(blas, JCudaInterop.toRuntimeStream(stream)));
-			succeed(rig.pool, () -> JCublas2.cublasSaxpy(blas, 3, Pointer.to(new float[] { 2 }),
-					JCudaInterop.toPointer(x), 1, JCudaInterop.toPointer(y), 1));
-			assertThat(y.toArray()).containsExactly(12, 24, 36);
-			succeed(rig.pool, () -> JCublas2.cublasDestroy(blas));
+	void cublasMultipliesPoolMemoryWithItsWorkspaceFromThePool(CudaDriver driver) {
+		assumeLoads("cuBLAS", () -> Loader.load(cublas.class));
+		try (Rig rig = Rig.of(driver, 128 * MIB);
+				CudaStream stream = rig.pool.createStream();
+				DeviceBuffer a = rig.pool.allocate(stream, 24).copyFrom(new float[] { 1, 2, 3, 4, 5, 6 });
+				DeviceBuffer b = rig.pool.allocate(stream, 24).copyFrom(new float[] { 7, 8, 9, 10, 11, 12 });
+				DeviceBuffer c = rig.pool.allocate(stream, 16);
+				DeviceBuffer workspace = rig.pool.allocate(stream, 32 * MIB);
+				FloatPointer one = new FloatPointer(new float[] { 1 });
+				FloatPointer zero = new FloatPointer(new float[] { 0 })) {
+			cublasContext blas = new cublasContext();
+			succeed(rig.pool, () -> cublas.cublasCreate_v2(blas));
+			succeed(rig.pool, () -> cublas.cublasSetStream_v2(blas, new CUstream_st(new Address(stream.handle()))));
+			succeed(rig.pool,
+					() -> cublas.cublasSetWorkspace_v2(blas, new Address(workspace.address()), workspace.sizeBytes()));
+			succeed(rig.pool, () -> cublas.cublasSgemm_v2(blas, cublas.CUBLAS_OP_N, cublas.CUBLAS_OP_N, 2, 2, 3, one,
+					new Address(a.address()), 2, new Address(b.address()), 3, zero, new Address(c.address()), 2));
+			float[] product = new float[4];
+			c.copyTo(product);
+			succeed(rig.pool, () -> cublas.cublasDestroy_v2(blas));
+			assertThat(product).containsExactly(76, 100, 103, 136);
 		}
 	}
 
@@ -168,6 +177,14 @@ class JCudaInteropTests {
 			System.out.println(message);
 			Assumptions.abort(message);
 		}
+	}
+
+	private static final class Address extends FloatPointer {
+
+		Address(long value) {
+			this.address = value;
+		}
+
 	}
 
 }

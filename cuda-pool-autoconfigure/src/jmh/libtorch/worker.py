@@ -1,0 +1,185 @@
+"""One long-lived PyTorch process, on its own allocator or on the pool. compare.py calls the methods of Worker."""
+import ctypes
+import gc
+import random
+import statistics
+import time
+import traceback
+
+import torch
+
+from jvm import Jvm
+
+MIB = 1 << 20
+
+
+def bert():
+    import transformers
+    model = transformers.BertModel(transformers.BertConfig()).cuda().eval()
+
+    @torch.no_grad()
+    def step(sizes):
+        return model(torch.randint(999, (sizes.randint(1, 64), sizes.randint(16, 512)), device="cuda"))[0].abs().sum().item()
+    return step
+
+
+def generate():
+    import transformers
+    transformers.logging.set_verbosity_error()
+    model = transformers.GPT2LMHeadModel(transformers.GPT2Config()).cuda().eval()
+
+    @torch.no_grad()
+    def step(sizes):
+        prompt = torch.randint(999, (sizes.randint(1, 16), sizes.randint(8, 400)), device="cuda")
+        return model.generate(prompt, max_new_tokens=8, do_sample=False, pad_token_id=0).sum().item()
+    return step
+
+
+def resnet():
+    import torchvision
+    model = torchvision.models.resnet50().cuda()
+    optimizer = torch.optim.SGD(model.parameters(), 1e-4)
+
+    def step(sizes):
+        loss = model(torch.randn(sizes.choice([16, 32, 48]), 3, 224, 224, device="cuda")).square().mean()
+        optimizer.zero_grad()
+        loss.backward()
+        optimizer.step()
+        return loss.item()
+    return step
+
+
+def raised(action):
+    try:
+        action()
+    except Exception as error:
+        return error.with_traceback(None)
+
+
+def works():
+    return (torch.ones(64, 64, device="cuda") @ torch.ones(64, 64, device="cuda")).sum().item() == 64 ** 3
+
+
+class Worker:
+
+    def __init__(self):
+        self.java = self.step = self.limit = self.survivor = None
+        torch.backends.cudnn.deterministic = True
+        torch.set_num_threads(4)
+
+    def start(self, on_pool):
+        if on_pool:
+            self.java = Jvm("io/cudapool/bench/TorchHost")
+            self.limit = self.java("install")
+        if not works():
+            raise RuntimeError("A matrix product is wrong")
+        return f"PyTorch {torch.__version__} on {torch.cuda.get_device_name()}", torch.cuda.get_allocator_backend()
+
+    def clear(self):
+        self.step = None
+        gc.collect()
+        torch.cuda.synchronize()
+        torch.cuda.empty_cache()
+
+    def load(self, name):
+        self.clear()
+        if self.java:
+            self.java("resetStats")
+        else:
+            torch.cuda.reset_peak_memory_stats()
+        torch.manual_seed(1)
+        self.step = {"bert": bert, "generate": generate, "resnet": resnet}[name]()
+        return self.round(0, 20)
+
+    def round(self, seed, steps):
+        sizes = random.Random(seed)
+        torch.manual_seed(seed)
+        gc.collect(1)
+        torch.cuda.synchronize()
+        start = time.perf_counter()
+        results = [self.step(sizes) for _ in range(steps)]
+        torch.cuda.synchronize()
+        return time.perf_counter() - start, results
+
+    def peaks(self):
+        if self.java:
+            return self.java("peakReserved"), self.java("peakUsed")
+        return torch.cuda.max_memory_reserved(), torch.cuda.max_memory_allocated()
+
+    def spoilt_copies(self, record, trials):
+        """How often a slow stream's copy of a freed tensor sees what the next tensors hold."""
+        self.clear()
+        side, spoilt = torch.cuda.Stream(), 0
+        for trial, home in enumerate([torch.cuda.Stream()] + [torch.cuda.default_stream(), torch.cuda.Stream()] * (trials // 2)):
+            torch.cuda.empty_cache()
+            with torch.cuda.stream(home):
+                copy, source = torch.zeros(MIB, device="cuda"), torch.full((MIB,), 1.0, device="cuda")
+                torch.cuda.synchronize()
+                with torch.cuda.stream(side):
+                    torch.cuda._sleep(100_000_000)
+                    copy.copy_(source)
+                if record:
+                    source.record_stream(side)
+                del source
+                later = [torch.full((MIB,), 2.0, device="cuda") for _ in range(4)]
+                torch.cuda.synchronize()
+                # The first trial loads the kernels, which waits for the GPU.
+                spoilt += not (copy == 1).all().item() and trial > 0
+                del copy, later
+        return spoilt
+
+    def out_of_memory(self):
+        self.clear()
+        self.java("setLimit", self.java("reserved") + 1024 * MIB)
+        try:
+            held = torch.empty(700 * MIB, dtype=torch.uint8, device="cuda")
+            error = raised(lambda: torch.empty_like(held))
+            return isinstance(error, torch.OutOfMemoryError) and "libtorch" in str(error) and works(), repr(error)
+        finally:
+            self.java("setLimit", self.limit)
+
+    def empty_cache(self):
+        self.clear()
+        torch.zeros(1024 * MIB, dtype=torch.uint8, device="cuda")
+        before = self.java("reserved")
+        torch.cuda.empty_cache()
+        released = (before - self.java("reserved")) // MIB
+        return released >= 960, f"{released} MiB released after freeing 1024"
+
+    def restart(self):
+        old = torch.full((MIB,), 3.0, device="cuda")
+        self.java("install")
+        self.survivor = torch.full((MIB,), 4.0, device="cuda")
+        intact = (old == 3).all().item()
+        del old
+        return intact and works() and (self.survivor == 4).all().item() and self.java("peakUsed") > 0, "with live tensors"
+
+    def capture(self):
+        graph = torch.cuda.CUDAGraph()
+        with torch.cuda.stream(torch.cuda.Stream()):
+            error = raised(graph.capture_begin)
+            if error is None:
+                graph.capture_end()
+        random_numbers = raised(lambda: torch.rand(4, device="cuda"))
+        return "cuda-pool refuses" in str(error) and works(), f"{error!r}; random numbers then: {random_numbers or 'work'}"
+
+    def pair(self, library, through):
+        self.clear()
+        pairs = getattr(ctypes.CDLL(library), f"{through}_pairs")
+        pairs.restype = ctypes.c_double
+        process = ctypes.CDLL(None)
+        functions = [process.cudapool_alloc, process.cudapool_free] if through == "bridge" else []
+        stream = ctypes.c_void_p(torch.cuda.Stream().cuda_stream)
+        nanos = [pairs(ctypes.c_long(300_000), stream, *functions) for _ in range(8)][3:]
+        if min(nanos) < 0:
+            raise RuntimeError("A pair failed")
+        return statistics.median(nanos)
+
+
+def serve(connection):
+    worker = Worker()
+    for name, arguments in iter(connection.recv, None):
+        try:
+            connection.send((getattr(worker, name)(*arguments), None))
+        except Exception:
+            connection.send((None, traceback.format_exc()))
