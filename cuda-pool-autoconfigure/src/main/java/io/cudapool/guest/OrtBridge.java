@@ -47,8 +47,9 @@ public final class OrtBridge {
 	/**
 	 * Serves the sessions that are created from now on with
 	 * {@code session.use_env_allocators=1}. The process has one environment, which takes
-	 * one allocator for each memory name and device at a time. The registration keeps
-	 * that environment alive, even through ONNX Runtime's own shutdown hook.
+	 * one allocator for each memory name and device: close the first before registering
+	 * another, which may replace it. The registration keeps that environment alive, even
+	 * through ONNX Runtime's own shutdown hook.
 	 * @param memoryName {@code Cuda} or {@code Cpu}
 	 * @param device the device's number, or 0 for {@code Cpu}
 	 * @param allocator for {@code Cpu}, its addresses must be aligned to 64 bytes

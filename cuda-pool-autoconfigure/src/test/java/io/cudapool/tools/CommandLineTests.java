@@ -20,6 +20,7 @@ import io.cudapool.driver.Cuda;
 import io.cudapool.driver.CudaDriver;
 import io.cudapool.driver.simulated.SimulatedDriver;
 import io.cudapool.error.CudaUnavailableException;
+import io.cudapool.guest.Bridge;
 import io.cudapool.support.OnBothDrivers;
 import io.cudapool.tools.Advice.Candidate;
 import net.minidev.json.parser.JSONParser;
@@ -199,6 +200,8 @@ class CommandLineTests {
 		assertThat(this.out.replaceAll(" +", " ")).contains(driver.calls().devices().get(0).uuid(),
 				"Allocator paged ok", "Allocator segmented ok", "Allocator driver ok", "Kernel launch ok",
 				"All checks passed.");
+		assertThat(this.out)
+			.containsPattern("Bridge for guests +" + (Bridge.isSupported() ? "ok, build \\w{16}" : "none"));
 		assertThat(status).isZero();
 	}
 
