@@ -78,7 +78,7 @@ public final class CudaStream implements AutoCloseable {
 			loaded.prepare(grid, this.state);
 			BufferMap buffers = loaded.checksBuffers() ? mapBuffers(arguments) : null;
 			long handle = work.handle();
-			work.queue((driver) -> loaded.launch(driver, grid, handle, words, buffers));
+			work.launch((driver) -> loaded.launch(driver, grid, handle, words, buffers));
 		}
 	}
 

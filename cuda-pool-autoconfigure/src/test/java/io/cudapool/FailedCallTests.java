@@ -47,12 +47,14 @@ class FailedCallTests {
 			long free = freeMemory(outer);
 			for (int code : new int[] { UNKNOWN_ERROR, OUT_OF_MEMORY }) {
 				for (int nth = 1; nth <= calls; nth++) {
+					Fault fault = new Fault(nth, code);
 					try {
-						new Run(outer, allocator, limit, new Fault(nth, code)).run(largest);
+						new Run(outer, allocator, limit, fault).run(largest);
 						assertThat(freeMemory(outer)).isCloseTo(free, within(slack(outer)));
 					}
 					catch (AssertionError | RuntimeException ex) {
-						throw new AssertionError("With call " + nth + " failing with " + code, ex);
+						throw new AssertionError("With call " + nth + ", " + fault.failed + ", failing with " + code,
+								ex);
 					}
 				}
 			}
@@ -83,6 +85,8 @@ class FailedCallTests {
 
 		private int calls;
 
+		private String failed = "none";
+
 		Fault(int nth, int code) {
 			this.nth = nth;
 			this.code = code;
@@ -91,6 +95,7 @@ class FailedCallTests {
 		@Override
 		public boolean test(String call) {
 			if (this.armed && !SPARED.contains(call) && ++this.calls == this.nth) {
+				this.failed = call;
 				throw new CudaDriverException(call, this.code, "injected fault");
 			}
 			return true;

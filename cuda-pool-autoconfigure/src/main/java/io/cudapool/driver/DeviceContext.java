@@ -3,6 +3,7 @@ package io.cudapool.driver;
 import java.util.concurrent.atomic.AtomicInteger;
 import java.util.concurrent.locks.LockSupport;
 import java.util.concurrent.locks.ReentrantLock;
+import java.util.function.BooleanSupplier;
 import java.util.function.Consumer;
 import java.util.function.Function;
 import java.util.function.Supplier;
@@ -111,12 +112,20 @@ public final class DeviceContext {
 		return (stream == Cuda.STREAM_DEFAULT) ? call(action) : guarded(() -> relaxed(action));
 	}
 
+	/** For a call that only queues work, and so disturbs no capture in any mode. */
+	public void queue(Consumer<DriverCalls> action) {
+		bound(() -> {
+			action.accept(this.calls);
+			return true;
+		});
+	}
+
 	/**
-	 * For a call that only queues work on a stream, and so disturbs no capture in any
-	 * mode. Recent drivers take the context from any stream but the default one, which
-	 * spares a thread that has none two calls.
+	 * As {@link #queue}, for a launch or an event's record. Recent drivers take the
+	 * context for those from any stream but the default one, which spares a thread that
+	 * has none two calls. They do not for a copy that spans pages.
 	 */
-	public void queue(long stream, Consumer<DriverCalls> action) {
+	public void queueOn(long stream, Consumer<DriverCalls> action) {
 		guarded(() -> {
 			if (this.streamsGiveContext && stream != Cuda.STREAM_DEFAULT && this.calls.currentContext() == 0) {
 				try {
@@ -137,7 +146,37 @@ public final class DeviceContext {
 		});
 	}
 
+	/** Whether an event completes within a moment. The simulator is asked once. */
+	public boolean completesWithin(long event, long nanos) {
+		return call((driver) -> isSoon(() -> driver.isEventComplete(event), nanos));
+	}
+
+	/** As {@link #completesWithin}, for one who waits for an event on a stream. */
+	public boolean pursue(long stream, long event, long nanos) {
+		return callOn(stream, (driver) -> isSoon(() -> driver.pursueEvent(event), nanos));
+	}
+
+	/** Whether a stream is idle within a moment. */
+	public boolean isIdleWithin(long stream, long nanos) {
+		return callOn(stream, (driver) -> isSoon(() -> driver.isStreamIdle(stream), nanos));
+	}
+
+	private boolean isSoon(BooleanSupplier done, long nanos) {
+		long start = (nanos > 0) ? System.nanoTime() : 0;
+		while (!done.getAsBoolean()) {
+			if (nanos == 0 || !this.calls.runsUnattended() || System.nanoTime() - start >= nanos) {
+				return false;
+			}
+			Thread.onSpinWait();
+		}
+		return true;
+	}
+
 	private <T> T relaxed(Function<DriverCalls, T> action) {
+		if (Thread.currentThread() instanceof RelaxedThread own) {
+			own.relax(this.calls);
+			return action.apply(this.calls);
+		}
 		int mode = this.calls.exchangeCaptureMode(Cuda.CAPTURE_RELAXED);
 		try {
 			return action.apply(this.calls);
@@ -213,23 +252,6 @@ public final class DeviceContext {
 			}
 			return action.get();
 		}
-	}
-
-	/**
-	 * Whether an event is complete, or becomes so while this spins for a short time. Even
-	 * on an idle stream a GPU may take some microseconds to reach a new event.
-	 */
-	public boolean completesWithin(long event, long nanos) {
-		long start = System.nanoTime();
-		return call((driver) -> {
-			while (!driver.isEventComplete(event)) {
-				if (!driver.runsUnattended() || System.nanoTime() - start >= nanos) {
-					return false;
-				}
-				Thread.onSpinWait();
-			}
-			return true;
-		});
 	}
 
 	/** Keeps the context and its memory from being released until {@link #exit}. */

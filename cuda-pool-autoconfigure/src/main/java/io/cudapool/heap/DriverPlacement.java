@@ -301,10 +301,8 @@ public final class DriverPlacement extends Placement {
 		long stream = timeline.stream();
 		this.context.run((driver) -> driver.freeAsync(address, stream));
 		try {
-			this.context.callOn(stream, (driver) -> {
-				driver.recordEvent(free.event, stream);
-				return true;
-			});
+			// Only this very event shows the driver that the host has seen the free.
+			insist(() -> this.context.queueOn(stream, (driver) -> driver.recordEvent(free.event, stream)));
 			free.recorded = true;
 		}
 		catch (CudaDriverException ex) {

@@ -15,6 +15,7 @@ import java.util.concurrent.locks.LockSupport;
 import java.util.function.Consumer;
 
 import io.cudapool.driver.DeviceContext;
+import io.cudapool.driver.RelaxedThread;
 import io.cudapool.error.CudaDriverException;
 import io.cudapool.error.Internal;
 import org.jspecify.annotations.Nullable;
@@ -32,6 +33,8 @@ public final class Completions {
 	private static final Logger LOG = System.getLogger(Completions.class.getName());
 
 	private static final long PAUSE_NANOS = 200_000;
+
+	private static final long LONGEST_PAUSE_NANOS = 2_000_000;
 
 	private static final long LINGER_NANOS = TimeUnit.SECONDS.toNanos(2);
 
@@ -79,7 +82,13 @@ public final class Completions {
 	 * @param action given what the simulator threw while it ran the work, if anything
 	 */
 	public void whenPassed(@Nullable Timeline timeline, long stamp, Consumer<@Nullable RuntimeException> action) {
-		this.arrivals.add(new Entry(timeline, stamp, action));
+		whenPassed(timeline, stamp, 0, action);
+	}
+
+	/** As above, with a guess at how long the work will take, or 0 for none. */
+	void whenPassed(@Nullable Timeline timeline, long stamp, long likelyNanos,
+			Consumer<@Nullable RuntimeException> action) {
+		this.arrivals.add(new Entry(timeline, stamp, likelyNanos, action));
 		wake();
 	}
 
@@ -99,8 +108,7 @@ public final class Completions {
 	private void wake() {
 		Thread thread = this.poller.get();
 		if (thread == null) {
-			thread = new Thread(null, this::poll, this.threadName, 0, false);
-			thread.setDaemon(true);
+			thread = new RelaxedThread(this::poll, this.threadName);
 			if (this.poller.compareAndSet(null, thread)) {
 				try {
 					thread.start();
@@ -160,9 +168,11 @@ public final class Completions {
 				this.waiting.computeIfAbsent(entry.timeline, (key) -> new PriorityQueue<>(Entry.BY_STAMP)).add(entry);
 			}
 		}
+		long now = System.nanoTime();
 		this.waiting.entrySet().removeIf((stream) -> {
 			PriorityQueue<Entry> entries = stream.getValue();
-			while (!entries.isEmpty() && (this.closed || entries.element().hasPassed(stream.getKey()))) {
+			while (!entries.isEmpty() && (this.closed
+					|| (entries.element().isDue(now) && entries.element().hasPassed(stream.getKey())))) {
 				entries.remove().run();
 			}
 			return entries.isEmpty();
@@ -177,14 +187,36 @@ public final class Completions {
 
 		private final long stamp;
 
+		private final long likelyNanos;
+
+		private final long since = System.nanoTime();
+
+		/** The age at which it is next asked about. */
+		private long due;
+
 		private final Consumer<@Nullable RuntimeException> action;
 
 		private @Nullable RuntimeException failure;
 
-		Entry(@Nullable Timeline timeline, long stamp, Consumer<@Nullable RuntimeException> action) {
+		Entry(@Nullable Timeline timeline, long stamp, long likelyNanos, Consumer<@Nullable RuntimeException> action) {
 			this.timeline = timeline;
 			this.stamp = stamp;
+			this.likelyNanos = likelyNanos;
 			this.action = action;
+		}
+
+		/**
+		 * Work that is far from its likely end is asked about less often, at a cost of a
+		 * quarter of its age at most.
+		 */
+		boolean isDue(long now) {
+			long age = now - this.since;
+			if (age < this.due) {
+				return false;
+			}
+			long early = this.likelyNanos - this.likelyNanos / 16 - age;
+			this.due = age + Math.min(Math.min(age / 4, LONGEST_PAUSE_NANOS), early);
+			return true;
 		}
 
 		/** An error proves nothing about the work, so the next round asks again. */

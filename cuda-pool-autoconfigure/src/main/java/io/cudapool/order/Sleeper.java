@@ -3,9 +3,7 @@ package io.cudapool.order;
 import java.util.concurrent.atomic.AtomicBoolean;
 import java.util.concurrent.atomic.AtomicInteger;
 import java.util.concurrent.locks.LockSupport;
-import java.util.function.BooleanSupplier;
-
-import io.cudapool.driver.VirtualThreads;
+import java.util.function.LongPredicate;
 
 /**
  * How a thread waits for a real GPU without burning a core. It first asks for a moment,
@@ -14,12 +12,15 @@ import io.cudapool.driver.VirtualThreads;
 final class Sleeper {
 
 	/** Less than a sleep and its wake-up cost, so it is always worth trying. */
-	private static final long SHORT_SPIN_NANOS = 30_000;
+	static final long SHORT_SPIN_NANOS = 30_000;
 
 	/** For a stream whose last wait was short, while cores are free. */
-	private static final long LONG_SPIN_NANOS = 400_000;
+	private static final long LONG_SPIN_NANOS = 1_000_000;
 
-	private static final long SHORT_WAIT_NANOS = 1_000_000;
+	private static final long SHORT_WAIT_NANOS = 2_000_000;
+
+	/** How long it asks at a stretch before it offers its core to others. */
+	private static final long SLICE_NANOS = 10_000;
 
 	/** In case the polling thread could not be started. */
 	private static final long LONGEST_SLEEP_NANOS = 100_000_000;
@@ -35,17 +36,17 @@ final class Sleeper {
 	}
 
 	/**
-	 * Returns once {@code ended} is true, and throws what it throws. An interrupt is kept
-	 * for later.
+	 * Returns once the work has ended, and throws what asking for that throws. An
+	 * interrupt is kept for later.
 	 * @param lastNanos how long the last wait on that stream took
 	 */
-	void await(Timeline timeline, long stamp, BooleanSupplier ended, long lastNanos) {
-		if (spin(ended, lastNanos)) {
+	void await(Timeline timeline, long stamp, LongPredicate endsWithin, long lastNanos) {
+		if (spin(endsWithin, lastNanos)) {
 			return;
 		}
 		Thread thread = Thread.currentThread();
 		AtomicBoolean told = new AtomicBoolean();
-		this.completions.whenPassed(timeline, stamp, (failure) -> {
+		this.completions.whenPassed(timeline, stamp, lastNanos, (failure) -> {
 			told.set(true);
 			LockSupport.unpark(thread);
 		});
@@ -55,7 +56,7 @@ final class Sleeper {
 				interrupted |= Thread.interrupted();
 				LockSupport.parkNanos(this, told.get() ? SHORT_WAIT_NANOS : LONGEST_SLEEP_NANOS);
 			}
-			while (!ended.getAsBoolean());
+			while (!endsWithin.test(0));
 		}
 		finally {
 			if (interrupted) {
@@ -64,37 +65,32 @@ final class Sleeper {
 		}
 	}
 
+	/** Whether a wait is likely to be short, with no other thread spinning. */
+	boolean isAlone(long lastNanos) {
+		return lastNanos < SHORT_WAIT_NANOS && this.spinners.get() == 0;
+	}
+
 	/** Asks for a moment, and returns whether the work ended in it. */
-	boolean spin(BooleanSupplier ended, long lastNanos) {
-		if (ended.getAsBoolean()) {
-			return true;
-		}
+	@SuppressWarnings("ThreadPriorityCheck")
+	boolean spin(LongPredicate endsWithin, long lastNanos) {
+		long start = System.nanoTime();
 		int others = this.spinners.getAndIncrement();
 		try {
 			long budget = (lastNanos < SHORT_WAIT_NANOS && others < CORES) ? LONG_SPIN_NANOS : SHORT_SPIN_NANOS;
-			boolean polite = others > 0 || VirtualThreads.isCurrent();
-			long start = System.nanoTime();
-			for (long spent = 0; spent < budget; spent = System.nanoTime() - start) {
-				if (ended.getAsBoolean()) {
-					return true;
+			// Alone, it keeps its core for the short spin. Else whoever has work goes
+			// first.
+			long slice = (others == 0) ? SHORT_SPIN_NANOS : (others < CORES) ? SLICE_NANOS : 0;
+			while (!endsWithin.test(slice)) {
+				if (System.nanoTime() - start >= budget) {
+					return false;
 				}
-				pause(polite || spent > SHORT_SPIN_NANOS);
+				slice = Math.min(slice, SLICE_NANOS);
+				Thread.yield();
 			}
-			return false;
+			return true;
 		}
 		finally {
 			this.spinners.decrementAndGet();
-		}
-	}
-
-	/** Yielding gives the core, or the carrier, to any thread that has work. */
-	@SuppressWarnings("ThreadPriorityCheck")
-	private static void pause(boolean polite) {
-		if (polite) {
-			Thread.yield();
-		}
-		else {
-			Thread.onSpinWait();
 		}
 	}
 

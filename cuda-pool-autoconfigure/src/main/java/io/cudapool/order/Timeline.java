@@ -142,7 +142,9 @@ public final class Timeline {
 
 	private void pollStream(long stamp) {
 		long now = advance();
-		if (this.context.callOn(this.stream, (driver) -> driver.isStreamIdle(this.stream))) {
+		// Behind a checkpoint that is not complete, the stream is known to be busy.
+		if (this.checkpoints.isEmpty()
+				&& this.context.callOn(this.stream, (driver) -> driver.isStreamIdle(this.stream))) {
 			pass(now);
 		}
 		else if (!isCovered(stamp) && this.checkpoints.size() < FEW_CHECKPOINTS) {
@@ -175,7 +177,7 @@ public final class Timeline {
 			if (!isOver(stamp)) {
 				Checkpoint checkpoint = covering(stamp);
 				checkpoint.promised = true;
-				if (this.context.callOn(this.stream, (driver) -> driver.pursueEvent(checkpoint.event))) {
+				if (this.context.pursue(this.stream, checkpoint.event, 0)) {
 					pass(checkpoint.stamp);
 				}
 			}
@@ -257,7 +259,7 @@ public final class Timeline {
 	 * has passed.
 	 */
 	public boolean awaitBriefly(long stamp) {
-		return this.events.sleeper.spin(() -> pursue(stamp), 0);
+		return this.events.sleeper.spin((nanos) -> pursue(stamp), 0);
 	}
 
 	/**
@@ -286,18 +288,33 @@ public final class Timeline {
 	 * device.
 	 */
 	public boolean isIdle() {
+		return isIdleWithin(0);
+	}
+
+	/**
+	 * Whether all the work ends within a moment, which spares a short wait its event. It
+	 * is for a stream that nobody else is queueing work on, and the caller keeps that
+	 * from closing.
+	 */
+	public boolean endsSoon() {
+		return this.context.runsUnattended() && this.events.sleeper.isAlone(this.lastWaitNanos)
+				&& isIdleWithin(Sleeper.SHORT_SPIN_NANOS);
+	}
+
+	private boolean isIdleWithin(long nanos) {
+		long now;
 		this.lock.lock();
 		try {
-			long now = advance();
-			boolean idle = this.context.callOn(this.stream, (driver) -> driver.isStreamIdle(this.stream));
-			if (idle) {
-				pass(now);
-			}
-			return idle;
+			now = advance();
 		}
 		finally {
 			this.lock.unlock();
 		}
+		boolean idle = this.context.isIdleWithin(this.stream, nanos);
+		if (idle) {
+			locked(() -> pass(now));
+		}
+		return idle;
 	}
 
 	private void synchronizeStream() {
@@ -357,8 +374,7 @@ public final class Timeline {
 			if (this.context.runsUnattended()) {
 				long start = System.nanoTime();
 				this.events.sleeper.await(this, checkpoint.stamp,
-						() -> this.context.callOn(this.stream, (driver) -> driver.pursueEvent(checkpoint.event)),
-						this.lastWaitNanos);
+						(nanos) -> this.context.pursue(this.stream, checkpoint.event, nanos), this.lastWaitNanos);
 				this.lastWaitNanos = System.nanoTime() - start;
 			}
 			if (acknowledge || !this.context.runsUnattended()) {
@@ -526,10 +542,7 @@ public final class Timeline {
 	}
 
 	private void record(long event, long target) {
-		this.context.callOn(this.stream, (driver) -> {
-			driver.recordEvent(event, target);
-			return true;
-		});
+		this.context.queueOn(this.stream, (driver) -> driver.recordEvent(event, target));
 	}
 
 	private void dropCompleted() {

@@ -37,7 +37,7 @@ final class HotCalls {
 
 	private static final MethodHandle IS_CAPTURING = Routes.jcuda("cuStreamIsCapturing", CUstream.class, int[].class);
 
-	private static final MethodHandle EXCHANGE_MODE = Routes.byAddress("cuThreadExchangeStreamCaptureMode", long.class);
+	private static final MethodHandle EXCHANGE_MODE = Routes.jcuda("cuThreadExchangeStreamCaptureMode", int[].class);
 
 	private static final MethodHandle LAUNCH = Routes.byAddress("cuLaunchKernelEx", long.class, long.class, long.class,
 			long.class);
@@ -151,14 +151,16 @@ final class HotCalls {
 	}
 
 	static int exchangeCaptureMode(int mode) {
-		try (Scratch scratch = Scratch.take(Integer.BYTES)) {
-			scratch.putInt(0, mode);
-			check("cuThreadExchangeStreamCaptureMode", (int) EXCHANGE_MODE.invokeExact(scratch.address));
-			return scratch.getInt(0);
+		int[] modes = { mode };
+		int result;
+		try {
+			result = (int) EXCHANGE_MODE.invokeExact(modes);
 		}
 		catch (Throwable ex) {
 			throw unchecked(ex);
 		}
+		check("cuThreadExchangeStreamCaptureMode", result);
+		return modes[0];
 	}
 
 	static void launch(long configuration, long function, long parameters) {

@@ -142,8 +142,6 @@ final class LibCuda {
 
 	static native int cuEventSynchronize(long event);
 
-	static native int cuThreadExchangeStreamCaptureMode(long mode);
-
 	static native int cuStreamBeginCapture_v2(long stream, int mode);
 
 	static native int cuStreamEndCapture(long stream, long[] graph);

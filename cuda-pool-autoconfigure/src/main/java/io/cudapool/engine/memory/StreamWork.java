@@ -133,7 +133,12 @@ public final class StreamWork implements AutoCloseable {
 
 	/** As {@link #run}, and cheaper, for a call that only queues work. */
 	public void queue(Consumer<DriverCalls> call) {
-		this.stream.device.context.queue(this.stream.handle, call);
+		this.stream.device.context.queue(call);
+	}
+
+	/** As {@link #queue}, and cheaper still, for a kernel. */
+	public void launch(Consumer<DriverCalls> call) {
+		this.stream.device.context.queueOn(this.stream.handle, call);
 	}
 
 	/** Queues the zeroing of a buffer. */

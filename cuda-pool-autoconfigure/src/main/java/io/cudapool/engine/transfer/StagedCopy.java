@@ -25,6 +25,9 @@ final class StagedCopy {
 
 	static final int CHUNK = 1 << 20;
 
+	/** A copy of this size takes a few microseconds. */
+	private static final int SMALL = 256 << 10;
+
 	private final DeviceStream stream;
 
 	private final long address;
@@ -198,9 +201,11 @@ final class StagedCopy {
 			long device = StagedCopy.this.address + this.offset;
 			long host = this.piece.address;
 			boolean up = StagedCopy.this.upload;
-			on.device.context.queue(on.handle,
-					(driver) -> driver.copy(up ? device : host, up ? host : device, length(), on.handle));
-			this.stamp = awaited ? on.timeline.recordOrWait() : 0;
+			on.device.context
+				.queue((driver) -> driver.copy(up ? device : host, up ? host : device, length(), on.handle));
+			boolean landed = awaited && StagedCopy.this.bytes <= SMALL && on.kind == DeviceStream.Kind.LENT
+					&& on.timeline.endsSoon();
+			this.stamp = (awaited && !landed) ? on.timeline.recordOrWait() : 0;
 		}
 
 		private boolean advance() {
