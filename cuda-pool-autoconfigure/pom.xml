@@ -14,6 +14,8 @@
 
 	<properties>
 		<jcuda.version>12.6.0</jcuda.version>
+		<!-- The oldest that is supported. .ci/run tests the newest too. -->
+		<onnxruntime.version>1.24.1</onnxruntime.version>
 		<jmh.version>1.37</jmh.version>
 	</properties>
 
@@ -116,6 +118,13 @@
 		<dependency>
 			<groupId>org.junit.jupiter</groupId>
 			<artifactId>junit-jupiter-api</artifactId>
+			<optional>true</optional>
+		</dependency>
+		<!-- Applications bring onnxruntime_gpu, which has the same classes. -->
+		<dependency>
+			<groupId>com.microsoft.onnxruntime</groupId>
+			<artifactId>onnxruntime</artifactId>
+			<version>${onnxruntime.version}</version>
 			<optional>true</optional>
 		</dependency>
 		<!-- For the page's CSRF token, where the application has them. -->
@@ -301,6 +310,9 @@
 						<exclude>**/jmh_generated/**</exclude>
 						<exclude>**/*$*</exclude>
 					</excludes>
+					<environmentVariables>
+						<ORT_DISABLE_TELEMETRY>1</ORT_DISABLE_TELEMETRY>
+					</environmentVariables>
 				</configuration>
 			</plugin>
 		</plugins>

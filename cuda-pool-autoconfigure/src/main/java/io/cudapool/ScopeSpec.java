@@ -194,7 +194,7 @@ public final class ScopeSpec {
 			return Double.MAX_VALUE / 2;
 		}
 		return (double) (device.heap.used() + this.reserved) / Math.max(1, capacity)
-				+ device.streams.scopes() * SCOPE_LOAD + device.waiters.count();
+				+ device.streams.scopes() * SCOPE_LOAD + device.waiters.countAll();
 	}
 
 	private static final class AsyncSteps<T extends @Nullable Object> implements AsyncScope.Steps<T> {

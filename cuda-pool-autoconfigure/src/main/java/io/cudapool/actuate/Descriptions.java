@@ -12,6 +12,7 @@ import io.cudapool.DeviceStats;
 import io.cudapool.LeakReport;
 import io.cudapool.MemoryStats;
 import io.cudapool.TenantStats;
+import io.cudapool.engine.memory.Models;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -68,6 +69,17 @@ final class Descriptions {
 		answer.put("freeBlocks", stats.freeBlocks());
 		answer.put("recordingEvents", this.recordings.of(pool).capacity());
 		answer.put("tenants", stats.tenants().stream().map(Descriptions::tenant).toList());
+		answer.put("models", pool.engine().models.all().stream().map(Descriptions::model).toList());
+		return answer;
+	}
+
+	private static Map<String, Object> model(Models.Usage model) {
+		Map<String, Object> answer = new LinkedHashMap<>();
+		answer.put("name", model.name);
+		answer.put("usedBytes", model.usedBytes());
+		answer.put("runs", model.runs.sum());
+		answer.put("retries", model.retries.sum());
+		answer.put("failures", model.failures.sum());
 		return answer;
 	}
 

@@ -496,12 +496,39 @@ public class CudaPoolProperties {
 		/** The library that DJL and JavaCPP's PyTorch run on. */
 		private Libtorch libtorch = new Libtorch();
 
+		/** ONNX Runtime. */
+		private OnnxRuntime onnxRuntime = new OnnxRuntime();
+
+		public OnnxRuntime getOnnxRuntime() {
+			return this.onnxRuntime;
+		}
+
+		public void setOnnxRuntime(OnnxRuntime onnxRuntime) {
+			this.onnxRuntime = onnxRuntime;
+		}
+
 		public Libtorch getLibtorch() {
 			return this.libtorch;
 		}
 
 		public void setLibtorch(Libtorch libtorch) {
 			this.libtorch = libtorch;
+		}
+
+	}
+
+	/** ONNX Runtime. */
+	public static class OnnxRuntime {
+
+		/** Whether to add a bean that loads ONNX Runtime's models onto the pools. */
+		private boolean enabled;
+
+		public boolean isEnabled() {
+			return this.enabled;
+		}
+
+		public void setEnabled(boolean enabled) {
+			this.enabled = enabled;
 		}
 
 	}

@@ -84,6 +84,10 @@ public final class DeviceContext {
 		return this.calls.runsUnattended();
 	}
 
+	public boolean isPrimary() {
+		return this.primary;
+	}
+
 	public boolean isStarted() {
 		return this.handle != 0;
 	}

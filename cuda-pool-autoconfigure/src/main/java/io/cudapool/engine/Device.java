@@ -6,6 +6,7 @@ import java.util.function.Function;
 import io.cudapool.driver.DeviceContext;
 import io.cudapool.driver.DriverCalls;
 import io.cudapool.engine.admission.Admission;
+import io.cudapool.engine.admission.Bookings;
 import io.cudapool.engine.admission.Hooks;
 import io.cudapool.engine.admission.Obstacle;
 import io.cudapool.engine.admission.PendingRoom;
@@ -23,6 +24,7 @@ import io.cudapool.engine.memory.KeptMemory;
 import io.cudapool.engine.memory.LeakTracker;
 import io.cudapool.engine.memory.LongLived;
 import io.cudapool.engine.memory.ManagedAccount;
+import io.cudapool.engine.memory.Models;
 import io.cudapool.engine.memory.OpenBuffers;
 import io.cudapool.engine.memory.Releases;
 import io.cudapool.engine.memory.UsageByLabel;
@@ -80,6 +82,10 @@ public final class Device {
 	public final OpenBuffers openBuffers;
 
 	public final Waiters waiters;
+
+	public final Bookings bookings;
+
+	public final Models models = new Models(this.labels);
 
 	public final Allocations allocations;
 
@@ -151,6 +157,7 @@ public final class Device {
 				refusals, frees, this.background, this.blocks::attempt);
 		Waiting waiting = new Waiting(this.admission, this.waiters, obstacle, pendingRoom, hooks, refusals,
 				this.background, config.acquireTimeout());
+		this.bookings = new Bookings(this.lifecycle, this.tenants, this.waiters, refusals, this.background);
 		this.allocations = new Allocations(this.lifecycle, this.blocks, waiting, refusals);
 		this.pinnedOwner = new PinnedHeap.Owner(this.lifecycle, engine.calls, this.events, this.leaks,
 				this.blocks::isZeroing);

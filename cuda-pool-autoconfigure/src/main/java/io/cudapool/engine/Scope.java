@@ -23,6 +23,9 @@ import org.jspecify.annotations.Nullable;
 @Internal
 public final class Scope {
 
+	/** The place of a stream that the scope's maker brought. */
+	static final int NOT_LENT = -1;
+
 	/** The place of its stream among those that are lent. */
 	public final int place;
 
@@ -110,9 +113,24 @@ public final class Scope {
 	}
 
 	public Span acquire(long bytes) {
-		return labelled(own(this.scopes.allocations.acquire(this.stream, bytes, this.account,
-				(this.style == Style.ASYNCHRONOUS) ? Duration.ZERO : this.timeout, true,
+		return acquire(bytes, (this.style == Style.ASYNCHRONOUS) ? Duration.ZERO : this.timeout);
+	}
+
+	public Span acquire(long bytes, Duration patience) {
+		return labelled(own(this.scopes.allocations.acquire(this.stream, bytes, this.account, patience, true,
 				() -> this.scopes.holdings(this))));
+	}
+
+	/** Whether it, or another scope of its thread, holds memory. */
+	public boolean keepsMemory() {
+		return !this.scopes.holdings(this).isEmpty();
+	}
+
+	/** Gives up its open spans, which the caller must close in time, and returns them. */
+	public synchronized List<Span> disown() {
+		List<Span> open = this.spans.stream().filter((span) -> !span.isClosed()).toList();
+		this.spans.clear();
+		return open;
 	}
 
 	private Span labelled(Span span) {
@@ -234,7 +252,9 @@ public final class Scope {
 	}
 
 	private void giveBack() {
-		this.scopes.streams.giveBack(this.place);
+		if (this.place != NOT_LENT) {
+			this.scopes.streams.giveBack(this.place);
+		}
 		// Only now can the pages that its work used be unmapped.
 		this.scopes.frees.freed();
 	}

@@ -70,6 +70,17 @@ public final class Scopes {
 	}
 
 	/**
+	 * Opens a scope on the caller's stream, which ends before the calling thread goes on.
+	 * A stand-in may allocate for it while that thread waits.
+	 */
+	public Scope openOn(DeviceStream stream, Account account, String label) {
+		this.device.requireUsable();
+		Scope scope = new Scope(this, Scope.NOT_LENT, stream, account, label, Duration.ZERO, Scope.Style.CONFINED);
+		adopt(scope);
+		return scope;
+	}
+
+	/**
 	 * A blocking request outside any scope, which still keeps its thread's scopes
 	 * waiting.
 	 */
@@ -110,7 +121,8 @@ public final class Scopes {
 		if (asking != null && asking.heldBytes() > 0) {
 			holdings.add(new Held(asking, null));
 		}
-		OfThread current = this.ofThread.get();
+		OfThread opener = (asking != null && asking.place == Scope.NOT_LENT) ? asking.with : null;
+		OfThread current = (opener != null) ? opener : this.ofThread.get();
 		for (Scope scope : current.scopes) {
 			if (scope != asking && scope.with == current && (scope.isConfined() || !current.handsOn)
 					&& scope.heldBytes() > 0) {

@@ -49,7 +49,7 @@ public final class CudaPoolMetrics implements MeterBinder, AutoCloseable {
 		meters.memory(() -> pool.engine().heap.used(), () -> pool.engine().heap.reserved(),
 				() -> pool.engine().heap.limit(), stats.figure(MemoryStats::fragmentation));
 		meters.allocations(() -> pool.engine().tally.sinceStart(pool.engine().heap.usage()));
-		meters.gauge("waiting", "Requests that are waiting for memory", null, () -> pool.engine().waiters.count());
+		meters.gauge("waiting", "Requests that are waiting for memory", null, () -> pool.engine().waiters.countAll());
 		meters.gauge("failed", "1 once a sticky error has ruined the device", null,
 				() -> pool.failure().isPresent() ? 1 : 0);
 		meters.counter("leaks", "Buffers that came to be suspected of leaking", () -> pool.engine().leaks.reported());
@@ -59,6 +59,7 @@ public final class CudaPoolMetrics implements MeterBinder, AutoCloseable {
 			.description("Waits for memory that have ended")
 			.tags(meters.tags)
 			.register(meters.registry));
+		this.removals.add(ModelMeters.follow(pool.engine().models, meters)::close);
 		this.removals.add(TenantMeters.follow(pool, meters)::close);
 	}
 

@@ -35,11 +35,12 @@ class ExampleTests {
 
 	private static final String IMPORTS = Stream
 		.of("io.cudapool", "io.cudapool.driver", "io.cudapool.driver.jcuda", "io.cudapool.driver.simulated",
-				"io.cudapool.error", "io.cudapool.interop", "io.cudapool.metrics", "io.cudapool.test",
-				"io.cudapool.typed", "java.nio", "java.nio.file", "java.time", "java.util", "java.util.concurrent",
-				"jcuda", "jcuda.driver", "jcuda.runtime", "org.junit.jupiter.api",
-				"org.springframework.beans.factory.annotation", "org.springframework.context.annotation",
-				"org.springframework.stereotype", "org.springframework.web.bind.annotation", "reactor.core.publisher",
+				"ai.onnxruntime", "io.cudapool.guest.onnx", "io.cudapool.error", "io.cudapool.interop",
+				"io.cudapool.metrics", "io.cudapool.test", "io.cudapool.typed", "java.nio", "java.nio.file",
+				"java.time", "java.util", "java.util.concurrent", "jcuda", "jcuda.driver", "jcuda.runtime",
+				"org.junit.jupiter.api", "org.springframework.beans.factory.annotation",
+				"org.springframework.context.annotation", "org.springframework.stereotype",
+				"org.springframework.web.bind.annotation", "reactor.core.publisher",
 				"static org.assertj.core.api.Assertions")
 		.map((name) -> "import " + name + ".*; ")
 		.collect(Collectors.joining());

@@ -41,6 +41,8 @@ public final class Waiters {
 
 	private final AtomicInteger count = new AtomicInteger();
 
+	private final AtomicInteger booking = new AtomicInteger();
+
 	private final LongAdder waits = new LongAdder();
 
 	private final LongAdder waitedNanos = new LongAdder();
@@ -53,6 +55,24 @@ public final class Waiters {
 	/** How many are queued. Passers do not count. */
 	public int count() {
 		return this.count.get();
+	}
+
+	/** How many wait in all, here or for their {@linkplain Bookings booking}. */
+	public int countAll() {
+		return this.count.get() + this.booking.get();
+	}
+
+	void beginBookingWait(Account account) {
+		this.booking.incrementAndGet();
+		account.waiting.incrementAndGet();
+	}
+
+	void endBookingWait(Account account, long bytes, long nanos) {
+		this.booking.decrementAndGet();
+		account.waiting.decrementAndGet();
+		this.waits.increment();
+		this.waitedNanos.add(nanos);
+		this.events.waited(bytes, nanos);
 	}
 
 	/** How many waits have ended. */

@@ -38,6 +38,10 @@ public final class UsageByLabel {
 		}
 	}
 
+	long bytesOf(String label) {
+		return this.totals.getOrDefault(label, 0L);
+	}
+
 	/** The bytes by label. Buffers may come and go while they are copied. */
 	public Map<String, Long> totals() {
 		return new HashMap<>(this.totals);

@@ -1,0 +1,174 @@
+package io.cudapool.guest.onnx;
+
+import java.util.List;
+import java.util.concurrent.TimeUnit;
+import java.util.concurrent.locks.LockSupport;
+import java.util.function.LongSupplier;
+
+import ai.onnxruntime.OrtException;
+import io.cudapool.driver.Cleanup;
+import io.cudapool.engine.Device;
+import io.cudapool.engine.Scope;
+import io.cudapool.engine.admission.Account;
+import io.cudapool.engine.admission.Bookings.Booking;
+import io.cudapool.engine.admission.Request;
+import io.cudapool.engine.base.Text;
+import io.cudapool.engine.memory.Span;
+import io.cudapool.error.CudaOutOfMemoryException;
+import io.cudapool.error.CudaOutOfMemoryException.Reason;
+
+/**
+ * Takes one load or run through the pool: a scope on the model's stream, a booking of its
+ * expected need, and the native call. A deadlock's loser has freed all that it took by
+ * the time the call returns, so it books more and goes again, until its time is up.
+ */
+final class Attempts implements AutoCloseable {
+
+	private static final long FIRST_PAUSE_NANOS = TimeUnit.MILLISECONDS.toNanos(1);
+
+	private static final long LONGEST_PAUSE_NANOS = TimeUnit.MILLISECONDS.toNanos(200);
+
+	private final Home home;
+
+	private final Device device;
+
+	private final Account account;
+
+	private final Scope scope;
+
+	private final long start = System.nanoTime();
+
+	/** The most that any attempt has held, or asked to hold. */
+	private long peak;
+
+	Attempts(Home home) {
+		this.home = home;
+		this.device = home.pool().engine();
+		this.account = home.account();
+		this.scope = this.device.scopes.openOn(home.stream().state(), this.account, home.usage().name);
+	}
+
+	long peak() {
+		return this.peak;
+	}
+
+	<T> T make(long expected, Kind kind, SessionAllocator.NativeCall<T> call) throws OrtException {
+		long need = expected;
+		long pause = 0;
+		while (true) {
+			Work work = null;
+			try (Booking booking = this.device.bookings.book(
+					new Request(this.scope.stream, need, this.account, List.of()), this.scope.keepsMemory(),
+					nanosLeft())) {
+				work = kind.begin(this.scope, booking, this::nanosLeft);
+				return attempt(work, call);
+			}
+			catch (CudaOutOfMemoryException ex) {
+				boolean hopeless = this.peak > this.device.bookings.roomEver(this.account);
+				if (work == null || ex.reason() != Reason.DEADLOCK || hopeless || nanosLeft() == 0) {
+					throw explain(ex, hopeless);
+				}
+			}
+			this.home.usage().retries.increment();
+			need = 2 * Math.min(Math.max(need, this.peak), this.device.heap.capacity());
+			// One that keeps losing waits for something that bookings do not see.
+			LockSupport.parkNanos(Math.min(pause, nanosLeft()));
+			pause = Math.min(LONGEST_PAUSE_NANOS, Math.max(FIRST_PAUSE_NANOS, 2 * pause));
+		}
+	}
+
+	/** While the context is bound, closing the pool frees nothing under the call. */
+	private <T> T attempt(Work work, SessionAllocator.NativeCall<T> call) throws OrtException {
+		try {
+			return this.home.pool().withContext(() -> {
+				try {
+					return this.home.allocator().serve(work, call);
+				}
+				catch (OrtException ex) {
+					throw new Failed(ex);
+				}
+			});
+		}
+		catch (Failed failed) {
+			if (work.failure != null) {
+				throw Cleanup.unchecked(work.failure);
+			}
+			throw failed.original;
+		}
+		catch (IllegalStateException ex) {
+			this.device.lifecycle.requireSound();
+			throw ex;
+		}
+		finally {
+			this.peak = Math.max(this.peak, work.peak);
+			keepSurvivors(work);
+			work.end();
+		}
+	}
+
+	/**
+	 * What ONNX Runtime still holds is its own to free: the weights, an operator's cache,
+	 * or on the CPU the results.
+	 */
+	private void keepSurvivors(Work work) {
+		for (Span span : this.scope.disown()) {
+			if (work instanceof Load || !this.home.backend().simulated()) {
+				try {
+					span.markLongLived();
+				}
+				catch (IllegalStateException ex) {
+					// Another thread has freed it, or the pool is closed.
+				}
+			}
+		}
+	}
+
+	private long nanosLeft() {
+		return Math.max(0, this.home.timeoutNanos() - (System.nanoTime() - this.start));
+	}
+
+	private CudaOutOfMemoryException explain(CudaOutOfMemoryException refusal, boolean hopeless) {
+		String model = "The model " + Text.quote(this.home.usage().name);
+		String start = hopeless
+				? model + " needs at least " + Text.bytes(this.peak) + " at once, and can have only "
+						+ Text.bytes(this.device.bookings.roomEver(this.account))
+						+ " beside the long-lived memory. Use smaller inputs, or raise the limit. "
+				: model + " is short of memory. ";
+		CudaOutOfMemoryException named = new CudaOutOfMemoryException(
+				(hopeless && refusal.reason() == Reason.DEADLOCK) ? Reason.TOO_LARGE : refusal.reason(),
+				refusal.requestedBytes(),
+				(hopeless && refusal.reason() == Reason.DEADLOCK)
+						? start + "Largest holders: " + this.device.labels.describe(this.device.heap.used()) + "."
+						: start + refusal.getMessage());
+		named.initCause(refusal);
+		return named;
+	}
+
+	/** Waits for the queued work, so that a fault surfaces in the run that caused it. */
+	@Override
+	public void close() {
+		this.scope.close();
+	}
+
+	@FunctionalInterface
+	interface Kind {
+
+		Work begin(Scope scope, Booking booking, LongSupplier nanosLeft);
+
+	}
+
+	/** Carries ONNX Runtime's checked exception from a stand-in thread. */
+	private static final class Failed extends RuntimeException {
+
+		private static final long serialVersionUID = 1L;
+
+		private final OrtException original;
+
+		Failed(OrtException original) {
+			super(null, original, false, false);
+			this.original = original;
+		}
+
+	}
+
+}

@@ -1,0 +1,80 @@
+package io.cudapool.guest.onnx;
+
+import java.util.Arrays;
+
+import ai.onnxruntime.OnnxJavaType;
+import io.cudapool.DeviceBuffer;
+import io.cudapool.DeviceMemory;
+
+/**
+ * A buffer on the device as a model's input or output, with no copy. It does not own the
+ * buffer, and needs no closing. A run comes after the work that is queued on the buffer,
+ * and later work on the buffer comes after the run.
+ */
+public final class DeviceTensor {
+
+	final DeviceBuffer buffer;
+
+	final OnnxJavaType type;
+
+	final long[] shape;
+
+	/** As ONNX numbers it, which is not as {@code OnnxTensorType} does. */
+	final int elementType;
+
+	private DeviceTensor(DeviceBuffer buffer, OnnxJavaType type, long[] shape, int elementType) {
+		this.buffer = buffer;
+		this.type = type;
+		this.shape = shape;
+		this.elementType = elementType;
+	}
+
+	/**
+	 * A tensor over the start of some memory.
+	 * @throws IllegalArgumentException if the memory is too small for the shape
+	 */
+	public static DeviceTensor of(DeviceMemory memory, OnnxJavaType type, long... shape) {
+		int elementType = elementTypeOf(type);
+		long[] own = shape.clone();
+		long bytes = type.size;
+		for (long length : own) {
+			if (length < 0) {
+				throw new IllegalArgumentException(
+						"The shape " + Arrays.toString(own) + " has a negative length. Give each its real one.");
+			}
+			bytes = (length > 0 && bytes > Long.MAX_VALUE / length) ? Long.MAX_VALUE : bytes * length;
+		}
+		if (bytes > memory.sizeBytes()) {
+			throw new IllegalArgumentException("A " + type + " tensor of shape " + Arrays.toString(own) + " needs "
+					+ bytes + " bytes, but the buffer has " + memory.sizeBytes() + ".");
+		}
+		if (memory.address() % type.size != 0) {
+			throw new IllegalArgumentException("A " + type + " tensor must start at a multiple of " + type.size
+					+ " bytes. Slice the buffer there.");
+		}
+		return new DeviceTensor(memory.asBuffer().slice(0, bytes), type, own, elementType);
+	}
+
+	private static int elementTypeOf(OnnxJavaType type) {
+		return switch (type) {
+			case FLOAT -> 1;
+			case UINT8 -> 2;
+			case INT8 -> 3;
+			case INT16 -> 5;
+			case INT32 -> 6;
+			case INT64 -> 7;
+			case BOOL -> 9;
+			case FLOAT16 -> 10;
+			case DOUBLE -> 11;
+			case BFLOAT16 -> 16;
+			default ->
+				throw new IllegalArgumentException("A " + type + " tensor cannot be on a device. Use an OnnxTensor.");
+		};
+	}
+
+	@Override
+	public String toString() {
+		return "DeviceTensor[" + this.type + " " + Arrays.toString(this.shape) + ", " + this.buffer + "]";
+	}
+
+}

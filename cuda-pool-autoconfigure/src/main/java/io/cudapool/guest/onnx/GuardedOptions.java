@@ -1,0 +1,133 @@
+package io.cudapool.guest.onnx;
+
+import java.util.List;
+import java.util.Map;
+import java.util.Set;
+
+import ai.onnxruntime.OrtEpDevice;
+import ai.onnxruntime.OrtException;
+import ai.onnxruntime.OrtSession.SessionOptions;
+import ai.onnxruntime.OrtSession.SessionOptions.ExecutionMode;
+import ai.onnxruntime.providers.OrtCUDAProviderOptions;
+import ai.onnxruntime.providers.OrtTensorRTProviderOptions;
+
+/**
+ * A session's options, which refuse what the pool cannot make safe. ONNX Runtime has no
+ * way to read options back, so they are checked as the user sets them.
+ */
+final class GuardedOptions extends SessionOptions {
+
+	private static final String USE_POOL = "session.use_env_allocators";
+
+	private static final Set<String> POOL_SETS = Set.of("device_id", "has_user_compute_stream", "user_compute_stream",
+			"gpu_mem_limit", "gpu_external_alloc", "gpu_external_free", "gpu_external_empty_cache");
+
+	/** Throws unless an option of the CUDA provider is safe. */
+	static void checkCudaOption(String key, String value) {
+		if (key.equals("enable_cuda_graph") && !isFalse(value)) {
+			throw refusal(key, "a graph would replay into memory that the pool has given to others since");
+		}
+		if (key.equals("do_copy_in_default_stream") && isFalse(value)) {
+			throw refusal(key + "=" + value, "copies would use memory on a stream that the pool does not know");
+		}
+		if (POOL_SETS.contains(key)) {
+			throw refusal(key,
+					"the pool chooses the device, the stream and the memory; see device(...) and tenant(...)");
+		}
+	}
+
+	private static boolean isFalse(String value) {
+		return value.equals("0") || value.equalsIgnoreCase("false");
+	}
+
+	private static IllegalArgumentException refusal(String option, String reason) {
+		return new IllegalArgumentException(
+				"A model on the pool cannot have " + option + ": " + reason + ". Leave it out.");
+	}
+
+	/** Applies the pool's defaults, then the user's options, then what must hold. */
+	void configure(Home home, ModelSpec.Options user, Map<String, String> cudaOptions) throws OrtException {
+		// A pattern is one block for all of a run's tensors, held for all of the run.
+		setMemoryPatternOptimization(false);
+		user.apply(this);
+		if (home.backend().bridge() != null) {
+			super.addConfigEntry(USE_POOL, "1");
+		}
+		if (!home.backend().simulated()) {
+			try (OrtCUDAProviderOptions cuda = new OrtCUDAProviderOptions(home.pool().id())) {
+				for (Map.Entry<String, String> option : cudaOptions.entrySet()) {
+					cuda.add(option.getKey(), option.getValue());
+				}
+				cuda.add("has_user_compute_stream", "1");
+				cuda.add("user_compute_stream", Long.toUnsignedString(home.stream().handle()));
+				super.addCUDA(cuda);
+			}
+		}
+		else if (home.backend().bridge() != null) {
+			// A refusal of memory on one of ONNX Runtime's workers would end the process.
+			setIntraOpNumThreads(1);
+		}
+	}
+
+	@Override
+	public void setExecutionMode(ExecutionMode mode) throws OrtException {
+		if (mode == ExecutionMode.PARALLEL) {
+			throw refusal("the parallel execution mode", "its threads would allocate for no run that the pool can see");
+		}
+		super.setExecutionMode(mode);
+	}
+
+	@Override
+	public void addConfigEntry(String key, String value) throws OrtException {
+		if (USE_POOL.equals(key) && !"1".equals(value)) {
+			throw refusal(key + "=" + value, "its memory would not come from the pool");
+		}
+		if (key.endsWith(".enable_cuda_graph")) {
+			checkCudaOption("enable_cuda_graph", value);
+		}
+		super.addConfigEntry(key, value);
+	}
+
+	@Override
+	public void addCUDA(int device) {
+		throw ownProvider();
+	}
+
+	@Override
+	public void addCUDA(OrtCUDAProviderOptions options) {
+		throw ownProvider();
+	}
+
+	private static IllegalArgumentException ownProvider() {
+		return refusal("addCUDA", "the pool adds that provider, with device(...) and each cudaOption(...)");
+	}
+
+	@Override
+	public void addTensorrt(int device) {
+		throw otherProvider("TensorRT");
+	}
+
+	@Override
+	public void addTensorrt(OrtTensorRTProviderOptions options) {
+		throw otherProvider("TensorRT");
+	}
+
+	@Override
+	public void addExecutionProvider(List<OrtEpDevice> devices, Map<String, String> options) {
+		throw otherProvider("another execution provider");
+	}
+
+	private static IllegalArgumentException otherProvider(String name) {
+		return refusal(name, "it would use memory on streams that the pool does not know");
+	}
+
+	/** The model closes them, since a session needs the libraries that they loaded. */
+	@Override
+	public void close() {
+	}
+
+	void release() {
+		super.close();
+	}
+
+}

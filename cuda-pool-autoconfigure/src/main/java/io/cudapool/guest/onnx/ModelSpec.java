@@ -1,0 +1,143 @@
+package io.cudapool.guest.onnx;
+
+import java.nio.file.Path;
+import java.time.Duration;
+import java.util.LinkedHashMap;
+import java.util.Map;
+import java.util.Objects;
+
+import ai.onnxruntime.OrtEnvironment;
+import ai.onnxruntime.OrtException;
+import ai.onnxruntime.OrtSession;
+import ai.onnxruntime.OrtSession.SessionOptions;
+import io.cudapool.CudaPools;
+import io.cudapool.CudaScope;
+import io.cudapool.DevicePool;
+import io.cudapool.ScopeSpec;
+import io.cudapool.engine.base.Checks;
+import io.cudapool.error.CudaOutOfMemoryException;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * How to load a model. Each method changes this object, which is for one thread.
+ *
+ * @see OnnxModels#model
+ */
+public final class ModelSpec {
+
+	private final OnnxModels models;
+
+	private final String name;
+
+	private final Map<String, String> cudaOptions = new LinkedHashMap<>();
+
+	private ScopeSpec where;
+
+	private @Nullable String tenant;
+
+	private @Nullable Duration timeout;
+
+	private Options options = (unchanged) -> {
+	};
+
+	ModelSpec(OnnxModels models, CudaPools pools, String name) {
+		if (name.isBlank()) {
+			throw new IllegalArgumentException("The model's name is blank. Give it one for the meters and errors.");
+		}
+		this.models = models;
+		this.name = name;
+		this.where = pools.scope();
+	}
+
+	/** Uses this device, and not the least loaded one. */
+	public ModelSpec device(int id) {
+		this.where = this.where.device(id);
+		return this;
+	}
+
+	/** Charges the weights and the runs to a tenant. */
+	public ModelSpec tenant(String name) {
+		this.where = this.where.tenant(Objects.requireNonNull(name, "name"));
+		this.tenant = name;
+		return this;
+	}
+
+	/**
+	 * Lets the load and each run wait for memory until this long after its start, and not
+	 * the pool's {@code acquire-timeout}.
+	 */
+	public ModelSpec timeout(Duration timeout) {
+		Checks.requireNotNegative("acquire-timeout", timeout);
+		this.timeout = timeout;
+		return this;
+	}
+
+	/**
+	 * Sets ONNX Runtime's own options. Memory patterns start off. The pool adds the CUDA
+	 * provider, and refuses what it cannot make safe with an
+	 * {@link IllegalArgumentException} that gives the reason.
+	 */
+	public ModelSpec options(Options options) {
+		this.options = Objects.requireNonNull(options, "options");
+		return this;
+	}
+
+	/**
+	 * Sets an option of the CUDA provider, such as {@code cudnn_conv_algo_search}.
+	 * @throws IllegalArgumentException if it is not safe on the pool
+	 */
+	public ModelSpec cudaOption(String key, String value) {
+		GuardedOptions.checkCudaOption(key, Objects.requireNonNull(value, "value"));
+		this.cudaOptions.put(key, value);
+		return this;
+	}
+
+	/**
+	 * Loads the model from a file, waiting on a full pool.
+	 * @throws CudaOutOfMemoryException if its weights do not fit in time
+	 */
+	public OnnxModel load(Path file) throws OrtException {
+		return load((environment, settings) -> environment.createSession(file.toString(), settings));
+	}
+
+	/** As {@link #load(Path)}, from the file's bytes. */
+	public OnnxModel load(byte[] model) throws OrtException {
+		return load((environment, settings) -> environment.createSession(model, settings));
+	}
+
+	private OnnxModel load(Source source) throws OrtException {
+		Backend backend = this.models.backend();
+		DevicePool pool = this.where.call(CudaScope::pool);
+		Home home = Home.open(backend, pool, this.name, this.tenant,
+				(this.timeout != null) ? this.timeout : pool.acquireTimeout());
+		GuardedOptions settings = new GuardedOptions();
+		OnnxModel model;
+		try {
+			settings.configure(home, this.options, this.cudaOptions);
+			model = OnnxModel.load(home, settings, () -> source.create(backend.environment(), settings),
+					this.models::forget);
+		}
+		catch (OrtException | RuntimeException | Error ex) {
+			settings.release();
+			home.close();
+			throw ex;
+		}
+		return this.models.keep(model);
+	}
+
+	/** Sets a session's options. */
+	@FunctionalInterface
+	public interface Options {
+
+		/** Changes options that the model owns and closes. */
+		void apply(SessionOptions options) throws OrtException;
+
+	}
+
+	private interface Source {
+
+		OrtSession create(OrtEnvironment environment, SessionOptions options) throws OrtException;
+
+	}
+
+}

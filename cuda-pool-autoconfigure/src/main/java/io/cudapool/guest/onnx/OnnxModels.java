@@ -1,0 +1,96 @@
+package io.cudapool.guest.onnx;
+
+import java.nio.file.Path;
+import java.util.List;
+import java.util.Set;
+import java.util.concurrent.ConcurrentHashMap;
+
+import ai.onnxruntime.OrtException;
+import io.cudapool.CudaPools;
+import io.cudapool.driver.Cleanup;
+import io.cudapool.error.CudaUnavailableException;
+
+/**
+ * Loads ONNX Runtime's models onto the pools. Safe for use from any thread.
+ *
+ * <pre>{@code
+ * OnnxModel ranker = models.model("ranker").tenant("search").load(Path.of("ranker.onnx"));
+ * try (OrtSession.Result result = ranker.run(Map.of("tokens", tokens))) {
+ *     return (float[][]) result.get(0).getValue();
+ * }
+ * }</pre>
+ *
+ * Spring Boot makes one when {@code cuda.pool.guests.onnx-runtime.enabled} is true. On
+ * the simulated driver the models run on the CPU.
+ */
+public final class OnnxModels implements AutoCloseable {
+
+	private final CudaPools pools;
+
+	private final Backend backend;
+
+	private final Set<OnnxModel> open = ConcurrentHashMap.newKeySet();
+
+	private volatile boolean closed;
+
+	/**
+	 * Starts ONNX Runtime, if the application has not. To give its environment options,
+	 * call {@code OrtEnvironment.getEnvironment} with them first.
+	 * @throws CudaUnavailableException if this version or platform is not supported
+	 */
+	public OnnxModels(CudaPools pools) {
+		this.pools = pools;
+		this.backend = Backend.of(pools.driver());
+	}
+
+	/** Loads a model on the least loaded device, under the name of its file. */
+	public OnnxModel load(Path file) throws OrtException {
+		return model(String.valueOf(file.getFileName())).load(file);
+	}
+
+	/**
+	 * Starts a model with a device, a tenant, a timeout or options.
+	 * @param name the label of its memory, and its name in the endpoint, meters and
+	 * errors
+	 */
+	public ModelSpec model(String name) {
+		return new ModelSpec(this, this.pools, name);
+	}
+
+	/** Whether the models run on the CPU, because the driver is simulated. */
+	public boolean isOnCpu() {
+		return this.backend.simulated();
+	}
+
+	Backend backend() {
+		if (this.closed) {
+			throw closed();
+		}
+		return this.backend;
+	}
+
+	OnnxModel keep(OnnxModel model) {
+		this.open.add(model);
+		if (this.closed) {
+			model.close();
+			throw closed();
+		}
+		return model;
+	}
+
+	void forget(OnnxModel model) {
+		this.open.remove(model);
+	}
+
+	private static IllegalStateException closed() {
+		return new IllegalStateException("The models are closed, so no more can be loaded.");
+	}
+
+	/** Closes the models that are open, each after its runs. */
+	@Override
+	public void close() {
+		this.closed = true;
+		Cleanup.each(List.copyOf(this.open), OnnxModel::close);
+	}
+
+}

@@ -1,0 +1,173 @@
+package io.cudapool.guest.onnx;
+
+import java.util.Deque;
+import java.util.HashMap;
+import java.util.Map;
+import java.util.concurrent.ConcurrentHashMap;
+import java.util.concurrent.ConcurrentLinkedDeque;
+
+import ai.onnxruntime.OrtException;
+import io.cudapool.DevicePool;
+import io.cudapool.driver.DriverCalls;
+import io.cudapool.driver.jcuda.HostMemory;
+import io.cudapool.engine.Device;
+import io.cudapool.engine.base.Lifecycle;
+import io.cudapool.engine.memory.Span;
+import io.cudapool.guest.NativeAllocator;
+import io.cudapool.guest.OrtBridge;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * The allocator of one kind of ONNX Runtime's memory. The process has one environment,
+ * which takes one allocator for each kind, so all the models of all pools share it.
+ * <p>
+ * ONNX Runtime names neither the session nor the stream, so a request belongs to the
+ * {@link Work} of its thread. One from a thread without any is <i>foreign</i>: nothing is
+ * known of its stream, so it is ready when it is handed out, and its free waits for the
+ * whole device, as with {@code cudaMalloc} and {@code cudaFree}.
+ * <p>
+ * Beside the simulator ONNX Runtime gets host memory, and the pool's block only stands
+ * for it.
+ */
+final class SessionAllocator implements NativeAllocator {
+
+	static final String FOREIGN = "onnx-runtime, outside any model";
+
+	/** By memory and device. Its monitor guards who joins and leaves. */
+	private static final Map<String, SessionAllocator> registered = new HashMap<>();
+
+	private final String key;
+
+	private final boolean onHost;
+
+	private final ThreadLocal<Work> current = new ThreadLocal<>();
+
+	private final Map<Long, Piece> pieces = new ConcurrentHashMap<>();
+
+	/** A pool for each open model. The last serves foreign requests. */
+	private final Deque<DevicePool> users = new ConcurrentLinkedDeque<>();
+
+	private OrtBridge.@Nullable Registration registration;
+
+	private SessionAllocator(String key, boolean onHost) {
+		this.key = key;
+		this.onHost = onHost;
+	}
+
+	/** The allocator for a model on a pool, which must {@link #leave} it in the end. */
+	static SessionAllocator join(Backend backend, DevicePool pool) {
+		String key = backend.memory() + backend.deviceOf(pool);
+		synchronized (registered) {
+			SessionAllocator allocator = registered.get(key);
+			if (allocator == null) {
+				allocator = new SessionAllocator(key, backend.simulated());
+				OrtBridge bridge = backend.bridge();
+				if (bridge != null) {
+					allocator.registration = bridge.register(backend.memory(), backend.deviceOf(pool), allocator);
+				}
+				registered.put(key, allocator);
+			}
+			allocator.users.add(pool);
+			return allocator;
+		}
+	}
+
+	void leave(DevicePool pool) {
+		synchronized (registered) {
+			this.users.remove(pool);
+			if (this.users.isEmpty()) {
+				registered.remove(this.key);
+				if (this.registration != null) {
+					this.registration.close();
+				}
+			}
+		}
+	}
+
+	/** Makes a call into ONNX Runtime, whose requests on this thread are the work's. */
+	<T> T serve(Work work, NativeCall<T> call) throws OrtException {
+		this.current.set(work);
+		try {
+			return call.call();
+		}
+		finally {
+			this.current.remove();
+		}
+	}
+
+	@Override
+	public long allocate(long bytes) {
+		Work work = this.current.get();
+		try {
+			return handOut((work != null) ? work.take(bytes) : takeForeign(bytes), work);
+		}
+		catch (RuntimeException | Error ex) {
+			if (work != null) {
+				work.failure = ex;
+			}
+			throw ex;
+		}
+	}
+
+	private long handOut(Span span, @Nullable Work work) {
+		long address = 0;
+		try {
+			address = this.onHost ? HostMemory.allocate(span.size()) : span.address();
+			Piece piece = new Piece(address, span, this.onHost, work);
+			if (work != null) {
+				work.received(piece);
+			}
+			else {
+				span.label(FOREIGN);
+				span.markLongLived();
+				Work.settle(span.home());
+			}
+			this.pieces.put(address, piece);
+			return address;
+		}
+		catch (RuntimeException | Error ex) {
+			if (this.onHost && address != 0) {
+				HostMemory.free(address);
+			}
+			span.close();
+			throw ex;
+		}
+	}
+
+	private Span takeForeign(long bytes) {
+		DevicePool pool = this.users.peekLast();
+		if (pool == null) {
+			throw new IllegalStateException("The pool's last model is closed, so it serves ONNX Runtime no more.");
+		}
+		Device device = pool.engine();
+		return device.allocations.allocate(device.streams.defaultStream, bytes, device.tenants.anonymous);
+	}
+
+	@Override
+	public void free(long address) {
+		Piece piece = this.pieces.remove(address);
+		if (piece == null) {
+			return;
+		}
+		if (this.onHost) {
+			HostMemory.free(address);
+		}
+		Work work = piece.work();
+		if (work != null) {
+			work.returned(piece);
+		}
+		else {
+			Lifecycle device = piece.span().home().device;
+			device.unlessBroken(() -> device.context.run(DriverCalls::synchronizeContext));
+		}
+		piece.span().close();
+	}
+
+	@FunctionalInterface
+	interface NativeCall<T> {
+
+		T call() throws OrtException;
+
+	}
+
+}

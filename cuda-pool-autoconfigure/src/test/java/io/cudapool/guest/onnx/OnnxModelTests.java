@@ -1,0 +1,343 @@
+package io.cudapool.guest.onnx;
+
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.time.Duration;
+import java.util.List;
+import java.util.Map;
+import java.util.Random;
+import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.ExecutorService;
+import java.util.concurrent.Executors;
+import java.util.stream.Stream;
+
+import ai.onnxruntime.OnnxJavaType;
+import ai.onnxruntime.OnnxTensor;
+import ai.onnxruntime.OrtException;
+import ai.onnxruntime.OrtSession;
+import ai.onnxruntime.OrtSession.SessionOptions;
+import ai.onnxruntime.OrtSession.SessionOptions.ExecutionMode;
+import io.cudapool.BlockInfo;
+import io.cudapool.CudaScope;
+import io.cudapool.DeviceBuffer;
+import io.cudapool.DevicePool;
+import io.cudapool.LeakDetection;
+import io.cudapool.MemorySize;
+import io.cudapool.driver.simulated.SimulatedDriver;
+import io.cudapool.engine.Device;
+import io.cudapool.engine.admission.Bookings.Booking;
+import io.cudapool.engine.admission.Request;
+import io.cudapool.engine.memory.Models;
+import io.cudapool.error.CudaOutOfMemoryException;
+import io.cudapool.error.CudaOutOfMemoryException.Reason;
+import io.cudapool.support.Rig;
+import org.junit.jupiter.api.AfterEach;
+import org.junit.jupiter.api.Tag;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.condition.EnabledForJreRange;
+import org.junit.jupiter.api.condition.EnabledOnOs;
+import org.junit.jupiter.api.condition.JRE;
+import org.junit.jupiter.api.condition.OS;
+import org.junit.jupiter.api.io.TempDir;
+
+import static io.cudapool.guest.onnx.TestModel.ROWS_PER_MIB;
+import static io.cudapool.guest.onnx.TestModel.WIDTH;
+import static io.cudapool.guest.onnx.TestModel.check;
+import static io.cudapool.support.Rig.MIB;
+import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.assertThatExceptionOfType;
+import static org.assertj.core.api.Assertions.assertThatIllegalArgumentException;
+import static org.assertj.core.api.Assertions.assertThatIllegalStateException;
+import static org.assertj.core.api.Assertions.assertThatNoException;
+
+@Tag("onnx-runtime")
+@EnabledOnOs(value = OS.LINUX, architectures = "amd64")
+class OnnxModelTests {
+
+	private final Rig rig = new Rig(SimulatedDriver.builder().devices(2).build(),
+			Rig.limited(46 * MIB)
+				.withAcquireTimeout(Duration.ofMinutes(1))
+				.withLeakDetection(LeakDetection.ALL, Duration.ofMinutes(1)));
+
+	private final DevicePool pool = this.rig.pool;
+
+	private final OnnxModels models = new OnnxModels(this.rig.pools);
+
+	@AfterEach
+	void nothingIsLeft() {
+		try (this.rig) {
+			this.models.close();
+			assertThat(this.rig.pools.stats().total().usedBytes()).isZero();
+		}
+	}
+
+	private OnnxModel load(int factor) throws OrtException {
+		return this.models.model("times " + factor).device(0).load(TestModel.bytes(factor));
+	}
+
+	private long used() {
+		return this.pool.stats().usedBytes();
+	}
+
+	@Test
+	void weightsAndWorkingMemoryComeFromThePool(@TempDir Path folder) throws Exception {
+		OnnxModel model = this.models.load(Files.write(folder.resolve("ranker.onnx"), TestModel.bytes(3)));
+		long weights = used();
+		assertThat(weights).isGreaterThanOrEqualTo(WIDTH * WIDTH * Float.BYTES);
+		check(model, 3, ROWS_PER_MIB);
+		assertThat(this.pool.stats().peakUsedBytes()).isGreaterThanOrEqualTo(weights + 8 * MIB);
+		assertThat(used()).isEqualTo(weights);
+		assertThat(this.pool.blocks()).filteredOn((block) -> block.state() == BlockInfo.State.USED)
+			.extracting(BlockInfo::label)
+			.containsOnly("ranker.onnx");
+		this.rig.tick(Duration.ofHours(1));
+		assertThat(this.pool.suspectedLeaks()).isEmpty();
+		assertThat(model.getInputNames()).containsExactly("x");
+		assertThat(model.getOutputInfo()).containsOnlyKeys("y");
+		assertThat(model).hasToString("OnnxModel['ranker.onnx', device=0, on the CPU]");
+	}
+
+	@Test
+	void memoryPatternsCanBeTurnedOn() throws Exception {
+		OnnxModel model = this.models.model("planned")
+			.options((options) -> options.setMemoryPatternOptimization(true))
+			.load(TestModel.bytes(2));
+		check(model, 2, ROWS_PER_MIB);
+		this.pool.resetStats();
+		check(model, 2, ROWS_PER_MIB);
+		assertThat(this.pool.stats().hits() + this.pool.stats().misses()).as("the pattern and the result").isEqualTo(2);
+	}
+
+	@Test
+	void aModelGoesToTheLeastLoadedDeviceAndChargesItsTenant() throws Exception {
+		this.rig.pools.pools().forEach((one) -> one.setTenant("search", MemorySize.ZERO, MemorySize.of("4MiB")));
+		try (DeviceBuffer load = this.pool.allocate(MIB)) {
+			OnnxModel model = this.models.model("ranker").tenant("search").load(TestModel.bytes(1));
+			assertThat(model.pool().id()).isEqualTo(1);
+			assertThat(model.pool().stats().tenants().get(0).usedBytes()).isEqualTo(model.pool().stats().usedBytes())
+				.isPositive();
+			assertThatExceptionOfType(CudaOutOfMemoryException.class).isThrownBy(() -> check(model, 1, ROWS_PER_MIB))
+				.withMessageContainingAll("'ranker'", "tenant 'search'");
+			check(model, 1, 8);
+		}
+	}
+
+	@Test
+	void aRunWaitsOnAFullPool() throws Exception {
+		OnnxModel model = load(2);
+		DeviceBuffer hog = this.pool.allocate(40 * MIB);
+		CompletableFuture<Boolean> run = Rig.inThread(() -> check(model, 2, ROWS_PER_MIB));
+		Rig.until(() -> this.pool.stats().waiting() == 1);
+		hog.close();
+		assertThat(Rig.get(run)).isTrue();
+	}
+
+	@Test
+	void aRunThatTimesOutFreesWhatItTookAndTheModelGoesOn() throws Exception {
+		OnnxModel model = this.models.model("hasty").device(0).timeout(Duration.ofMillis(20)).load(TestModel.bytes(2));
+		try (DeviceBuffer hog = this.pool.allocate(40 * MIB)) {
+			long before = used();
+			assertThatExceptionOfType(CudaOutOfMemoryException.class).isThrownBy(() -> check(model, 2, ROWS_PER_MIB))
+				.withMessageStartingWith("The model 'hasty' is short of memory. Cannot allocate 5 MiB");
+			assertThat(used()).isEqualTo(before);
+		}
+		check(model, 2, ROWS_PER_MIB);
+	}
+
+	@Test
+	void aRunThatCanNeverFitIsNotTriedAgain() throws Exception {
+		OnnxModel model = load(2);
+		assertThatExceptionOfType(CudaOutOfMemoryException.class).isThrownBy(() -> check(model, 2, 6 * ROWS_PER_MIB))
+			.withMessageContaining("needs at least 48 MiB at once")
+			.extracting(CudaOutOfMemoryException::reason)
+			.isEqualTo(Reason.TOO_LARGE);
+		assertThat(usage().retries.sum()).isZero();
+		assertThat(usage().failures.sum()).isOne();
+	}
+
+	private Models.Usage usage() {
+		return this.pool.engine().models.all().get(0);
+	}
+
+	@Test
+	void aDeadlocksLoserRunsAgain() throws Exception {
+		OnnxModel model = load(2);
+		DeviceBuffer hog = this.pool.allocate(20 * MIB);
+		CompletableFuture<Boolean> run;
+		try (CudaScope rival = this.rig.pools.scope().device(0).open()) {
+			rival.allocate(16 * MIB);
+			run = Rig.inThread(() -> check(model, 2, 4 * ROWS_PER_MIB));
+			Rig.until(() -> this.pool.stats().waiting() == 1);
+			CompletableFuture<?> more = Rig.inThread(() -> rival.allocate(24 * MIB));
+			Rig.until(() -> this.pool.stats().waiting() == 2);
+			// The run gets its second piece, and is the last to ask for more.
+			hog.close();
+			Rig.get(more);
+		}
+		assertThat(Rig.get(run)).isTrue();
+		assertThat(usage().retries.sum()).isOne();
+	}
+
+	@Test
+	void runsWhoseNeedIsKnownNeverDeadlock() throws Exception {
+		List<OnnxModel> two = List.of(load(1), load(2));
+		for (int factor = 1; factor <= 2; factor++) {
+			check(two.get(factor - 1), factor, 2 * ROWS_PER_MIB);
+			check(two.get(factor - 1), factor, 16);
+		}
+		long weights = used();
+		Rig.inThreads(16, (thread) -> {
+			for (int i = 0; i < 6; i++) {
+				check(two.get(thread % 2), 1 + thread % 2, (i % 2 == 0) ? 2 * ROWS_PER_MIB : 16);
+			}
+		});
+		assertThat(this.pool.stats().failures()).isZero();
+		assertThat(used()).isEqualTo(weights);
+	}
+
+	@Test
+	void aRunIsAdmittedByTheNeedOfItsOwnSize() throws Exception {
+		OnnxModel model = load(1);
+		check(model, 1, 4 * ROWS_PER_MIB);
+		check(model, 1, 16);
+		Device device = this.pool.engine();
+		long weights = used();
+		Booking other = device.bookings
+			.book(new Request(device.streams.defaultStream, 30 * MIB, device.tenants.anonymous, List.of()), false, 0);
+		check(model, 1, 16);
+		CompletableFuture<Boolean> large = Rig.inThread(() -> check(model, 1, 4 * ROWS_PER_MIB));
+		Rig.until(() -> this.pool.stats().waiting() == 1);
+		assertThat(used()).isEqualTo(weights);
+		other.close();
+		assertThat(Rig.get(large)).isTrue();
+	}
+
+	@Test
+	void coldModelsServeManyThreadsUnderATightLimit() throws Exception {
+		List<OnnxModel> two = List.of(load(1), load(2));
+		Rig.inThreads(12, (thread) -> {
+			Random sizes = new Random(thread);
+			for (int i = 0; i < 4; i++) {
+				check(two.get(thread % 2), 1 + thread % 2, 1 + sizes.nextInt(4 * ROWS_PER_MIB));
+			}
+		});
+		assertThat(this.pool.engine().models.all()).allMatch((usage) -> usage.runs.sum() == 24);
+	}
+
+	@Test
+	void buffersAreInputsAndOutputs() throws Exception {
+		OnnxModel model = load(3);
+		this.rig.pools.scope().device(0).run((scope) -> {
+			DeviceBuffer out = scope.allocate(10 * Float.BYTES);
+			Map<String, ?> inputs = Map.of("x",
+					DeviceTensor.of(scope.upload(TestModel.input(10)), OnnxJavaType.FLOAT, 10, WIDTH));
+			assertThatNoException().isThrownBy(() -> {
+				try (OrtSession.Result result = model.run(inputs,
+						Map.of("y", DeviceTensor.of(out, OnnxJavaType.FLOAT, 10, 1)))) {
+					assertThat(result.get(0).isClosed()).as("a tensor that reading would crash").isTrue();
+				}
+			});
+			float[] values = new float[10];
+			out.copyTo(values);
+			assertThat(values).isEqualTo(TestModel.answer(3, 10));
+		});
+	}
+
+	@Test
+	void badTensorsAreRefused() throws Exception {
+		OnnxModel model = load(1);
+		OnnxTensor closed = TestModel.tensor(1);
+		closed.close();
+		try (DeviceBuffer here = this.pool.allocate(256); DeviceBuffer there = this.rig.pools.allocate(1, 256)) {
+			DeviceTensor input = DeviceTensor.of(here, OnnxJavaType.FLOAT, 1, WIDTH);
+			Map<Object, String> problems = Map.of(closed, "is closed", new float[1], "is a float[]",
+					DeviceTensor.of(there, OnnxJavaType.FLOAT, 1, WIDTH), "not in the model's pool");
+			problems.forEach((tensor, problem) -> assertThatIllegalArgumentException()
+				.isThrownBy(() -> model.run(Map.of("x", tensor)))
+				.withMessageContaining(problem));
+			assertThatIllegalArgumentException()
+				.isThrownBy(() -> model.run(Map.of("x", input),
+						Map.of("y", DeviceTensor.of(here.asReadOnly(), OnnxJavaType.FLOAT, 1, 1))))
+				.withMessageContaining("read-only");
+			assertThatIllegalArgumentException()
+				.isThrownBy(() -> DeviceTensor.of(here, OnnxJavaType.FLOAT, 1L << 40, 1L << 40))
+				.withMessageContaining("has 256");
+			assertThatIllegalArgumentException().isThrownBy(() -> DeviceTensor.of(here, OnnxJavaType.FLOAT, -1))
+				.withMessageContaining("negative");
+			assertThatIllegalArgumentException().isThrownBy(() -> DeviceTensor.of(here, OnnxJavaType.STRING, 1))
+				.withMessageContaining("STRING");
+			assertThatExceptionOfType(OrtException.class)
+				.isThrownBy(() -> model.run(Map.of("x", DeviceTensor.of(here, OnnxJavaType.INT32, 1, WIDTH))))
+				.withMessageContaining("int32");
+		}
+	}
+
+	@Test
+	void unsafeOptionsAndBadModelsLeaveNothingBehind() {
+		Map<String, ModelSpec.Options> refused = Map.of("parallel",
+				(options) -> options.setExecutionMode(ExecutionMode.PARALLEL), "addCUDA", SessionOptions::addCUDA,
+				"TensorRT", (options) -> options.addTensorrt(0), "use_env_allocators",
+				(options) -> options.addConfigEntry("session.use_env_allocators", "0"));
+		refused.forEach((word, options) -> assertThatIllegalArgumentException()
+			.isThrownBy(() -> this.models.model("unsafe").options(options).load(TestModel.bytes(1)))
+			.withMessageContaining(word));
+		assertThatIllegalArgumentException()
+			.isThrownBy(() -> this.models.model("unsafe").cudaOption("enable_cuda_graph", "1"))
+			.withMessageContaining("replay");
+		assertThatExceptionOfType(OrtException.class)
+			.isThrownBy(() -> this.models.model("bad").load(new byte[] { 1, 2 }));
+		assertThat(this.pool.engine().models.all()).isEmpty();
+		assertThat(this.pool.engine().streams.leftOpen()).isZero();
+	}
+
+	@Test
+	void closingWaitsForRunsAndResultsOutliveIt() throws Exception {
+		OnnxModel model = load(2);
+		DeviceBuffer hog = this.pool.allocate(40 * MIB);
+		try (OnnxTensor input = TestModel.tensor(ROWS_PER_MIB)) {
+			CompletableFuture<OrtSession.Result> run = Rig.inThread(() -> model.run(Map.of("x", input)));
+			Rig.until(() -> this.pool.stats().waiting() == 1);
+			CompletableFuture<Void> closing = CompletableFuture.runAsync(model::close);
+			Rig.until(() -> model.toString().contains("closed"));
+			assertThatIllegalStateException().isThrownBy(() -> check(model, 2, 1)).withMessageContaining("is closed");
+			assertThat(closing).isNotDone();
+			hog.close();
+			Rig.get(closing);
+			try (OrtSession.Result result = Rig.get(run)) {
+				assertThat(TestModel.valuesOf(result)).isEqualTo(TestModel.answer(2, ROWS_PER_MIB));
+			}
+		}
+	}
+
+	@Test
+	void twoSetsOfPoolsShareTheEnvironment() throws Exception {
+		OnnxModel first = load(1);
+		long weights = used();
+		try (Rig other = Rig.simulated(32 * MIB); OnnxModels others = new OnnxModels(other.pools)) {
+			check(others.model("second").load(TestModel.bytes(2)), 2, 100);
+			assertThat(other.pool.stats().usedBytes()).isEqualTo(weights);
+			assertThat(used()).isEqualTo(weights);
+		}
+		check(first, 1, 100);
+	}
+
+	@Test
+	@Tag("virtual-threads")
+	@EnabledForJreRange(min = JRE.JAVA_21)
+	void moreVirtualThreadsThanCarriersWaitInsideRuns() throws Exception {
+		OnnxModel model = load(1);
+		int count = 4 * Runtime.getRuntime().availableProcessors();
+		ExecutorService threads = (ExecutorService) Executors.class.getMethod("newVirtualThreadPerTaskExecutor")
+			.invoke(null);
+		DeviceBuffer hog = this.pool.allocate(44 * MIB);
+		List<CompletableFuture<Boolean>> runs = Stream
+			.generate(() -> CompletableFuture.supplyAsync(() -> check(model, 1, 2 * ROWS_PER_MIB), threads))
+			.limit(Math.min(count, 16))
+			.toList();
+		Rig.until(() -> this.pool.stats().waiting() == runs.size());
+		Rig.get(CompletableFuture.runAsync(hog::close, threads));
+		assertThat(runs).allMatch(Rig::get);
+		threads.shutdown();
+	}
+
+}

@@ -1,0 +1,91 @@
+package io.cudapool.guest.onnx;
+
+import java.io.ByteArrayOutputStream;
+import java.nio.ByteBuffer;
+import java.nio.ByteOrder;
+import java.nio.charset.StandardCharsets;
+import java.util.Arrays;
+import java.util.Map;
+import java.util.stream.Stream;
+
+/**
+ * Writes protocol buffers, and with them the few parts of an ONNX model that tests need.
+ */
+final class Proto {
+
+	private static final int FLOAT = 1;
+
+	private final ByteArrayOutputStream out = new ByteArrayOutputStream();
+
+	Proto number(int field, long value) {
+		varint(field << 3);
+		varint(value);
+		return this;
+	}
+
+	Proto bytes(int field, byte[] value) {
+		varint(field << 3 | 2);
+		varint(value.length);
+		this.out.writeBytes(value);
+		return this;
+	}
+
+	Proto text(int field, String value) {
+		return bytes(field, value.getBytes(StandardCharsets.UTF_8));
+	}
+
+	Proto message(int field, Proto value) {
+		return bytes(field, value.out.toByteArray());
+	}
+
+	private void varint(long value) {
+		long rest = value;
+		for (; (rest & ~0x7fL) != 0; rest >>>= 7) {
+			this.out.write((int) (rest & 0x7f | 0x80));
+		}
+		this.out.write((int) rest);
+	}
+
+	static Proto graph() {
+		return new Proto().text(2, "test");
+	}
+
+	/**
+	 * Adds a node, whose outputs are parted by commas. An attribute is a whole number.
+	 */
+	Proto node(String operator, String outputs, Map<String, Integer> attributes, String... inputs) {
+		Proto node = new Proto().text(4, operator);
+		Stream.of(inputs).forEach((input) -> node.text(1, input));
+		Stream.of(outputs.split(",")).forEach((output) -> node.text(2, output));
+		attributes.forEach((name, value) -> node.message(5, new Proto().text(1, name).number(3, value).number(20, 2)));
+		return message(1, node);
+	}
+
+	Proto weight(String name, float[] values, long... shape) {
+		Proto tensor = new Proto().number(2, FLOAT).text(8, name);
+		Arrays.stream(shape).forEach((length) -> tensor.number(1, length));
+		ByteBuffer raw = ByteBuffer.allocate(values.length * Float.BYTES).order(ByteOrder.LITTLE_ENDIAN);
+		raw.asFloatBuffer().put(values);
+		return message(5, tensor.bytes(9, raw.array()));
+	}
+
+	Proto input(String name, int width) {
+		return message(11, rowsOf(name, width));
+	}
+
+	Proto output(String name, int width) {
+		return message(12, rowsOf(name, width));
+	}
+
+	private static Proto rowsOf(String name, int width) {
+		Proto shape = new Proto().message(1, new Proto().text(2, "rows")).message(1, new Proto().number(1, width));
+		return new Proto().text(1, name)
+			.message(2, new Proto().message(1, new Proto().number(1, FLOAT).message(2, shape)));
+	}
+
+	/** The file of a model with this graph. */
+	byte[] toModel() {
+		return new Proto().number(1, 8).message(8, new Proto().number(2, 17)).message(7, this).out.toByteArray();
+	}
+
+}
