@@ -111,7 +111,8 @@ void refuse(JNIEnv* env, const char* message) noexcept {
   auto length = static_cast<jsize>(strlen(message));
   if (jbyteArray text = env->NewByteArray(length)) {
     env->SetByteArrayRegion(text, 0, length, reinterpret_cast<const jbyte*>(message));
-    env->CallStaticVoidMethod(bridge, refusal, text);
+    jobject thrown = env->CallStaticObjectMethod(bridge, refusal, text);
+    if (!env->ExceptionCheck()) env->Throw(static_cast<jthrowable>(thrown));
   }
 }
 
@@ -140,7 +141,7 @@ extern "C" JNIEXPORT jint JNICALL JNI_OnLoad(JavaVM* loaded, void*) {
   auto* env = static_cast<JNIEnv*>(found);
   bool bound = (bridge = keep_class(env, "io/cudapool/guest/Bridge")) &&
                (describe = env->GetStaticMethodID(bridge, "describe", "(Ljava/lang/Throwable;)[B")) &&
-               (refusal = env->GetStaticMethodID(bridge, "refuse", "([B)V")) &&
+               (refusal = env->GetStaticMethodID(bridge, "refusal", "([B)Ljava/lang/Throwable;")) &&
                pthread_key_create(&attached, detach) == 0;
   if (!bound) return JNI_ERR;
   vm = loaded;

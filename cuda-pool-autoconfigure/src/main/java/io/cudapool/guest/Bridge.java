@@ -122,9 +122,9 @@ public final class Bridge {
 		return String.valueOf(text).getBytes(StandardCharsets.UTF_8);
 	}
 
-	/** Called by the library, to end a native method. */
-	static void refuse(byte[] message) {
-		throw new IllegalStateException(new String(message, StandardCharsets.UTF_8));
+	/** Called by the library, for what a native method throws. */
+	static Throwable refusal(byte[] message) {
+		return new IllegalStateException(new String(message, StandardCharsets.UTF_8));
 	}
 
 	private static native String sourceHash();
