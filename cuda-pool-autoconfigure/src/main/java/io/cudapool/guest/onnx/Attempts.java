@@ -2,6 +2,7 @@ package io.cudapool.guest.onnx;
 
 import java.util.List;
 import java.util.concurrent.TimeUnit;
+import java.util.concurrent.locks.Lock;
 import java.util.concurrent.locks.LockSupport;
 import java.util.function.LongSupplier;
 
@@ -16,6 +17,8 @@ import io.cudapool.engine.base.Text;
 import io.cudapool.engine.memory.Span;
 import io.cudapool.error.CudaOutOfMemoryException;
 import io.cudapool.error.CudaOutOfMemoryException.Reason;
+import io.cudapool.error.WaitInterruptedException;
+import org.jspecify.annotations.Nullable;
 
 /**
  * Takes one load or run through the pool: a scope on the model's stream, a booking of its
@@ -41,11 +44,33 @@ final class Attempts implements AutoCloseable {
 	/** The most that any attempt has held, or asked to hold. */
 	private long peak;
 
+	private @Nullable Lock turn;
+
 	Attempts(Home home) {
 		this.home = home;
 		this.device = home.pool().engine();
 		this.account = home.account();
 		this.scope = this.device.scopes.openOn(home.stream().state(), this.account, home.usage().name);
+	}
+
+	/**
+	 * Waits for a lock that keeps a session to one run. On a stream that it was given,
+	 * ONNX Runtime's runs share one cuBLAS and one cuDNN handle, whose settings they
+	 * change.
+	 */
+	void takeTurn(Lock lock) {
+		try {
+			// An interrupt ends only a wait.
+			if (!(Thread.currentThread().isInterrupted() && lock.tryLock())) {
+				lock.lockInterruptibly();
+			}
+			this.turn = lock;
+		}
+		catch (InterruptedException ex) {
+			Thread.currentThread().interrupt();
+			throw new WaitInterruptedException("Interrupted while waiting for the earlier runs of the model "
+					+ Text.quote(this.home.usage().name) + ".", ex);
+		}
 	}
 
 	long peak() {
@@ -147,7 +172,14 @@ final class Attempts implements AutoCloseable {
 	/** Waits for the queued work, so that a fault surfaces in the run that caused it. */
 	@Override
 	public void close() {
-		this.scope.close();
+		try {
+			this.scope.close();
+		}
+		finally {
+			if (this.turn != null) {
+				this.turn.unlock();
+			}
+		}
 	}
 
 	@FunctionalInterface

@@ -6,6 +6,7 @@ import java.util.Map;
 import java.util.Set;
 import java.util.concurrent.locks.Lock;
 import java.util.concurrent.locks.ReadWriteLock;
+import java.util.concurrent.locks.ReentrantLock;
 import java.util.concurrent.locks.ReentrantReadWriteLock;
 import java.util.function.Consumer;
 
@@ -26,7 +27,8 @@ import org.jspecify.annotations.Nullable;
 
 /**
  * An ONNX Runtime session whose weights and working memory come from a pool. Its methods
- * are {@link OrtSession}'s. Safe for use from any thread.
+ * are {@link OrtSession}'s. Safe for use from any thread; its runs take turns, in order
+ * of arrival.
  * <p>
  * An input or a pinned output is an {@link OnnxTensor} or a {@link DeviceTensor}. On a
  * full pool a run waits, and throws {@link CudaOutOfMemoryException} once its timeout is
@@ -53,6 +55,8 @@ public final class OnnxModel implements AutoCloseable {
 
 	/** Each use of the session reads, and closing writes. */
 	private final ReadWriteLock uses = new ReentrantReadWriteLock();
+
+	private final Lock turn = new ReentrantLock(true);
 
 	private volatile boolean closing;
 
@@ -165,6 +169,7 @@ public final class OnnxModel implements AutoCloseable {
 			Result result = null;
 			try {
 				try (Arguments arguments = new Arguments(this.home); Attempts attempts = new Attempts(this.home)) {
+					attempts.takeTurn(this.turn);
 					arguments.add(inputs, pinnedOutputs);
 					result = learn(arguments.size, attempts,
 							() -> this.session.run(arguments.inputs, requestedOutputs, arguments.outputs, runOptions));

@@ -3,13 +3,15 @@ package io.cudapool.guest.onnx;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.time.Duration;
+import java.util.ArrayList;
 import java.util.List;
 import java.util.Map;
 import java.util.Random;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.ExecutorService;
 import java.util.concurrent.Executors;
-import java.util.stream.Stream;
+import java.util.concurrent.atomic.AtomicReference;
+import java.util.concurrent.locks.LockSupport;
 
 import ai.onnxruntime.OnnxJavaType;
 import ai.onnxruntime.OnnxTensor;
@@ -30,6 +32,7 @@ import io.cudapool.engine.admission.Request;
 import io.cudapool.engine.memory.Models;
 import io.cudapool.error.CudaOutOfMemoryException;
 import io.cudapool.error.CudaOutOfMemoryException.Reason;
+import io.cudapool.error.WaitInterruptedException;
 import io.cudapool.support.Rig;
 import org.junit.jupiter.api.AfterEach;
 import org.junit.jupiter.api.Tag;
@@ -178,21 +181,49 @@ class OnnxModelTests {
 		assertThat(usage().retries.sum()).isOne();
 	}
 
+	/** Each model's factor is its index. */
+	private List<OnnxModel> loadMany(int count) throws OrtException {
+		List<OnnxModel> many = new ArrayList<>();
+		while (many.size() < count) {
+			many.add(load(many.size()));
+		}
+		return many;
+	}
+
 	@Test
 	void runsWhoseNeedIsKnownNeverDeadlock() throws Exception {
-		List<OnnxModel> two = List.of(load(1), load(2));
-		for (int factor = 1; factor <= 2; factor++) {
-			check(two.get(factor - 1), factor, 2 * ROWS_PER_MIB);
-			check(two.get(factor - 1), factor, 16);
+		List<OnnxModel> many = loadMany(8);
+		for (int factor = 0; factor < 8; factor++) {
+			check(many.get(factor), factor, 2 * ROWS_PER_MIB);
+			check(many.get(factor), factor, 16);
 		}
 		long weights = used();
 		Rig.inThreads(16, (thread) -> {
 			for (int i = 0; i < 6; i++) {
-				check(two.get(thread % 2), 1 + thread % 2, (i % 2 == 0) ? 2 * ROWS_PER_MIB : 16);
+				check(many.get(thread % 8), thread % 8, (i % 2 == 0) ? 2 * ROWS_PER_MIB : 16);
 			}
 		});
 		assertThat(this.pool.stats().failures()).isZero();
 		assertThat(used()).isEqualTo(weights);
+	}
+
+	@Test
+	void theRunsOfOneModelTakeTurns() throws Exception {
+		OnnxModel model = load(2);
+		DeviceBuffer hog = this.pool.allocate(40 * MIB);
+		CompletableFuture<Boolean> first = Rig.inThread(() -> check(model, 2, ROWS_PER_MIB));
+		Rig.until(() -> this.pool.stats().waiting() == 1);
+		Thread.currentThread().interrupt();
+		assertThatExceptionOfType(WaitInterruptedException.class).isThrownBy(() -> check(model, 2, 1))
+			.withMessageContaining("earlier runs");
+		assertThat(Thread.interrupted()).isTrue();
+		AtomicReference<Thread> thread = new AtomicReference<>();
+		CompletableFuture<Boolean> second = Rig
+			.inThread(() -> thread.compareAndSet(null, Thread.currentThread()) && check(model, 2, 1));
+		Rig.until(() -> thread.get() != null && LockSupport.getBlocker(thread.get()) != null);
+		assertThat(this.pool.stats().waiting()).isOne();
+		hog.close();
+		assertThat(Rig.get(first) && Rig.get(second)).isTrue();
 	}
 
 	@Test
@@ -214,14 +245,14 @@ class OnnxModelTests {
 
 	@Test
 	void coldModelsServeManyThreadsUnderATightLimit() throws Exception {
-		List<OnnxModel> two = List.of(load(1), load(2));
+		List<OnnxModel> many = loadMany(6);
 		Rig.inThreads(12, (thread) -> {
 			Random sizes = new Random(thread);
 			for (int i = 0; i < 4; i++) {
-				check(two.get(thread % 2), 1 + thread % 2, 1 + sizes.nextInt(4 * ROWS_PER_MIB));
+				check(many.get(thread % 6), thread % 6, 1 + sizes.nextInt(4 * ROWS_PER_MIB));
 			}
 		});
-		assertThat(this.pool.engine().models.all()).allMatch((usage) -> usage.runs.sum() == 24);
+		assertThat(this.pool.engine().models.all()).allMatch((usage) -> usage.runs.sum() == 8);
 	}
 
 	@Test
@@ -325,14 +356,13 @@ class OnnxModelTests {
 	@Tag("virtual-threads")
 	@EnabledForJreRange(min = JRE.JAVA_21)
 	void moreVirtualThreadsThanCarriersWaitInsideRuns() throws Exception {
-		OnnxModel model = load(1);
-		int count = 4 * Runtime.getRuntime().availableProcessors();
+		List<OnnxModel> many = loadMany(Math.min(2 * Runtime.getRuntime().availableProcessors(), 32));
 		ExecutorService threads = (ExecutorService) Executors.class.getMethod("newVirtualThreadPerTaskExecutor")
 			.invoke(null);
-		DeviceBuffer hog = this.pool.allocate(44 * MIB);
-		List<CompletableFuture<Boolean>> runs = Stream
-			.generate(() -> CompletableFuture.supplyAsync(() -> check(model, 1, 2 * ROWS_PER_MIB), threads))
-			.limit(Math.min(count, 16))
+		DeviceBuffer hog = this.pool.allocate(42 * MIB);
+		List<CompletableFuture<Boolean>> runs = many.stream()
+			.map((model) -> CompletableFuture.supplyAsync(() -> check(model, many.indexOf(model), 5 * ROWS_PER_MIB),
+					threads))
 			.toList();
 		Rig.until(() -> this.pool.stats().waiting() == runs.size());
 		Rig.get(CompletableFuture.runAsync(hog::close, threads));
