@@ -144,6 +144,7 @@ public final class Bookings {
 		return this.refusals.refuse(booking.need, full ? Reason.QUEUE_FULL : Reason.LIMIT, when);
 	}
 
+	@SuppressWarnings("FutureReturnValueIgnored")
 	private void pass() {
 		for (Booking next = next(); next != null; next = next()) {
 			admit(next);
