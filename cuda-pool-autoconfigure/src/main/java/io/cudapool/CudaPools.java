@@ -22,6 +22,7 @@ import io.cudapool.engine.Device;
 import io.cudapool.engine.Engine;
 import io.cudapool.engine.admission.Hooks;
 import io.cudapool.engine.base.Checks;
+import io.cudapool.engine.base.HostMemory;
 import io.cudapool.engine.base.Log;
 import io.cudapool.error.CudaUnavailableException;
 import io.cudapool.error.Internal;
@@ -59,7 +60,7 @@ public final class CudaPools implements AutoCloseable {
 
 	private final Duration shutdownTimeout;
 
-	private final ScopeSpec anyScope = new ScopeSpec(this, null, null, null, null, 0, null);
+	private final ScopeSpec anyScope = new ScopeSpec(this, null, null, null, null, 0, null, List.of());
 
 	private final Future<?> housekeeping;
 
@@ -73,7 +74,9 @@ public final class CudaPools implements AutoCloseable {
 		this.visible = List.copyOf(builder.driver.calls().devices());
 		this.shutdownTimeout = builder.shutdownTimeout;
 		this.engine = new Engine(builder.driver.calls(), builder.clock, builder.pinnedLimit,
-				builder.managedLimit::toBytes);
+				builder.managedLimit::toBytes,
+				builder.spillLimit.toBytes(builder.spillLimit.isPercentage() ? HostMemory.total() : 0),
+				builder.spillIdle);
 		this.pinned = new PinnedPool(this.engine.pinned);
 		this.housekeeping = builder.housekeeping ? this.engine.startHousekeeping()
 				: CompletableFuture.completedFuture(null);
@@ -346,6 +349,10 @@ public final class CudaPools implements AutoCloseable {
 
 		private MemorySize managedLimit = MemorySize.of("50%");
 
+		private MemorySize spillLimit = MemorySize.of("25%");
+
+		private Duration spillIdle = Duration.ZERO;
+
 		private Duration shutdownTimeout = Duration.ofSeconds(10);
 
 		private LongSupplier clock = System::nanoTime;
@@ -372,6 +379,22 @@ public final class CudaPools implements AutoCloseable {
 		/** Caps managed memory. By default 50% of the pooled devices' memory together. */
 		public Builder managedLimit(MemorySize limit) {
 			this.managedLimit = limit;
+			return this;
+		}
+
+		/**
+		 * Caps the host memory for spilled groups. A percentage is of what the container
+		 * may use; 25% by default.
+		 */
+		public Builder spillLimit(MemorySize limit) {
+			this.spillLimit = limit;
+			return this;
+		}
+
+		/** Spills a group that has been unused for this long. 0, the default, is off. */
+		public Builder spillIdle(Duration time) {
+			Checks.requireNotNegative("spill.idle", time);
+			this.spillIdle = time;
 			return this;
 		}
 

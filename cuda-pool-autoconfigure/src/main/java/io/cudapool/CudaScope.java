@@ -8,12 +8,14 @@ import java.nio.FloatBuffer;
 import java.nio.IntBuffer;
 import java.nio.LongBuffer;
 import java.nio.ShortBuffer;
+import java.util.List;
 import java.util.concurrent.CompletableFuture;
 
 import io.cudapool.driver.Grid;
 import io.cudapool.engine.Scope;
 import io.cudapool.engine.memory.Leak;
 import io.cudapool.engine.memory.Span;
+import io.cudapool.engine.spill.Group;
 import io.cudapool.engine.transfer.HostData;
 
 /**
@@ -103,13 +105,26 @@ public final class CudaScope implements AutoCloseable {
 		stream().launch(kernel, grid, arguments);
 	}
 
-	void reserve(long bytes) {
-		this.stream.device.leaks.consider(this.scope.reserve(bytes), Leak.DEVICE, this, null, null);
+	/** Takes what the scope needs before it starts. */
+	void prepare(List<Group> groups, long reserved) {
+		if (!groups.isEmpty()) {
+			this.scope.use(groups, reserved, this::watch);
+		}
+		else if (reserved > 0) {
+			watch(this.scope.reserve(reserved));
+		}
 	}
 
-	CompletableFuture<?> reserveAsync(long bytes) {
-		return this.scope.reserveAsync(bytes,
-				(whole) -> this.stream.device.leaks.consider(whole, Leak.DEVICE, this, null, null));
+	CompletableFuture<?> prepareAsync(List<Group> groups, long reserved) {
+		if (!groups.isEmpty()) {
+			return this.scope.useAsync(groups, reserved, this::watch);
+		}
+		return (reserved > 0) ? this.scope.reserveAsync(reserved, this::watch)
+				: CompletableFuture.completedFuture(null);
+	}
+
+	private void watch(Span reservation) {
+		this.stream.device.leaks.consider(reservation, Leak.DEVICE, this, null, null);
 	}
 
 	/** Closes the buffers, waits for the queued work and gives the stream back. */

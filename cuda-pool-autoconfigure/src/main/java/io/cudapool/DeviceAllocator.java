@@ -73,4 +73,16 @@ public sealed interface DeviceAllocator permits DevicePool, Tenant {
 		return acquireAsync(pool().defaultStream(), bytes);
 	}
 
+	/**
+	 * A new, empty group of buffers that may leave the card while it is idle. Close it
+	 * when done.
+	 * @param name for the endpoint, the meters and messages; unique within this pool or
+	 * tenant
+	 * @throws UnsupportedOperationException unless the pool uses the {@code paged}
+	 * allocator
+	 */
+	default SpillGroup createSpillGroup(String name) {
+		return ((this instanceof Tenant tenant) ? tenant : pool().anonymous).newSpillGroup(name);
+	}
+
 }

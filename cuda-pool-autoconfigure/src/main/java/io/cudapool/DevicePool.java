@@ -31,7 +31,7 @@ public final class DevicePool implements DeviceAllocator {
 
 	private final StandIns standIns;
 
-	private final Tenant anonymous;
+	final Tenant anonymous;
 
 	private final CudaStream defaultStream;
 
@@ -257,6 +257,15 @@ public final class DevicePool implements DeviceAllocator {
 	/** Returns all free memory to the driver, and answers how many bytes that was. */
 	public long emptyCache() {
 		return trim(0);
+	}
+
+	/**
+	 * Moves every idle spill group off the card, waiting for its queued work, and then
+	 * empties the cache.
+	 * @return the bytes released
+	 */
+	public long spill() {
+		return this.device.lifecycle.isSound() ? this.device.groups.departures.spillAll() + emptyCache() : 0;
 	}
 
 	/**

@@ -50,6 +50,11 @@ final class DeviceSetup {
 		}
 		settings.peerAccess().forEach((peer, access) -> addPeer(calls, peer, access));
 		checkTenants();
+		if (bytes(settings.minFree()) >= device.totalBytes()) {
+			throw invalid("min-free", settings.minFree(),
+					"It leaves the pool none of the device's " + MemorySize.format(device.totalBytes()) + ".",
+					"Write a smaller size, such as 2GiB.");
+		}
 	}
 
 	long bytes(MemorySize size) {
@@ -141,9 +146,10 @@ final class DeviceSetup {
 		boolean mayFallBack = chosen.allocator() == AllocatorType.AUTO && this.allocator == AllocatorType.PAGED
 				&& this.peerFlags.isEmpty();
 		return new DeviceConfig(this.device, this.limit, this.initialSize, bytes(chosen.releaseThreshold()),
-				chosen.idleTrim(), chosen.acquireTimeout(), chosen.maxWaiters(), chosen.zeroOnReuse(),
-				chosen.shareable(), this.peerFlags, LeakTracker.Mode.valueOf(chosen.leakDetection().name()),
-				chosen.leakThreshold(), this::createPlacement, mayFallBack ? DeviceSetup::createSegments : null);
+				bytes(chosen.minFree()), chosen.idleTrim(), chosen.acquireTimeout(), chosen.maxWaiters(),
+				chosen.zeroOnReuse(), chosen.shareable(), this.peerFlags,
+				LeakTracker.Mode.valueOf(chosen.leakDetection().name()), chosen.leakThreshold(), this::createPlacement,
+				mayFallBack ? DeviceSetup::createSegments : null);
 	}
 
 	private Placement createPlacement(DeviceContext context, Events events) {

@@ -25,4 +25,8 @@ public interface DeviceStats extends MemoryStats {
 
 	List<TenantStats> tenants();
 
+	default List<SpillGroupStats> spillGroups() {
+		return List.of();
+	}
+
 }

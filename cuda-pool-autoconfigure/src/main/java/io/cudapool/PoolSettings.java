@@ -52,6 +52,14 @@ public final class PoolSettings {
 	}
 
 	/**
+	 * Leaves this much of the card to other libraries and processes. The pool does not
+	 * grow into it, and gives its cache back when they take more. 0 by default.
+	 */
+	public PoolSettings withMinFree(MemorySize size) {
+		return with((copy) -> copy.minFree = size);
+	}
+
+	/**
 	 * Trims to the initial size after this long without a request. 0, the default, is
 	 * off.
 	 */
@@ -132,6 +140,10 @@ public final class PoolSettings {
 		return this.values.releaseThreshold;
 	}
 
+	MemorySize minFree() {
+		return this.values.minFree;
+	}
+
 	Duration idleTrim() {
 		return this.values.idleTrim;
 	}
@@ -194,6 +206,8 @@ public final class PoolSettings {
 
 		private MemorySize releaseThreshold = MemorySize.of("100%");
 
+		private MemorySize minFree = MemorySize.ZERO;
+
 		private Duration idleTrim = Duration.ZERO;
 
 		private Duration acquireTimeout = Duration.ofSeconds(30);
@@ -218,6 +232,7 @@ public final class PoolSettings {
 			copy.initialSize = this.initialSize;
 			copy.allocator = this.allocator;
 			copy.releaseThreshold = this.releaseThreshold;
+			copy.minFree = this.minFree;
 			copy.idleTrim = this.idleTrim;
 			copy.acquireTimeout = this.acquireTimeout;
 			copy.maxWaiters = this.maxWaiters;

@@ -1,8 +1,10 @@
 package io.cudapool;
 
 import java.time.Duration;
+import java.util.LinkedHashSet;
 import java.util.List;
 import java.util.Objects;
+import java.util.Set;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.CompletionStage;
 import java.util.concurrent.Executor;
@@ -14,6 +16,7 @@ import io.cudapool.engine.Device;
 import io.cudapool.engine.Scope;
 import io.cudapool.engine.admission.Account;
 import io.cudapool.engine.base.Checks;
+import io.cudapool.engine.spill.Group;
 import io.cudapool.error.DeviceUnavailableException;
 import io.cudapool.heap.Block;
 import org.jspecify.annotations.Nullable;
@@ -41,8 +44,11 @@ public final class ScopeSpec {
 
 	private final @Nullable Executor executor;
 
+	private final List<Group> groups;
+
 	ScopeSpec(CudaPools pools, @Nullable DevicePool pool, @Nullable String tenant, @Nullable String label,
-			@Nullable Duration timeout, long reserved, @Nullable Executor executor) {
+			@Nullable Duration timeout, long reserved, @Nullable Executor executor, List<Group> groups) {
+		this.groups = groups;
 		this.executor = executor;
 		this.pools = pools;
 		this.pool = pool;
@@ -54,18 +60,24 @@ public final class ScopeSpec {
 
 	/** Uses this device, and not the least loaded one. */
 	public ScopeSpec device(int id) {
+		if (!this.groups.isEmpty() && this.pools.require(id) != this.pool) {
+			throw new IllegalArgumentException("The scope's spill groups are not on device " + id
+					+ ". Leave the device out: a scope runs where its groups are.");
+		}
 		return new ScopeSpec(this.pools, this.pools.require(id), this.tenant, this.label, this.timeout, this.reserved,
-				this.executor);
+				this.executor, this.groups);
 	}
 
 	/** Charges the buffers to a tenant. An unknown name fails when a scope is opened. */
 	public ScopeSpec tenant(String name) {
-		return new ScopeSpec(this.pools, this.pool, name, this.label, this.timeout, this.reserved, this.executor);
+		return new ScopeSpec(this.pools, this.pool, name, this.label, this.timeout, this.reserved, this.executor,
+				this.groups);
 	}
 
 	/** Gives the buffers a {@linkplain DeviceBuffer#label label}. */
 	public ScopeSpec label(String label) {
-		return new ScopeSpec(this.pools, this.pool, this.tenant, label, this.timeout, this.reserved, this.executor);
+		return new ScopeSpec(this.pools, this.pool, this.tenant, label, this.timeout, this.reserved, this.executor,
+				this.groups);
 	}
 
 	/**
@@ -73,7 +85,8 @@ public final class ScopeSpec {
 	 */
 	public ScopeSpec timeout(Duration timeout) {
 		Checks.requireNotNegative("acquire-timeout", timeout);
-		return new ScopeSpec(this.pools, this.pool, this.tenant, this.label, timeout, this.reserved, this.executor);
+		return new ScopeSpec(this.pools, this.pool, this.tenant, this.label, timeout, this.reserved, this.executor,
+				this.groups);
 	}
 
 	/**
@@ -88,7 +101,28 @@ public final class ScopeSpec {
 			long size = Block.alignUp(bytes, Block.ALIGNMENT);
 			total = (size < 0 || total + size < 0) ? Long.MAX_VALUE : total + size;
 		}
-		return new ScopeSpec(this.pools, this.pool, this.tenant, this.label, this.timeout, total, this.executor);
+		return new ScopeSpec(this.pools, this.pool, this.tenant, this.label, this.timeout, total, this.executor,
+				this.groups);
+	}
+
+	/**
+	 * Keeps spill groups on the card for as long as the scope is open, in addition to any
+	 * named before. Those that have left are brought back as it opens, as part of its
+	 * need. The scope runs on their device.
+	 */
+	public ScopeSpec using(SpillGroup... groups) {
+		Set<Group> all = new LinkedHashSet<>(this.groups);
+		DevicePool on = this.pool;
+		for (SpillGroup group : groups) {
+			if ((on != null && on != group.pool()) || !this.pools.pools().contains(group.pool())) {
+				throw new IllegalArgumentException(group
+						+ " is not on the scope's device. Use groups of one device together, and leave the device out.");
+			}
+			on = group.pool();
+			all.add(group.engine());
+		}
+		return new ScopeSpec(this.pools, on, this.tenant, this.label, this.timeout, this.reserved, this.executor,
+				List.copyOf(all));
 	}
 
 	/**
@@ -97,7 +131,7 @@ public final class ScopeSpec {
 	 */
 	public ScopeSpec executor(Executor executor) {
 		return new ScopeSpec(this.pools, this.pool, this.tenant, this.label, this.timeout, this.reserved,
-				Objects.requireNonNull(executor, "executor"));
+				Objects.requireNonNull(executor, "executor"), this.groups);
 	}
 
 	/**
@@ -117,14 +151,12 @@ public final class ScopeSpec {
 
 	private CudaScope open(Scope.Style style) {
 		CudaScope scope = openEmpty(style);
-		if (this.reserved > 0) {
-			try {
-				scope.reserve(this.reserved);
-			}
-			catch (RuntimeException | Error ex) {
-				try (scope) {
-					throw ex;
-				}
+		try {
+			scope.prepare(this.groups, this.reserved);
+		}
+		catch (RuntimeException | Error ex) {
+			try (scope) {
+				throw ex;
 			}
 		}
 		return scope;
@@ -218,8 +250,7 @@ public final class ScopeSpec {
 
 		@Override
 		public CompletableFuture<?> prepare() {
-			return (this.spec.reserved > 0) ? Objects.requireNonNull(this.scope).reserveAsync(this.spec.reserved)
-					: CompletableFuture.completedFuture(null);
+			return Objects.requireNonNull(this.scope).prepareAsync(this.spec.groups, this.spec.reserved);
 		}
 
 		@Override

@@ -1,6 +1,7 @@
 package io.cudapool;
 
 import java.time.Duration;
+import java.util.Comparator;
 import java.util.List;
 import java.util.function.ToLongFunction;
 
@@ -50,7 +51,12 @@ final class Snapshots {
 		return new OfDevice(device.config.info(), stateOf(device.lifecycle), allocator, device.heap.limit(),
 				usage.reserved(), usage.used(), usage.peakUsed(), usage.peakReserved(),
 				device.trimmer.releaseThreshold(), counts.hits(), counts.misses(), counts.failures(),
-				device.waiters.countAll(), fragmentation(usage), usage.freeBlocks(), tenants);
+				device.waiters.countAll(), fragmentation(usage), usage.freeBlocks(), tenants,
+				device.groups.figures()
+					.stream()
+					.<SpillGroupStats>map((one) -> new OfGroup(one.name(), one.tenant().isEmpty() ? null : one.tenant(),
+							one.size(), SpillGroupStats.Place.valueOf(one.place().name()), one.idle()))
+					.toList());
 	}
 
 	static MemoryStats of(PinnedHeap pinned) {
@@ -71,12 +77,26 @@ final class Snapshots {
 	}
 
 	static List<BlockInfo> blocksOf(Device device) {
-		return device.lifecycle
-			.isClosed()
-					? List.of()
-					: device.heap
-						.describe(
-								(block, address, size, pending) -> block.isTaken() ? used(block)
+		if (device.lifecycle.isClosed()) {
+			return List.of();
+		}
+		List<BlockInfo> blocks = heapBlocksOf(device);
+		if (device.groups.count() > 0) {
+			device.groups
+				.forEachPage((group, address, size) -> blocks.add(new OfBlock(address, size, size, BlockInfo.State.USED,
+						0, group.name, group.account().name.isEmpty() ? null : group.account().name)));
+			blocks.sort(Comparator.comparingLong(BlockInfo::address));
+		}
+		return blocks;
+	}
+
+	private static List<BlockInfo> heapBlocksOf(Device device) {
+		return device.heap
+			.describe(
+					(block, address, size,
+							pending) -> block
+								.isTaken()
+										? used(block)
 										: new OfBlock(address, size, 0,
 												(device.lifecycle.isSound() && pending.getAsBoolean())
 														? BlockInfo.State.PENDING : BlockInfo.State.FREE,
@@ -119,12 +139,17 @@ final class Snapshots {
 
 	record OfDevice(DeviceInfo device, DeviceState state, AllocatorType allocator, long limitBytes, long reservedBytes,
 			long usedBytes, long peakUsedBytes, long peakReservedBytes, long releaseThresholdBytes, long hits,
-			long misses, long failures, int waiting, double fragmentation, long freeBlocks,
-			List<TenantStats> tenants) implements DeviceStats {
+			long misses, long failures, int waiting, double fragmentation, long freeBlocks, List<TenantStats> tenants,
+			List<SpillGroupStats> spillGroups) implements DeviceStats {
 	}
 
 	record OfTenant(String name, long guaranteedBytes, long limitBytes, long usedBytes, int waiting,
 			long failures) implements TenantStats {
+	}
+
+	record OfGroup(String name, @Nullable String tenant, long sizeBytes, SpillGroupStats.Place place,
+			Duration idleTime) implements SpillGroupStats {
+
 	}
 
 	record Combined(MemoryStats total, List<DeviceStats> devices,

@@ -81,6 +81,10 @@ final class Tenant implements DeviceAllocator {
 		}
 	}
 
+	SpillGroup newSpillGroup(String name) {
+		return new SpillGroup(this.pool, this.device.groups.create(name, account()));
+	}
+
 	private Account account() {
 		Account current = this.account;
 		if (current.isRemoved()) {

@@ -19,9 +19,9 @@ class ArchitectureTests {
 	private static final List<String> LAYERS = List.of("io.cudapool.error", "io.cudapool.driver..", "io.cudapool.order",
 			"io.cudapool.heap", "io.cudapool.engine.base", "io.cudapool.engine.stream", "io.cudapool.engine.memory",
 			"io.cudapool.engine.admission", "io.cudapool.engine.transfer", "io.cudapool.engine.sharing",
-			"io.cudapool.engine", "io.cudapool", "io.cudapool.typed", "io.cudapool.interop", "io.cudapool.guest",
-			"io.cudapool.guest.onnx", "io.cudapool.trace", "io.cudapool.metrics", "io.cudapool.actuate..",
-			"io.cudapool.autoconfigure..", "io.cudapool.tools", "io.cudapool.test");
+			"io.cudapool.engine.spill", "io.cudapool.engine", "io.cudapool", "io.cudapool.typed", "io.cudapool.interop",
+			"io.cudapool.guest", "io.cudapool.guest.onnx", "io.cudapool.trace", "io.cudapool.metrics",
+			"io.cudapool.actuate..", "io.cudapool.autoconfigure..", "io.cudapool.tools", "io.cudapool.test");
 
 	private static final JavaClasses MAIN = new ClassFileImporter()
 		.withImportOption((location) -> !location.contains("test-classes"))
@@ -82,7 +82,7 @@ class ArchitectureTests {
 		noClasses().that()
 			.resideInAPackage("io.cudapool.engine..")
 			.and()
-			.haveNameNotMatching(".*\\.(Device|Engine|Shutdown)")
+			.haveNameNotMatching(".*\\.(Device|Engine|Shutdown)(\\$.*)?")
 			.should()
 			.dependOnClassesThat()
 			.belongToAnyOf(Device.class, Engine.class)

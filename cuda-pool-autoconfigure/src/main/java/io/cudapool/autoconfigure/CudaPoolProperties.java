@@ -52,6 +52,9 @@ public class CudaPoolProperties {
 	 */
 	private MemorySize releaseThreshold = MemorySize.of("100%");
 
+	/** Memory of the card to leave to other libraries and processes. */
+	private MemorySize minFree = MemorySize.ZERO;
+
 	/**
 	 * Time without a request after which a pool is trimmed to its initial size. 0 is off.
 	 */
@@ -94,6 +97,8 @@ public class CudaPoolProperties {
 
 	/** Managed memory. */
 	private Managed managed = new Managed();
+
+	private Spill spill = new Spill();
 
 	/** Leak detection. */
 	private Leaks leakDetection = new Leaks();
@@ -158,6 +163,14 @@ public class CudaPoolProperties {
 
 	public void setReleaseThreshold(MemorySize releaseThreshold) {
 		this.releaseThreshold = releaseThreshold;
+	}
+
+	public MemorySize getMinFree() {
+		return this.minFree;
+	}
+
+	public void setMinFree(MemorySize minFree) {
+		this.minFree = minFree;
 	}
 
 	public Duration getIdleTrim() {
@@ -226,6 +239,14 @@ public class CudaPoolProperties {
 
 	public void setPinned(Pinned pinned) {
 		this.pinned = pinned;
+	}
+
+	public Spill getSpill() {
+		return this.spill;
+	}
+
+	public void setSpill(Spill spill) {
+		this.spill = spill;
 	}
 
 	public Managed getManaged() {
@@ -297,6 +318,9 @@ public class CudaPoolProperties {
 		 */
 		private @Nullable MemorySize releaseThreshold;
 
+		/** Memory of the card to leave to other libraries and processes. */
+		private @Nullable MemorySize minFree;
+
 		/**
 		 * Time without a request after which a pool is trimmed to its initial size. 0 is
 		 * off.
@@ -354,6 +378,14 @@ public class CudaPoolProperties {
 
 		public void setReleaseThreshold(@Nullable MemorySize releaseThreshold) {
 			this.releaseThreshold = releaseThreshold;
+		}
+
+		public @Nullable MemorySize getMinFree() {
+			return this.minFree;
+		}
+
+		public void setMinFree(@Nullable MemorySize minFree) {
+			this.minFree = minFree;
 		}
 
 		public @Nullable Duration getIdleTrim() {
@@ -572,6 +604,36 @@ public class CudaPoolProperties {
 
 		public void setMemory(MemorySize memory) {
 			this.memory = memory;
+		}
+
+	}
+
+	/** Where idle spill groups go. */
+	public static class Spill {
+
+		/**
+		 * Most host memory for spilled groups. A percentage is of what the container may
+		 * use.
+		 */
+		private MemorySize limit = MemorySize.of("25%");
+
+		/** Time without a use after which a group is spilled. 0 is off. */
+		private Duration idle = Duration.ZERO;
+
+		public MemorySize getLimit() {
+			return this.limit;
+		}
+
+		public void setLimit(MemorySize limit) {
+			this.limit = limit;
+		}
+
+		public Duration getIdle() {
+			return this.idle;
+		}
+
+		public void setIdle(Duration idle) {
+			this.idle = idle;
 		}
 
 	}

@@ -54,6 +54,8 @@ final class PoolsFactory {
 			pools = CudaPools.builder(driver)
 				.pinnedLimit(properties.getPinned().getLimit())
 				.managedLimit(properties.getManaged().getLimit())
+				.spillLimit(properties.getSpill().getLimit())
+				.spillIdle(properties.getSpill().getIdle())
 				.shutdownTimeout(properties.getShutdownTimeout())
 				.build();
 		}
@@ -180,6 +182,7 @@ final class PoolsFactory {
 				.withAllocator(pick("allocator", this.own.getAllocator(), all.getAllocator()))
 				.withReleaseThreshold(
 						pick("release-threshold", this.own.getReleaseThreshold(), all.getReleaseThreshold()))
+				.withMinFree(pick("min-free", this.own.getMinFree(), all.getMinFree()))
 				.withIdleTrim(pick("idle-trim", this.own.getIdleTrim(), all.getIdleTrim()))
 				.withAcquireTimeout(pick("acquire-timeout", this.own.getAcquireTimeout(), all.getAcquireTimeout()))
 				.withMaxWaiters(pick("max-waiters", this.own.getMaxWaiters(), all.getMaxWaiters()))

@@ -78,10 +78,7 @@ public final class Allocations {
 		long start = System.nanoTime();
 		Request request = new Request(stream, bytes, account, List.of());
 		check(request, admitted);
-		Span span = (bytes == 0 || !this.waiting.isOccupied()) ? takeReady(request) : null;
-		if (span == null && !this.waiting.isOccupied()) {
-			span = this.blocks.attempt(request).span();
-		}
+		Span span = takeInTurn(request);
 		return (span != null) ? span : this.waiting.await(new Request(stream, bytes, account, holdings.get()), start,
 				Background.nanos(timeout));
 	}
@@ -96,13 +93,25 @@ public final class Allocations {
 				: this.waiting.enqueue(request, Background.nanos(timeout), wrapper);
 	}
 
+	/** For admitted work: a block if nobody waits and it fits now; or null. */
+	@Nullable Span tryInTurn(DeviceStream stream, long bytes, Account account) {
+		Request request = new Request(stream, bytes, account, List.of());
+		check(request, true);
+		return takeInTurn(request);
+	}
+
+	private @Nullable Span takeInTurn(Request request) {
+		Span span = (request.bytes() == 0 || !this.waiting.isOccupied()) ? takeReady(request) : null;
+		return (span != null || this.waiting.isOccupied()) ? span : this.blocks.attempt(request).span();
+	}
+
 	private @Nullable Span takeReady(Request request) {
 		Span span = this.blocks.takeCached(request);
 		return (span != null) ? span : this.blocks.takeReady(request);
 	}
 
 	/** Refuses what no amount of reclaiming or waiting could grant. */
-	private void check(Request request, boolean admitted) {
+	void check(Request request, boolean admitted) {
 		Checks.requireNotNegative(request.bytes());
 		DeviceStream stream = request.stream();
 		if (stream.device != this.device) {

@@ -120,6 +120,12 @@ final class Blocks {
 	/** Tries everything that the heap can do without blocking. */
 	Attempt attempt(Request request) {
 		DeviceStream stream = request.stream();
+		if (request.roomOnly()) {
+			Outcome outcome = this.heap.setRoomAside(request.size(), request.account());
+			this.device.requireSound();
+			return new Attempt(outcome, (outcome.kind() == Kind.MISS)
+					? this.releases.room(stream, request.size(), request.account()) : null);
+		}
 		long start = System.nanoTime();
 		Outcome outcome = this.heap.take(stream.cache, request.size(), request.bytes(), request.account());
 		Block block = outcome.block();

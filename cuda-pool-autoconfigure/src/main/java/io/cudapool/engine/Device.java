@@ -1,16 +1,20 @@
 package io.cudapool.engine;
 
 import java.lang.System.Logger.Level;
+import java.util.List;
 import java.util.function.Function;
 
 import io.cudapool.driver.DeviceContext;
 import io.cudapool.driver.DriverCalls;
 import io.cudapool.engine.admission.Admission;
 import io.cudapool.engine.admission.Bookings;
+import io.cudapool.engine.admission.Holding;
 import io.cudapool.engine.admission.Hooks;
+import io.cudapool.engine.admission.Need;
 import io.cudapool.engine.admission.Obstacle;
 import io.cudapool.engine.admission.PendingRoom;
 import io.cudapool.engine.admission.Refusals;
+import io.cudapool.engine.admission.Relief;
 import io.cudapool.engine.admission.Tenants;
 import io.cudapool.engine.admission.Waiters;
 import io.cudapool.engine.admission.Waiting;
@@ -29,6 +33,8 @@ import io.cudapool.engine.memory.OpenBuffers;
 import io.cudapool.engine.memory.Releases;
 import io.cudapool.engine.memory.UsageByLabel;
 import io.cudapool.engine.sharing.DriverPools;
+import io.cudapool.engine.spill.Groups;
+import io.cudapool.engine.spill.Supply;
 import io.cudapool.engine.stream.Endings;
 import io.cudapool.engine.stream.Modules;
 import io.cudapool.engine.stream.Streams;
@@ -99,6 +105,8 @@ public final class Device {
 
 	public final DriverPools driverPools;
 
+	public final Groups groups;
+
 	public final Trimmer trimmer;
 
 	public final Housekeeping housekeeping;
@@ -117,6 +125,8 @@ public final class Device {
 
 	private final Admission admission;
 
+	private final Runnable shedGroups;
+
 	/**
 	 * Makes no driver call. {@code context} is the caller's, or 0 for the primary one.
 	 */
@@ -133,6 +143,9 @@ public final class Device {
 		Function<DeviceContext, Placement> fallback = config.fallback();
 		this.heap = new Heap(config.placement().apply(driver, this.events), config.limit(),
 				(fallback != null) ? () -> fallBackOn(fallback.apply(driver)) : null);
+		if (config.minFree() > 0) {
+			this.heap.growOnlyBy(() -> driver.call(DriverCalls::freeMemory) - config.minFree());
+		}
 		FlightEvents flight = new FlightEvents(id, this.heap::reserved);
 		this.streams = new Streams(this.lifecycle, this.heap, this.events);
 		this.modules = new Modules(this.lifecycle, this.streams::queuedWork, this.background);
@@ -153,9 +166,10 @@ public final class Device {
 		Hooks hooks = new Hooks(engine.hooks, id, this.background, this::reviewWaiters);
 		PendingRoom pendingRoom = new PendingRoom(this.lifecycle, this.heap, this.completions, this.streams::queuedWork,
 				this.background, this::serveWaiters);
-		this.admission = new Admission(this.lifecycle, this.tenants, this.waiters, obstacle, hooks, pendingRoom,
+		Relief relief = new LateRelief();
+		this.admission = new Admission(this.lifecycle, this.tenants, this.waiters, obstacle, hooks, relief, pendingRoom,
 				refusals, frees, this.background, this.blocks::attempt);
-		Waiting waiting = new Waiting(this.admission, this.waiters, obstacle, pendingRoom, hooks, refusals,
+		Waiting waiting = new Waiting(this.admission, this.waiters, obstacle, pendingRoom, hooks, relief, refusals,
 				this.background, config.acquireTimeout());
 		this.bookings = new Bookings(this.lifecycle, this.tenants, this.waiters, refusals, this.background);
 		this.allocations = new Allocations(this.lifecycle, this.blocks, waiting, refusals);
@@ -166,12 +180,20 @@ public final class Device {
 		this.endings = new Endings(this.lifecycle, this.completions, this.background.callbacks());
 		this.asyncDownloads = new AsyncDownloads(copies, this.streams, this.endings);
 		this.driverPools = new DriverPools(this.lifecycle, engine.calls, this.heap, this.releases, config.shareable());
+		Supply supply = new GroupSupply(this.heap, this.streams.defaultStream, this.blocks, this.allocations, waiting,
+				this.tenants, this::holdingsOfThisThread, config.acquireTimeout(), this::afterGroupIsIdle);
+		this.groups = new Groups(this.lifecycle, this.streams, this.releases, this.completions, engine.spilled,
+				config.peerFlags(), supply, this.background, engine.clock);
 		this.scopes = new Scopes(this.lifecycle, this.streams, this.endings, this.allocations, this.releases, frees,
-				config.zeroOnReuse());
-		this.trimmer = new Trimmer(this.lifecycle, this.heap, this.tenants, frees, hooks, flight,
-				config.releaseThreshold());
+				config.zeroOnReuse(), this.groups);
+		this.trimmer = new Trimmer(this.lifecycle, this.heap, this.tenants, frees, hooks, this.groups.departures,
+				flight, config.releaseThreshold());
 		this.housekeeping = new Housekeeping(this.lifecycle, this.heap, this.events, this.leaks, this.trimmer,
-				this.admission, this.modules, engine.clock, config.idleTrim(), config.initialSize());
+				this.admission, this.modules, engine.clock, config.idleTrim(), config.initialSize(),
+				this.groups.departures, engine.spillIdle);
+		this.shedGroups = this.background.coalesced("Spilling for a drain or a lowered limit",
+				this.trimmer::spillExcess);
+
 		this.lifecycle.onChange(this::reconsiderHits);
 		this.lifecycle.onChange(this::failWaitersIfBroken);
 		this.tenants.watch(this::afterBudgetChange);
@@ -182,8 +204,10 @@ public final class Device {
 	}
 
 	private void afterFree() {
-		this.admission.serve();
-		this.trimmer.shedExcess();
+		if (!this.admission.isInPass()) {
+			this.admission.serve();
+			this.trimmer.shedExcess();
+		}
 	}
 
 	private void afterBudgetChange() {
@@ -210,6 +234,19 @@ public final class Device {
 		}
 	}
 
+	private void afterGroupIsIdle() {
+		if (!this.waiters.isEmpty()) {
+			reviewWaiters();
+		}
+		if (this.trimmer.isShedding()) {
+			this.shedGroups.run();
+		}
+	}
+
+	private List<Holding> holdingsOfThisThread() {
+		return this.scopes.holdings(null);
+	}
+
 	private void serveWaiters() {
 		this.admission.serve();
 	}
@@ -228,6 +265,21 @@ public final class Device {
 				+ " addresses for the paged one. Raise the process's limit on virtual memory (ulimit -v), or lower cuda.pool.limit.");
 		this.background.execute(this.tenants::followHeap);
 		return placement;
+	}
+
+	/** The spill groups, which are made after the admission that they queue in. */
+	private final class LateRelief implements Relief {
+
+		@Override
+		public boolean isEmpty() {
+			return Device.this.groups.departures.isEmpty();
+		}
+
+		@Override
+		public boolean makeRoom(Need need) {
+			return Device.this.groups.departures.makeRoom(need);
+		}
+
 	}
 
 }

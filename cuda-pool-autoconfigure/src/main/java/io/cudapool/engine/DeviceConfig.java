@@ -21,8 +21,8 @@ import org.jspecify.annotations.Nullable;
  * @param fallback makes the one to use if that gets no addresses, or is null
  */
 @Internal
-public record DeviceConfig(DeviceInfo info, long limit, long initialSize, long releaseThreshold, Duration idleTrim,
-		Duration acquireTimeout, int maxWaiters, boolean zeroOnReuse, boolean shareable,
+public record DeviceConfig(DeviceInfo info, long limit, long initialSize, long releaseThreshold, long minFree,
+		Duration idleTrim, Duration acquireTimeout, int maxWaiters, boolean zeroOnReuse, boolean shareable,
 		Map<Integer, Integer> peerFlags, LeakTracker.Mode leakDetection, Duration leakThreshold,
 		BiFunction<DeviceContext, Events, Placement> placement, @Nullable Function<DeviceContext, Placement> fallback) {
 

@@ -11,6 +11,7 @@ import io.cudapool.driver.DriverCalls;
 import io.cudapool.engine.admission.Hooks;
 import io.cudapool.engine.base.Background;
 import io.cudapool.engine.memory.ManagedAccount;
+import io.cudapool.engine.spill.HostStore;
 import io.cudapool.engine.transfer.BounceBuffers;
 import io.cudapool.engine.transfer.CopyHelpers;
 import io.cudapool.engine.transfer.PinnedHeap;
@@ -37,6 +38,11 @@ public final class Engine {
 
 	public final ManagedAccount managed;
 
+	public final HostStore spilled;
+
+	/** How long a spill group may be unused before it leaves; zero for ever. */
+	final Duration spillIdle;
+
 	final BounceBuffers bounceBuffers = new BounceBuffers();
 
 	final CopyHelpers copyHelpers = new CopyHelpers(this.background);
@@ -45,7 +51,10 @@ public final class Engine {
 	final LongSupplier clock;
 
 	/** {@code managedLimit} is given the memory of all the devices together. */
-	public Engine(DriverCalls calls, LongSupplier clock, long pinnedLimit, LongUnaryOperator managedLimit) {
+	public Engine(DriverCalls calls, LongSupplier clock, long pinnedLimit, LongUnaryOperator managedLimit,
+			long spillLimit, Duration spillIdle) {
+		this.spilled = new HostStore(spillLimit);
+		this.spillIdle = spillIdle;
 		this.calls = calls;
 		this.clock = clock;
 		this.pinned = new PinnedHeap(pinnedLimit,

@@ -13,6 +13,7 @@ import io.cudapool.engine.base.Background;
 import io.cudapool.engine.base.Lifecycle;
 import io.cudapool.engine.base.Log;
 import io.cudapool.engine.memory.LeakTracker;
+import io.cudapool.engine.spill.Departures;
 import io.cudapool.engine.stream.Modules;
 import io.cudapool.error.Internal;
 import io.cudapool.heap.Heap;
@@ -45,6 +46,10 @@ public final class Housekeeping {
 
 	private final long initialSize;
 
+	private final Departures departures;
+
+	private final long spillIdleNanos;
+
 	private final AtomicBoolean running = new AtomicBoolean();
 
 	private long lastActivity = -1;
@@ -52,7 +57,10 @@ public final class Housekeeping {
 	private long lastActive;
 
 	Housekeeping(Lifecycle device, Heap heap, Events events, LeakTracker leaks, Trimmer trimmer, Admission admission,
-			Modules modules, LongSupplier clock, Duration idleTrim, long initialSize) {
+			Modules modules, LongSupplier clock, Duration idleTrim, long initialSize, Departures departures,
+			Duration spillIdle) {
+		this.departures = departures;
+		this.spillIdleNanos = Background.nanos(spillIdle);
 		this.device = device;
 		this.heap = heap;
 		this.events = events;
@@ -90,6 +98,10 @@ public final class Housekeeping {
 	private void trim() {
 		this.trimmer.shedExcess();
 		this.trimmer.askForExcess();
+		this.trimmer.makeWay();
+		if (this.spillIdleNanos > 0) {
+			this.departures.spillIdle(this.spillIdleNanos);
+		}
 		long threshold = this.trimmer.releaseThreshold();
 		this.trimmer.trim(isIdle() ? Math.min(threshold, this.initialSize) : threshold, false);
 	}

@@ -9,12 +9,17 @@ import java.util.function.Consumer;
 
 import io.cudapool.driver.Cleanup;
 import io.cudapool.engine.admission.Account;
+import io.cudapool.engine.admission.Request;
+import io.cudapool.engine.base.Log;
 import io.cudapool.engine.memory.Reservation;
 import io.cudapool.engine.memory.Span;
 import io.cudapool.engine.memory.StreamWork;
+import io.cudapool.engine.spill.Group;
+import io.cudapool.engine.spill.Groups;
 import io.cudapool.engine.stream.DeviceStream;
 import io.cudapool.error.Internal;
 import io.cudapool.heap.Block;
+import io.cudapool.order.Fence;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -48,7 +53,13 @@ public final class Scope {
 
 	private int nextPruning = 64;
 
+	/** Of its stream when it ended. */
+	private long stamp;
+
 	private volatile boolean closed;
+
+	/** The spill groups that it holds resident. Set under the monitor. */
+	private volatile List<Group> groups = List.of();
 
 	private volatile @Nullable Reservation reservation;
 
@@ -84,10 +95,65 @@ public final class Scope {
 	 */
 	public CompletableFuture<Span> reserveAsync(long bytes, Consumer<Span> watch) {
 		return this.scopes.allocations.acquireAsync(this.stream, bytes, this.account, this.timeout, (whole) -> {
-			this.reservation = new Reservation(labelled(own(whole)));
-			watch.accept(whole);
+			take(List.of(), whole, watch);
 			return whole;
 		});
+	}
+
+	/**
+	 * Holds spill groups until the scope ends, together with a reservation. It holds
+	 * nothing while it waits.
+	 * @param bytes the reservation, or 0 for none
+	 * @param watch shown the reservation's block
+	 */
+	public void use(List<Group> wanted, long bytes, Consumer<Span> watch) {
+		Groups all = this.scopes.groups;
+		if (all.tryHold(wanted)) {
+			Span whole = null;
+			boolean taken = false;
+			try {
+				whole = (bytes > 0) ? this.scopes.allocations.tryInTurn(this.stream, bytes, this.account) : null;
+				if (bytes == 0 || whole != null) {
+					take(wanted, whole, watch);
+					taken = true;
+					return;
+				}
+			}
+			finally {
+				if (!taken) {
+					wanted.forEach((group) -> group.release(null));
+				}
+			}
+		}
+		all.awaitAndHold(wanted, reservationOf(bytes), this.scopes.holdings(this), this.timeout,
+				(whole) -> take(wanted, whole, watch));
+	}
+
+	/** As {@link #use(List, long, Consumer)}, without blocking. */
+	public CompletableFuture<?> useAsync(List<Group> wanted, long bytes, Consumer<Span> watch) {
+		return this.scopes.groups.gather(wanted, reservationOf(bytes), List.of(), this.timeout,
+				(whole) -> take(wanted, whole, watch));
+	}
+
+	private @Nullable Request reservationOf(long bytes) {
+		return (bytes > 0) ? new Request(this.stream, bytes, this.account, List.of()) : null;
+	}
+
+	private void take(List<Group> wanted, @Nullable Span whole, Consumer<Span> watch) {
+		if (whole != null) {
+			this.reservation = new Reservation(labelled(own(whole)));
+			watch.accept(whole);
+		}
+		synchronized (this) {
+			if (this.closed) {
+				throw ended();
+			}
+			this.groups = wanted;
+		}
+	}
+
+	List<Group> groups() {
+		return this.groups;
 	}
 
 	/** A part of the reservation, if there is one with room. */
@@ -243,6 +309,7 @@ public final class Scope {
 				return null;
 			}
 			this.closed = true;
+			this.stamp = this.stream.timeline.stamp();
 			open = new ArrayList<>(this.spans);
 			this.spans.clear();
 		}
@@ -252,6 +319,13 @@ public final class Scope {
 	}
 
 	private void giveBack() {
+		List<Group> held = this.groups;
+		this.groups = List.of();
+		if (!held.isEmpty()) {
+			// Its work has ended, unless waiting for that failed.
+			Fence work = Fence.add(null, this.stream.timeline, this.stamp);
+			held.forEach((group) -> Log.quietly("Letting go of a spill group", () -> group.release(work)));
+		}
 		if (this.place != NOT_LENT) {
 			this.scopes.streams.giveBack(this.place);
 		}

@@ -10,6 +10,7 @@ import io.cudapool.engine.base.Lifecycle;
 import io.cudapool.engine.memory.FreeWatch;
 import io.cudapool.engine.memory.Releases;
 import io.cudapool.engine.memory.Span;
+import io.cudapool.engine.spill.Groups;
 import io.cudapool.engine.stream.DeviceStream;
 import io.cudapool.engine.stream.Endings;
 import io.cudapool.engine.stream.Streams;
@@ -42,10 +43,13 @@ public final class Scopes {
 
 	final boolean zeroAlways;
 
+	final Groups groups;
+
 	private final ThreadLocal<OfThread> ofThread = ThreadLocal.withInitial(OfThread::new);
 
 	Scopes(Lifecycle device, Streams streams, Endings endings, Allocations allocations, Releases releases,
-			FreeWatch frees, boolean zeroAlways) {
+			FreeWatch frees, boolean zeroAlways, Groups groups) {
+		this.groups = groups;
 		this.device = device;
 		this.streams = streams;
 		this.endings = endings;
@@ -121,9 +125,15 @@ public final class Scopes {
 		if (asking != null && asking.heldBytes() > 0) {
 			holdings.add(new Held(asking, null));
 		}
+		if (asking != null) {
+			holdings.addAll(asking.groups());
+		}
 		OfThread opener = (asking != null && asking.place == Scope.NOT_LENT) ? asking.with : null;
 		OfThread current = (opener != null) ? opener : this.ofThread.get();
 		for (Scope scope : current.scopes) {
+			if (scope != asking && scope.with == current && scope.isConfined()) {
+				holdings.addAll(scope.groups());
+			}
 			if (scope != asking && scope.with == current && (scope.isConfined() || !current.handsOn)
 					&& scope.heldBytes() > 0) {
 				holdings.add(new Held(scope, scope.isConfined() ? null : current));

@@ -8,6 +8,7 @@ import io.cudapool.engine.base.FlightEvents;
 import io.cudapool.engine.base.Lifecycle;
 import io.cudapool.engine.base.Log;
 import io.cudapool.engine.memory.FreeWatch;
+import io.cudapool.engine.spill.Departures;
 import io.cudapool.error.CudaPoolException;
 import io.cudapool.error.Internal;
 import io.cudapool.heap.Heap;
@@ -30,6 +31,8 @@ public final class Trimmer {
 
 	private final Hooks hooks;
 
+	private final Departures departures;
+
 	private final FlightEvents events;
 
 	private volatile long releaseThreshold;
@@ -40,13 +43,14 @@ public final class Trimmer {
 	 */
 	private volatile boolean shedding;
 
-	Trimmer(Lifecycle device, Heap heap, Tenants tenants, FreeWatch frees, Hooks hooks, FlightEvents events,
-			long releaseThreshold) {
+	Trimmer(Lifecycle device, Heap heap, Tenants tenants, FreeWatch frees, Hooks hooks, Departures departures,
+			FlightEvents events, long releaseThreshold) {
 		this.device = device;
 		this.heap = heap;
 		this.tenants = tenants;
 		this.frees = frees;
 		this.hooks = hooks;
+		this.departures = departures;
 		this.events = events;
 		this.releaseThreshold = releaseThreshold;
 	}
@@ -101,21 +105,41 @@ public final class Trimmer {
 		return released;
 	}
 
+	boolean isShedding() {
+		return this.shedding;
+	}
+
 	/**
-	 * Asks the hooks for the open buffers that keep a drain or a lowered limit from being
-	 * met.
+	 * Spills groups for a drain or a lowered limit, and asks the hooks for what is still
+	 * too much.
 	 */
 	void askForExcess() {
-		if (hasExcess() && this.device.isSound()) {
-			HeapUsage usage = this.heap.usage();
-			long allowed = this.device.isDraining() ? 0 : this.heap.capacity();
-			// The free parts of used pages matter only once the used bytes themselves
-			// fit.
-			long excess = (usage.used() > allowed) ? usage.used() - allowed
-					: Math.min(usage.used(), usage.used() + usage.stranded() - allowed);
-			if (excess > 0) {
-				this.hooks.ask(excess, System.nanoTime());
-			}
+		long left = spillExcess();
+		if (left > 0) {
+			this.hooks.ask(left, System.nanoTime());
+		}
+	}
+
+	/** Returns the bytes of open buffers that are still too many. */
+	long spillExcess() {
+		if (!hasExcess() || !this.device.isSound()) {
+			return 0;
+		}
+		HeapUsage usage = this.heap.usage();
+		long allowed = this.device.isDraining() ? 0 : this.heap.capacity();
+		// The free parts of used pages matter only once the used bytes themselves fit.
+		long excess = (usage.used() > allowed) ? usage.used() - allowed
+				: Math.min(usage.used(), usage.used() + usage.stranded() - allowed);
+		return (excess > 0) ? excess - this.departures.shed(excess) : 0;
+	}
+
+	/**
+	 * Gives free memory back while others leave the card less than its {@code min-free}.
+	 */
+	void makeWay() {
+		long spare = this.heap.spare();
+		if (spare < 0) {
+			trim(Math.max(0, this.heap.reserved() + spare), false);
 		}
 	}
 

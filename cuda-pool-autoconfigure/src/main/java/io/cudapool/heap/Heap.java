@@ -11,6 +11,7 @@ import java.util.concurrent.locks.LockSupport;
 import java.util.concurrent.locks.ReentrantLock;
 import java.util.function.BooleanSupplier;
 import java.util.function.Consumer;
+import java.util.function.LongSupplier;
 import java.util.function.Supplier;
 
 import io.cudapool.driver.Cleanup;
@@ -57,6 +58,14 @@ public final class Heap {
 	private volatile long limit;
 
 	private long taken;
+
+	/**
+	 * The part of the taken and reserved bytes that lies in pages which others keep.
+	 */
+	private volatile long aside;
+
+	/** How much more the device can spare; negative when others need some back. */
+	private volatile @Nullable LongSupplier spare;
 
 	private long hits;
 
@@ -128,7 +137,7 @@ public final class Heap {
 	}
 
 	public long reserved() {
-		return this.placement.reserved();
+		return this.placement.reserved() + this.aside;
 	}
 
 	public boolean isCacheable() {
@@ -298,7 +307,95 @@ public final class Heap {
 			this.fallback = null;
 			return place(size, user, manner);
 		}
-		return this.placement.take(size, user, this.limit, manner);
+		long allowed = allowed();
+		return blameDevice(this.placement.take(size, user, Math.max(0, allowed - this.aside), manner), allowed);
+	}
+
+	/**
+	 * The most that may be reserved now: the limit, or less where the device must keep
+	 * some free.
+	 */
+	private long allowed() {
+		long reserved = reserved();
+		return reserved + Math.min(this.limit - reserved, spare());
+	}
+
+	private Outcome blameDevice(Outcome outcome, long allowed) {
+		return (outcome.kind() == Kind.FRAGMENTED && allowed < this.limit) ? Outcome.refused(Kind.DRIVER) : outcome;
+	}
+
+	/**
+	 * Keeps the heap from growing by more than the device can spare, which is asked
+	 * before each growth.
+	 */
+	public void growOnlyBy(LongSupplier spareBytes) {
+		this.spare = spareBytes;
+	}
+
+	/**
+	 * How much more the device can spare; {@code Long.MAX_VALUE} unless it must keep some
+	 * free.
+	 */
+	public long spare() {
+		LongSupplier guard = this.spare;
+		return (guard != null) ? guard.getAsLong() : Long.MAX_VALUE;
+	}
+
+	public boolean isGrowthGuarded() {
+		return this.spare != null;
+	}
+
+	/**
+	 * Sets bytes of the limit aside for pages that the caller keeps, giving free memory
+	 * back to make room. They count as used and reserved.
+	 * @return {@link Kind#MISS} with no block, or a refusal
+	 */
+	public Outcome setRoomAside(long size, Quota quota) {
+		Outcome outcome = locked(() -> setAsideOnce(size, quota));
+		while (outcome.kind() == Kind.RELEASING && !this.lock.isHeldByCurrentThread() && !freeWaitsForKernels()) {
+			finishReleases();
+			outcome = locked(() -> setAsideOnce(size, quota));
+		}
+		return outcome;
+	}
+
+	private Outcome setAsideOnce(long size, Quota quota) {
+		if (this.closed || !quota.admits(size) || size > this.limit - this.taken) {
+			this.caches.drainAll();
+		}
+		if (this.closed || !quota.admits(size) || size > this.limit - this.taken) {
+			return Outcome.refused(this.closed ? Kind.DETACHED : !quota.admits(size) ? Kind.QUOTA : Kind.LIMIT);
+		}
+		long allowed = allowed();
+		if (size > allowed - reserved()) {
+			this.caches.drainAll();
+			Fence pending = this.placement.release(Math.max(0, allowed - this.aside - size));
+			if (size > allowed - reserved()) {
+				return this.placement.retired().isEmpty()
+						? blameDevice(Outcome.refused(Kind.FRAGMENTED, pending), allowed)
+						: Outcome.refused(Kind.RELEASING);
+			}
+		}
+		countAside(size, quota);
+		this.peakReserved = Math.max(this.peakReserved, reserved());
+		this.peakUsed = Math.max(this.peakUsed, used());
+		return new Outcome(Kind.MISS, null, null);
+	}
+
+	/** Undoes {@link #setRoomAside}, wholly or in part. */
+	public void takeBackRoom(long size, Quota quota) {
+		change(() -> {
+			if (!this.closed) {
+				countAside(-size, quota);
+			}
+		});
+	}
+
+	private void countAside(long bytes, Quota quota) {
+		long before = this.aside;
+		this.aside = before + bytes;
+		this.taken += bytes;
+		quota.charge(bytes);
 	}
 
 	private @Nullable Kind refusal(StreamCache cache, long size, @Nullable Quota quota) {
@@ -418,7 +515,7 @@ public final class Heap {
 				return new Trimmed(0, null);
 			}
 			this.caches.drainAll();
-			Fence pending = this.placement.release(target);
+			Fence pending = this.placement.release(Math.max(0, target - this.aside));
 			return new Trimmed(Math.max(0, before - reserved()), pending);
 		});
 	}
@@ -579,7 +676,7 @@ public final class Heap {
 			long reserved = reserved();
 			return new HeapUsage(reserved, Math.min(used, reserved), Math.max(this.peakReserved, reserved),
 					Math.max(this.peakUsed, used), allHits, this.misses, freeBlocks,
-					(exact && !this.closed) ? this.placement.stranded(this.taken) : 0);
+					(exact && !this.closed) ? this.placement.stranded(this.taken - this.aside) : 0);
 		}
 		finally {
 			if (exact) {
@@ -619,6 +716,7 @@ public final class Heap {
 		try {
 			change(() -> {
 				this.taken = 0;
+				this.aside = 0;
 				cleanup.attempt(this.placement::close);
 			});
 			cleanup.attempt(this::freeRetired);

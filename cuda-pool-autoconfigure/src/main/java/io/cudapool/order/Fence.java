@@ -39,6 +39,16 @@ public record Fence(Timeline timeline, long stamp, @Nullable Fence next) {
 		return result;
 	}
 
+	/** Asks the driver, without waiting, whether all the work has ended. */
+	public static boolean isOver(@Nullable Fence list) {
+		for (Fence fence = list; fence != null; fence = fence.next) {
+			if (!fence.timeline.hasPassed(fence.stamp) && !fence.timeline.poll(fence.stamp)) {
+				return false;
+			}
+		}
+		return true;
+	}
+
 	/** Blocks until none of the work can touch memory any more, as on a failed device. */
 	public static void outlast(@Nullable Fence list) {
 		for (Fence fence = list; fence != null; fence = fence.next) {

@@ -87,7 +87,7 @@ public final class Admission {
 	private final AtomicBoolean hooksAreDue = new AtomicBoolean();
 
 	/** Wires it up. {@code heap} tries one request without blocking. */
-	public Admission(Lifecycle device, Tenants tenants, Waiters waiters, Obstacle obstacle, Hooks hooks,
+	public Admission(Lifecycle device, Tenants tenants, Waiters waiters, Obstacle obstacle, Hooks hooks, Relief relief,
 			PendingRoom pendingRoom, Refusals refusals, FreeWatch frees, Background background,
 			Function<Request, Attempt> heap) {
 		this.device = device;
@@ -96,7 +96,7 @@ public final class Admission {
 		this.waiters = waiters;
 		this.obstacle = obstacle;
 		this.hooks = hooks;
-		this.shortfalls = new Shortfalls(this.ledger, obstacle, hooks);
+		this.shortfalls = new Shortfalls(this.ledger, obstacle, hooks, relief, waiters);
 		this.pendingRoom = pendingRoom;
 		this.refusals = refusals;
 		this.frees = frees;
@@ -109,6 +109,10 @@ public final class Admission {
 	public void serve() {
 		this.hooks.noteFree();
 		locked(this::pass);
+	}
+
+	public boolean isInPass() {
+		return this.lock.isHeldByCurrentThread();
 	}
 
 	/** Has a review made, and returns at once. */
@@ -214,7 +218,7 @@ public final class Admission {
 		for (Waiter<?> waiter : arrivals) {
 			settleIn(waiter);
 		}
-		if (!this.hooks.isEmpty() && !this.listed.isEmpty() && this.device.isSound()) {
+		if (this.shortfalls.canHelp() && !this.listed.isEmpty() && this.device.isSound()) {
 			List<Waiter<?>> fronts = new ArrayList<>(
 					arrivals.stream().filter((waiter) -> waiter.isPasser() || waiter.timeoutNanos == 0).toList());
 			this.policy.fronts(this.obstacle.largestEver()).forEach((claim) -> fronts.add(waiterOf(claim)));
@@ -311,8 +315,8 @@ public final class Admission {
 		}
 		this.shortfalls.ask(inVain.keySet(), false);
 		inVain.forEach((waiter, reason) -> {
-			if (this.shortfalls.hadAnswer(waiter, start)
-					|| (!waiter.isPasser() && waiter.age() > DEADLOCK_GRACE_NANOS)) {
+			if (!waiter.isRelieved && (this.shortfalls.hadAnswer(waiter, start)
+					|| (!waiter.isPasser() && waiter.age() > DEADLOCK_GRACE_NANOS))) {
 				refuse(waiter, reason);
 			}
 		});

@@ -58,8 +58,10 @@ public final class Obstacle {
 			this.byLayout = Math.min(byLayout(), latest.size - 1);
 		}
 		if (latest.kind == Kind.DRIVER) {
-			Log.quietly("Reading the device's free memory", () -> this.byDriver = this.heap.reserved()
-					+ this.device.context.call(DriverCalls::freeMemory) - this.ledger.longLived());
+			Log.quietly("Reading the device's free memory",
+					() -> this.byDriver = this.heap.reserved()
+							+ Math.min(this.heap.spare(), this.device.context.call(DriverCalls::freeMemory))
+							- this.ledger.longLived());
 		}
 	}
 

@@ -79,17 +79,17 @@ final class Policy {
 
 	/**
 	 * The queued claims that more memory would help next: in each account, the first and
-	 * the first hopeful one, unless the account's own limit holds them up.
+	 * the first hopeful one.
 	 */
 	List<Claim> fronts(long largestEver) {
 		List<Claim> fronts = new ArrayList<>();
 		for (Line line : this.lines.values()) {
 			Claim first = line.holders.isEmpty() ? line.newcomers.first() : line.holders.first();
 			Claim head = head(line, largestEver);
-			if (first != null && !line.account.isOverOwnLimit(first.size())) {
+			if (first != null) {
 				fronts.add(first);
 			}
-			if (head != null && !head.equals(first) && !line.account.isOverOwnLimit(head.size())) {
+			if (head != null && !head.equals(first)) {
 				fronts.add(head);
 			}
 		}

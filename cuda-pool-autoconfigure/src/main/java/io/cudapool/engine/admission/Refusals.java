@@ -60,12 +60,19 @@ public final class Refusals {
 
 	/** Whether no amount of reclaiming or waiting could grant a request. */
 	public boolean isImpossible(Request request) {
-		return request.account().removed || request.bytes() > this.heap.capacity()
+		return isOfRemovedTenant(request) || request.bytes() > this.heap.capacity()
 				|| request.size() > this.tenants.ledger.ceiling(request.account());
 	}
 
+	/**
+	 * A removed tenant's buffers stay valid, so its spill groups may still come back.
+	 */
+	private static boolean isOfRemovedTenant(Request request) {
+		return request.account().removed && !request.roomOnly();
+	}
+
 	public RuntimeException impossible(Request request, String when) {
-		return request.account().removed ? this.tenants.unknown(request.account().name)
+		return isOfRemovedTenant(request) ? this.tenants.unknown(request.account().name)
 				: refuse(request, Reason.TOO_LARGE, when);
 	}
 
@@ -102,7 +109,8 @@ public final class Refusals {
 					: "what is free is guaranteed to other tenants";
 			case FRAGMENTATION -> "enough is free, but fragmentation has left it in pieces between used buffers";
 			case PENDING_FREES -> "the frees that would make room are still pending on the GPU";
-			case OTHER_PROCESS -> "the device is full below the pool's limit" + driverFree()
+			case OTHER_PROCESS -> "the device is full below the pool's limit"
+					+ (this.heap.isGrowthGuarded() ? ", but for the min-free that it must leave" : "") + driverFree()
 					+ ", so another process or library holds its memory";
 			case QUEUE_FULL -> this.maxWaiters + " requests" + (account.name.isEmpty() ? "" : " of " + account)
 					+ " are waiting already";
@@ -123,7 +131,8 @@ public final class Refusals {
 			case FRAGMENTATION -> (this.heap.placement() instanceof PagedPlacement) ? "Raise cuda.pool.limit."
 					: "Raise cuda.pool.limit, or set cuda.pool.allocator to paged.";
 			case PENDING_FREES -> "Queue less work ahead, or raise cuda.pool.acquire-timeout or cuda.pool.limit.";
-			case OTHER_PROCESS -> "Find it with nvidia-smi, or lower cuda.pool.limit to this process's share.";
+			case OTHER_PROCESS -> "Find it with nvidia-smi, or lower " + (this.heap.isGrowthGuarded()
+					? "cuda.pool.min-free." : "cuda.pool.limit to this process's share.");
 			case QUEUE_FULL -> "Shed load, or raise cuda.pool.max-waiters.";
 			case DEADLOCK -> "Have each scope reserve its whole need up front, or raise cuda.pool.limit.";
 		};

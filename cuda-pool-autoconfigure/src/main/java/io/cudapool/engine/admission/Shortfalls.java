@@ -20,22 +20,29 @@ final class Shortfalls {
 
 	private final Hooks hooks;
 
-	Shortfalls(Ledger ledger, Obstacle obstacle, Hooks hooks) {
+	private final Relief relief;
+
+	private final Waiters waiters;
+
+	Shortfalls(Ledger ledger, Obstacle obstacle, Hooks hooks, Relief relief, Waiters waiters) {
+		this.relief = relief;
+		this.waiters = waiters;
 		this.ledger = ledger;
 		this.obstacle = obstacle;
 		this.hooks = hooks;
 	}
 
 	/**
-	 * Asks for the largest shortfall among some waiters.
+	 * Makes room for some waiters, and asks for the largest shortfall that is left.
 	 * @param again whether hooks that have answered them are asked too
 	 */
-	void ask(Iterable<Waiter<?>> waiters, boolean again) {
+	void ask(Iterable<Waiter<?>> candidates, boolean again) {
 		long now = System.nanoTime();
 		long most = 0;
 		long shortestTime = Long.MAX_VALUE;
-		for (Waiter<?> waiter : waiters) {
-			long bytes = of(waiter.claim);
+		for (Waiter<?> waiter : candidates) {
+			waiter.isRelieved = relieve(waiter);
+			long bytes = waiter.isRelieved ? 0 : of(waiter.claim);
 			if (bytes > 0 && !waiter.hasEnded()) {
 				// Freeing the bytes that were missing need not leave them in one piece.
 				boolean ofSpace = this.ledger.shortfall(waiter.claim.account(), waiter.claim.size()) == 0;
@@ -53,6 +60,21 @@ final class Shortfalls {
 		if (most > 0) {
 			this.hooks.ask(most, again ? now : now - shortestTime);
 		}
+	}
+
+	boolean canHelp() {
+		return !this.hooks.isEmpty() || !this.relief.isEmpty();
+	}
+
+	private boolean relieve(Waiter<?> waiter) {
+		if (this.relief.isEmpty() || waiter.hasEnded()) {
+			return false;
+		}
+		Kind kind = this.obstacle.of(waiter.claim);
+		Need need = new Need(this.ledger, waiter, kind == Kind.FRAGMENTED || kind == Kind.DRIVER,
+				(cause) -> this.waiters.fail(waiter, () -> cause));
+		// A group that has just left may have made room already.
+		return (need.inAll() > 0) ? this.relief.makeRoom(need) : true;
 	}
 
 	/**

@@ -121,7 +121,7 @@ public final class Tenants {
 			Account account = this.byName.remove(name);
 			if (account != null) {
 				account.removed = true;
-				this.ledger.setBudget(account, 0, 0);
+				this.ledger.setBudget(account, 0, Long.MAX_VALUE);
 				synchronized (this.ordered) {
 					this.ordered.remove(account);
 				}

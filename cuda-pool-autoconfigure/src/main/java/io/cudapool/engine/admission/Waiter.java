@@ -42,6 +42,9 @@ final class Waiter<T> {
 	 */
 	boolean isShort;
 
+	/** Whether the pool itself is making room for it. */
+	boolean isRelieved;
+
 	/**
 	 * When it was first found to be short; only a hook's call that starts later answers
 	 * it.

@@ -29,6 +29,12 @@ import org.jspecify.annotations.Nullable;
 @Internal
 public final class Waiters {
 
+	/**
+	 * Arrivals are this far apart, so that each visit of an errand has a number of its
+	 * own.
+	 */
+	private static final int MOST_VISITS = 1 << 12;
+
 	private final Background background;
 
 	private final FlightEvents events;
@@ -86,17 +92,34 @@ public final class Waiters {
 
 	<T> Waiter<T> add(Request request, Rank rank, long since, long timeoutNanos, boolean asynchronous,
 			Function<Span, T> wrapper, Consumer<Waiter<?>> withdrawal) {
-		Claim claim = new Claim(request.account(), request.size(), rank, this.arrivals.incrementAndGet());
+		Claim claim = new Claim(request.account(), request.size(), rank, arrivalOf(request.errand()));
 		Waiter<T> waiter = new Waiter<>(request, claim, since, timeoutNanos, asynchronous, wrapper, withdrawal);
+		if (request.errand() != null) {
+			request.errand().waiter = waiter;
+		}
 		count(waiter, 1);
 		this.all.put(claim, waiter);
 		this.changed.add(waiter);
 		return waiter;
 	}
 
+	long nextArrival() {
+		return this.arrivals.addAndGet(MOST_VISITS);
+	}
+
+	private long arrivalOf(@Nullable Errand errand) {
+		int visit = (errand != null) ? errand.visits.getAndIncrement() : 0;
+		return (errand != null && visit < MOST_VISITS) ? errand.arrival + visit : nextArrival();
+	}
+
 	/** A waiter that has arrived or ended since it was last polled. */
 	@Nullable Waiter<?> poll() {
 		return this.changed.poll();
+	}
+
+	/** Whether nobody waits, not even a passer. */
+	public boolean isEmpty() {
+		return this.all.isEmpty();
 	}
 
 	Collection<Waiter<?>> all() {

@@ -22,7 +22,7 @@ import io.cudapool.heap.Outcome;
 
 /**
  * The ways to wait for memory: on a thread or in a future, in the queue or beside it.
- * Each request has one deadline, which no lock, hook or GPU work can put off.
+ * Each request has one deadline, which no hook or GPU work can put off.
  */
 @Internal
 public final class Waiting {
@@ -42,6 +42,8 @@ public final class Waiting {
 
 	private final Hooks hooks;
 
+	private final Relief relief;
+
 	private final Refusals refusals;
 
 	private final Background background;
@@ -50,12 +52,13 @@ public final class Waiting {
 	private final long patienceNanos;
 
 	public Waiting(Admission admission, Waiters waiters, Obstacle obstacle, PendingRoom pendingRoom, Hooks hooks,
-			Refusals refusals, Background background, Duration acquireTimeout) {
+			Relief relief, Refusals refusals, Background background, Duration acquireTimeout) {
 		this.admission = admission;
 		this.waiters = waiters;
 		this.obstacle = obstacle;
 		this.pendingRoom = pendingRoom;
 		this.hooks = hooks;
+		this.relief = relief;
 		this.refusals = refusals;
 		this.background = background;
 		this.patienceNanos = Math.max(Hooks.GRACE_NANOS, Background.nanos(acquireTimeout));
@@ -66,11 +69,15 @@ public final class Waiting {
 		return this.waiters.count() > 0;
 	}
 
+	public Errand startErrand() {
+		return new Errand(this.waiters.nextArrival());
+	}
+
 	/**
 	 * Waits beside the queue, for as long as hooks or pending frees may lift a refusal.
 	 */
 	public Span pass(Request request, Outcome refusal) {
-		if (!Obstacle.isPassing(refusal.kind())
+		if (!Obstacle.isPassing(refusal.kind()) && this.relief.isEmpty()
 				&& (this.hooks.isEmpty() || request.account().isOverOwnLimit(request.size()))) {
 			throw this.refusals.refuse(request, Refusals.reasonOf(refusal.kind()), "");
 		}

@@ -48,6 +48,8 @@ public final class Background {
 		}
 	});
 
+	private final Callbacks movers = new Callbacks(daemons("cuda-pool-mover"), this.timer);
+
 	public Background() {
 		this.timer.setRemoveOnCancelPolicy(true);
 		this.timer.setKeepAliveTime(IDLE_SECONDS, TimeUnit.SECONDS);
@@ -114,6 +116,14 @@ public final class Background {
 	public void inSequence(Runnable step) {
 		this.sequence.add(step);
 		this.sequencer.run();
+	}
+
+	/**
+	 * Where spill groups are moved. A slow move or reload function delays the others only
+	 * briefly.
+	 */
+	public Executor movers() {
+		return this.movers;
 	}
 
 	/** Where users' futures are completed. */

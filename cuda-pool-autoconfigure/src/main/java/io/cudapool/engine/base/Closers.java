@@ -39,14 +39,24 @@ public final class Closers {
 
 	/** How many resources users have left open. */
 	public long leftOpen() {
-		return this.all.values().stream().filter((phase) -> phase != Phase.HEAP_POOL).count();
+		return this.all.values()
+			.stream()
+			.filter((phase) -> phase != Phase.HEAP_POOL && phase != Phase.SPILL_GROUPS && phase != Phase.SPILLED_MEMORY)
+			.count();
 	}
 
 	/** In the order of closing: each before what it may depend on. */
 	public enum Phase {
 
 		/** Sockets and descriptors. They need nothing of the GPU. */
-		SHARES, GRAPHS, MANAGED_MEMORY, IMPORTED_POOLS, POOLS,
+		SHARES, GRAPHS, MANAGED_MEMORY,
+
+		/**
+		 * Their pages and addresses, and then the host memory that they were spilled to.
+		 */
+		SPILL_GROUPS, SPILLED_MEMORY,
+
+		IMPORTED_POOLS, POOLS,
 		/** The view of the driver's pool behind the heap, which no user closes. */
 		HEAP_POOL
 

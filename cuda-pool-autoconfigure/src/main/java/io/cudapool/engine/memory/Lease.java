@@ -31,6 +31,9 @@ public final class Lease {
 	/** Whether its owner frees the memory as soon as the buffer is closed. */
 	volatile boolean wrapped;
 
+	/** Set for memory that may leave the device. */
+	public volatile @Nullable Residency residency;
+
 	/** Whether it is a scope's reservation, which only that scope closes. */
 	volatile boolean reservation;
 
@@ -53,7 +56,7 @@ public final class Lease {
 		return (Lease) block.attachment();
 	}
 
-	static Lease attachTo(Block block) {
+	public static Lease attachTo(Block block) {
 		Lease lease = of(block);
 		return (lease != null) ? lease : (Lease) block.cache().attach(block, () -> new Lease(null));
 	}
@@ -70,6 +73,11 @@ public final class Lease {
 	static List<DeviceStream> writersOf(Block block) {
 		Lease lease = of(block);
 		return (lease != null) ? lease.writers : List.of();
+	}
+
+	static @Nullable Residency residencyOf(Block block) {
+		Lease lease = of(block);
+		return (lease != null) ? lease.residency : null;
 	}
 
 	void addUser(DeviceStream stream, boolean writes) {

@@ -17,6 +17,7 @@ import io.cudapool.engine.stream.Loan;
 import io.cudapool.error.Internal;
 import io.cudapool.heap.Block;
 import io.cudapool.heap.Heap;
+import io.cudapool.heap.Quota;
 import io.cudapool.heap.StreamCache.Closing;
 import io.cudapool.order.Fence;
 import org.jspecify.annotations.Nullable;
@@ -72,6 +73,20 @@ public final class Releases {
 		Lease lease = new Lease(disposer);
 		lease.peers = peers;
 		return open(home, Block.foreign(home.cache, address, bytes, lease), bytes, 0);
+	}
+
+	/** The span of some {@link Room} that the caller has just set aside in the heap. */
+	public Span room(DeviceStream stream, long bytes, Quota account) {
+		Lease lease = new Lease(new Room(bytes, (unused) -> refundRoom(unused, account)));
+		Block block = Block.foreign(stream.cache, 0, bytes, lease);
+		return new Span(this, stream, block, block.generation(), 0, bytes, 0);
+	}
+
+	public void refundRoom(long bytes, Quota account) {
+		if (bytes > 0) {
+			this.heap.takeBackRoom(bytes, account);
+			this.frees.freed();
+		}
 	}
 
 	/** A span over another library's memory, whose close waits for the work on it. */

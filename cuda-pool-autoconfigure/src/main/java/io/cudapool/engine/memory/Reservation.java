@@ -1,9 +1,5 @@
 package io.cudapool.engine.memory;
 
-import java.util.Map;
-import java.util.NavigableMap;
-import java.util.TreeMap;
-
 import io.cudapool.engine.stream.DeviceStream;
 import io.cudapool.error.Internal;
 import io.cudapool.heap.Block;
@@ -19,8 +15,8 @@ public final class Reservation {
 
 	private final Span whole;
 
-	/** The free ranges' sizes, by offset. Guarded by the monitor. */
-	private final NavigableMap<Long, Long> free = new TreeMap<>();
+	/** Guarded by the monitor. */
+	private final FreeRanges free;
 
 	/** Work on other streams that used a freed range. Guarded by the monitor. */
 	private @Nullable Fence pending;
@@ -28,7 +24,7 @@ public final class Reservation {
 	public Reservation(Span whole) {
 		this.whole = whole;
 		whole.withLease((lease) -> lease.reservation = true);
-		this.free.put(0L, whole.block().size());
+		this.free = new FreeRanges(whole.block().size());
 	}
 
 	/** A buffer from the first range that fits, or null. */
@@ -61,17 +57,7 @@ public final class Reservation {
 	}
 
 	private synchronized long cut(long size) {
-		long offset = this.free.entrySet()
-			.stream()
-			.filter((range) -> range.getValue() >= size)
-			.mapToLong(Map.Entry::getKey)
-			.findFirst()
-			.orElse(-1);
-		Long length = this.free.remove(offset);
-		if (length != null && length > size) {
-			this.free.put(offset + size, length - size);
-		}
-		return offset;
+		return this.free.cut(size);
 	}
 
 	private void giveBack(long offset, long size, @Nullable Fence work) {
@@ -84,11 +70,7 @@ public final class Reservation {
 				}
 			}
 			lease.inherited = this.pending;
-			Long above = this.free.remove(offset + size);
-			long length = size + ((above != null) ? above : 0);
-			Map.Entry<Long, Long> below = this.free.floorEntry(offset);
-			boolean joins = below != null && below.getKey() + below.getValue() == offset;
-			this.free.merge((below != null && joins) ? below.getKey() : offset, length, Long::sum);
+			this.free.giveBack(offset, size);
 		}
 		this.whole.unpin();
 	}

@@ -1,10 +1,12 @@
 package io.cudapool.engine.memory;
 
+import java.util.List;
 import java.util.function.Consumer;
 import java.util.function.Function;
 import java.util.function.IntPredicate;
 import java.util.function.Supplier;
 
+import io.cudapool.driver.Cleanup;
 import io.cudapool.engine.base.Text;
 import io.cudapool.engine.stream.DeviceStream;
 import io.cudapool.error.Internal;
@@ -50,6 +52,17 @@ public record Span(Releases releases, DeviceStream home, Block block, long gener
 		}
 	}
 
+	/** Throws if the pool's own writes to it are refused. */
+	public void requireWritable() {
+		if (has(READ_ONLY)) {
+			throw new UnsupportedOperationException("Cannot write to " + this + ". Use the buffer that it views.");
+		}
+		Residency residency = Lease.residencyOf(this.block);
+		if (residency != null && isHeld()) {
+			residency.requireWritable();
+		}
+	}
+
 	public Span slice(long offset, long bytes) {
 		return new Span(this.releases, this.home, this.block, this.generation, this.address + offset, bytes,
 				this.flags | VIEW);
@@ -84,7 +97,18 @@ public record Span(Releases releases, DeviceStream home, Block block, long gener
 	 */
 	public Runnable hold() {
 		pin();
-		return this::unpin;
+		Residency residency = Lease.residencyOf(this.block);
+		if (residency == null) {
+			return this::unpin;
+		}
+		try {
+			residency.hold();
+		}
+		catch (RuntimeException | Error ex) {
+			unpin();
+			throw ex;
+		}
+		return () -> Cleanup.each(List.<Runnable>of(() -> residency.release(null), this::unpin), Runnable::run);
 	}
 
 	void withLease(Consumer<Lease> action) {

@@ -2,12 +2,17 @@ package io.cudapool.engine.memory;
 
 import java.util.ArrayList;
 import java.util.List;
+import java.util.Objects;
 import java.util.function.Consumer;
 
 import io.cudapool.driver.Cleanup;
+import io.cudapool.driver.DeviceContext;
 import io.cudapool.driver.DriverCalls;
 import io.cudapool.engine.stream.DeviceStream;
+import io.cudapool.engine.stream.Loan;
 import io.cudapool.error.Internal;
+import io.cudapool.order.Fence;
+import io.cudapool.order.Timeline;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -27,6 +32,9 @@ public final class StreamWork implements AutoCloseable {
 
 	/** The streams that this one has been made to wait for. */
 	private List<DeviceStream> awaited = List.of();
+
+	/** The memory that may leave the device, which stays until this work has ended. */
+	private @Nullable List<Residency> held;
 
 	public StreamWork(DeviceStream stream) {
 		this.stream = stream;
@@ -70,6 +78,7 @@ public final class StreamWork implements AutoCloseable {
 					+ ". Copy it to that device, or grant it cuda.pool.peer-access.");
 		}
 		if (this.graph != null) {
+			keepResident(span);
 			// A capture cannot wait for outside work; each launch of the graph does.
 			this.graph.keep(span);
 		}
@@ -81,6 +90,7 @@ public final class StreamWork implements AutoCloseable {
 
 	/** Declares a buffer that is pinned already. */
 	void order(Span span, boolean alone) {
+		keepResident(span);
 		boolean away = span.home() != this.stream;
 		if (away) {
 			waitFor(span.home(), span);
@@ -98,6 +108,23 @@ public final class StreamWork implements AutoCloseable {
 				this.stream.loan.noteUse(span.block());
 			}
 		}
+	}
+
+	private void keepResident(Span span) {
+		Residency residency = Lease.residencyOf(span.block());
+		if (residency != null && (this.held == null || !this.held.contains(residency))) {
+			List<Residency> all = (this.held != null) ? this.held : new ArrayList<>(2);
+			this.held = all;
+			residency.hold();
+			all.add(residency);
+		}
+	}
+
+	private void releaseHeld() {
+		Timeline timeline = this.stream.timeline;
+		Loan loan = this.stream.loan;
+		Fence work = Fence.add(null, timeline, (loan != null) ? DeviceContext.twice(loan::record) : timeline.stamp());
+		Cleanup.each(Objects.requireNonNull(this.held), (residency) -> residency.release(work));
 	}
 
 	private void waitFor(DeviceStream other, Span span) {
@@ -158,7 +185,14 @@ public final class StreamWork implements AutoCloseable {
 	@Override
 	public void close() {
 		try {
-			Cleanup.each(this.used, this::letGo);
+			Cleanup cleanup = new Cleanup();
+			if (this.held != null) {
+				cleanup.attempt(this::releaseHeld);
+			}
+			for (Span span : this.used) {
+				cleanup.attempt(() -> letGo(span));
+			}
+			cleanup.finish();
 		}
 		finally {
 			this.stream.exit();

@@ -92,9 +92,7 @@ public final class Transfers {
 	}
 
 	private static void requireRoom(Span target, long bytes) {
-		if (target.has(Span.READ_ONLY)) {
-			throw new UnsupportedOperationException("Cannot write to " + target + ". Use the buffer that it views.");
-		}
+		target.requireWritable();
 		requireEnough(target.size(), bytes);
 	}
 

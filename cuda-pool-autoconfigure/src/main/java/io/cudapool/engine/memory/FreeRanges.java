@@ -1,0 +1,53 @@
+package io.cudapool.engine.memory;
+
+import java.util.Map;
+import java.util.NavigableMap;
+import java.util.TreeMap;
+
+import io.cudapool.error.Internal;
+
+/**
+ * The free parts of one piece of memory, cut by first fit. Its user guards it.
+ */
+@Internal
+public final class FreeRanges {
+
+	private final long size;
+
+	/** Sizes by offset. */
+	private final NavigableMap<Long, Long> free = new TreeMap<>();
+
+	public FreeRanges(long size) {
+		this.size = size;
+		this.free.put(0L, size);
+	}
+
+	/** The offset of a range of that many bytes, now taken; or -1. */
+	public long cut(long bytes) {
+		for (Map.Entry<Long, Long> range : this.free.entrySet()) {
+			long offset = range.getKey();
+			long length = range.getValue();
+			if (length >= bytes) {
+				this.free.remove(offset);
+				if (length > bytes) {
+					this.free.put(offset + bytes, length - bytes);
+				}
+				return offset;
+			}
+		}
+		return -1;
+	}
+
+	public void giveBack(long offset, long bytes) {
+		Long above = this.free.remove(offset + bytes);
+		long length = bytes + ((above != null) ? above : 0);
+		Map.Entry<Long, Long> below = this.free.floorEntry(offset);
+		this.free.merge((below != null && below.getKey() + below.getValue() == offset) ? below.getKey() : offset,
+				length, Long::sum);
+	}
+
+	public boolean isAllFree() {
+		return this.free.getOrDefault(0L, 0L) == this.size;
+	}
+
+}

@@ -1,0 +1,184 @@
+package io.cudapool.engine.spill;
+
+import java.util.ArrayList;
+import java.util.HashSet;
+import java.util.LinkedHashSet;
+import java.util.List;
+import java.util.Set;
+
+import io.cudapool.engine.admission.Account;
+import io.cudapool.engine.admission.Holding;
+import io.cudapool.engine.base.Text;
+import io.cudapool.engine.memory.Residency;
+import io.cudapool.engine.memory.Span;
+import io.cudapool.engine.stream.DeviceStream;
+import io.cudapool.error.Internal;
+import io.cudapool.order.Fence;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * A set of buffers with pages of its own, which leaves the card and returns as one. The
+ * lock of its {@link Groups} guards its state.
+ * <p>
+ * It may leave only while it is {@code RESIDENT}, nobody <i>holds</i> it, and its
+ * {@link #work} has ended. While it is {@code LEAVING} or {@code RETURNING}, one thread
+ * moves it and owns its extents.
+ */
+@Internal
+public final class Group implements Residency, Holding {
+
+	public final String name;
+
+	final Account account;
+
+	final List<Extent> extents = new ArrayList<>();
+
+	final Set<Span> buffers = new HashSet<>();
+
+	/** The requests that are gathering it. */
+	final Set<Gathering> wanters = new LinkedHashSet<>();
+
+	volatile State state = State.RESIDENT;
+
+	/** The sum of its extents. */
+	volatile long size;
+
+	/** The bytes that count as long-lived, since it has nowhere to go. */
+	volatile long stuck;
+
+	int holds;
+
+	/** Queued work that may still use it. */
+	@Nullable Fence work;
+
+	/**
+	 * The part of that on buffers which were closed, which their successors must follow.
+	 */
+	@Nullable Fence freed;
+
+	/** Whether the end of that work is being watched for. */
+	boolean watched;
+
+	/** Whether the host has its present contents. */
+	boolean copied;
+
+	volatile long lastUseNanos;
+
+	volatile boolean unchanging;
+
+	volatile boolean closed;
+
+	volatile @Nullable Runnable reload;
+
+	/** The thread that is filling it anew, which alone may use it meanwhile. */
+	volatile @Nullable Thread reloader;
+
+	private final Groups groups;
+
+	Group(Groups groups, String name, Account account) {
+		this.groups = groups;
+		this.name = name;
+		this.account = account;
+	}
+
+	/** A buffer, for which it may wait as {@code acquire} does. */
+	public Span allocate(DeviceStream home, long bytes) {
+		return this.groups.growth.allocate(this, home, bytes);
+	}
+
+	public void markUnchanging() {
+		requireOpen();
+		this.unchanging = true;
+	}
+
+	public void reloadWith(Runnable function) {
+		requireOpen();
+		this.reload = function;
+		this.groups.departures.recountSoon();
+	}
+
+	/**
+	 * Sends it off now if it is idle, waiting for its queued work. Returns whether it has
+	 * left.
+	 */
+	public boolean spill() {
+		requireOpen();
+		return this.groups.departures.spillNow(this) > 0 || (this.size > 0 && this.state == State.AWAY);
+	}
+
+	public boolean isResident() {
+		return !isClosed() && this.state == State.RESIDENT;
+	}
+
+	public boolean isClosed() {
+		return this.closed || this.groups.device.isClosed();
+	}
+
+	public long size() {
+		return this.size;
+	}
+
+	public void close() {
+		this.groups.close(this);
+	}
+
+	@Override
+	public void hold() {
+		this.groups.holdForWork(this);
+	}
+
+	@Override
+	public void release(@Nullable Fence queued) {
+		this.groups.release(this, queued);
+	}
+
+	@Override
+	public void requireWritable() {
+		if (this.unchanging && !isReloadingHere()) {
+			throw new UnsupportedOperationException(
+					"Cannot write to " + this + ", which was marked unchanging. Put changing data in another group.");
+		}
+	}
+
+	@Override
+	public Object owner() {
+		return this;
+	}
+
+	@Override
+	public Account account() {
+		return this.account;
+	}
+
+	@Override
+	public long heldBytes() {
+		return Math.max(0, this.size - this.stuck);
+	}
+
+	boolean isReloadingHere() {
+		return Thread.currentThread().equals(this.reloader);
+	}
+
+	/** The bytes of its pages. Those that a failed move left behind count too. */
+	long residentBytes() {
+		return this.extents.stream().filter((extent) -> extent.page != 0).mapToLong((extent) -> extent.size).sum();
+	}
+
+	void requireOpen() {
+		if (isClosed()) {
+			throw new IllegalStateException("The " + this + " is closed.");
+		}
+	}
+
+	@Override
+	public String toString() {
+		return "spill group " + Text.quote(this.name);
+	}
+
+	enum State {
+
+		RESIDENT, LEAVING, AWAY, RETURNING
+
+	}
+
+}

@@ -1,0 +1,241 @@
+package io.cudapool.engine.spill;
+
+import java.util.List;
+import java.util.Map;
+import java.util.Objects;
+import java.util.concurrent.locks.LockSupport;
+import java.util.function.Consumer;
+
+import io.cudapool.driver.Cleanup;
+import io.cudapool.driver.Cuda;
+import io.cudapool.driver.DeviceContext;
+import io.cudapool.driver.DriverCalls;
+import io.cudapool.engine.admission.Account;
+import io.cudapool.engine.base.Closers;
+import io.cudapool.engine.base.Lifecycle;
+import io.cudapool.engine.base.Log;
+import io.cudapool.engine.base.Text;
+import io.cudapool.engine.memory.Releases;
+import io.cudapool.engine.memory.Room;
+import io.cudapool.engine.memory.Span;
+import io.cudapool.engine.memory.StreamWork;
+import io.cudapool.engine.stream.Streams;
+import io.cudapool.error.CudaDriverException;
+import io.cudapool.error.CudaOutOfMemoryException;
+import io.cudapool.error.CudaOutOfMemoryException.Reason;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * The driver calls that make, move and free extents. They block, and are made with no
+ * lock held. Each is recorded as it succeeds, so a failed move can be undone or tried
+ * again.
+ */
+final class Mover {
+
+	private final Lifecycle device;
+
+	private final Streams streams;
+
+	private final Releases releases;
+
+	private final HostStore store;
+
+	private final Map<Integer, Integer> peerFlags;
+
+	private final Runnable emptyCache;
+
+	Mover(Lifecycle device, Streams streams, Releases releases, HostStore store, Map<Integer, Integer> peerFlags,
+			Runnable emptyCache) {
+		this.device = device;
+		this.streams = streams;
+		this.releases = releases;
+		this.store = store;
+		this.peerFlags = peerFlags;
+		this.emptyCache = emptyCache;
+	}
+
+	/** A resident extent, paid for out of some room. */
+	Extent create(long size, Span room, Account account) {
+		Extent extent = this.device.context.call((driver) -> {
+			Extent created = new Extent(driver.reserveAddresses(size, HostStore.CHUNK), size);
+			Runnable closer = () -> this.device.context.run((last) -> free(created, last));
+			created.closer = closer;
+			this.device.closers.add(closer, Closers.Phase.SPILL_GROUPS);
+			return created;
+		});
+		try {
+			map(extent, room);
+			return extent;
+		}
+		catch (RuntimeException | Error ex) {
+			Log.quietly("Undoing the growth of a spill group", () -> destroy(extent, account));
+			throw ex;
+		}
+	}
+
+	/** Frees an extent that no work uses. */
+	void destroy(Extent extent, Account account) {
+		extent.forgetHostCopy(this.store);
+		this.device.unlessBroken(() -> {
+			unmap(extent, account);
+			twice((driver) -> free(extent, driver));
+		});
+	}
+
+	private void free(Extent extent, DriverCalls driver) {
+		release(extent, driver);
+		driver.freeAddresses(extent.address, extent.size);
+		this.device.closers.remove(Objects.requireNonNull(extent.closer));
+	}
+
+	/** Copies extents to the host, and returns once they are there. */
+	void copyOut(List<Extent> extents) {
+		onOwnStream((work) -> {
+			for (Extent extent : extents) {
+				if (extent.chunks == null) {
+					extent.chunks = this.store.take(extent.size, this.device);
+				}
+				copy(work, extent, false);
+			}
+		});
+	}
+
+	/**
+	 * Gives extents pages, and fills them from the host, or else with zeros. Each copy
+	 * runs while the next extent is mapped.
+	 */
+	void bringIn(List<Extent> extents, @Nullable Span room, boolean copied) {
+		onOwnStream((work) -> {
+			for (Extent extent : extents) {
+				map(extent, room);
+				if (copied) {
+					copy(work, extent, true);
+				}
+				else {
+					work.queue((driver) -> driver.fill(extent.address, (byte) 0, extent.size, work.handle()));
+				}
+			}
+		});
+	}
+
+	/** Takes away the page of an extent that no work uses, and refunds it. */
+	void unmap(Extent extent, Account account) {
+		if (extent.page != 0) {
+			twice((driver) -> release(extent, driver));
+			this.releases.refundRoom(extent.size, account);
+		}
+	}
+
+	private static void release(Extent extent, DriverCalls driver) {
+		if (extent.mapped) {
+			driver.unmap(extent.address, extent.size);
+			extent.mapped = false;
+		}
+		if (extent.page != 0) {
+			driver.releasePage(extent.page);
+			extent.page = 0;
+		}
+	}
+
+	private void map(Extent extent, @Nullable Span room) {
+		if (extent.page == 0) {
+			createPage(extent);
+			Room.spend(Objects.requireNonNull(room), extent.size);
+		}
+		this.device.context.run((driver) -> {
+			if (!extent.mapped) {
+				driver.map(extent.address, extent.size, extent.page);
+				extent.mapped = true;
+			}
+			driver.setAccess(extent.address, extent.size, this.device.id(), Cuda.ACCESS_READ_WRITE);
+			this.peerFlags.forEach((peer, access) -> driver.setAccess(extent.address, extent.size, peer, access));
+		});
+	}
+
+	private void createPage(Extent extent) {
+		if (!tryCreatePage(extent)) {
+			this.emptyCache.run();
+			if (!tryCreatePage(extent)) {
+				throw new CudaOutOfMemoryException(Reason.OTHER_PROCESS, extent.size, "Cannot give a spill group "
+						+ Text.bytes(extent.size) + " on device " + this.device.id()
+						+ ": the device is full below the pool's limit. Find what else uses it with nvidia-smi, or lower"
+						+ " cuda.pool.limit to this process's share.");
+			}
+		}
+	}
+
+	private boolean tryCreatePage(Extent extent) {
+		try {
+			this.device.context.run((driver) -> extent.page = driver.createPage(this.device.id(), extent.size));
+			return true;
+		}
+		catch (CudaDriverException ex) {
+			if (ex.code() != Cuda.ERROR_OUT_OF_MEMORY) {
+				throw ex;
+			}
+			return false;
+		}
+	}
+
+	/**
+	 * One call for each run of neighbouring chunks.
+	 */
+	private void copy(StreamWork work, Extent extent, boolean in) {
+		long[] chunks = Objects.requireNonNull(extent.chunks);
+		int first = 0;
+		for (int next = 1; next <= chunks.length; next++) {
+			if (next == chunks.length || !this.store.follows(chunks[next - 1], chunks[next])) {
+				long onDevice = extent.address + first * HostStore.CHUNK;
+				long onHost = chunks[first];
+				long bytes = (next - first) * HostStore.CHUNK;
+				work.queue(
+						(driver) -> driver.copy(in ? onDevice : onHost, in ? onHost : onDevice, bytes, work.handle()));
+				first = next;
+			}
+		}
+	}
+
+	/**
+	 * Queues work where nothing else is in its way, and waits for it even if queueing
+	 * fails.
+	 */
+	private void onOwnStream(Consumer<StreamWork> queue) {
+		int place = this.streams.lend();
+		try (StreamWork work = new StreamWork(this.streams.streamAt(place))) {
+			Cleanup cleanup = new Cleanup();
+			cleanup.attempt(() -> queue.accept(work));
+			cleanup.attempt(() -> outlast(work));
+			cleanup.finish();
+		}
+		finally {
+			this.streams.giveBack(place);
+		}
+	}
+
+	/**
+	 * Nothing may be unmapped or reused under a copy, so only the end of the device ends
+	 * this wait early.
+	 */
+	private void outlast(StreamWork work) {
+		while (true) {
+			try {
+				work.synchronize();
+				return;
+			}
+			catch (CudaDriverException ex) {
+				if (!this.device.isSound()) {
+					throw ex;
+				}
+				LockSupport.parkNanos(1_000_000);
+			}
+		}
+	}
+
+	private void twice(Consumer<DriverCalls> call) {
+		DeviceContext.twice(() -> {
+			this.device.context.run(call);
+			return true;
+		});
+	}
+
+}
