@@ -82,6 +82,7 @@ public final class Benchmarks {
 			case "threads" -> ThreadSuite.run(report);
 			case "queue" -> new QueueSuite(report, rounds).run();
 			case "pinned" -> PinnedSuite.run(report);
+			case "spill" -> new SpillSuite(report, rounds).run();
 			case "blur" -> blur(report);
 			default -> throw new IllegalArgumentException("There is no part " + part + ".");
 		}

@@ -38,8 +38,12 @@ final class Gpu {
 	}
 
 	static CudaPools open(CudaDriver driver, PoolSettings settings) {
+		return open(CudaPools.builder(driver), settings);
+	}
+
+	static CudaPools open(CudaPools.Builder builder, PoolSettings settings) {
 		POOL_LOG.setLevel(Level.SEVERE);
-		CudaPools pools = CudaPools.builder(driver).build();
+		CudaPools pools = builder.build();
 		pools.addDevice(0, settings);
 		new CudaPoolMetrics(pools).bindTo(new SimpleMeterRegistry());
 		return pools;

@@ -1,6 +1,9 @@
 package io.cudapool.bench;
 
+import java.util.function.Consumer;
+
 import io.cudapool.CudaPools;
+import io.cudapool.CudaScope;
 import io.cudapool.DeviceBuffer;
 import io.cudapool.driver.Grid;
 import io.cudapool.support.Rig;
@@ -14,14 +17,18 @@ final class RequestWorker implements Load.Worker {
 
 	static final int SMALL = 16 << 10;
 
-	private final CudaPools pools;
+	private final Consumer<Consumer<CudaScope>> inScope;
 
 	private final int[] input;
 
 	private final int[] output;
 
 	RequestWorker(CudaPools pools, int bytes) {
-		this.pools = pools;
+		this(pools::run, bytes);
+	}
+
+	RequestWorker(Consumer<Consumer<CudaScope>> inScope, int bytes) {
+		this.inScope = inScope;
 		this.input = new int[bytes / 4];
 		this.output = new int[bytes / 4];
 	}
@@ -31,7 +38,7 @@ final class RequestWorker implements Load.Worker {
 		int last = this.input.length - 1;
 		int number = ++this.input[last];
 		this.input[0] = number;
-		this.pools.run((scope) -> {
+		this.inScope.accept((scope) -> {
 			DeviceBuffer buffer = scope.upload(this.input);
 			long words = this.input.length;
 			for (int i = 0; i < 3; i++) {
