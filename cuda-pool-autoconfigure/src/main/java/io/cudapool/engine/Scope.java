@@ -187,11 +187,6 @@ public final class Scope {
 				() -> this.scopes.holdings(this))));
 	}
 
-	/** Whether it, or another scope of its thread, holds memory. */
-	public boolean keepsMemory() {
-		return !this.scopes.holdings(this).isEmpty();
-	}
-
 	/** Gives up its open spans, which the caller must close in time, and returns them. */
 	public synchronized List<Span> disown() {
 		List<Span> open = this.spans.stream().filter((span) -> !span.isClosed()).toList();

@@ -75,13 +75,19 @@ public final class Scopes {
 
 	/**
 	 * Opens a scope on the caller's stream, which ends before the calling thread goes on.
-	 * A stand-in may allocate for it while that thread waits.
+	 * A stand-in may allocate for it while that thread waits. It is for work that a drain
+	 * lets finish.
 	 */
-	public Scope openOn(DeviceStream stream, Account account, String label) {
-		this.device.requireUsable();
-		Scope scope = new Scope(this, Scope.NOT_LENT, stream, account, label, Duration.ZERO, Scope.Style.CONFINED);
+	public Scope openOn(DeviceStream stream, Account account, String label, Duration timeout) {
+		this.device.requireSound();
+		Scope scope = new Scope(this, Scope.NOT_LENT, stream, account, label, timeout, Scope.Style.CONFINED);
 		adopt(scope);
 		return scope;
+	}
+
+	/** Whether the calling thread's scopes hold memory. */
+	public boolean keepMemory() {
+		return !holdings(null).isEmpty();
 	}
 
 	/**

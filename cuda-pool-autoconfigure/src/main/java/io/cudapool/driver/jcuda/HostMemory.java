@@ -35,6 +35,10 @@ public final class HostMemory {
 		Native.free(new Pointer(address).getLong(-Long.BYTES));
 	}
 
+	public static void fill(long address, long bytes, byte value) {
+		new Pointer(address).setMemory(0, bytes, value);
+	}
+
 	public static ByteBuffer view(long address, int bytes) {
 		return new Pointer(address).getByteBuffer(0, bytes);
 	}

@@ -3,8 +3,11 @@ package io.cudapool.engine.memory;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.Set;
+import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.CopyOnWriteArrayList;
 import java.util.concurrent.atomic.LongAdder;
+import java.util.function.LongSupplier;
 
 import io.cudapool.engine.base.Log;
 import io.cudapool.error.Internal;
@@ -75,6 +78,9 @@ public final class Models {
 		/** The runs that failed for want of memory. */
 		public final LongAdder failures = new LongAdder();
 
+		/** The resident bytes of each spill group, which no label counts. */
+		public final Set<LongSupplier> groups = ConcurrentHashMap.newKeySet();
+
 		private final UsageByLabel labels;
 
 		private int loaded;
@@ -85,7 +91,7 @@ public final class Models {
 		}
 
 		public long usedBytes() {
-			return this.labels.bytesOf(this.name);
+			return this.labels.bytesOf(this.name) + this.groups.stream().mapToLong(LongSupplier::getAsLong).sum();
 		}
 
 	}

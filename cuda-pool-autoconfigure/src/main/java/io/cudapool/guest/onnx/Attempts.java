@@ -1,9 +1,11 @@
 package io.cudapool.guest.onnx;
 
+import java.time.Duration;
 import java.util.List;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.locks.Lock;
 import java.util.concurrent.locks.LockSupport;
+import java.util.function.LongConsumer;
 import java.util.function.LongSupplier;
 
 import ai.onnxruntime.OrtException;
@@ -15,6 +17,8 @@ import io.cudapool.engine.admission.Bookings.Booking;
 import io.cudapool.engine.admission.Request;
 import io.cudapool.engine.base.Text;
 import io.cudapool.engine.memory.Span;
+import io.cudapool.engine.spill.Group;
+import io.cudapool.engine.stream.DeviceStream;
 import io.cudapool.error.CudaOutOfMemoryException;
 import io.cudapool.error.CudaOutOfMemoryException.Reason;
 import io.cudapool.error.WaitInterruptedException;
@@ -37,7 +41,7 @@ final class Attempts implements AutoCloseable {
 
 	private final Account account;
 
-	private final Scope scope;
+	private final @Nullable Group group;
 
 	private final long start = System.nanoTime();
 
@@ -46,11 +50,18 @@ final class Attempts implements AutoCloseable {
 
 	private @Nullable Lock turn;
 
-	Attempts(Home home) {
+	/** Of the present attempt, like the next. */
+	private @Nullable Booking booking;
+
+	private @Nullable Scope scope;
+
+	/** Starts the clock. Each attempt holds the weights, if they are spillable. */
+	Attempts(Home home, @Nullable Weights weights) {
 		this.home = home;
 		this.device = home.pool().engine();
+		this.device.lifecycle.requireUsable();
 		this.account = home.account();
-		this.scope = this.device.scopes.openOn(home.stream().state(), this.account, home.usage().name);
+		this.group = (weights != null) ? weights.group : null;
 	}
 
 	/**
@@ -77,28 +88,55 @@ final class Attempts implements AutoCloseable {
 		return this.peak;
 	}
 
+	/** Makes the call. The last attempt's scope stays open until {@link #close}. */
 	<T> T make(long expected, Kind kind, SessionAllocator.NativeCall<T> call) throws OrtException {
 		long need = expected;
 		long pause = 0;
 		while (true) {
-			Work work = null;
-			try (Booking booking = this.device.bookings.book(
-					new Request(this.scope.stream, need, this.account, List.of()), this.scope.keepsMemory(),
-					nanosLeft())) {
-				work = kind.begin(this.scope, booking, this::nanosLeft);
-				return attempt(work, call);
+			long kept = (this.group != null) ? this.group.heldBytes() : 0;
+			try {
+				return attempt(begin(kept, need, kind), call);
 			}
 			catch (CudaOutOfMemoryException ex) {
-				boolean hopeless = this.peak > this.device.bookings.roomEver(this.account);
-				if (work == null || ex.reason() != Reason.DEADLOCK || hopeless || nanosLeft() == 0) {
-					throw explain(ex, hopeless);
+				boolean hopeless = kept + this.peak > this.device.bookings.roomEver(this.account);
+				if (ex.reason() != Reason.DEADLOCK || hopeless || nanosLeft() == 0) {
+					throw explain(ex, hopeless, kept + this.peak);
 				}
 			}
+			endAttempt();
 			this.home.usage().retries.increment();
 			need = 2 * Math.min(Math.max(need, this.peak), this.device.heap.capacity());
 			// One that keeps losing waits for something that bookings do not see.
 			LockSupport.parkNanos(Math.min(pause, nanosLeft()));
 			pause = Math.min(LONGEST_PAUSE_NANOS, Math.max(FIRST_PAUSE_NANOS, 2 * pause));
+		}
+	}
+
+	/** {@code kept} is what the attempt holds from its start, besides its need. */
+	private Work begin(long kept, long need, Kind kind) {
+		DeviceStream stream = this.home.stream().state();
+		Booking booked = this.device.bookings.book(new Request(stream, kept + need, this.account, List.of()),
+				this.device.scopes.keepMemory(), nanosLeft());
+		this.booking = booked;
+		Scope opened = this.device.scopes.openOn(stream, this.account, this.home.usage().name,
+				Duration.ofNanos(nanosLeft()));
+		this.scope = opened;
+		if (this.group != null) {
+			opened.use(List.of(this.group), 0, (noReservation) -> {
+			});
+		}
+		return kind.begin(opened, (held) -> booked.raiseTo(kept + held), this::nanosLeft);
+	}
+
+	/** Waits for the queued work, so that a fault surfaces in the run that caused it. */
+	private void endAttempt() {
+		Scope opened = this.scope;
+		try (Booking booked = this.booking) {
+			this.scope = null;
+			this.booking = null;
+			if (opened != null) {
+				opened.close();
+			}
 		}
 	}
 
@@ -136,7 +174,7 @@ final class Attempts implements AutoCloseable {
 	 * or on the CPU the results.
 	 */
 	private void keepSurvivors(Work work) {
-		for (Span span : this.scope.disown()) {
+		for (Span span : work.scope.disown()) {
 			if (work instanceof Load || !this.home.backend().simulated()) {
 				try {
 					span.markLongLived();
@@ -152,10 +190,10 @@ final class Attempts implements AutoCloseable {
 		return Math.max(0, this.home.timeoutNanos() - (System.nanoTime() - this.start));
 	}
 
-	private CudaOutOfMemoryException explain(CudaOutOfMemoryException refusal, boolean hopeless) {
+	private CudaOutOfMemoryException explain(CudaOutOfMemoryException refusal, boolean hopeless, long needed) {
 		String model = "The model " + Text.quote(this.home.usage().name);
 		String start = hopeless
-				? model + " needs at least " + Text.bytes(this.peak) + " at once, and can have only "
+				? model + " needs at least " + Text.bytes(needed) + " at once, and can have only "
 						+ Text.bytes(this.device.bookings.roomEver(this.account))
 						+ " beside the long-lived memory. Use smaller inputs, or raise the limit. "
 				: model + " is short of memory. ";
@@ -169,11 +207,10 @@ final class Attempts implements AutoCloseable {
 		return named;
 	}
 
-	/** Waits for the queued work, so that a fault surfaces in the run that caused it. */
 	@Override
 	public void close() {
 		try {
-			this.scope.close();
+			endAttempt();
 		}
 		finally {
 			if (this.turn != null) {
@@ -185,7 +222,7 @@ final class Attempts implements AutoCloseable {
 	@FunctionalInterface
 	interface Kind {
 
-		Work begin(Scope scope, Booking booking, LongSupplier nanosLeft);
+		Work begin(Scope scope, LongConsumer onPeak, LongSupplier nanosLeft);
 
 	}
 

@@ -4,6 +4,7 @@ import java.util.List;
 import java.util.Map;
 import java.util.Set;
 
+import ai.onnxruntime.OnnxTensorLike;
 import ai.onnxruntime.OrtEpDevice;
 import ai.onnxruntime.OrtException;
 import ai.onnxruntime.OrtSession.SessionOptions;
@@ -21,6 +22,12 @@ final class GuardedOptions extends SessionOptions {
 
 	private static final Set<String> POOL_SETS = Set.of("device_id", "has_user_compute_stream", "user_compute_stream",
 			"gpu_mem_limit", "gpu_external_alloc", "gpu_external_free", "gpu_external_empty_cache");
+
+	private final boolean spillable;
+
+	GuardedOptions(boolean spillable) {
+		this.spillable = spillable;
+	}
 
 	/** Throws unless an option of the CUDA provider is safe. */
 	static void checkCudaOption(String key, String value) {
@@ -86,6 +93,35 @@ final class GuardedOptions extends SessionOptions {
 			checkCudaOption("enable_cuda_graph", value);
 		}
 		super.addConfigEntry(key, value);
+	}
+
+	@Override
+	public void addInitializer(String name, OnnxTensorLike initializer) throws OrtException {
+		refuseIfSpillable("addInitializer", "those weights are shared with other sessions");
+		super.addInitializer(name, initializer);
+	}
+
+	@Override
+	public void registerCustomOpLibrary(String path) throws OrtException {
+		refuseCustomOperators();
+		super.registerCustomOpLibrary(path);
+	}
+
+	@Override
+	public void registerCustomOpsUsingFunction(String function) throws OrtException {
+		refuseCustomOperators();
+		super.registerCustomOpsUsingFunction(function);
+	}
+
+	private void refuseCustomOperators() {
+		refuseIfSpillable("custom operators", "they may change its memory, or share it with other sessions");
+	}
+
+	private void refuseIfSpillable(String option, String reason) {
+		if (this.spillable) {
+			throw new IllegalArgumentException(
+					"A spillable model cannot have " + option + ": " + reason + ". Leave one of them out.");
+		}
 	}
 
 	@Override

@@ -1,11 +1,13 @@
 package io.cudapool.guest.onnx;
 
+import java.util.function.LongConsumer;
 import java.util.function.LongSupplier;
 
 import io.cudapool.engine.Scope;
-import io.cudapool.engine.admission.Bookings.Booking;
 import io.cudapool.engine.base.Log;
+import io.cudapool.engine.memory.Span;
 import io.cudapool.engine.stream.DeviceStream;
+import org.jspecify.annotations.Nullable;
 
 /**
  * An attempt to create a session. ONNX Runtime fills the weights on the default stream,
@@ -14,14 +16,26 @@ import io.cudapool.engine.stream.DeviceStream;
  */
 final class Load extends Work {
 
+	private final @Nullable Weights weights;
+
 	private volatile boolean ended;
 
-	Load(Scope scope, Booking booking, LongSupplier nanosLeft) {
-		super(scope, booking, nanosLeft);
+	Load(Scope scope, LongConsumer onPeak, LongSupplier nanosLeft, @Nullable Weights weights) {
+		super(scope, onPeak, nanosLeft);
+		this.weights = weights;
+	}
+
+	@Override
+	Span allocate(long bytes) {
+		return (this.weights != null && this.weights.takes(bytes))
+				? this.weights.group.allocate(this.scope.stream, bytes) : super.allocate(bytes);
 	}
 
 	@Override
 	void received(Piece piece) {
+		if (this.weights != null && this.weights.takes(piece.span().size())) {
+			this.weights.add(piece);
+		}
 		settle(this.scope.stream);
 		super.received(piece);
 	}
@@ -29,6 +43,9 @@ final class Load extends Work {
 	@Override
 	void returned(Piece piece) {
 		super.returned(piece);
+		if (this.weights != null) {
+			this.weights.forget(piece);
+		}
 		if (!this.ended) {
 			awaitDefaultStream();
 		}

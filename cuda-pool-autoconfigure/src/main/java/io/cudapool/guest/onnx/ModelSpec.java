@@ -37,6 +37,8 @@ public final class ModelSpec {
 
 	private @Nullable Duration timeout;
 
+	private boolean spillable;
+
 	private Options options = (unchanged) -> {
 	};
 
@@ -69,6 +71,17 @@ public final class ModelSpec {
 	public ModelSpec timeout(Duration timeout) {
 		Checks.requireNotNegative("acquire-timeout", timeout);
 		this.timeout = timeout;
+		return this;
+	}
+
+	/**
+	 * Lets the weights leave the card while the model is idle, as a
+	 * {@linkplain io.cudapool.SpillGroup spill group} of its name. A run brings them
+	 * back. Loading throws {@link IllegalArgumentException} if they may be shared with
+	 * another model, or hold state that runs would write.
+	 */
+	public ModelSpec spillable() {
+		this.spillable = true;
 		return this;
 	}
 
@@ -110,11 +123,11 @@ public final class ModelSpec {
 		DevicePool pool = this.where.call(CudaScope::pool);
 		Home home = Home.open(backend, pool, this.name, this.tenant,
 				(this.timeout != null) ? this.timeout : pool.acquireTimeout());
-		GuardedOptions settings = new GuardedOptions();
+		GuardedOptions settings = new GuardedOptions(this.spillable);
 		OnnxModel model;
 		try {
 			settings.configure(home, this.options, this.cudaOptions);
-			model = OnnxModel.load(home, settings, () -> source.create(backend.environment(), settings),
+			model = OnnxModel.load(home, settings, this.spillable, () -> source.create(backend.environment(), settings),
 					this.models::forget);
 		}
 		catch (OrtException | RuntimeException | Error ex) {

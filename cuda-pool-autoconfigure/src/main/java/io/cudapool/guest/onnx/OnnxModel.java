@@ -42,6 +42,8 @@ public final class OnnxModel implements AutoCloseable {
 
 	private final OrtSession session;
 
+	private final @Nullable Weights weights;
+
 	private final Set<String> inputNames;
 
 	private final Set<String> outputNames;
@@ -63,9 +65,11 @@ public final class OnnxModel implements AutoCloseable {
 	/** Guarded by the write lock. */
 	private boolean closed;
 
-	private OnnxModel(Home home, GuardedOptions options, OrtSession session, Consumer<OnnxModel> whenClosed) {
+	private OnnxModel(Home home, GuardedOptions options, @Nullable Weights weights, OrtSession session,
+			Consumer<OnnxModel> whenClosed) {
 		this.home = home;
 		this.options = options;
+		this.weights = weights;
 		this.session = session;
 		this.inputNames = Collections.unmodifiableSet(session.getInputNames());
 		this.outputNames = Collections.unmodifiableSet(session.getOutputNames());
@@ -75,23 +79,31 @@ public final class OnnxModel implements AutoCloseable {
 	/**
 	 * Creates the session. The model owns the home and the options only if this returns.
 	 */
-	static OnnxModel load(Home home, GuardedOptions options, SessionAllocator.NativeCall<OrtSession> create,
-			Consumer<OnnxModel> whenClosed) throws OrtException {
+	static OnnxModel load(Home home, GuardedOptions options, boolean spillable,
+			SessionAllocator.NativeCall<OrtSession> create, Consumer<OnnxModel> whenClosed) throws OrtException {
+		Weights weights = spillable ? new Weights(home) : null;
 		OrtSession session = null;
 		try {
-			try (Attempts attempts = new Attempts(home)) {
-				session = attempts.make(0, Load::new, create);
+			try (Attempts attempts = new Attempts(home, weights)) {
+				session = attempts.make(0, (scope, onPeak, nanosLeft) -> new Load(scope, onPeak, nanosLeft, weights),
+						create);
+				if (weights != null) {
+					weights.afterCreation();
+				}
 			}
-			OnnxModel model = new OnnxModel(home, options, session, whenClosed);
+			OnnxModel model = new OnnxModel(home, options, weights, session, whenClosed);
 			home.pool().withContext(() -> {
 				home.pool().engine().lifecycle.closers.add(model.closer, Closers.Phase.GRAPHS);
 				return model;
 			});
 			return model;
 		}
-		catch (RuntimeException | Error ex) {
+		catch (OrtException | RuntimeException | Error ex) {
 			if (session != null) {
 				closeSession(home, session);
+			}
+			if (weights != null) {
+				weights.close();
 			}
 			throw ex;
 		}
@@ -168,12 +180,16 @@ public final class OnnxModel implements AutoCloseable {
 		return whileOpen(() -> {
 			Result result = null;
 			try {
-				try (Arguments arguments = new Arguments(this.home); Attempts attempts = new Attempts(this.home)) {
+				try (Arguments arguments = new Arguments(this.home);
+						Attempts attempts = new Attempts(this.home, this.weights)) {
 					attempts.takeTurn(this.turn);
 					arguments.add(inputs, pinnedOutputs);
 					result = learn(arguments.size, attempts,
 							() -> this.session.run(arguments.inputs, requestedOutputs, arguments.outputs, runOptions));
 					arguments.deliver();
+					if (this.weights != null) {
+						this.weights.afterRun();
+					}
 				}
 				this.home.usage().runs.increment();
 				return result;
@@ -237,6 +253,9 @@ public final class OnnxModel implements AutoCloseable {
 				this.whenClosed.accept(this);
 				closeSession(this.home, this.session);
 				this.options.release();
+				if (this.weights != null) {
+					Log.quietly("Closing a model's spill group", this.weights::close);
+				}
 				this.home.close();
 				pool().engine().lifecycle.closers.remove(this.closer);
 			}

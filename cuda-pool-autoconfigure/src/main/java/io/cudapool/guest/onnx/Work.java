@@ -2,10 +2,10 @@ package io.cudapool.guest.onnx;
 
 import java.time.Duration;
 import java.util.concurrent.atomic.AtomicLong;
+import java.util.function.LongConsumer;
 import java.util.function.LongSupplier;
 
 import io.cudapool.engine.Scope;
-import io.cudapool.engine.admission.Bookings.Booking;
 import io.cudapool.engine.memory.Span;
 import io.cudapool.engine.memory.StreamWork;
 import io.cudapool.engine.stream.DeviceStream;
@@ -27,30 +27,31 @@ class Work {
 	/** The most that it has held, or asked to hold. */
 	long peak;
 
-	private final Booking booking;
+	/** Told each new peak, before the memory is asked for. */
+	private final LongConsumer onPeak;
 
 	private final LongSupplier nanosLeft;
 
 	private final AtomicLong held = new AtomicLong();
 
-	Work(Scope scope, Booking booking, LongSupplier nanosLeft) {
+	Work(Scope scope, LongConsumer onPeak, LongSupplier nanosLeft) {
 		this.scope = scope;
-		this.booking = booking;
+		this.onPeak = onPeak;
 		this.nanosLeft = nanosLeft;
 	}
 
-	Span take(long bytes) {
+	final Span take(long bytes) {
 		long wanted = this.held.get() + sizeOf(bytes);
 		if (wanted > this.peak) {
 			this.peak = wanted;
-			this.booking.raiseTo(wanted);
+			this.onPeak.accept(wanted);
 		}
-		Span span = this.scope.takePlain(bytes);
-		return (span != null) ? span : this.scope.acquire(bytes, patience());
+		return allocate(bytes);
 	}
 
-	final Duration patience() {
-		return Duration.ofNanos(this.nanosLeft.getAsLong());
+	Span allocate(long bytes) {
+		Span span = this.scope.takePlain(bytes);
+		return (span != null) ? span : this.scope.acquire(bytes, Duration.ofNanos(this.nanosLeft.getAsLong()));
 	}
 
 	/** Called before ONNX Runtime gets a piece. */

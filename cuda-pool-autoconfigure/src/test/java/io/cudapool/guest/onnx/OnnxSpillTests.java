@@ -1,0 +1,140 @@
+package io.cudapool.guest.onnx;
+
+import java.time.Duration;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.Random;
+import java.util.concurrent.CompletableFuture;
+
+import ai.onnxruntime.OnnxTensor;
+import io.cudapool.DeviceBuffer;
+import io.cudapool.SpillGroupStats;
+import io.cudapool.driver.simulated.SimulatedDriver;
+import io.cudapool.engine.memory.Models;
+import io.cudapool.engine.memory.Span;
+import io.cudapool.engine.spill.Group;
+import io.cudapool.support.LogCapture;
+import io.cudapool.support.Rig;
+import org.junit.jupiter.api.AfterEach;
+import org.junit.jupiter.api.Tag;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.condition.EnabledOnOs;
+import org.junit.jupiter.api.condition.OS;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.ValueSource;
+
+import static io.cudapool.guest.onnx.TestModel.ROWS_PER_MIB;
+import static io.cudapool.guest.onnx.TestModel.check;
+import static io.cudapool.support.Rig.MIB;
+import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.assertThatExceptionOfType;
+import static org.assertj.core.api.Assertions.assertThatIllegalArgumentException;
+import static org.assertj.core.api.Assertions.catchThrowable;
+
+@Tag("onnx-runtime")
+@EnabledOnOs(value = OS.LINUX, architectures = "amd64")
+class OnnxSpillTests {
+
+	private final Rig rig = new Rig(SimulatedDriver.create(),
+			Rig.limited(16 * MIB).withAcquireTimeout(Duration.ofMinutes(1)));
+
+	private final OnnxModels models = new OnnxModels(this.rig.pools);
+
+	@AfterEach
+	void nothingIsLeft() {
+		try (this.rig) {
+			this.models.close();
+			assertThat(groups()).isEmpty();
+			Rig.until(() -> this.rig.pool.stats().usedBytes() == 0);
+		}
+	}
+
+	private List<SpillGroupStats> groups() {
+		return this.rig.pool.stats().spillGroups();
+	}
+
+	private Group groupOf(String name) {
+		List<Group> found = new ArrayList<>();
+		this.rig.pool.engine().groups.forEachPage((group, address, size) -> found.add(group));
+		return found.stream().filter((group) -> group.name.equals(name)).findAny().orElseThrow();
+	}
+
+	@Test
+	void moreModelsThanFitAreServed() throws Exception {
+		List<OnnxModel> many = new ArrayList<>();
+		while (many.size() < 20) {
+			many.add(this.models.model("same").spillable().load(TestModel.bytes(many.size())));
+		}
+		assertThat(groups()).hasSize(20)
+			.anyMatch((group) -> !group.resident())
+			.extracting(SpillGroupStats::name)
+			.contains("same", "same (20)");
+		Rig.inThreads(8, (thread) -> {
+			Random random = new Random(thread);
+			for (int i = 0; i < 15; i++) {
+				int factor = random.nextInt(20);
+				check(many.get(factor), factor, 1 + random.nextInt(ROWS_PER_MIB / 2));
+			}
+		});
+	}
+
+	@Test
+	void aRunBringsTheModelBackAndHoldsIt() throws Exception {
+		OnnxModel model = this.models.model("m").spillable().load(TestModel.bytes(2));
+		Group group = groupOf("m");
+		Models.Usage usage = this.rig.pool.engine().models.all().get(0);
+		assertThat(usage.usedBytes()).isEqualTo(this.rig.pool.stats().usedBytes()).isPositive();
+		check(model, 2, 5);
+		assertThatExceptionOfType(UnsupportedOperationException.class).isThrownBy(group::requireWritable);
+		assertThat(group.spill()).isTrue();
+		assertThat(usage.usedBytes()).isZero();
+		DeviceBuffer hog = this.rig.pool.allocate(10 * MIB);
+		CompletableFuture<Boolean> run = Rig.inThread(() -> check(model, 2, ROWS_PER_MIB));
+		Rig.until(() -> group.isResident() && this.rig.pool.stats().waiting() == 1);
+		assertThat(group.spill()).isFalse();
+		hog.close();
+		assertThat(Rig.get(run)).isTrue();
+	}
+
+	@Test
+	void whatMayBeSharedIsRefused() throws Exception {
+		try (OnnxTensor shared = TestModel.tensor(TestModel.WIDTH)) {
+			assertThatIllegalArgumentException()
+				.isThrownBy(() -> this.models.model("m")
+					.spillable()
+					.options((options) -> options.addInitializer("scale", shared))
+					.load(TestModel.bytes(1)))
+				.withMessageContaining("shared");
+		}
+		assertThatIllegalArgumentException()
+			.isThrownBy(() -> this.models.model("m")
+				.spillable()
+				.options((options) -> options.registerCustomOpsUsingFunction("f"))
+				.load(TestModel.bytes(1)))
+			.withMessageContaining("custom operators");
+	}
+
+	/** No operator of the CPU does either, so the pieces are made by hand. */
+	@ParameterizedTest
+	@ValueSource(booleans = { false, true })
+	void stateAmongTheWeightsIsFound(boolean changed) {
+		Home home = Home.open(this.models.backend(), this.rig.pool, "m", null, Duration.ZERO);
+		Weights weights = new Weights(home);
+		Span span = weights.group.allocate(home.stream().state(), 5 * MIB);
+		DeviceBuffer end = new DeviceBuffer(home.stream(), span).slice(5 * MIB - 4, 4);
+		weights.add(new Piece(span.address(), span, false, null));
+		assertThatIllegalArgumentException().isThrownBy(weights::afterCreation)
+			.withMessageContaining("5 MiB unwritten");
+		end.copyFrom(new int[] { 1 });
+		weights.afterCreation();
+		end.copyFrom(new int[] { changed ? 2 : 1 });
+		try (LogCapture log = new LogCapture()) {
+			weights.afterRun();
+			assertThat(log.text().contains("has changed its weights")).isEqualTo(changed);
+		}
+		assertThat(catchThrowable(end::zero) == null).as("still writable").isEqualTo(changed);
+		weights.close();
+		home.close();
+	}
+
+}
