@@ -11,7 +11,7 @@ import java.util.stream.Collectors;
 enum Action {
 
 	EMPTY_CACHE(0), TRIM(0, "4GiB"), RESET_STATS(0), LIMIT(1, "80%25"), RELEASE_THRESHOLD(1, "4GiB"), DRAIN(0),
-	RESUME(0), RECORD(1, "100000"), SET_TENANT(3, "search", "2GiB", "40%25"), REMOVE_TENANT(1, "search");
+	RESUME(0), RECORD(1, "100000"), SET_TENANT(3, "search", "2GiB", "40%25"), REMOVE_TENANT(1, "search"), SPILL(0);
 
 	private final int required;
 

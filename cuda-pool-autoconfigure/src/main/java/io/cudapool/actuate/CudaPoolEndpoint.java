@@ -151,6 +151,7 @@ public class CudaPoolEndpoint {
 	private ToLongFunction<DevicePool> prepare(List<DevicePool> selected, Action action, List<String> values) {
 		return switch (action) {
 			case EMPTY_CACHE -> DevicePool::emptyCache;
+			case SPILL -> DevicePool::spill;
 			case TRIM -> {
 				MemorySize size = values.isEmpty() ? null : MemorySize.of(values.get(0));
 				yield (pool) -> (size != null) ? pool.trim(size.toBytes(pool.device().totalBytes())) : pool.trim();

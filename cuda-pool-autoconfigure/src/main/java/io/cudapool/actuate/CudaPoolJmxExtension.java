@@ -52,6 +52,11 @@ public class CudaPoolJmxExtension {
 	}
 
 	@WriteOperation
+	public Map<String, Object> spill(String device) {
+		return this.endpoint.perform(device, Action.SPILL);
+	}
+
+	@WriteOperation
 	public Map<String, Object> trim(String device) {
 		return this.endpoint.perform(device, Action.TRIM);
 	}

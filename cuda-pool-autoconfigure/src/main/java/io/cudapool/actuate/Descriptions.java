@@ -11,8 +11,11 @@ import io.cudapool.DevicePool;
 import io.cudapool.DeviceStats;
 import io.cudapool.LeakReport;
 import io.cudapool.MemoryStats;
+import io.cudapool.SpillGroupStats;
 import io.cudapool.TenantStats;
 import io.cudapool.engine.memory.Models;
+import io.cudapool.engine.spill.HostStore;
+import io.cudapool.engine.spill.Traffic;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -45,6 +48,7 @@ final class Descriptions {
 		answer.put("failedDevices", stats.failedDevices());
 		answer.put("pinned", memory(this.pools.pinned().stats()));
 		answer.put("managed", memory(this.pools.managedStats()));
+		answer.put("spilled", spilled(this.pools.engine().spilled));
 		return answer;
 	}
 
@@ -70,6 +74,36 @@ final class Descriptions {
 		answer.put("recordingEvents", this.recordings.of(pool).capacity());
 		answer.put("tenants", stats.tenants().stream().map(Descriptions::tenant).toList());
 		answer.put("models", pool.engine().models.all().stream().map(Descriptions::model).toList());
+		answer.put("spillGroups", stats.spillGroups().stream().map(Descriptions::group).toList());
+		answer.put("spills", traffic(pool.engine().groups.spills));
+		answer.put("restores", traffic(pool.engine().groups.restores));
+		return answer;
+	}
+
+	private static Map<String, Object> group(SpillGroupStats group) {
+		Map<String, Object> answer = new LinkedHashMap<>();
+		answer.put("name", group.name());
+		putIfKnown(answer, "tenant", group.tenant());
+		answer.put("sizeBytes", group.sizeBytes());
+		answer.put("resident", group.resident());
+		answer.put("place", group.place().toString());
+		answer.put("idleSeconds", group.idleTime().toSeconds());
+		return answer;
+	}
+
+	private static Map<String, Object> traffic(Traffic traffic) {
+		Map<String, Object> answer = new LinkedHashMap<>();
+		answer.put("count", traffic.moves());
+		answer.put("bytes", traffic.bytes());
+		answer.put("seconds", traffic.nanos() / 1e9);
+		return answer;
+	}
+
+	private static Map<String, Object> spilled(HostStore store) {
+		Map<String, Object> answer = new LinkedHashMap<>();
+		answer.put("limitBytes", store.limit());
+		answer.put("reservedBytes", store.pinnedBytes());
+		answer.put("usedBytes", store.usedBytes());
 		return answer;
 	}
 

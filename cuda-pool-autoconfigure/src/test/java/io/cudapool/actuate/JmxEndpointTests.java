@@ -10,6 +10,7 @@ import javax.management.ObjectName;
 
 import io.cudapool.CudaPools;
 import io.cudapool.DevicePool;
+import io.cudapool.SpillGroup;
 import io.cudapool.TenantStats;
 import io.cudapool.autoconfigure.CudaPoolAutoConfiguration;
 import io.cudapool.autoconfigure.CudaPoolEndpointAutoConfiguration;
@@ -54,6 +55,17 @@ class JmxEndpointTests {
 			assertThat(field(invoke("limit", "0", "50%"), "limitBytes")).isEqualTo(8L << 30);
 			assertThatException().isThrownBy(() -> invoke("limit", "0", "1TiB"))
 				.withStackTraceContaining("only 16 GiB");
+		});
+	}
+
+	@Test
+	void spillsIdleGroups() {
+		this.runner.withPropertyValues("management.endpoint.cudapool.access=UNRESTRICTED").run((context) -> {
+			try (SpillGroup group = context.getBean(CudaPools.class).pools().get(0).createSpillGroup("index")) {
+				group.allocate(4 << 20);
+				assertThat(field(invoke("spill", "all"), "releasedBytes")).isEqualTo(4L << 20);
+				assertThat(group.isResident()).isFalse();
+			}
 		});
 	}
 

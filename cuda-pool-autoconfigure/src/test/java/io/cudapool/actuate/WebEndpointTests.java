@@ -17,6 +17,7 @@ import io.cudapool.DeviceBuffer;
 import io.cudapool.DevicePool;
 import io.cudapool.DeviceStats;
 import io.cudapool.MemorySize;
+import io.cudapool.SpillGroup;
 import io.cudapool.TenantStats;
 import io.cudapool.driver.simulated.SimulatedDriver;
 import jakarta.servlet.Filter;
@@ -124,6 +125,35 @@ class WebEndpointTests {
 		assertThat(body.get("releasedBytes").asLong()).isPositive().isEqualTo(second);
 		assertThat(body.get("releasedPinnedBytes").asLong()).isPositive().isEqualTo(pinned);
 		assertThat(body.at("/total/reservedBytes").asLong()).isZero();
+	}
+
+	@Test
+	void spillingMovesIdleGroupsAndReportsTheirPlacesAndTraffic() {
+		DevicePool pool = pools.pools().get(0);
+		try (SpillGroup idle = pool.tenant("search").createSpillGroup("<idle>");
+				SpillGroup held = pool.createSpillGroup("held")) {
+			idle.allocate(8 * MIB).zero();
+			held.allocate(4 * MIB);
+			JsonNode body = pools.scope()
+				.device(0)
+				.using(held)
+				.call((scope) -> server.json("POST", "cudapool/0/spill"));
+			assertThat(body.get("releasedBytes").asLong()).isGreaterThanOrEqualTo(8 * MIB);
+			assertThat(body.get("reservedBytes").asLong()).isEqualTo(4 * MIB);
+			assertThat(body.get("spillGroups")).hasSize(2)
+				.anySatisfy((group) -> assertThat(group.toString()).contains("\"name\":\"<idle>\"",
+						"\"tenant\":\"search\"", "\"sizeBytes\":8388608", "\"resident\":false", "\"place\":\"host\""))
+				.anySatisfy((group) -> assertThat(group.toString())
+					.contains("\"name\":\"held\"", "\"resident\":true", "\"place\":\"device\"", "\"idleSeconds\":0")
+					.doesNotContain("tenant"));
+			assertThat(body.at("/spills/count").asLong()).isOne();
+			assertThat(body.at("/spills/bytes").asLong()).isEqualTo(8 * MIB);
+			assertThat(body.at("/spills/seconds").asDouble()).isPositive();
+			assertThat(body.at("/restores/count").asLong()).isZero();
+			assertThat(server.json("GET", "cudapool").at("/spilled/usedBytes").asLong()).isEqualTo(8 * MIB);
+			pools.scope().device(0).using(idle).run((scope) -> assertThat(idle.isResident()).isTrue());
+			assertThat(server.json("GET", "cudapool/0").at("/restores/bytes").asLong()).isEqualTo(8 * MIB);
+		}
 	}
 
 	@Test
