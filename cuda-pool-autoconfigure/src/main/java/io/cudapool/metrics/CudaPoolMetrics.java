@@ -2,7 +2,6 @@ package io.cudapool.metrics;
 
 import java.util.Queue;
 import java.util.concurrent.ConcurrentLinkedQueue;
-import java.util.concurrent.TimeUnit;
 import java.util.function.Supplier;
 
 import io.cudapool.CudaPools;
@@ -11,16 +10,18 @@ import io.cudapool.DeviceStats;
 import io.cudapool.MemoryStats;
 import io.cudapool.engine.admission.Waiters;
 import io.cudapool.engine.base.Counts;
-import io.micrometer.core.instrument.FunctionTimer;
+import io.cudapool.engine.memory.Models;
+import io.cudapool.engine.spill.HostStore;
 import io.micrometer.core.instrument.MeterRegistry;
 import io.micrometer.core.instrument.Tags;
+import io.micrometer.core.instrument.binder.BaseUnits;
 import io.micrometer.core.instrument.binder.MeterBinder;
 
 /**
  * The {@code cuda.pool} meters of the devices that have a pool when this is bound, and of
- * the tenants that those have at any time. They cost nothing until they are read, and
- * reading gives no idle device a context. Closing removes them, so that a registry that
- * outlives the pools can take those of the next.
+ * the tenants, models and spill groups that those have at any time. They cost nothing
+ * until they are read, and reading gives no idle device a context. Closing removes them,
+ * but for those that other pools have in the same registry.
  */
 public final class CudaPoolMetrics implements MeterBinder, AutoCloseable {
 
@@ -34,39 +35,47 @@ public final class CudaPoolMetrics implements MeterBinder, AutoCloseable {
 
 	@Override
 	public void bindTo(MeterRegistry registry) {
+		Meters all = new Meters(SharedMeters.of(registry), Tags.of("device", "all"), this.removals);
 		for (DevicePool pool : this.pools.pools()) {
-			bindDevice(new Meters(registry, Tags.of("device", Integer.toString(pool.id()), "kind", "device"),
-					this.removals), pool);
+			bindDevice(all.with("device", Integer.toString(pool.id())).with("kind", "device"), pool);
 		}
-		bindShared(new Meters(registry, Tags.of("device", "all", "kind", "pinned"), this.removals),
-				this.pools.pinned()::stats, () -> this.pools.engine().pinned.counts());
-		bindShared(new Meters(registry, Tags.of("device", "all", "kind", "managed"), this.removals),
-				this.pools::managedStats, () -> this.pools.engine().managed.counts());
+		bindShared(all.with("kind", "pinned"), this.pools.pinned()::stats, () -> this.pools.engine().pinned.counts());
+		bindShared(all.with("kind", "managed"), this.pools::managedStats, () -> this.pools.engine().managed.counts());
+		HostStore spilled = this.pools.engine().spilled;
+		all.with("kind", "spilled").memory(spilled::usedBytes, spilled::pinnedBytes, spilled::limit);
 	}
 
 	private void bindDevice(Meters meters, DevicePool pool) {
 		SharedSnapshot<DeviceStats> stats = new SharedSnapshot<>(pool::stats, System::nanoTime);
 		meters.memory(() -> pool.engine().heap.used(), () -> pool.engine().heap.reserved(),
-				() -> pool.engine().heap.limit(), stats.figure(MemoryStats::fragmentation));
+				() -> pool.engine().heap.limit());
+		meters.fragmentation(stats.figure(MemoryStats::fragmentation));
 		meters.allocations(() -> pool.engine().tally.sinceStart(pool.engine().heap.usage()));
 		meters.gauge("waiting", "Requests that are waiting for memory", null, () -> pool.engine().waiters.countAll());
 		meters.gauge("failed", "1 once a sticky error has ruined the device", null,
 				() -> pool.failure().isPresent() ? 1 : 0);
 		meters.counter("leaks", "Buffers that came to be suspected of leaking", () -> pool.engine().leaks.reported());
-		meters.keep(FunctionTimer
-			.builder("cuda.pool.wait", pool.engine().waiters, Waiters::waits, Waiters::waitedNanos,
-					TimeUnit.NANOSECONDS)
-			.description("Waits for memory that have ended")
-			.tags(meters.tags)
-			.register(meters.registry));
-		this.removals.add(ModelMeters.follow(pool.engine().models, meters)::close);
-		this.removals.add(TenantMeters.follow(pool, meters)::close);
+		Waiters waiters = pool.engine().waiters;
+		meters.timer("wait", "Waits for memory that have ended", waiters::waits, waiters::waitedNanos);
+		Models models = pool.engine().models;
+		Following.start(meters, models::watch, models::all, CudaPoolMetrics::bindModel);
+		SpillMeters.bind(meters, pool.engine().groups);
+		meters.onRemoval(TenantMeters.follow(pool, meters)::close);
+	}
+
+	private static void bindModel(Meters device, Models.Usage model) {
+		Meters meters = device.with("model", model.name);
+		meters.gauge("model.used", "Memory in a model's weights and runs", BaseUnits.BYTES, model::usedBytes);
+		meters.counter("model.runs", "Runs that gave a result", model.runs::sum);
+		meters.counter("model.retries", "Runs that began again after losing a deadlock", model.retries::sum);
+		meters.counter("model.failures", "Runs that failed for want of memory", model.failures::sum);
 	}
 
 	private void bindShared(Meters meters, Supplier<MemoryStats> source, Supplier<Counts> counts) {
 		SharedSnapshot<MemoryStats> stats = new SharedSnapshot<>(source, System::nanoTime);
 		meters.memory(stats.figure(MemoryStats::usedBytes), stats.figure(MemoryStats::reservedBytes),
-				stats.figure(MemoryStats::limitBytes), stats.figure(MemoryStats::fragmentation));
+				stats.figure(MemoryStats::limitBytes));
+		meters.fragmentation(stats.figure(MemoryStats::fragmentation));
 		meters.allocations(counts);
 	}
 

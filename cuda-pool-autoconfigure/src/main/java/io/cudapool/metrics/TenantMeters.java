@@ -78,7 +78,7 @@ final class TenantMeters {
 	private void register(String name) {
 		Queue<Runnable> steps = new ArrayDeque<>();
 		this.removals.put(name, steps);
-		Meters meters = new Meters(this.device.registry, this.device.tags.and("tenant", name), steps);
+		Meters meters = this.device.with("tenant", name).removedBy(steps);
 		meters.gauge("tenant.memory.used", "Memory in a tenant's open buffers", BaseUnits.BYTES,
 				figure(name, TenantStats::usedBytes));
 		meters.gauge("tenant.memory.guaranteed", "Memory that only the tenant may use", BaseUnits.BYTES,

@@ -132,12 +132,14 @@ class CudaPoolMetricsTests {
 	@Test
 	void eachNameHasOneSetOfTags() {
 		new CudaPoolMetrics(this.pools).bindTo(this.registry);
+		this.pool.createSpillGroup("index");
+		this.pool.tenant("search").createSpillGroup("index");
 		assertThat(this.registry.getMeters()
 			.stream()
 			.map(Meter::getId)
 			.collect(Collectors.groupingBy(Meter.Id::getName,
 					Collectors.mapping((id) -> id.getTags().stream().map(Tag::getKey).toList(), Collectors.toSet()))))
-			.hasSize(14)
+			.hasSize(21)
 			.allSatisfy((name, keys) -> assertThat(keys).as(name).hasSize(1));
 	}
 
@@ -154,6 +156,39 @@ class CudaPoolMetricsTests {
 			});
 			assertThat(this.registry.getMeters()).isEmpty();
 		}
+	}
+
+	@Test
+	void metersSurviveWhenNewPoolsAreBoundBeforeTheOldOnesClose() {
+		CudaPoolMetrics old = new CudaPoolMetrics(this.pools);
+		old.bindTo(this.registry);
+		List<Meter> meters = this.registry.getMeters();
+		assertThat(this.pool.tenant("search").tryAllocate(33 * MIB)).isEmpty();
+		try (Rig next = new Rig(SimulatedDriver.create(),
+				Rig.limited(128 * MIB).withTenant("search", MemorySize.ZERO, MemorySize.of("8MiB")));
+				CudaPoolMetrics metrics = new CudaPoolMetrics(next.pools)) {
+			metrics.bindTo(this.registry);
+			assertThat(read("memory.limit", "kind", "device")).isEqualTo(128.0 * MIB);
+			this.pools.close();
+			old.close();
+			System.gc();
+			assertThat(next.pool.tenant("search").tryAllocate(9 * MIB)).isEmpty();
+			assertThat(this.registry.getMeters()).containsExactlyInAnyOrderElementsOf(meters);
+			assertThat(read("memory.limit", "kind", "device")).isEqualTo(128.0 * MIB);
+			assertThat(read("tenant.memory.limit", "tenant", "search")).isEqualTo(8.0 * MIB);
+			assertThat(read("allocations", "kind", "device", "result", "failed")).isEqualTo(2);
+			assertThat(read("tenant.failures", "tenant", "search")).isEqualTo(2);
+		}
+		assertThat(this.registry.getMeters()).isEmpty();
+	}
+
+	@Test
+	void theOldPoolsShowAgainWhenTheNewOnesCloseFirst() {
+		new CudaPoolMetrics(this.pools).bindTo(this.registry);
+		try (Rig next = Rig.simulated(128 * MIB); CudaPoolMetrics metrics = new CudaPoolMetrics(next.pools)) {
+			metrics.bindTo(this.registry);
+		}
+		assertThat(read("memory.limit", "kind", "device")).isEqualTo(64.0 * MIB);
 	}
 
 	@Test

@@ -6,6 +6,7 @@ import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.CopyOnWriteArrayList;
 import java.util.concurrent.Executor;
 import java.util.concurrent.locks.ReentrantLock;
 import java.util.function.Consumer;
@@ -68,6 +69,8 @@ public final class Groups {
 
 	private final ReentrantLock lock = new ReentrantLock();
 
+	private final List<Runnable> listeners = new CopyOnWriteArrayList<>();
+
 	private volatile int count;
 
 	/** Wires the parts up, and makes no driver call. */
@@ -95,7 +98,7 @@ public final class Groups {
 					+ " does not use the paged allocator. Set cuda.pool.allocator to paged or auto, on a device that supports it.");
 		}
 		Group group = new Group(this, name, account);
-		return locked(() -> {
+		locked(() -> {
 			if (this.all.putIfAbsent(new Key(account.name, name), group) != null) {
 				throw new IllegalArgumentException("There is a " + group + " on device " + this.device.id()
 						+ " already. Close it, or choose another name.");
@@ -105,6 +108,25 @@ public final class Groups {
 			this.recency.arrived(group);
 			return group;
 		});
+		changed();
+		return group;
+	}
+
+	/**
+	 * Has a listener told after a group is created or closed, until the result is run.
+	 */
+	public Runnable watch(Runnable afterChange) {
+		this.listeners.add(afterChange);
+		return () -> this.listeners.remove(afterChange);
+	}
+
+	private void changed() {
+		this.listeners.forEach((listener) -> Log.quietly("Reacting to a change of spill groups", listener));
+	}
+
+	/** The open groups that were created first. */
+	public List<Group> oldest(int most) {
+		return locked(() -> this.all.values().stream().limit(most).toList());
 	}
 
 	public int count() {
@@ -220,6 +242,7 @@ public final class Groups {
 				group.buffers.forEach((buffer) -> steps.add(buffer::close));
 				steps.add(() -> this.growth.sweep(group));
 				group.wanters.forEach((wanter) -> steps.add(() -> wanter.moved(null)));
+				steps.add(this::changed);
 			}
 			return true;
 		});
@@ -228,11 +251,17 @@ public final class Groups {
 
 	public List<Figures> figures() {
 		long now = this.clock.getAsLong();
-		return locked(() -> this.all.values()
-			.stream()
-			.map((group) -> new Figures(group.name, group.account.name, group.size, placeOf(group),
-					Duration.ofNanos((group.holds > 0) ? 0 : Math.max(0, now - group.lastUseNanos))))
-			.toList());
+		return locked(() -> this.all.values().stream().map((group) -> figuresAt(now, group)).toList());
+	}
+
+	public Figures figuresOf(Group group) {
+		long now = this.clock.getAsLong();
+		return locked(() -> figuresAt(now, group));
+	}
+
+	private static Figures figuresAt(long now, Group group) {
+		return new Figures(group.name, group.account.name, group.size, placeOf(group),
+				Duration.ofNanos((group.holds > 0) ? 0 : Math.max(0, now - group.lastUseNanos)));
 	}
 
 	private static Place placeOf(Group group) {
