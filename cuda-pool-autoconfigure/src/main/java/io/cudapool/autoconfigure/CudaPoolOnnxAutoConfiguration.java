@@ -63,6 +63,7 @@ public final class CudaPoolOnnxAutoConfiguration {
 
 		/** A post-processor, so that it fails before a bean misses the models. */
 		@Bean
+		@SuppressWarnings("DoNotCallSuggester")
 		static BeanFactoryPostProcessor onnxRuntimeIsMissing() {
 			throw new CudaUnavailableException(PROPERTY + " is true, but ONNX Runtime is not on the class path.",
 					"Add com.microsoft.onnxruntime:onnxruntime_gpu, or set the property to false.", null);
