@@ -121,10 +121,14 @@ final class Arguments implements AutoCloseable {
 
 	@Override
 	public void close() {
-		this.made.forEach(OnnxTensor::close);
-		Reference.reachabilityFence(this.copies);
-		if (this.work != null) {
-			this.work.close();
+		try {
+			this.made.forEach(OnnxTensor::close);
+		}
+		finally {
+			Reference.reachabilityFence(this.copies);
+			if (this.work != null) {
+				this.work.close();
+			}
 		}
 	}
 

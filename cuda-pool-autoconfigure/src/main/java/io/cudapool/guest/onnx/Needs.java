@@ -38,7 +38,8 @@ final class Needs {
 		long size = Math.max(1, inputSize);
 		Seen seen = this.byClass.get(classOf(size));
 		double before = (seen != null) ? seen.needAt(size) : 0;
-		this.byClass.put(classOf(size), new Seen(size, Math.max(need, before + (need - before) * DECAY)));
+		double decayed = before + (need - before) * DECAY;
+		this.byClass.put(classOf(size), new Seen(size, Math.max((double) need, decayed)));
 	}
 
 	/** Learns from a run that was stopped on its way, and would have needed no less. */

@@ -40,6 +40,8 @@ final class SessionAllocator implements NativeAllocator {
 
 	private final boolean onHost;
 
+	/** Not static: work on one device is foreign to another's allocator. */
+	@SuppressWarnings("ThreadLocalUsage")
 	private final ThreadLocal<Work> current = new ThreadLocal<>();
 
 	private final Map<Long, Piece> pieces = new ConcurrentHashMap<>();
