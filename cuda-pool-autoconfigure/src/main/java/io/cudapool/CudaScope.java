@@ -15,6 +15,7 @@ import io.cudapool.driver.Grid;
 import io.cudapool.engine.Scope;
 import io.cudapool.engine.memory.Leak;
 import io.cudapool.engine.memory.Span;
+import io.cudapool.engine.memory.SpanOwner;
 import io.cudapool.engine.spill.Group;
 import io.cudapool.engine.transfer.HostData;
 
@@ -98,6 +99,24 @@ public final class CudaScope implements AutoCloseable {
 
 	public DeviceBuffer upload(double[] data) {
 		return upload(DoubleBuffer.wrap(data));
+	}
+
+	/**
+	 * Lets one of the scope's buffers outlive it. You must then close the buffer
+	 * yourself, so call this when nothing more can fail. One that was cut from a
+	 * reservation holds all of that until it closes.
+	 * @return the same buffer
+	 * @throws IllegalArgumentException if the scope would not have closed it, or it is a
+	 * slice
+	 */
+	public <T extends DeviceMemory> T keep(T buffer) {
+		this.scope.use();
+		Span span = ((buffer instanceof SpanOwner owner) ? owner.span() : buffer.asBuffer().span());
+		if (span.has(Span.VIEW) || !this.scope.disown(span)) {
+			throw new IllegalArgumentException("Cannot keep " + buffer
+					+ ": pass an open buffer as this scope returned it, not a slice or a view, and only once.");
+		}
+		return buffer;
 	}
 
 	/** Queues a kernel on the scope's stream; see {@link CudaStream#launch}. */

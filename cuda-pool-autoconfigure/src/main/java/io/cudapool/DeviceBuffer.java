@@ -252,6 +252,49 @@ public final class DeviceBuffer implements DeviceMemory, AutoCloseable {
 		return bytes;
 	}
 
+	/** As {@link #toByteArray}, as shorts. The size must be a multiple of 2. */
+	public short[] toShortArray() {
+		short[] array = new short[lengthIn(Short.BYTES)];
+		copyTo(array);
+		return array;
+	}
+
+	/** As {@link #toByteArray}, as ints. The size must be a multiple of 4. */
+	public int[] toIntArray() {
+		int[] array = new int[lengthIn(Integer.BYTES)];
+		copyTo(array);
+		return array;
+	}
+
+	/** As {@link #toByteArray}, as longs. The size must be a multiple of 8. */
+	public long[] toLongArray() {
+		long[] array = new long[lengthIn(Long.BYTES)];
+		copyTo(array);
+		return array;
+	}
+
+	/** As {@link #toByteArray}, as floats. The size must be a multiple of 4. */
+	public float[] toFloatArray() {
+		float[] array = new float[lengthIn(Float.BYTES)];
+		copyTo(array);
+		return array;
+	}
+
+	/** As {@link #toByteArray}, as doubles. The size must be a multiple of 8. */
+	public double[] toDoubleArray() {
+		double[] array = new double[lengthIn(Double.BYTES)];
+		copyTo(array);
+		return array;
+	}
+
+	private int lengthIn(int width) {
+		if (this.size % width != 0) {
+			throw new IllegalArgumentException("A buffer of " + this.size + " bytes does not hold a whole number of "
+					+ width + "-byte elements. Slice it to a multiple of " + width + ".");
+		}
+		return HostData.arrayLength(this.size / width);
+	}
+
 	/**
 	 * As {@link #toByteArray}, with no thread waiting. The buffer may be closed straight
 	 * away, but must not be written to before the future completes.

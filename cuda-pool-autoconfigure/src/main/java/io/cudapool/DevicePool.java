@@ -225,10 +225,21 @@ public final class DevicePool implements DeviceAllocator {
 
 	/**
 	 * The used and free blocks in address order. The driver's pool shows used ones only.
-	 * Allocation pauses while they are listed.
+	 * Allocation goes on while they are listed, without the streams' caches.
 	 */
 	public List<BlockInfo> blocks() {
-		return Snapshots.blocksOf(this.device);
+		return blocks(() -> {
+		});
+	}
+
+	/**
+	 * As {@link #blocks()}, with an action for the moment at which the used blocks are
+	 * those listed.
+	 * @hidden
+	 */
+	@Internal
+	public List<BlockInfo> blocks(Runnable atLastMoment) {
+		return BlockDescriber.list(this.device, atLastMoment);
 	}
 
 	/** The watched buffers of any kind that look leaked, largest first. */

@@ -1,21 +1,16 @@
 package io.cudapool;
 
 import java.time.Duration;
-import java.util.Comparator;
 import java.util.List;
 import java.util.function.ToLongFunction;
 
 import io.cudapool.driver.DeviceInfo;
 import io.cudapool.engine.Device;
-import io.cudapool.engine.admission.Account;
 import io.cudapool.engine.base.Counts;
 import io.cudapool.engine.base.Lifecycle;
 import io.cudapool.engine.memory.Leak;
-import io.cudapool.engine.memory.Lease;
 import io.cudapool.engine.memory.ManagedAccount;
-import io.cudapool.engine.stream.DeviceStream;
 import io.cudapool.engine.transfer.PinnedHeap;
-import io.cudapool.heap.Block;
 import io.cudapool.heap.HeapUsage;
 import org.jspecify.annotations.Nullable;
 
@@ -76,40 +71,6 @@ final class Snapshots {
 				leak.allocatedAt());
 	}
 
-	static List<BlockInfo> blocksOf(Device device) {
-		if (device.lifecycle.isClosed()) {
-			return List.of();
-		}
-		List<BlockInfo> blocks = heapBlocksOf(device);
-		if (device.groups.count() > 0) {
-			device.groups
-				.forEachPage((group, address, size) -> blocks.add(new OfBlock(address, size, size, BlockInfo.State.USED,
-						0, group.name, group.account().name.isEmpty() ? null : group.account().name)));
-			blocks.sort(Comparator.comparingLong(BlockInfo::address));
-		}
-		return blocks;
-	}
-
-	private static List<BlockInfo> heapBlocksOf(Device device) {
-		return device.heap
-			.describe(
-					(block, address, size,
-							pending) -> block
-								.isTaken()
-										? used(block)
-										: new OfBlock(address, size, 0,
-												(device.lifecycle.isSound() && pending.getAsBoolean())
-														? BlockInfo.State.PENDING : BlockInfo.State.FREE,
-												0, null, null));
-	}
-
-	private static BlockInfo used(Block block) {
-		Lease lease = Lease.of(block);
-		return new OfBlock(block.address(), block.size(), block.requested(), BlockInfo.State.USED,
-				DeviceStream.of(block).handle, (lease != null) ? lease.label : null,
-				(block.quota() instanceof Account account && !account.name.isEmpty()) ? account.name : null);
-	}
-
 	private static double fragmentation(HeapUsage usage) {
 		return (usage.reserved() == 0) ? 0 : (double) usage.stranded() / usage.reserved();
 	}
@@ -154,10 +115,6 @@ final class Snapshots {
 
 	record Combined(MemoryStats total, List<DeviceStats> devices,
 			List<Integer> failedDevices) implements CombinedStats {
-	}
-
-	record OfBlock(long address, long sizeBytes, long requestedBytes, BlockInfo.State state, long streamHandle,
-			@Nullable String label, @Nullable String tenant) implements BlockInfo {
 	}
 
 	record OfLeak(String kind, long address, long sizeBytes, boolean collected, Duration age, @Nullable String label,

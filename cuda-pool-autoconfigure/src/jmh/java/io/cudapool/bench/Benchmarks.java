@@ -81,6 +81,7 @@ public final class Benchmarks {
 			case "generated" -> generatedLogs(report, new LogSuite(peers), scratch);
 			case "threads" -> ThreadSuite.run(report);
 			case "queue" -> new QueueSuite(report, rounds).run();
+			case "listing" -> new ListingSuite(report, rounds).run();
 			case "pinned" -> PinnedSuite.run(report);
 			case "spill" -> new SpillSuite(report, rounds).run();
 			case "blur" -> blur(report);

@@ -14,7 +14,7 @@ import org.springframework.util.Assert;
 record Options(List<String> parts, Rounds rounds, Path logs, Path peers, Path plot) {
 
 	private static final List<String> PARTS = List.of("launch", "request", "wait", "big", "copy", "busy", "hit", "pair",
-			"logs", "fit", "generated", "threads", "queue", "pinned", "spill", "blur");
+			"logs", "fit", "generated", "threads", "queue", "listing", "pinned", "spill", "blur");
 
 	private static final List<String> NEED_LOGS = List.of("busy", "logs", "fit");
 

@@ -194,6 +194,12 @@ public final class Scope {
 		return open;
 	}
 
+	/** Gives up one open span, and returns whether it was the scope's. */
+	public synchronized boolean disown(Span wanted) {
+		return !wanted.isClosed() && this.spans
+			.removeIf((span) -> span.block() == wanted.block() && span.generation() == wanted.generation());
+	}
+
 	private Span labelled(Span span) {
 		if (this.label != null && span.size() > 0) {
 			span.label(this.label);

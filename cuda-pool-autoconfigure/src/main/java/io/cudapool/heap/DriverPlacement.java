@@ -410,6 +410,20 @@ public final class DriverPlacement extends Placement {
 	}
 
 	@Override
+	Walk walk() {
+		long[] reached = { 0 };
+		return (most, visitor) -> {
+			Iterator<Block> blocks = this.taken.tailMap(reached[0]).values().iterator();
+			for (int left = most; left > 0 && blocks.hasNext(); left--) {
+				Block block = blocks.next();
+				visitor.visit(block, block.address, block.end());
+				reached[0] = block.end();
+			}
+			return blocks.hasNext();
+		};
+	}
+
+	@Override
 	void close() {
 		Cleanup cleanup = new Cleanup();
 		// A plain free of a pool's memory needs no stream, and waits for nothing.

@@ -1,6 +1,6 @@
 package io.cudapool.heap;
 
-import java.util.ArrayList;
+import java.util.Arrays;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
@@ -9,7 +9,6 @@ import java.util.Objects;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.locks.LockSupport;
 import java.util.concurrent.locks.ReentrantLock;
-import java.util.function.BooleanSupplier;
 import java.util.function.Consumer;
 import java.util.function.LongSupplier;
 import java.util.function.Supplier;
@@ -83,7 +82,8 @@ public final class Heap {
 	/** Taken blocks by address. Built on first need, as most programs never ask. */
 	private @Nullable Map<Long, Block> index;
 
-	private @Nullable HeapListener listener;
+	/** Copied on write. */
+	private HeapListener[] listeners = {};
 
 	public Heap(Placement placement, long limit) {
 		this(placement, limit, null);
@@ -423,8 +423,8 @@ public final class Heap {
 		if (this.index != null) {
 			this.index.put(block.address, block);
 		}
-		if (this.listener != null) {
-			this.listener.taken(block);
+		for (HeapListener listener : this.listeners) {
+			listener.taken(block);
 		}
 	}
 
@@ -465,8 +465,8 @@ public final class Heap {
 		if (this.index != null) {
 			this.index.remove(block.address);
 		}
-		if (this.listener != null) {
-			this.listener.given(block);
+		for (HeapListener listener : this.listeners) {
+			listener.given(block);
 		}
 	}
 
@@ -582,18 +582,36 @@ public final class Heap {
 		change(this.caches::resume);
 	}
 
-	/** Sets the listener, and first shows it the blocks that are taken already. */
-	public void setListener(@Nullable HeapListener listener) {
+	/** Adds a listener. Caching is suspended while there is one. */
+	public void addListener(HeapListener listener) {
 		change(() -> {
-			if (listener != null) {
-				suspendCaching();
-				forEachTaken(listener::taken);
-			}
-			if (this.listener != null) {
+			suspendCaching();
+			this.listeners = Arrays.copyOf(this.listeners, this.listeners.length + 1);
+			this.listeners[this.listeners.length - 1] = listener;
+		});
+	}
+
+	/** Removes a listener, if it is there. */
+	public void removeListener(HeapListener listener) {
+		change(() -> {
+			if (Arrays.asList(this.listeners).contains(listener)) {
+				this.listeners = Arrays.stream(this.listeners)
+					.filter((other) -> other != listener)
+					.toArray(HeapListener[]::new);
 				resumeCaching();
 			}
-			this.listener = listener;
 		});
+	}
+
+	/** A walk whose steps need the lock. It ends when the heap closes. */
+	Walk walk() {
+		Walk walk = locked(this.placement::walk);
+		return (most, visitor) -> !this.closed && walk.step(most, visitor);
+	}
+
+	/** Between two steps of a long task, lets those who wait for the lock have it. */
+	public void giveWay() {
+		this.lock.giveWay();
 	}
 
 	/** The hold on the block that starts at an address, if there is one. */
@@ -631,23 +649,6 @@ public final class Heap {
 		this.placement.forEach((block, start, end) -> {
 			if (block.isTaken()) {
 				action.accept(block);
-			}
-		});
-	}
-
-	/** Describes every block in address order. Cached blocks are made free first. */
-	public <T> List<T> describe(Describer<T> describer) {
-		return locked(() -> {
-			List<T> result = new ArrayList<>();
-			Readiness readiness = new Readiness();
-			suspendCaching();
-			try {
-				this.placement.forEach((block, start, end) -> result.add(describer.describe(block, start, end - start,
-						() -> !readiness.hasEnded(PendingRanges.within(block, start, end)))));
-				return result;
-			}
-			finally {
-				resumeCaching();
 			}
 		});
 	}
@@ -770,18 +771,6 @@ public final class Heap {
 
 	/** One generation's hold on a block. */
 	public record Hold(Block block, StreamCache cache, long generation) {
-	}
-
-	/** Turns a block into a value, under the heap's lock. */
-	@FunctionalInterface
-	public interface Describer<T> {
-
-		/**
-		 * Describes a taken block, or a stretch of a free one.
-		 * @param pending asks the driver whether queued work still uses a free block
-		 */
-		T describe(Block block, long address, long size, BooleanSupplier pending);
-
 	}
 
 	private record Claim(Outcome outcome, @Nullable Construction construction) {

@@ -51,6 +51,16 @@ final class HeapLock {
 		return this.owner.getOpaque() == Thread.currentThread().getId();
 	}
 
+	/**
+	 * Pauses if somebody waits, who would otherwise sleep through the gap between two
+	 * holds.
+	 */
+	void giveWay() {
+		if (this.waiters.isLocked() && !isHeldByCurrentThread()) {
+			LockSupport.parkNanos(5 * PAUSE_NANOS);
+		}
+	}
+
 	void unlock() {
 		if (this.depth > 0) {
 			this.depth--;

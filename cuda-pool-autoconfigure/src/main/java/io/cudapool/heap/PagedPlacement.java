@@ -411,6 +411,12 @@ public final class PagedPlacement extends ArenaPlacement {
 	}
 
 	@Override
+	Walk walk() {
+		return new ListWalk(
+				this.ranges.stream().map((range) -> new ListWalk.BlockList(range.firstEdge, range::visit)).toList());
+	}
+
+	@Override
 	void close() {
 		Cleanup cleanup = new Cleanup();
 		this.pages.retire(List.copyOf(this.pages.all));

@@ -99,6 +99,9 @@ public abstract class Placement {
 	/** Visits the taken and free blocks in address order. */
 	abstract void forEach(BlockVisitor visitor);
 
+	/** Starts a visit that can be paused. */
+	abstract Walk walk();
+
 	/**
 	 * Returns or retires all that it can, and then throws the first failure. No GPU work
 	 * is queued.

@@ -5,6 +5,7 @@ import java.util.Comparator;
 import java.util.List;
 import java.util.Map;
 import java.util.NavigableMap;
+import java.util.function.BiConsumer;
 import java.util.function.LongConsumer;
 import java.util.function.LongUnaryOperator;
 
@@ -220,6 +221,13 @@ public final class SegmentedPlacement extends ArenaPlacement {
 			.map(Segment::edge)
 			.sorted(Comparator.comparingLong(Block::address))
 			.forEach((edge) -> visitList(edge, (block) -> visitor.visit(block, block.address, block.end())));
+	}
+
+	@Override
+	Walk walk() {
+		BiConsumer<Block, BlockVisitor> whole = (block, visitor) -> visitor.visit(block, block.address, block.end());
+		return new ListWalk(
+				this.segments.stream().map((segment) -> new ListWalk.BlockList(segment.edge, whole)).toList());
 	}
 
 	@Override

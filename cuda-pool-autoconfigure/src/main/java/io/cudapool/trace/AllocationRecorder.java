@@ -12,6 +12,7 @@ import io.cudapool.DevicePool;
 import io.cudapool.engine.stream.DeviceStream;
 import io.cudapool.error.Internal;
 import io.cudapool.heap.Block;
+import io.cudapool.heap.Heap;
 import io.cudapool.heap.HeapListener;
 import org.jspecify.annotations.Nullable;
 
@@ -22,8 +23,8 @@ import org.jspecify.annotations.Nullable;
  * Only the ring is kept up to date. What was live before its oldest event is worked out
  * on reading, by undoing the events from the blocks that are live at its end.
  * <p>
- * The heap's lock guards all state, so the ring and the blocks always agree. A reader
- * copies both under that lock, and writes after releasing it.
+ * The heap's lock guards the ring, and the monitor the rest. A reader copies the ring and
+ * lists the blocks a little at a time, and ends both in one step, so that they agree.
  *
  * @hidden
  */
@@ -32,6 +33,8 @@ public final class AllocationRecorder {
 
 	/** 40 MB of Java heap, and as much again for each reader. */
 	public static final int MAX_EVENTS = 1_000_000;
+
+	private static final int EVENTS_AT_A_TIME = 16_384;
 
 	private final DevicePool pool;
 
@@ -59,28 +62,33 @@ public final class AllocationRecorder {
 	 * until recording starts again.
 	 * @throws IllegalArgumentException unless it is from 0 to {@link #MAX_EVENTS}
 	 */
-	public void record(int events) {
+	public synchronized void record(int events) {
 		if (events < 0 || events > MAX_EVENTS) {
 			throw new IllegalArgumentException(String.format(Locale.ROOT,
 					"Cannot keep %d events. Ask for 1 to %d, or for 0 to stop.", events, MAX_EVENTS));
 		}
-		EventRing empty = new EventRing(events);
-		this.pool.engine().heap.locked(() -> {
-			if (events > 0 && this.capacity > 0) {
-				this.ring = empty.fillFrom(this.ring);
+		Heap heap = this.pool.engine().heap;
+		if (events > 0) {
+			EventRing next = new EventRing(events);
+			if (this.capacity > 0) {
+				catchUp(next);
 			}
-			else if (events > 0) {
-				this.pool.engine().heap.setListener(this.listener);
-				this.ring = empty;
-				this.liveAtStop = null;
-			}
-			else if (this.capacity > 0) {
-				this.liveAtStop = Recording.claimsOf(this.pool.blocks());
-				this.pool.engine().heap.setListener(null);
-			}
-			this.capacity = events;
-			return true;
-		});
+			heap.locked(() -> {
+				if (this.capacity > 0) {
+					next.catchUpWith(this.ring, Integer.MAX_VALUE);
+				}
+				else {
+					heap.addListener(this.listener);
+				}
+				this.ring = next;
+				return true;
+			});
+			this.liveAtStop = null;
+		}
+		else if (this.capacity > 0) {
+			this.liveAtStop = Recording.claimsOf(this.pool.blocks(() -> heap.removeListener(this.listener)));
+		}
+		this.capacity = events;
 	}
 
 	/** How many events are being kept; 0 while recording is off. */
@@ -105,12 +113,18 @@ public final class AllocationRecorder {
 		SnapshotWriter.write(this.pool.id(), read(), out);
 	}
 
-	private Recording read() {
-		return this.pool.engine().heap.locked(() -> {
-			List<BlockInfo> blocks = this.pool.blocks();
-			return new Recording(new EventRing(this.ring.size()).fillFrom(this.ring), this.liveAtStop, blocks,
-					micros());
-		});
+	private synchronized Recording read() {
+		EventRing copy = new EventRing(this.ring.capacity());
+		catchUp(copy);
+		List<BlockInfo> blocks = this.pool.blocks(() -> copy.catchUpWith(this.ring, Integer.MAX_VALUE));
+		return new Recording(copy, this.liveAtStop, blocks, micros());
+	}
+
+	private void catchUp(EventRing copy) {
+		Heap heap = this.pool.engine().heap;
+		while (!heap.locked(() -> copy.catchUpWith(this.ring, EVENTS_AT_A_TIME))) {
+			heap.giveWay();
+		}
 	}
 
 	private long micros() {
@@ -118,12 +132,8 @@ public final class AllocationRecorder {
 	}
 
 	private void append(boolean allocation, Block block) {
-		// The heap shows a new listener the blocks that are live already. They are no
-		// events.
-		if (this.capacity > 0) {
-			this.ring.append(allocation, block.address(), block.requested(), DeviceStream.of(block).handle,
-					Thread.currentThread().getId(), micros());
-		}
+		this.ring.append(allocation, block.address(), block.requested(), DeviceStream.of(block).handle,
+				Thread.currentThread().getId(), micros());
 	}
 
 	private final class Listener implements HeapListener {

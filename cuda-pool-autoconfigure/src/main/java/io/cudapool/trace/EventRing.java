@@ -20,6 +20,9 @@ final class EventRing extends AbstractList<Event> implements RandomAccess {
 
 	private int size;
 
+	/** How many events came before the next, those that are gone included. */
+	private long total;
+
 	EventRing(int capacity) {
 		this.words = new long[capacity * WORDS];
 		this.capacity = capacity;
@@ -35,19 +38,34 @@ final class EventRing extends AbstractList<Event> implements RandomAccess {
 		this.words[at + 4] = micros;
 		this.next = (this.next + 1 == this.capacity) ? 0 : this.next + 1;
 		this.size = Math.min(this.capacity, this.size + 1);
+		this.total++;
 	}
 
-	/** Fills this empty ring with as many of another's latest events as it can hold. */
-	EventRing fillFrom(EventRing source) {
-		this.size = Math.min(this.capacity, source.size);
-		if (this.size > 0) {
-			int first = source.placeOf(source.size - this.size);
-			int beforeWrap = Math.min(this.size, source.capacity - first);
-			System.arraycopy(source.words, first * WORDS, this.words, 0, beforeWrap * WORDS);
-			System.arraycopy(source.words, 0, this.words, beforeWrap * WORDS, (this.size - beforeWrap) * WORDS);
-			this.next = this.size % this.capacity;
+	int capacity() {
+		return this.capacity;
+	}
+
+	/**
+	 * Appends up to {@code most} of the events that another ring has got since the last
+	 * call, and returns whether that was all. If the other has dropped some meanwhile,
+	 * this starts afresh.
+	 */
+	boolean catchUpWith(EventRing source, int most) {
+		long oldest = source.total - Math.min(source.size, this.capacity);
+		if (this.total < oldest) {
+			this.total = oldest;
+			this.size = 0;
 		}
-		return this;
+		long end = Math.min(source.total, this.total + most);
+		while (this.total < end) {
+			int from = source.placeOf((int) (this.total - source.total + source.size));
+			int count = (int) Math.min(end - this.total, Math.min(source.capacity - from, this.capacity - this.next));
+			System.arraycopy(source.words, from * WORDS, this.words, this.next * WORDS, count * WORDS);
+			this.next = (this.next + count) % this.capacity;
+			this.size = Math.min(this.capacity, this.size + count);
+			this.total += count;
+		}
+		return this.total == source.total;
 	}
 
 	private int placeOf(int index) {

@@ -8,7 +8,10 @@ import java.util.concurrent.CompletableFuture;
 import io.cudapool.CudaStream;
 import io.cudapool.DeviceBuffer;
 import io.cudapool.DeviceMemory;
+import io.cudapool.engine.memory.Span;
+import io.cudapool.engine.memory.SpanOwner;
 import io.cudapool.engine.transfer.HostData;
+import io.cudapool.error.Internal;
 
 /**
  * A {@link DeviceBuffer} that is counted in elements of one type, and follows the same
@@ -18,8 +21,8 @@ import io.cudapool.engine.transfer.HostData;
  * @param <A> the Java array of its elements
  * @param <S> its own class
  */
-public abstract sealed class DeviceArray<A, S extends DeviceArray<A, S>> implements DeviceMemory, AutoCloseable
-		permits DeviceFloats, DeviceDoubles, DeviceShorts, DeviceBytes, DeviceInts, DeviceLongs {
+public abstract sealed class DeviceArray<A, S extends DeviceArray<A, S>> implements DeviceMemory, AutoCloseable,
+		SpanOwner permits DeviceFloats, DeviceDoubles, DeviceShorts, DeviceBytes, DeviceInts, DeviceLongs {
 
 	private final ElementType<?> type;
 
@@ -52,6 +55,16 @@ public abstract sealed class DeviceArray<A, S extends DeviceArray<A, S>> impleme
 	@Override
 	public DeviceBuffer asBuffer() {
 		return this.buffer.slice(0, sizeBytes());
+	}
+
+	/**
+	 * What the library's other packages work with.
+	 * @hidden
+	 */
+	@Override
+	@Internal
+	public Span span() {
+		return this.buffer.span();
 	}
 
 	@Override

@@ -3,15 +3,26 @@ package io.cudapool.typed;
 import java.nio.Buffer;
 import java.nio.FloatBuffer;
 
+import io.cudapool.CudaScope;
 import io.cudapool.DeviceBuffer;
 
 /**
- * 32-bit floats on a device, from the {@link CachingAllocator}.
+ * 32-bit floats on a device, from the {@link CachingAllocator} or a scope.
  */
 public final class DeviceFloats extends DeviceArray<float[], DeviceFloats> {
 
 	DeviceFloats(DeviceBuffer buffer) {
 		super(ElementType.F32, buffer);
+	}
+
+	/** That many elements, with undefined contents, which close with the scope. */
+	public static DeviceFloats allocate(CudaScope scope, long count) {
+		return new DeviceFloats(scope.allocate(ElementType.F32.sizeBytes(count)));
+	}
+
+	/** A copy of an array, which closes with the scope. */
+	public static DeviceFloats upload(CudaScope scope, float[] data) {
+		return new DeviceFloats(scope.upload(data));
 	}
 
 	@Override

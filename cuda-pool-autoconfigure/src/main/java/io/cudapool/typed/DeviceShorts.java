@@ -3,16 +3,27 @@ package io.cudapool.typed;
 import java.nio.Buffer;
 import java.nio.ShortBuffer;
 
+import io.cudapool.CudaScope;
 import io.cudapool.DeviceBuffer;
 
 /**
  * 16-bit values, such as F16 or BF16 floats, on a device, from the
- * {@link CachingAllocator}.
+ * {@link CachingAllocator} or a scope.
  */
 public final class DeviceShorts extends DeviceArray<short[], DeviceShorts> {
 
 	DeviceShorts(DeviceBuffer buffer) {
 		super(ElementType.U16, buffer);
+	}
+
+	/** That many elements, with undefined contents, which close with the scope. */
+	public static DeviceShorts allocate(CudaScope scope, long count) {
+		return new DeviceShorts(scope.allocate(ElementType.U16.sizeBytes(count)));
+	}
+
+	/** A copy of an array, which closes with the scope. */
+	public static DeviceShorts upload(CudaScope scope, short[] data) {
+		return new DeviceShorts(scope.upload(data));
 	}
 
 	/** Queues a copy of floats, each rounded to 16 bits. */

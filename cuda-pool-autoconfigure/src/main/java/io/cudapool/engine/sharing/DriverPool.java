@@ -245,12 +245,10 @@ public final class DriverPool implements Runnable {
 		if (allocationOf(buffer) != null || !this.releases.isCutFromReservation(buffer.block())) {
 			return address;
 		}
-		return this.heap
-			.describe((block, start, size, pending) -> (start <= address && address < start + size) ? start : 0L)
-			.stream()
-			.filter((start) -> start != 0)
-			.findFirst()
-			.orElseThrow();
+		long[] found = { address };
+		this.heap
+			.forEachBlock((block, start, end) -> found[0] = (start <= address && address < end) ? start : found[0]);
+		return found[0];
 	}
 
 	public IllegalStateException closed() {

@@ -1,0 +1,99 @@
+package io.cudapool;
+
+import java.util.List;
+
+import io.cudapool.driver.CudaDriver;
+import io.cudapool.driver.simulated.SimulatedDriver;
+import io.cudapool.support.OnBothDrivers;
+import io.cudapool.support.Rig;
+import io.cudapool.typed.DeviceArray;
+import io.cudapool.typed.DeviceBytes;
+import io.cudapool.typed.DeviceDoubles;
+import io.cudapool.typed.DeviceFloats;
+import io.cudapool.typed.DeviceInts;
+import io.cudapool.typed.DeviceLongs;
+import io.cudapool.typed.DeviceShorts;
+import org.junit.jupiter.api.Test;
+
+import static io.cudapool.support.Rig.GIB;
+import static io.cudapool.support.Rig.MIB;
+import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.assertThatIllegalArgumentException;
+import static org.assertj.core.api.Assertions.assertThatIllegalStateException;
+
+class ScopeBufferTests {
+
+	@OnBothDrivers
+	void readsABufferAsEachKindOfArray(CudaDriver driver) {
+		try (Rig rig = new Rig(driver, Rig.limited(GIB))) {
+			rig.pools.run((scope) -> {
+				assertThat(scope.upload(new short[] { 1, -2 }).toShortArray()).containsExactly(1, -2);
+				assertThat(scope.upload(new int[] { 3, -4 }).toIntArray()).containsExactly(3, -4);
+				assertThat(scope.upload(new long[] { 5, -6 }).toLongArray()).containsExactly(5, -6);
+				assertThat(scope.upload(new float[] { 0.5f, -7 }).toFloatArray()).containsExactly(0.5f, -7);
+				assertThat(scope.upload(new double[] { 0.25, -8 }).toDoubleArray()).containsExactly(0.25, -8);
+				assertThat(scope.allocate(0).toFloatArray()).isEmpty();
+				assertThatIllegalArgumentException().isThrownBy(scope.allocate(6)::toFloatArray)
+					.withMessageContaining("multiple of 4");
+			});
+		}
+	}
+
+	@OnBothDrivers
+	void typedBuffersCloseWithTheirScope(CudaDriver driver) {
+		try (Rig rig = new Rig(driver, Rig.limited(GIB))) {
+			List<DeviceArray<?, ?>> arrays = rig.pools.call((scope) -> {
+				assertThat(DeviceFloats.upload(scope, new float[] { 1, 2, 3 }).slice(1, 2).toArray()).containsExactly(2,
+						3);
+				assertThatIllegalArgumentException().isThrownBy(() -> DeviceLongs.allocate(scope, Long.MAX_VALUE));
+				return List.of(DeviceBytes.allocate(scope, 3), DeviceShorts.allocate(scope, 3),
+						DeviceInts.allocate(scope, 3), DeviceFloats.allocate(scope, 3), DeviceLongs.allocate(scope, 3),
+						DeviceDoubles.allocate(scope, 3));
+			});
+			assertThat(arrays).extracting(DeviceArray::sizeBytes).containsExactly(3L, 6L, 12L, 12L, 24L, 24L);
+			assertThat(arrays).allMatch(DeviceArray::isClosed);
+			assertThat(rig.pool.stats().usedBytes()).isZero();
+		}
+	}
+
+	@OnBothDrivers
+	void aKeptBufferOutlivesItsScope(CudaDriver driver) {
+		try (Rig rig = new Rig(driver, Rig.limited(GIB))) {
+			for (long reserved : new long[] { 0, MIB }) {
+				ScopeSpec spec = rig.pools.scope().device(0).reserve(reserved);
+				try (DeviceInts kept = spec.call((scope) -> {
+					scope.allocate(4096);
+					return scope.keep(DeviceInts.upload(scope, new int[] { 7, 8 }));
+				})) {
+					spec.run((scope) -> scope.allocateZeroed(MIB));
+					assertThat(kept.toArray()).containsExactly(7, 8);
+					assertThat(rig.pool.stats().usedBytes()).isEqualTo(Math.max(256, reserved));
+				}
+				assertThat(rig.pool.stats().usedBytes()).isZero();
+			}
+		}
+	}
+
+	@Test
+	void keepsOnlyWhatTheScopeWouldClose() {
+		try (Rig rig = new Rig(SimulatedDriver.create(), Rig.limited(GIB));
+				DeviceBuffer foreign = rig.pool.allocate(64)) {
+			CudaScope ended = rig.pools.call((scope) -> {
+				DeviceBuffer own = scope.allocate(64);
+				DeviceFloats floats = DeviceFloats.allocate(scope, 8);
+				DeviceBuffer closed = scope.allocate(64);
+				closed.close();
+				for (DeviceMemory wrong : List.of(foreign, own.slice(0, 64), own.asReadOnly(), floats.slice(0, 4),
+						floats.slice(0, 8), floats.asReadOnly(), closed)) {
+					assertThatIllegalArgumentException().isThrownBy(() -> scope.keep(wrong))
+						.withMessageContaining("Cannot keep");
+				}
+				scope.keep(scope.allocate(0)).close();
+				return scope;
+			});
+			assertThatIllegalStateException().isThrownBy(() -> ended.keep(foreign));
+			assertThat(rig.pool.stats().usedBytes()).isEqualTo(256);
+		}
+	}
+
+}
