@@ -7,6 +7,7 @@ import io.cudapool.actuate.Boot3HealthIndicator;
 import io.cudapool.actuate.CudaPoolHealthIndicator;
 
 import org.springframework.beans.factory.BeanFactory;
+import org.springframework.beans.factory.FactoryBean;
 import org.springframework.beans.factory.support.BeanDefinitionRegistry;
 import org.springframework.beans.factory.support.RootBeanDefinition;
 import org.springframework.boot.autoconfigure.AutoConfiguration;
@@ -22,6 +23,7 @@ import org.springframework.context.annotation.Conditional;
 import org.springframework.context.annotation.Configuration;
 import org.springframework.context.annotation.Import;
 import org.springframework.context.annotation.ImportBeanDefinitionRegistrar;
+import org.springframework.core.ResolvableType;
 import org.springframework.core.env.Environment;
 import org.springframework.core.type.AnnotatedTypeMetadata;
 import org.springframework.core.type.AnnotationMetadata;
@@ -87,11 +89,39 @@ public final class CudaPoolHealthAutoConfiguration {
 		@Override
 		public void registerBeanDefinitions(AnnotationMetadata metadata, BeanDefinitionRegistry registry) {
 			if (!this.factory.containsBean(BEAN) && !this.factory.containsBean("cudaPoolHealthContributor")) {
-				RootBeanDefinition definition = new RootBeanDefinition(Boot3HealthIndicator.type());
-				definition
-					.setInstanceSupplier(() -> Boot3HealthIndicator.create(this.factory.getBean(CudaPools.class)));
+				// No instance supplier, for which Spring could generate no code ahead of
+				// time.
+				RootBeanDefinition definition = new RootBeanDefinition(Boot3Factory.class);
+				definition.setTargetType(
+						ResolvableType.forClassWithGenerics(Boot3Factory.class, Boot3HealthIndicator.type()));
 				registry.registerBeanDefinition(BEAN, definition);
 			}
+		}
+
+	}
+
+	/**
+	 * Makes the component on Boot 3.
+	 *
+	 * @param <T> its type, which only the bean definition can name
+	 */
+	static class Boot3Factory<T> implements FactoryBean<T> {
+
+		private final CudaPools pools;
+
+		Boot3Factory(CudaPools pools) {
+			this.pools = pools;
+		}
+
+		@Override
+		@SuppressWarnings("unchecked")
+		public T getObject() {
+			return (T) Boot3HealthIndicator.create(this.pools);
+		}
+
+		@Override
+		public Class<?> getObjectType() {
+			return Boot3HealthIndicator.type();
 		}
 
 	}
