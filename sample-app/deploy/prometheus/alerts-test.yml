@@ -43,6 +43,54 @@ tests:
               description: Add replicas, or raise the limit of the pool or of the tenant that waits.
       - {eval_time: 10m, alertname: CudaPoolWaiting, exp_alerts: []}
 
+  - name: Nearly full covers the host memory of spilled groups
+    interval: 1m
+    input_series:
+      - {series: 'cuda_pool_memory_used_bytes{instance="a", device="all", kind="spilled"}', values: 95x20}
+      - {series: 'cuda_pool_memory_limit_bytes{instance="a", device="all", kind="spilled"}', values: 100x20}
+    alert_rule_test:
+      - eval_time: 11m
+        alertname: CudaPoolNearlyFull
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a, device: all, kind: spilled}
+            exp_annotations:
+              summary: a uses 95% of its spilled memory limit on device all.
+              description: Raise the limit or add replicas. If use never falls, look for leaks.
+
+  - name: Refusing fires while refusals go on, not on a burst or on requests that are served
+    interval: 30s
+    input_series:
+      - {series: 'cuda_pool_allocations_total{instance="a", device="0", kind="device", result="failed"}', values: 0+1x16 16x20}
+      - {series: 'cuda_pool_allocations_total{instance="a", device="0", kind="device", result="hit"}', values: 0+99x36}
+      - {series: 'cuda_pool_allocations_total{instance="burst", device="0", kind="device", result="failed"}', values: 0 0 500x34}
+    alert_rule_test:
+      - {eval_time: 4m, alertname: CudaPoolRefusing, exp_alerts: []}
+      - eval_time: 6m
+        alertname: CudaPoolRefusing
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a, device: "0", kind: device, result: failed}
+            exp_annotations:
+              summary: a keeps refusing requests for device memory on device 0.
+              description: See /actuator/cudapool for a full pool, a tenant at its limit, or a draining or failed device.
+      - {eval_time: 12m, alertname: CudaPoolRefusing, exp_alerts: []}
+
+  - name: Thrashing fires on lasting restores, not on a few, a warm-up or spills alone
+    interval: 30s
+    input_series:
+      - {series: 'cuda_pool_spill_moves_seconds_sum{instance="a", device="0", direction="restore"}', values: 0+15x30}
+      - {series: 'cuda_pool_spill_moves_seconds_sum{instance="few", device="0", direction="restore"}', values: 0+3x30}
+      - {series: 'cuda_pool_spill_moves_seconds_sum{instance="few", device="0", direction="spill"}', values: 0+15x30}
+      - {series: 'cuda_pool_spill_moves_seconds_sum{instance="warm", device="0", direction="restore"}', values: 0+30x6 180x24}
+    alert_rule_test:
+      - {eval_time: 9m, alertname: CudaPoolThrashing, exp_alerts: []}
+      - eval_time: 13m
+        alertname: CudaPoolThrashing
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a, device: "0", direction: restore}
+            exp_annotations:
+              summary: Device 0 of a spends 50% of its time restoring spill groups.
+              description: The busy groups do not fit. Raise the limit, or send each group's requests to fewer replicas.
+
   - name: Leaks fire for an hour after each new one, and not on a restart
     interval: 1m
     input_series:

@@ -21,6 +21,25 @@ groups:
           summary: "Requests on {{ $labels.instance }} keep waiting for memory on device {{ $labels.device }}."
           description: Add replicas, or raise the limit of the pool or of the tenant that waits.
 
+      # The wait is longer than the range, so that one burst, or a short drain, does not fire.
+      - alert: CudaPoolRefusing
+        expr: rate(cuda_pool_allocations_total{result="failed"}[2m]) > 0
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.instance }} keeps refusing requests for {{ $labels.kind }} memory on device {{ $labels.device }}."
+          description: See /actuator/cudapool for a full pool, a tenant at its limit, or a draining or failed device.
+
+      - alert: CudaPoolThrashing
+        expr: rate(cuda_pool_spill_moves_seconds_sum{direction="restore"}[2m]) > 0.25
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: "Device {{ $labels.device }} of {{ $labels.instance }} spends {{ $value | humanizePercentage }} of its time restoring spill groups."
+          description: The busy groups do not fit. Raise the limit, or send each group's requests to fewer replicas.
+
       # The second line catches a leak that was counted before the first scrape.
       - alert: CudaPoolLeaks
         expr: |

@@ -151,6 +151,11 @@ public final class CudaScope implements AutoCloseable {
 	public void close() {
 		try {
 			this.scope.close();
+			this.scope.closedByUser(null);
+		}
+		catch (RuntimeException | Error ex) {
+			this.scope.closedByUser(ex);
+			throw ex;
 		}
 		finally {
 			// Or the leak detector could see it collected before its buffers are closed.

@@ -199,6 +199,9 @@ public final class DriverMemoryPool implements AutoCloseable {
 	 * @throws IllegalStateException if the pool was imported
 	 */
 	public DeviceBuffer allocate(CudaStream stream, long bytes) {
+		if (!this.closed.get()) {
+			this.device.refusals.requireUsable(this.device.tenants.anonymous);
+		}
 		return whileOpen(() -> {
 			if (this.pool.origin == Origin.IMPORTED) {
 				throw new IllegalStateException(

@@ -16,6 +16,8 @@ import io.cudapool.engine.Device;
 import io.cudapool.engine.Scope;
 import io.cudapool.engine.admission.Account;
 import io.cudapool.engine.base.Checks;
+import io.cudapool.engine.base.Observed;
+import io.cudapool.engine.base.Observer;
 import io.cudapool.engine.spill.Group;
 import io.cudapool.error.DeviceUnavailableException;
 import io.cudapool.heap.Block;
@@ -139,22 +141,41 @@ public final class ScopeSpec {
 	 * @throws DeviceUnavailableException if no device takes work
 	 */
 	public CudaScope open() {
-		return open(Scope.Style.OPEN);
+		DevicePool chosen = choose();
+		Account account = accountOn(chosen.engine());
+		Observed observed = chosen.engine().observe(Observer.Type.BLOCKING, account, this.label);
+		try {
+			return open(chosen, account, Scope.Style.OPEN, observed);
+		}
+		catch (RuntimeException | Error ex) {
+			if (observed != null) {
+				observed.end(ex);
+			}
+			throw ex;
+		}
 	}
 
-	private CudaScope openEmpty(Scope.Style style) {
-		DevicePool chosen = (this.pool != null) ? this.pool : leastLoaded();
-		Device device = chosen.engine();
-		return new CudaScope(chosen, device.scopes.open(accountOn(device), this.label,
-				(this.timeout != null) ? this.timeout : chosen.acquireTimeout(), style));
+	private DevicePool choose() {
+		return (this.pool != null) ? this.pool : leastLoaded();
 	}
 
-	private CudaScope open(Scope.Style style) {
-		CudaScope scope = openEmpty(style);
+	private CudaScope openEmpty(DevicePool chosen, Account account, Scope.Style style, @Nullable Observed observed) {
+		Scope scope = chosen.engine().scopes.open(account, this.label,
+				(this.timeout != null) ? this.timeout : chosen.acquireTimeout(), style);
+		scope.observed = observed;
+		return new CudaScope(chosen, scope);
+	}
+
+	private CudaScope open(DevicePool chosen, Account account, Scope.Style style, @Nullable Observed observed) {
+		CudaScope scope = openEmpty(chosen, account, style, observed);
 		try {
 			scope.prepare(this.groups, this.reserved);
 		}
 		catch (RuntimeException | Error ex) {
+			if (observed != null && style == Scope.Style.OPEN) {
+				// Before closing ends it as a success.
+				observed.end(ex);
+			}
 			try (scope) {
 				throw ex;
 			}
@@ -162,17 +183,27 @@ public final class ScopeSpec {
 		return scope;
 	}
 
-	/** Runs work in a scope, and answers its result. */
+	/** Runs work in a scope, and returns its result. */
 	public <T extends @Nullable Object> T call(Function<CudaScope, T> work) {
-		try (CudaScope scope = open(Scope.Style.CONFINED)) {
+		DevicePool chosen = choose();
+		Account account = accountOn(chosen.engine());
+		Observed observed = chosen.engine().observe(Observer.Type.BLOCKING, account, this.label);
+		return (observed != null) ? observed.around(() -> call(chosen, account, observed, work))
+				: call(chosen, account, null, work);
+	}
+
+	private <T extends @Nullable Object> T call(DevicePool chosen, Account account, @Nullable Observed observed,
+			Function<CudaScope, T> work) {
+		try (CudaScope scope = open(chosen, account, Scope.Style.CONFINED, observed)) {
 			return work.apply(scope);
 		}
 	}
 
 	public void run(Consumer<CudaScope> work) {
-		try (CudaScope scope = open(Scope.Style.CONFINED)) {
+		call((scope) -> {
 			work.accept(scope);
-		}
+			return true;
+		});
 	}
 
 	/**
@@ -187,7 +218,25 @@ public final class ScopeSpec {
 	public <T extends @Nullable Object> CompletableFuture<T> callAsync(
 			Function<CudaScope, ? extends CompletionStage<T>> work) {
 		Objects.requireNonNull(work, "work");
-		return AsyncScope.start(this.pools.engine().background, this.executor, new AsyncSteps<>(this, work));
+		return AsyncScope.start(this.pools.engine().background, this.executor,
+				new AsyncSteps<>(this, work, observeAsync()));
+	}
+
+	/** Begins on the caller's thread, since that is where its trace is. */
+	private @Nullable Observed observeAsync() {
+		Observer observer = this.pools.engine().observer.get();
+		if (observer == null) {
+			return null;
+		}
+		List<DevicePool> candidates = (this.pool != null) ? List.of(this.pool) : this.pools.pools();
+		String name = this.tenant;
+		// An unknown name could be any text, which must not become a meter's tag.
+		if (name != null && candidates.stream().noneMatch((device) -> device.engine().tenants.has(name))) {
+			return null;
+		}
+		return Observed.begin(observer, Observer.Type.ASYNC,
+				(candidates.size() == 1) ? candidates.get(0).id() : Observer.NO_DEVICE, (name != null) ? name : "",
+				this.label);
 	}
 
 	private Account accountOn(Device device) {
@@ -235,27 +284,49 @@ public final class ScopeSpec {
 
 		private final Function<CudaScope, ? extends CompletionStage<T>> work;
 
+		private final @Nullable Observed observed;
+
 		private @Nullable CudaScope scope;
 
-		AsyncSteps(ScopeSpec spec, Function<CudaScope, ? extends CompletionStage<T>> work) {
+		AsyncSteps(ScopeSpec spec, Function<CudaScope, ? extends CompletionStage<T>> work,
+				@Nullable Observed observed) {
+			this.observed = observed;
 			this.spec = spec;
 			this.work = work;
 		}
 
 		@Override
 		public Scope open() {
-			this.scope = this.spec.openEmpty(Scope.Style.ASYNCHRONOUS);
+			DevicePool chosen = this.spec.choose();
+			if (this.observed != null) {
+				this.observed.runsOn(chosen.id());
+			}
+			this.scope = this.spec.openEmpty(chosen, this.spec.accountOn(chosen.engine()), Scope.Style.ASYNCHRONOUS,
+					this.observed);
 			return this.scope.scope;
 		}
 
 		@Override
 		public CompletableFuture<?> prepare() {
-			return Objects.requireNonNull(this.scope).prepareAsync(this.spec.groups, this.spec.reserved);
+			CompletableFuture<?> prepared = Objects.requireNonNull(this.scope)
+				.prepareAsync(this.spec.groups, this.spec.reserved);
+			if (this.observed != null) {
+				this.observed.waitsFor(prepared);
+			}
+			return prepared;
 		}
 
 		@Override
 		public CompletionStage<T> work() {
-			return this.work.apply(Objects.requireNonNull(this.scope));
+			CudaScope open = Objects.requireNonNull(this.scope);
+			return (this.observed != null) ? this.observed.within(() -> this.work.apply(open)) : this.work.apply(open);
+		}
+
+		@Override
+		public void ended(@Nullable Throwable failure) {
+			if (this.observed != null) {
+				this.observed.end(failure);
+			}
 		}
 
 	}

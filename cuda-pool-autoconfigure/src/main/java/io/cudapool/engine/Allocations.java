@@ -15,6 +15,7 @@ import io.cudapool.engine.admission.Waiting;
 import io.cudapool.engine.base.Background;
 import io.cudapool.engine.base.Checks;
 import io.cudapool.engine.base.Lifecycle;
+import io.cudapool.engine.base.Observed;
 import io.cudapool.engine.memory.Span;
 import io.cudapool.engine.stream.DeviceStream;
 import io.cudapool.error.Internal;
@@ -34,7 +35,7 @@ public final class Allocations {
 
 	private final Waiting waiting;
 
-	private final Refusals refusals;
+	final Refusals refusals;
 
 	Allocations(Lifecycle device, Blocks blocks, Waiting waiting, Refusals refusals) {
 		this.device = device;
@@ -72,15 +73,26 @@ public final class Allocations {
 	 * Allocates, queueing while memory is short.
 	 * @param admitted whether it is part of work that a drain lets finish
 	 * @param holdings what stays in use if it has to wait
+	 * @param observed told of the wait, if there is one
 	 */
 	Span acquire(DeviceStream stream, long bytes, Account account, Duration timeout, boolean admitted,
-			Supplier<List<Holding>> holdings) {
+			Supplier<List<Holding>> holdings, @Nullable Observed observed) {
 		long start = System.nanoTime();
 		Request request = new Request(stream, bytes, account, List.of());
 		check(request, admitted);
 		Span span = takeInTurn(request);
-		return (span != null) ? span : this.waiting.await(new Request(stream, bytes, account, holdings.get()), start,
-				Background.nanos(timeout));
+		if (span != null) {
+			return span;
+		}
+		try {
+			return this.waiting.await(new Request(stream, bytes, account, holdings.get()), start,
+					Background.nanos(timeout));
+		}
+		finally {
+			if (observed != null) {
+				observed.waitedSince(start);
+			}
+		}
 	}
 
 	/** Allocates without blocking. {@code wrapper} makes the future's value. */
@@ -119,10 +131,10 @@ public final class Allocations {
 					stream + " is not a stream of this pool, of device " + this.device.id() + ". Use stream.pool().");
 		}
 		if (admitted) {
-			this.device.requireSound();
+			this.refusals.requireSound(request.account());
 		}
 		else {
-			this.device.requireUsable();
+			this.refusals.requireUsable(request.account());
 		}
 		stream.requireOpen();
 		if (this.refusals.isImpossible(request)) {

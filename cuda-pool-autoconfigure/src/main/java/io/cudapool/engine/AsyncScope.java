@@ -140,10 +140,16 @@ public final class AsyncScope<T extends @Nullable Object> {
 	private void deliver(@Nullable T value, @Nullable Throwable failure) {
 		Throwable cause = (failure instanceof CompletionException && failure.getCause() != null) ? failure.getCause()
 				: failure;
+		this.steps.ended((cause != null || !this.result.isDone()) ? cause : outsideFailure());
 		Runnable completion = () -> Endings.complete(this.result, cause, () -> value);
 		if (!this.result.isDone()) {
 			runOnExecutor(completion, (rejection) -> completion.run());
 		}
+	}
+
+	/** What the future was completed with from outside, such as a cancellation. */
+	private @Nullable Throwable outsideFailure() {
+		return this.result.handle((value, failure) -> failure).join();
 	}
 
 	/**
@@ -178,6 +184,9 @@ public final class AsyncScope<T extends @Nullable Object> {
 		CompletableFuture<?> prepare();
 
 		CompletionStage<T> work();
+
+		/** Called once the scope has closed or failed to open. It must not throw. */
+		void ended(@Nullable Throwable failure);
 
 	}
 

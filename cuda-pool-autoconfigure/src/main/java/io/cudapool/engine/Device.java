@@ -2,10 +2,12 @@ package io.cudapool.engine;
 
 import java.lang.System.Logger.Level;
 import java.util.List;
+import java.util.concurrent.atomic.AtomicReference;
 import java.util.function.Function;
 
 import io.cudapool.driver.DeviceContext;
 import io.cudapool.driver.DriverCalls;
+import io.cudapool.engine.admission.Account;
 import io.cudapool.engine.admission.Admission;
 import io.cudapool.engine.admission.Bookings;
 import io.cudapool.engine.admission.Holding;
@@ -22,6 +24,8 @@ import io.cudapool.engine.base.Background;
 import io.cudapool.engine.base.FlightEvents;
 import io.cudapool.engine.base.Lifecycle;
 import io.cudapool.engine.base.Log;
+import io.cudapool.engine.base.Observed;
+import io.cudapool.engine.base.Observer;
 import io.cudapool.engine.base.Tally;
 import io.cudapool.engine.memory.FreeWatch;
 import io.cudapool.engine.memory.KeptMemory;
@@ -70,6 +74,10 @@ public final class Device {
 	public final Heap heap;
 
 	public final Tally tally = new Tally();
+
+	public final Refusals refusals;
+
+	private final AtomicReference<@Nullable Observer> observer;
 
 	public final UsageByLabel labels = new UsageByLabel();
 
@@ -159,8 +167,9 @@ public final class Device {
 		this.openBuffers = new OpenBuffers(this.heap, this.releases);
 		this.blocks = new Blocks(this.lifecycle, this.heap, this.releases, this.tenants, this.leaks, flight,
 				config.zeroOnReuse());
+		this.observer = engine.observer;
 		this.waiters = new Waiters(this.background, flight);
-		Refusals refusals = new Refusals(this.lifecycle, this.heap, this.tenants, this.labels, this.tally, flight,
+		this.refusals = new Refusals(this.lifecycle, this.heap, this.tenants, this.labels, this.tally, flight,
 				config.maxWaiters());
 		Obstacle obstacle = new Obstacle(this.lifecycle, this.heap, longLived, this.tenants);
 		Hooks hooks = new Hooks(engine.hooks, id, this.background, this::reviewWaiters);
@@ -168,11 +177,11 @@ public final class Device {
 				this.background, this::serveWaiters);
 		Relief relief = new LateRelief();
 		this.admission = new Admission(this.lifecycle, this.tenants, this.waiters, obstacle, hooks, relief, pendingRoom,
-				refusals, frees, this.background, this.blocks::attempt);
-		Waiting waiting = new Waiting(this.admission, this.waiters, obstacle, pendingRoom, hooks, relief, refusals,
+				this.refusals, frees, this.background, this.blocks::attempt);
+		Waiting waiting = new Waiting(this.admission, this.waiters, obstacle, pendingRoom, hooks, relief, this.refusals,
 				this.background, config.acquireTimeout());
-		this.bookings = new Bookings(this.lifecycle, this.tenants, this.waiters, refusals, this.background);
-		this.allocations = new Allocations(this.lifecycle, this.blocks, waiting, refusals);
+		this.bookings = new Bookings(this.lifecycle, this.tenants, this.waiters, this.refusals, this.background);
+		this.allocations = new Allocations(this.lifecycle, this.blocks, waiting, this.refusals);
 		this.pinnedOwner = new PinnedHeap.Owner(this.lifecycle, engine.calls, this.events, this.leaks,
 				this.blocks::isZeroing);
 		HostCopies copies = new HostCopies(engine.pinned, this.pinnedOwner, engine.bounceBuffers, engine.copyHelpers);
@@ -197,6 +206,12 @@ public final class Device {
 		this.lifecycle.onChange(this::reconsiderHits);
 		this.lifecycle.onChange(this::failWaitersIfBroken);
 		this.tenants.watch(this::afterBudgetChange);
+	}
+
+	/** Begins to observe a scope on this device, if anyone watches. */
+	public @Nullable Observed observe(Observer.Type type, Account account, @Nullable String label) {
+		Observer watching = this.observer.get();
+		return (watching != null) ? Observed.begin(watching, type, this.lifecycle.id(), account.name, label) : null;
 	}
 
 	public int id() {

@@ -4,18 +4,21 @@ import java.time.Duration;
 import java.util.List;
 import java.util.concurrent.CopyOnWriteArrayList;
 import java.util.concurrent.Future;
+import java.util.concurrent.atomic.AtomicReference;
 import java.util.function.LongSupplier;
 import java.util.function.LongUnaryOperator;
 
 import io.cudapool.driver.DriverCalls;
 import io.cudapool.engine.admission.Hooks;
 import io.cudapool.engine.base.Background;
+import io.cudapool.engine.base.Observer;
 import io.cudapool.engine.memory.ManagedAccount;
 import io.cudapool.engine.spill.HostStore;
 import io.cudapool.engine.transfer.BounceBuffers;
 import io.cudapool.engine.transfer.CopyHelpers;
 import io.cudapool.engine.transfer.PinnedHeap;
 import io.cudapool.error.Internal;
+import org.jspecify.annotations.Nullable;
 
 /**
  * What the devices of one set of pools have in common.
@@ -37,6 +40,9 @@ public final class Engine {
 	public final PinnedHeap pinned;
 
 	public final ManagedAccount managed;
+
+	/** Whoever watches the scopes. */
+	public final AtomicReference<@Nullable Observer> observer = new AtomicReference<>();
 
 	public final HostStore spilled;
 

@@ -9,6 +9,7 @@ import java.util.function.Supplier;
 import io.cudapool.engine.admission.Account;
 import io.cudapool.engine.admission.Errand;
 import io.cudapool.engine.admission.Holding;
+import io.cudapool.engine.admission.Refusals;
 import io.cudapool.engine.admission.Request;
 import io.cudapool.engine.admission.Tenants;
 import io.cudapool.engine.admission.Waiting;
@@ -92,6 +93,11 @@ final class GroupSupply implements Supply {
 	@Override
 	public void requirePossible(Request request) {
 		this.allocations.check(request, true);
+	}
+
+	@Override
+	public Refusals refusals() {
+		return this.allocations.refusals;
 	}
 
 	@Override

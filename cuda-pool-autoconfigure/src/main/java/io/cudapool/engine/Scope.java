@@ -11,6 +11,7 @@ import io.cudapool.driver.Cleanup;
 import io.cudapool.engine.admission.Account;
 import io.cudapool.engine.admission.Request;
 import io.cudapool.engine.base.Log;
+import io.cudapool.engine.base.Observed;
 import io.cudapool.engine.memory.Reservation;
 import io.cudapool.engine.memory.Span;
 import io.cudapool.engine.memory.StreamWork;
@@ -41,6 +42,9 @@ public final class Scope {
 	final Style style;
 
 	volatile Scopes.@Nullable OfThread with;
+
+	/** Told of its waits. Set before the scope is handed to anyone. */
+	public @Nullable Observed observed;
 
 	private final Scopes scopes;
 
@@ -125,8 +129,16 @@ public final class Scope {
 				}
 			}
 		}
-		all.awaitAndHold(wanted, reservationOf(bytes), this.scopes.holdings(this), this.timeout,
-				(whole) -> take(wanted, whole, watch));
+		long start = System.nanoTime();
+		try {
+			all.awaitAndHold(wanted, reservationOf(bytes), this.scopes.holdings(this), this.timeout,
+					(whole) -> take(wanted, whole, watch));
+		}
+		finally {
+			if (this.observed != null) {
+				this.observed.waitedSince(start);
+			}
+		}
 	}
 
 	/** As {@link #use(List, long, Consumer)}, without blocking. */
@@ -184,7 +196,7 @@ public final class Scope {
 
 	public Span acquire(long bytes, Duration patience) {
 		return labelled(own(this.scopes.allocations.acquire(this.stream, bytes, this.account, patience, true,
-				() -> this.scopes.holdings(this))));
+				() -> this.scopes.holdings(this), this.observed)));
 	}
 
 	/** Gives up its open spans, which the caller must close in time, and returns them. */
@@ -258,6 +270,13 @@ public final class Scope {
 			finally {
 				giveBack();
 			}
+		}
+	}
+
+	/** Ends the observation of a scope that no call or stage will end. */
+	public void closedByUser(@Nullable Throwable failure) {
+		if (this.observed != null && this.style == Style.OPEN) {
+			this.observed.end(failure);
 		}
 	}
 

@@ -60,7 +60,7 @@ public final class Scopes {
 	}
 
 	public Scope open(Account account, @Nullable String label, Duration timeout, Scope.Style style) {
-		this.device.requireUsable();
+		this.allocations.refusals.requireUsable(account);
 		int place = this.streams.lend();
 		try {
 			Scope scope = new Scope(this, place, this.streams.streamAt(place), account, label, timeout, style);
@@ -95,7 +95,7 @@ public final class Scopes {
 	 * waiting.
 	 */
 	public Span acquire(DeviceStream stream, long bytes, Account account, Duration timeout) {
-		return this.allocations.acquire(stream, bytes, account, timeout, false, () -> holdings(null));
+		return this.allocations.acquire(stream, bytes, account, timeout, false, () -> holdings(null), null);
 	}
 
 	/** Notes that the calling thread uses a scope. */

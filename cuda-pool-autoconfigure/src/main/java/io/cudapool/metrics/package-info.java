@@ -1,5 +1,5 @@
 /**
- * The Micrometer meters.
+ * The Micrometer meters and observations.
  */
 @NullMarked
 package io.cudapool.metrics;

@@ -56,7 +56,7 @@ final class ManagedAllocation {
 	/** Charges the bytes, and takes over the memory that {@code source} answers. */
 	static ManagedAllocation open(CudaStream stream, long bytes, ToLongFunction<DriverCalls> source) {
 		DevicePool pool = stream.pool();
-		pool.engine().lifecycle.requireUsable();
+		pool.engine().managed.requireUsable(pool.engine().lifecycle);
 		if (!pool.device().supportsManagedMemory()) {
 			throw new UnsupportedOperationException(
 					"Device " + pool.id() + " has no managed memory. Use device buffers and copy.");

@@ -139,7 +139,7 @@ public final class Admission {
 
 	private void failIfImpossible(Waiter<?> waiter) {
 		if (!this.device.isSound()) {
-			this.waiters.fail(waiter, this.device::unavailable);
+			this.waiters.fail(waiter, () -> this.refusals.unavailable(waiter.request.account()));
 		}
 		else if (this.refusals.isImpossible(waiter.request)) {
 			this.waiters.fail(waiter, () -> this.refusals.impossible(waiter.request, " under the new limit"));

@@ -137,7 +137,7 @@ public final class Bookings {
 		finally {
 			this.waiters.endBookingWait(account, booking.need.bytes(), System.nanoTime() - start);
 		}
-		this.device.requireSound();
+		this.refusals.requireSound(account);
 	}
 
 	private RuntimeException refuse(Booking booking, boolean full, String when) {

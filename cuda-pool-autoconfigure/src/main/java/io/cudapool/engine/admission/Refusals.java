@@ -9,6 +9,7 @@ import io.cudapool.engine.memory.UsageByLabel;
 import io.cudapool.error.CudaOutOfMemoryException;
 import io.cudapool.error.CudaOutOfMemoryException.Reason;
 import io.cudapool.error.CudaPoolException;
+import io.cudapool.error.DeviceUnavailableException;
 import io.cudapool.error.Internal;
 import io.cudapool.heap.Heap;
 import io.cudapool.heap.Outcome;
@@ -58,6 +59,33 @@ public final class Refusals {
 		};
 	}
 
+	/** Refuses new work, unless the device takes it. */
+	public void requireUsable(Account account) {
+		if (!this.device.isUsable()) {
+			throw unavailable(account);
+		}
+	}
+
+	/** Refuses a request of work that a drain lets finish, if the device is broken. */
+	public void requireSound(Account account) {
+		if (!this.device.isSound()) {
+			throw unavailable(account);
+		}
+	}
+
+	/** Counts a refusal by a draining or failed device, and returns its exception. */
+	DeviceUnavailableException unavailable(Account account) {
+		if (!this.device.isClosed()) {
+			count(account);
+		}
+		return this.device.unavailable();
+	}
+
+	private void count(Account account) {
+		this.tally.failed();
+		account.failures.increment();
+	}
+
 	/** Whether no amount of reclaiming or waiting could grant a request. */
 	public boolean isImpossible(Request request) {
 		return isOfRemovedTenant(request) || request.bytes() > this.heap.capacity()
@@ -84,8 +112,7 @@ public final class Refusals {
 		long used = this.heap.used();
 		Reason reason = (given == Reason.TENANT_LIMIT && !request.account().isOverOwnLimit(request.size())
 				&& used + request.size() > this.heap.limit()) ? Reason.LIMIT : given;
-		this.tally.failed();
-		request.account().failures.increment();
+		count(request.account());
 		this.events.failure(request.bytes(), reason);
 		String start = "Cannot allocate " + Text.bytes(request.bytes()) + " on device " + this.device.id() + when
 				+ ": ";

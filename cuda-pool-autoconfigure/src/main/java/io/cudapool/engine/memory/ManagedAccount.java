@@ -3,6 +3,7 @@ package io.cudapool.engine.memory;
 import java.util.function.LongSupplier;
 
 import io.cudapool.engine.base.Counts;
+import io.cudapool.engine.base.Lifecycle;
 import io.cudapool.engine.base.Text;
 import io.cudapool.error.CudaOutOfMemoryException;
 import io.cudapool.error.CudaOutOfMemoryException.Reason;
@@ -29,6 +30,16 @@ public final class ManagedAccount {
 
 	public ManagedAccount(LongSupplier limit) {
 		this.limit = limit;
+	}
+
+	/** Refuses and counts a request on a device that takes no work. */
+	public void requireUsable(Lifecycle device) {
+		if (!device.isUsable()) {
+			synchronized (this) {
+				this.failures += device.isClosed() ? 0 : 1;
+			}
+			throw device.unavailable();
+		}
 	}
 
 	/** Charges bytes ahead of the driver call that allocates them. */

@@ -178,7 +178,7 @@ final class Gathering {
 		if (current != null && !endVisit(current)) {
 			return;
 		}
-		this.groups.device.requireSound();
+		this.groups.supply.refusals().requireSound(this.wanted.get(0).account);
 		for (Group group : this.wanted) {
 			if (group.state == State.AWAY) {
 				fetch(group);

@@ -46,7 +46,7 @@ final class Growth {
 	Span allocate(Group group, DeviceStream home, long bytes) {
 		Supply supply = this.groups.supply;
 		group.requireOpen();
-		this.groups.device.requireUsable();
+		supply.refusals().requireUsable(group.account);
 		supply.requirePossible(new Request(home, bytes, group.account, List.of()));
 		if (group.unchanging || group.isReloadingHere()) {
 			throw new IllegalStateException("Cannot allocate in " + group + ", which "

@@ -7,6 +7,7 @@ import java.util.concurrent.CompletableFuture;
 import io.cudapool.engine.admission.Account;
 import io.cudapool.engine.admission.Errand;
 import io.cudapool.engine.admission.Holding;
+import io.cudapool.engine.admission.Refusals;
 import io.cudapool.engine.admission.Request;
 import io.cudapool.engine.memory.Span;
 import io.cudapool.error.Internal;
@@ -35,6 +36,9 @@ public interface Supply {
 
 	/** Throws if that many bytes could never be had at once. */
 	void requirePossible(Request request);
+
+	/** Counts what the device refuses. */
+	Refusals refusals();
 
 	/** Throws if that many bytes are more than the whole pool. */
 	void requireWithinLimit(long bytes);

@@ -71,7 +71,7 @@ public final class PinnedHeap {
 	public PinnedMemory allocate(long bytes) {
 		Checks.requireNotNegative(bytes);
 		Backing current = backing(null);
-		current.owner.device().requireSound();
+		requireSound(current.owner.device());
 		if (bytes == 0) {
 			return new PinnedMemory(current, null, 0, false);
 		}
@@ -83,7 +83,7 @@ public final class PinnedHeap {
 			outcome = takeAfterCopies(current, bytes);
 		}
 		if (outcome.block() == null) {
-			current.owner.device().requireSound();
+			requireSound(current.owner.device());
 			throw refuse(Refusals.reasonOf(outcome.kind()), bytes);
 		}
 		PinnedMemory buffer = new PinnedMemory(current, outcome.block(), bytes, outcome.kind() == Outcome.Kind.MISS);
@@ -157,6 +157,15 @@ public final class PinnedHeap {
 			this.release.run();
 		}
 		return outcome.block();
+	}
+
+	private void requireSound(Lifecycle device) {
+		if (!device.isSound()) {
+			if (!device.isClosed()) {
+				this.tally.failed();
+			}
+			throw device.unavailable();
+		}
 	}
 
 	private CudaOutOfMemoryException refuse(Reason reason, long bytes) {

@@ -15,6 +15,7 @@ import io.cudapool.engine.Scope;
 import io.cudapool.engine.admission.Account;
 import io.cudapool.engine.admission.Bookings.Booking;
 import io.cudapool.engine.admission.Request;
+import io.cudapool.engine.base.Observed;
 import io.cudapool.engine.base.Text;
 import io.cudapool.engine.memory.Span;
 import io.cudapool.engine.spill.Group;
@@ -43,6 +44,8 @@ final class Attempts implements AutoCloseable {
 
 	private final @Nullable Group group;
 
+	private final @Nullable Observed observed;
+
 	private final long start = System.nanoTime();
 
 	/** The most that any attempt has held, or asked to hold. */
@@ -56,11 +59,12 @@ final class Attempts implements AutoCloseable {
 	private @Nullable Scope scope;
 
 	/** Starts the clock. Each attempt holds the weights, if they are spillable. */
-	Attempts(Home home, @Nullable Weights weights) {
+	Attempts(Home home, @Nullable Weights weights, @Nullable Observed observed) {
 		this.home = home;
 		this.device = home.pool().engine();
-		this.device.lifecycle.requireUsable();
 		this.account = home.account();
+		this.device.refusals.requireUsable(this.account);
+		this.observed = observed;
 		this.group = (weights != null) ? weights.group : null;
 	}
 
@@ -70,6 +74,7 @@ final class Attempts implements AutoCloseable {
 	 * change.
 	 */
 	void takeTurn(Lock lock) {
+		long asked = System.nanoTime();
 		try {
 			// An interrupt ends only a wait.
 			if (!(Thread.currentThread().isInterrupted() && lock.tryLock())) {
@@ -81,6 +86,15 @@ final class Attempts implements AutoCloseable {
 			Thread.currentThread().interrupt();
 			throw new WaitInterruptedException("Interrupted while waiting for the earlier runs of the model "
 					+ Text.quote(this.home.usage().name) + ".", ex);
+		}
+		finally {
+			waitedSince(asked);
+		}
+	}
+
+	private void waitedSince(long asked) {
+		if (this.observed != null) {
+			this.observed.waitedSince(asked);
 		}
 	}
 
@@ -115,17 +129,27 @@ final class Attempts implements AutoCloseable {
 	/** {@code kept} is what the attempt holds from its start, besides its need. */
 	private Work begin(long kept, long need, Kind kind) {
 		DeviceStream stream = this.home.stream().state();
-		Booking booked = this.device.bookings.book(new Request(stream, kept + need, this.account, List.of()),
-				this.device.scopes.keepMemory(), nanosLeft());
+		Booking booked = book(new Request(stream, kept + need, this.account, List.of()));
 		this.booking = booked;
 		Scope opened = this.device.scopes.openOn(stream, this.account, this.home.usage().name,
 				Duration.ofNanos(nanosLeft()));
+		opened.observed = this.observed;
 		this.scope = opened;
 		if (this.group != null) {
 			opened.use(List.of(this.group), 0, (noReservation) -> {
 			});
 		}
 		return kind.begin(opened, (held) -> booked.raiseTo(kept + held), this::nanosLeft);
+	}
+
+	private Booking book(Request need) {
+		long asked = System.nanoTime();
+		try {
+			return this.device.bookings.book(need, this.device.scopes.keepMemory(), nanosLeft());
+		}
+		finally {
+			waitedSince(asked);
+		}
 	}
 
 	/** Waits for the queued work, so that a fault surfaces in the run that caused it. */

@@ -20,6 +20,8 @@ import ai.onnxruntime.OrtSession.RunOptions;
 import io.cudapool.DevicePool;
 import io.cudapool.engine.base.Closers;
 import io.cudapool.engine.base.Log;
+import io.cudapool.engine.base.Observed;
+import io.cudapool.engine.base.Observer;
 import io.cudapool.engine.base.Text;
 import io.cudapool.error.CudaOutOfMemoryException;
 import io.cudapool.error.CudaOutOfMemoryException.Reason;
@@ -84,7 +86,7 @@ public final class OnnxModel implements AutoCloseable {
 		Weights weights = spillable ? new Weights(home) : null;
 		OrtSession session = null;
 		try {
-			try (Attempts attempts = new Attempts(home, weights)) {
+			try (Attempts attempts = new Attempts(home, weights, null)) {
 				session = attempts.make(0, (scope, onPeak, nanosLeft) -> new Load(scope, onPeak, nanosLeft, weights),
 						create);
 				if (weights != null) {
@@ -176,12 +178,20 @@ public final class OnnxModel implements AutoCloseable {
 
 	public Result run(Map<String, ?> inputs, Set<String> requestedOutputs, Map<String, ?> pinnedOutputs,
 			@Nullable RunOptions runOptions) throws OrtException {
-		pool().engine().lifecycle.requireUsable();
+		Observed observed = pool().engine().observe(Observer.Type.MODEL, this.home.account(), name());
+		return (observed != null)
+				? observed.around(() -> run(inputs, requestedOutputs, pinnedOutputs, runOptions, observed))
+				: run(inputs, requestedOutputs, pinnedOutputs, runOptions, null);
+	}
+
+	private Result run(Map<String, ?> inputs, Set<String> requestedOutputs, Map<String, ?> pinnedOutputs,
+			@Nullable RunOptions runOptions, @Nullable Observed observed) throws OrtException {
+		pool().engine().refusals.requireUsable(this.home.account());
 		return whileOpen(() -> {
 			Result result = null;
 			try {
 				try (Arguments arguments = new Arguments(this.home);
-						Attempts attempts = new Attempts(this.home, this.weights)) {
+						Attempts attempts = new Attempts(this.home, this.weights, observed)) {
 					attempts.takeTurn(this.turn);
 					arguments.add(inputs, pinnedOutputs);
 					result = learn(arguments.size, attempts,

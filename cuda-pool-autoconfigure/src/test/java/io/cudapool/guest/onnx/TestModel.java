@@ -15,17 +15,17 @@ import static org.assertj.core.api.Assertions.assertThat;
  * A model that takes its memory in three pieces: of one, two and five times its input.
  * Each row of its output is five times its factor times the sum of the input's row.
  */
-final class TestModel {
+public final class TestModel {
 
 	static final int WIDTH = 64;
 
 	/** The rows of an input of 1 MiB, whose run needs 8 MiB. */
-	static final int ROWS_PER_MIB = 4096;
+	public static final int ROWS_PER_MIB = 4096;
 
 	private TestModel() {
 	}
 
-	static byte[] bytes(int factor) {
+	public static byte[] bytes(int factor) {
 		return graph(factor).toModel();
 	}
 
@@ -76,7 +76,7 @@ final class TestModel {
 	}
 
 	/** Runs a model, and checks its answer. Returns true. */
-	static boolean check(OnnxModel model, int factor, int rows) {
+	public static boolean check(OnnxModel model, int factor, int rows) {
 		try (OnnxTensor input = tensor(rows); OrtSession.Result result = model.run(Map.of("x", input))) {
 			assertThat(Arrays.mismatch(valuesOf(result), answer(factor, rows))).as("the first wrong row").isEqualTo(-1);
 			return true;

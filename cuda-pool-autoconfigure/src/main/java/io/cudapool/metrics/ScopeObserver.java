@@ -1,0 +1,75 @@
+package io.cudapool.metrics;
+
+import java.math.BigDecimal;
+import java.util.Locale;
+import java.util.concurrent.TimeUnit;
+
+import io.cudapool.engine.base.Observer;
+import io.micrometer.observation.Observation;
+import io.micrometer.observation.ObservationRegistry;
+import org.jspecify.annotations.Nullable;
+
+import org.springframework.boot.autoconfigure.condition.ConditionalOnWebApplication.Type;
+
+/**
+ * Turns what the core says of a scope into a Micrometer observation.
+ */
+final class ScopeObserver implements Observer {
+
+	private static final String NAME = "cuda.pool.scope";
+
+	private final ObservationRegistry registry;
+
+	ScopeObserver(ObservationRegistry registry) {
+		this.registry = registry;
+	}
+
+	@Override
+	public @Nullable Watch begin(Type type, int device, String tenant, @Nullable String label) {
+		// Asked each time, since a registry is a no-op until it gains a handler.
+		if (this.registry.isNoop()) {
+			return null;
+		}
+		Observation observation = Observation.createNotStarted(NAME, this.registry);
+		if (observation.isNoop()) {
+			return null;
+		}
+		observation.contextualName((type == Type.MODEL) ? "cuda model run" : "cuda scope")
+			.lowCardinalityKeyValue("type", type.name().toLowerCase(Locale.ROOT))
+			.lowCardinalityKeyValue("device", deviceTag(device))
+			.lowCardinalityKeyValue("tenant", Meters.tenantTag(tenant));
+		if (label != null) {
+			observation.highCardinalityKeyValue("label", label);
+		}
+		return new Started(observation.start());
+	}
+
+	private static String deviceTag(int device) {
+		return (device != NO_DEVICE) ? Integer.toString(device) : "any";
+	}
+
+	private record Started(Observation observation) implements Watch {
+
+		@Override
+		public Runnable enter() {
+			return this.observation.openScope()::close;
+		}
+
+		@Override
+		public void end(int device, long waitedNanos, @Nullable Throwable failure) {
+			try {
+				this.observation.lowCardinalityKeyValue("device", deviceTag(device))
+					.highCardinalityKeyValue("waited.ms",
+							BigDecimal.valueOf(TimeUnit.NANOSECONDS.toMicros(waitedNanos), 3).toPlainString());
+				if (failure != null) {
+					this.observation.error(failure);
+				}
+			}
+			finally {
+				this.observation.stop();
+			}
+		}
+
+	}
+
+}

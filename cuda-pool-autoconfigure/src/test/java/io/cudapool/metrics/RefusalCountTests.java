@@ -1,0 +1,142 @@
+package io.cudapool.metrics;
+
+import java.time.Duration;
+import java.util.List;
+import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.ExecutionException;
+import java.util.concurrent.TimeUnit;
+
+import io.cudapool.CudaStream;
+import io.cudapool.DeviceAllocator;
+import io.cudapool.DevicePool;
+import io.cudapool.MemorySize;
+import io.cudapool.ScopeSpec;
+import io.cudapool.SpillGroup;
+import io.cudapool.driver.simulated.SimulatedDriver;
+import io.cudapool.error.CudaDriverException;
+import io.cudapool.error.DeviceUnavailableException;
+import io.cudapool.support.Rig;
+import io.cudapool.typed.ElementType;
+import io.cudapool.typed.ManagedMemory;
+import io.micrometer.core.instrument.MeterRegistry;
+import io.micrometer.core.instrument.simple.SimpleMeterRegistry;
+import org.assertj.core.api.ThrowableAssert.ThrowingCallable;
+import org.junit.jupiter.api.AfterEach;
+import org.junit.jupiter.api.BeforeEach;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.ValueSource;
+
+import static io.cudapool.support.Rig.MIB;
+import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.assertThatExceptionOfType;
+
+class RefusalCountTests {
+
+	private final MeterRegistry registry = new SimpleMeterRegistry();
+
+	private final Rig rig = new Rig(SimulatedDriver.create(),
+			Rig.limited(64 * MIB)
+				.withAcquireTimeout(Duration.ofMinutes(1))
+				.withTenant("search", MemorySize.ZERO, MemorySize.of("100%")));
+
+	private final DevicePool pool = this.rig.pool;
+
+	private final DeviceAllocator tenant = this.pool.tenant("search");
+
+	private final ScopeSpec scope = this.rig.pools.scope().tenant("search").reserve(MIB);
+
+	@BeforeEach
+	void bind() {
+		new CudaPoolMetrics(this.rig.pools).bindTo(this.registry);
+	}
+
+	@AfterEach
+	void close() {
+		this.rig.close();
+	}
+
+	@ParameterizedTest
+	@ValueSource(booleans = { false, true })
+	void eachRefusalOfADrainingOrFailedDeviceCountsOnce(boolean failed) {
+		SpillGroup group = this.tenant.createSpillGroup("index");
+		CudaStream stream = this.pool.defaultStream();
+		if (failed) {
+			fault();
+		}
+		else {
+			this.pool.drain();
+		}
+		List<ThrowingCallable> requests = List.of(() -> this.tenant.allocate(MIB), () -> this.tenant.tryAllocate(MIB),
+				() -> this.tenant.acquire(MIB),
+				() -> unwrap(this.tenant.acquireAsync(stream, MIB, Duration.ofMinutes(1))), this.scope::open,
+				() -> this.scope.call((open) -> open.allocate(MIB)), this.scope.using(group)::open,
+				() -> unwrap(this.scope.callAsync(CompletableFuture::completedFuture)), () -> group.allocate(MIB));
+		for (int made = 1; made <= requests.size(); made++) {
+			assertThatExceptionOfType(DeviceUnavailableException.class).isThrownBy(requests.get(made - 1));
+			assertCounted(made);
+		}
+	}
+
+	@Test
+	void theWaitersOfADeviceThatFailsCountOnce() {
+		CudaStream stream = this.pool.defaultStream();
+		this.pool.allocate(64 * MIB);
+		List<CompletableFuture<?>> waiters = List.of(Rig.inThread(() -> this.tenant.acquire(MIB)),
+				this.tenant.acquireAsync(stream, MIB, Duration.ofMinutes(1)), Rig.inThread(this.scope::open),
+				this.scope.callAsync(CompletableFuture::completedFuture));
+		Rig.until(() -> this.pool.stats().waiting() == waiters.size());
+		fault();
+		waiters.forEach((waiter) -> assertThatExceptionOfType(DeviceUnavailableException.class)
+			.isThrownBy(() -> unwrap(waiter)));
+		assertCounted(waiters.size());
+	}
+
+	@Test
+	void whatADrainLetsFinishIsNotCounted() {
+		this.scope.run((open) -> {
+			this.pool.drain();
+			open.allocate(8 * MIB);
+		});
+		assertCounted(0);
+	}
+
+	@Test
+	void pinnedAndManagedRequestsCountUnderTheirOwnKind() {
+		this.rig.pools.pinned().allocate(MIB).close();
+		fault();
+		assertThatExceptionOfType(DeviceUnavailableException.class)
+			.isThrownBy(() -> this.rig.pools.pinned().allocate(MIB));
+		assertThatExceptionOfType(DeviceUnavailableException.class)
+			.isThrownBy(() -> ManagedMemory.allocate(this.pool, ElementType.F32, 1));
+		assertThat(List.of("pinned", "managed", "device")).map(this::failed).containsExactly(1.0, 1.0, 0.0);
+	}
+
+	private void fault() {
+		assertThatExceptionOfType(CudaDriverException.class)
+			.isThrownBy(() -> this.rig.pools.run((open) -> this.rig.simulator().injectStickyError(0)));
+	}
+
+	private static void unwrap(CompletableFuture<?> future) throws Throwable {
+		try {
+			future.get(1, TimeUnit.MINUTES);
+		}
+		catch (ExecutionException ex) {
+			throw ex.getCause();
+		}
+	}
+
+	private void assertCounted(long count) {
+		assertThat(failed("device")).isEqualTo((double) count);
+		assertThat(this.pool.stats().failures()).isEqualTo(count);
+		assertThat(this.pool.stats().tenants().get(0).failures()).isEqualTo(count);
+	}
+
+	private double failed(String kind) {
+		return this.registry.get("cuda.pool.allocations")
+			.tags("kind", kind, "result", "failed")
+			.functionCounter()
+			.count();
+	}
+
+}
