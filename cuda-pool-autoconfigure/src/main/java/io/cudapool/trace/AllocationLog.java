@@ -182,6 +182,22 @@ public final class AllocationLog {
 			return this.stepSizes[origin(id)];
 		}
 
+		/** Moves the steps so far from each stream {@code i} to {@code numbers[i]}. */
+		void renumberStreams(int[] numbers) {
+			char[] homes = new char[this.slots];
+			for (int step = 0; step < this.steps; step++) {
+				char stream = (char) numbers[this.stepStreams[step]];
+				this.stepStreams[step] = stream;
+				if (this.stepSizes[step] >= 0) {
+					homes[this.stepSlots[step]] = stream;
+				}
+				else if (homes[this.stepSlots[step]] == stream) {
+					this.stepSizes[step] = FREE;
+				}
+			}
+			this.streams = Arrays.stream(numbers).max().orElse(-1) + 1;
+		}
+
 		/** Counts an event, which need not become a step. */
 		void count() {
 			if (this.events == MAX_EVENTS) {

@@ -3,6 +3,7 @@ package io.cudapool.trace;
 import java.io.IOException;
 import java.util.List;
 import java.util.Locale;
+import java.util.regex.Pattern;
 
 /**
  * A log's header row: what separates the fields, and which column is which.
@@ -18,23 +19,32 @@ record Header(char separator, List<String> names) {
 
 	private static final String SEPARATORS = ",;\t| ";
 
-	private static final int MAX_TITLE_LINES = 100;
+	/**
+	 * A header that lacks at most one column has one of these words, and so has an event.
+	 */
+	private static final Pattern CANDIDATE = Pattern.compile("(?i)action|pointer|allocate");
 
-	/** Reads up to the header, past any title and any {@code sep=} line. */
+	/** Reads up to the header, past any other text and any {@code sep=} line. */
 	static Header find(LogLines lines) throws IOException {
 		String separators = SEPARATORS;
 		MalformedLogException nearest = null;
-		int titles = 0;
-		for (String line = lines.next(); line != null && titles < MAX_TITLE_LINES; line = lines.next()) {
-			titles += line.isBlank() ? 0 : 1;
+		boolean empty = true;
+		for (String line = lines.next(); line != null; line = lines.next()) {
+			empty &= line.isBlank();
 			String bare = line.replace("\"", "");
 			if (bare.length() > 4 && bare.regionMatches(true, 0, "sep=", 0, 4)) {
 				separators = bare.charAt(4) + SEPARATORS;
 			}
+			if (!CANDIDATE.matcher(line).find()) {
+				continue;
+			}
 			for (int i = 0; i < separators.length(); i++) {
 				Header header = of(line, separators.charAt(i));
 				List<String> missing = REQUIRED.stream().filter((name) -> !header.names.contains(name)).toList();
-				if (missing.isEmpty() && (header.separator != ' ' || header.names.size() <= 6)) {
+				if (header.separator == ' ' && header.names.size() > 6) {
+					continue;
+				}
+				if (missing.isEmpty()) {
 					header.requireDistinct(lines.number());
 					return header;
 				}
@@ -50,7 +60,7 @@ record Header(char separator, List<String> names) {
 			}
 		}
 		throw (nearest != null) ? nearest : new MalformedLogException(
-				((titles == 0) ? "The file is empty." : "The file has no header.") + " A log starts with " + RMM + ".");
+				(empty ? "The file is empty." : "The file has no header.") + " A log starts with " + RMM + ".");
 	}
 
 	static Header of(String line, char separator) {
@@ -68,6 +78,10 @@ record Header(char separator, List<String> names) {
 				throw new MalformedLogException(line, "Two columns are named '" + name + "'. Remove one.");
 			}
 		}
+	}
+
+	boolean isComplete() {
+		return this.names.containsAll(REQUIRED);
 	}
 
 	int column(String name) {

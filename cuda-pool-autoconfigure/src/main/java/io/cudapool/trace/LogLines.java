@@ -23,7 +23,8 @@ import org.jspecify.annotations.Nullable;
  */
 final class LogLines implements Closeable {
 
-	static final int MAX_LENGTH = 8192;
+	/** Far more than an event needs, since other output can be a whole class path. */
+	private static final int MAX_LENGTH = 1 << 20;
 
 	private static final Map<String, String> OTHER_FORMATS = Map.of("504b0304", "a zip archive or a workbook",
 			"d0cf11e0", "an Excel workbook", "28b52ffd", "compressed with zstd", "fd377a58", "compressed with xz",
@@ -54,6 +55,10 @@ final class LogLines implements Closeable {
 			if (magic.startsWith("1f8b")) {
 				in = new PushbackInputStream(new GZIPInputStream(new NeverIdle(in), 1 << 14), 4);
 				magic = peek(in);
+			}
+			if (magic.matches("800[2-5].*|28647030")) {
+				throw new MalformedLogException("The file is a Python pickle, such as a snapshot for PyTorch's memory"
+						+ " viewer. Give the log as CSV; a pool serves it at /actuator/cudapool/0/log.");
 			}
 			String format = OTHER_FORMATS.get(magic);
 			if (format != null) {

@@ -14,6 +14,8 @@ import io.cudapool.heap.Block;
  */
 final class LogParser {
 
+	private static final int MAX_EVENT_LENGTH = 8192;
+
 	private final LogLines lines;
 
 	private final Header header;
@@ -28,19 +30,29 @@ final class LogParser {
 
 	private final int stream;
 
+	private final int thread;
+
+	private final OtherOutput otherOutput;
+
 	private final AllocationLog.Builder log = AllocationLog.builder();
 
 	private final Numbers numbers = new Numbers();
 
 	private final Map<Long, Integer> live = new HashMap<>();
 
-	private final Map<Long, Integer> streams = new HashMap<>();
+	private final LogStreams streams = new LogStreams(this.log);
 
 	private long unknownFrees;
 
 	private long firstUnknownFree;
 
 	private long failures;
+
+	private long otherLines;
+
+	private String firstOtherLine = "";
+
+	private String oddThread = "";
 
 	LogParser(LogLines lines) throws IOException {
 		this.lines = lines;
@@ -50,6 +62,8 @@ final class LogParser {
 		this.pointer = this.header.column("pointer");
 		this.size = this.header.column("size");
 		this.stream = this.header.column("stream");
+		this.thread = this.header.column("thread");
+		this.otherOutput = new OtherOutput(this.header);
 	}
 
 	AllocationLog parse() throws IOException {
@@ -61,7 +75,16 @@ final class LogParser {
 				throw new MalformedLogException(this.lines.number(), String.valueOf(ex.getMessage()));
 			}
 		}
+		return this.log.build(warnings());
+	}
+
+	private List<String> warnings() {
 		List<String> warnings = new ArrayList<>();
+		if (this.otherLines > 0) {
+			warnings.add("Skipped " + this.otherLines
+					+ ((this.otherLines == 1) ? " line that is no event," : " lines that are no events, the first")
+					+ " on line " + this.firstOtherLine + ".");
+		}
 		if (this.unknownFrees > 0) {
 			warnings.add("Skipped " + this.unknownFrees
 					+ ((this.unknownFrees == 1) ? " free of an unknown pointer,"
@@ -73,7 +96,15 @@ final class LogParser {
 			warnings.add("Skipped " + this.failures + " 'allocate failure' " + ((this.failures == 1) ? "row" : "rows")
 					+ ". The program wanted more memory than the log shows.");
 		}
-		return this.log.build(warnings);
+		if (this.streams.shared()) {
+			warnings.add(String.format(Locale.ROOT, "The threads share one default stream (0x2), since one for each"
+					+ " would make more than %,d streams.", AllocationLog.MAX_STREAMS));
+		}
+		else if (!this.oddThread.isEmpty()) {
+			warnings.add("The thread " + this.oddThread + " is not a whole number. Each different text counts as a"
+					+ " thread with a default stream of its own, so check the Thread column.");
+		}
+		return warnings;
 	}
 
 	private void readRow(String line) {
@@ -85,15 +116,23 @@ final class LogParser {
 		if (line.startsWith("#") && (row == null || row.size() != this.header.names().size() || this.action == 0)) {
 			return;
 		}
+		if (row != null && row.stream().allMatch(String::isEmpty)) {
+			return;
+		}
+		String action = (row != null && this.action < row.size()) ? row.get(this.action).toLowerCase(Locale.ROOT) : "";
+		if (!OtherOutput.ACTIONS.contains(action) && skip(line)) {
+			return;
+		}
+		if (line.length() > MAX_EVENT_LENGTH) {
+			throw new IllegalArgumentException(String.format(Locale.ROOT,
+					"It is longer than %,d characters. A log has one event on each line.", MAX_EVENT_LENGTH));
+		}
 		if (row == null) {
 			throw new IllegalArgumentException("A quote is not closed. Keep each event on one line.");
 		}
 		int filled = row.size();
-		while (filled > 0 && row.get(filled - 1).isEmpty()) {
+		while (row.get(filled - 1).isEmpty()) {
 			filled--;
-		}
-		if (filled == 0) {
-			return;
 		}
 		if (row.size() < this.needed || filled > this.header.names().size()) {
 			throw new IllegalArgumentException("It has " + row.size() + ((row.size() == 1) ? " field" : " fields")
@@ -101,19 +140,31 @@ final class LogParser {
 					+ ((row.size() < this.needed) ? " Remove the line if it is cut short or is no event."
 							: " Put quotes around a value that contains the separator."));
 		}
-		switch (row.get(this.action).toLowerCase(Locale.ROOT)) {
+		switch (action) {
 			case "allocate" -> allocate(row);
 			case "free" -> free(row);
 			case "allocate failure" -> this.failures++;
-			default -> requireRepeatedHeader(line, row.get(this.action));
+			default -> throw new IllegalArgumentException("The action " + Fields.quote(row.get(this.action))
+					+ " is unknown. Write allocate, free or allocate failure.");
 		}
 	}
 
-	private void requireRepeatedHeader(String line, String action) {
-		if (!Header.of(line, this.header.separator()).equals(this.header)) {
-			throw new IllegalArgumentException(
-					"The action " + Fields.quote(action) + " is unknown. Write allocate, free or allocate failure.");
+	/** Skips the line if it is the header again, or other output. */
+	private boolean skip(String line) {
+		Header again = Header.of(line, this.header.separator());
+		if (again.equals(this.header)) {
+			return true;
 		}
+		if (again.isComplete()) {
+			throw new IllegalArgumentException("This header differs from the first. Replay each log by itself.");
+		}
+		if (!this.otherOutput.includes(line)) {
+			return false;
+		}
+		if (this.otherLines++ == 0) {
+			this.firstOtherLine = this.lines.number() + ": " + Fields.quote(line);
+		}
+		return true;
 	}
 
 	private void allocate(List<String> row) {
@@ -127,7 +178,7 @@ final class LogParser {
 			}
 			this.log.count();
 		}
-		else if (this.live.put(address, this.log.allocate(bytes, indexOf(handle))) != null) {
+		else if (this.live.put(address, this.log.allocate(bytes, indexOf(handle, row))) != null) {
 			throw new IllegalArgumentException("The pointer " + row.get(this.pointer)
 					+ " is allocated again before it is freed. Give one process's rows, all of them, in their order.");
 		}
@@ -151,11 +202,16 @@ final class LogParser {
 					+ " bytes but was allocated with " + allocated
 					+ ". Give one process's rows, all of them, in their order.");
 		}
-		this.log.free(id, indexOf(handle));
+		this.log.free(id, indexOf(handle, row));
 	}
 
-	private int indexOf(long handle) {
-		return this.streams.computeIfAbsent(handle, (first) -> this.streams.size());
+	private int indexOf(long handle, List<String> row) {
+		String name = (this.thread >= 0 && this.thread < row.size()) ? row.get(this.thread) : "";
+		if (handle == LogStreams.PER_THREAD && this.thread >= 0 && !Numbers.isDigits(name)
+				&& this.oddThread.isEmpty()) {
+			this.oddThread = Fields.quote(name) + " on line " + this.lines.number();
+		}
+		return this.streams.indexOf(handle, name);
 	}
 
 }

@@ -79,7 +79,7 @@ final class Numbers {
 		throw notWhole(text);
 	}
 
-	private static boolean isDigits(String text) {
+	static boolean isDigits(String text) {
 		for (int i = 0; i < text.length(); i++) {
 			if (text.charAt(i) < '0' || text.charAt(i) > '9') {
 				return false;

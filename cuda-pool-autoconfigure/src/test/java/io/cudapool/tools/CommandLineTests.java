@@ -73,6 +73,18 @@ class CommandLineTests {
 			.anyMatch((mode) -> mode.accepts("cudapool") && !mode.accepts("tools"));
 	}
 
+	@Test
+	void warnsOfOtherOutputButRefusesADamagedEvent() throws Exception {
+		String mixed = LOG.replace("\n", "\nINFO Executor: heartbeat\n");
+		Files.writeString(this.folder.resolve("log.csv"), mixed);
+		assertThat(run("replay @log.csv --json --driver=simulated")).isZero();
+		assertThat(json()).containsEntry("events", 4).containsEntry("peakLiveBytes", 209_716_200);
+		assertThat(this.err).contains("Warning: Skipped 5 lines that are no events");
+		Files.writeString(this.folder.resolve("log.csv"), mixed + "1,00:00:00.000005,fr");
+		assertThat(run("replay @log.csv --json --driver=simulated")).isEqualTo(2);
+		assertThat(this.err).contains("Line 11");
+	}
+
 	@OnBothDrivers
 	void printsOnlyOneJsonObject(CudaDriver driver) throws Exception {
 		this.gpu = () -> driver;

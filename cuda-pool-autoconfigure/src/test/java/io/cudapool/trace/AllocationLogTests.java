@@ -9,6 +9,8 @@ import java.io.SequenceInputStream;
 import java.nio.charset.Charset;
 import java.nio.charset.StandardCharsets;
 import java.util.Arrays;
+import java.util.List;
+import java.util.Map;
 import java.util.stream.Collectors;
 import java.util.stream.IntStream;
 import java.util.stream.Stream;
@@ -130,6 +132,19 @@ class AllocationLogTests {
 			1,0,allocate,0x0,8,0                     | allocated at null
 			1,0,allocate,0xa,8,0                     | allocated again
 			1,0,free,0xa,4096,0                      | allocated with 8
+			17                                       | 1 field and the header has 6
+			1,10:00:0                                | 2 fields and the header has 6
+			1,10:00:03.1,allo                        | 3 fields and the header has 6
+			1,10:00:03.1,fr26/01/05 INFO Task: done  | 3 fields and the header has 6
+			ee,0xa,8,0                               | 4 fields and the header has 6
+			576,0x2                                  | 2 fields and the header has 6
+			main,noon,fre,a,8,0                      | 'fre' is unknown
+			10:00:03,120 INFO 1,0,free,a,8,0         | 7 fields and the header has 6
+			1,0,free,0xa,8,0x2INFO Task: done        | not hexadecimal
+			1;0;free;0xa;8;0                         | 1 field and the header has 6
+			1 0 free 0xa 8 0                         | 1 field and the header has 6
+			x\0\0\0x                                 | 1 field and the header has 6
+			Thread,Time,Action,Size,Pointer,Stream   | header differs from the first
 			1,0,"free,0xa,8,0                        | quote is not closed
 			1,0,fr\033ee,0xa,8,0                     | 'fr?ee' is unknown
 			""")
@@ -137,6 +152,84 @@ class AllocationLogTests {
 		assertRefused((HEADER + "1,0,allocate,0xa,8,0\r\n\n" + row).getBytes(StandardCharsets.UTF_8))
 			.withMessageStartingWith("Line 4: ")
 			.withMessageContaining(cause);
+	}
+
+	@ParameterizedTest
+	@ValueSource(strings = { "25/03/09 08:15:00 INFO Executor: Running task 3.0 in stage 1.0 (TID 7)",
+			"2025-03-09 08:15:00,120 INFO Store: kept block 4 (size 8.0 KiB, free 2.1 GiB)",
+			"WARN Spill: could not allocate 0x4000 bytes for Buffer{address=0x7f00, length=8}",
+			"INFO Plan: columns a, b, c, d, e, f, g", "INFO Job: name \"unclosed", "\"unclosed",
+			"\tat org.example.Task.run(Task.java:41)", "[Stage 2:====>      (3 + 1) / 8]", "12 tasks are left" })
+	void skipsAndCountsOtherOutputWhereverItIs(String line) throws IOException {
+		for (String separator : List.of(",", ";", "\t", " ")) {
+			AllocationLog log = read(line + "\n" + LOG.replace(",", separator).replace("\n", "\n" + line + "\n"));
+			assertThat(log).usingRecursiveComparison().ignoringFields("warnings").isEqualTo(read(LOG));
+			assertThat(log.warnings()).singleElement().asString().contains("Skipped 6 lines", "on line 3");
+		}
+	}
+
+	@Test
+	void readsPastALongStartAndLongLinesOfOtherOutput() throws IOException {
+		String classPath = "INFO Class path: " + "/opt/jars/a.jar:".repeat(5000) + "\n";
+		AllocationLog log = read("INFO Worker: starting\n".repeat(1000) + classPath + LOG + classPath);
+		assertThat(log.events()).isEqualTo(5);
+		assertThat(log.warnings()).singleElement().asString().contains("Skipped 1 line", "on line 1008");
+		assertRefused((HEADER + "1,0,allocate,0xa," + "9".repeat(9000) + ",0").getBytes(StandardCharsets.UTF_8))
+			.withMessageContaining("Line 2: It is longer than 8,192");
+	}
+
+	@Test
+	void givesEachThreadItsOwnDefaultStream() throws IOException {
+		String text = HEADER + """
+				7,0,allocate,0xa,8,0x2
+				8,0,allocate,0xb,8,0x2
+				7,0,allocate,0xc,8,0x1
+				8,0,free,0xc,8,0x1
+				8,0,free,0xb,8,0x2
+				8,0,free,0xa,8,0x2
+				""";
+		AllocationLog log = read(text);
+		assertThat(log.stepStreams).containsExactly('\0', '\1', '\2', '\2', '\1', '\1');
+		assertThat(log.stepSizes).endsWith(AllocationLog.FREE, AllocationLog.FREE, AllocationLog.FREE_ELSEWHERE);
+		assertThat(read(withoutThreads(text)).stepStreams).containsExactly('\0', '\0', '\1', '\1', '\0', '\0');
+	}
+
+	@ParameterizedTest
+	@CsvSource({ "4097, 0, 1", "4096, 1, 2", "4000, 200, 201", "2, 4095, 4096" })
+	void threadsShareTheDefaultStreamPastTheCap(int threads, int others, int streams) throws IOException {
+		StringBuilder text = new StringBuilder(HEADER);
+		for (int i = 0; i < threads; i++) {
+			text.append(i + ",0,allocate,0xa,8,0x2\n" + (i + 1) % threads + ",0,free,0xa,8,0x2\n");
+		}
+		for (int i = 0; i < others; i++) {
+			text.append("0,0,allocate,0xa,8,0xf" + i + "\n1,0,free,0xa,8,0x2\n");
+		}
+		AllocationLog log = read(text.toString());
+		assertThat(log.streams()).isEqualTo(streams);
+		assertThat(log).usingRecursiveComparison()
+			.ignoringFields("warnings")
+			.isEqualTo(read(withoutThreads(text.toString())));
+		assertThat(log.warnings()).singleElement().asString().contains("share one default stream");
+	}
+
+	@ParameterizedTest
+	@ValueSource(strings = { "", "#N/A", "1.40544E+14", "[Stage 1:>]7" })
+	void warnsOfADoubtfulThreadOnlyWhereItChoosesTheStream(String thread) throws IOException {
+		assertThat(read(HEADER + thread + ",0,allocate,0xa,8,0x1").warnings()).isEmpty();
+		assertThat(read(HEADER + thread + ",0,allocate,0xa,8,0x2").warnings()).singleElement()
+			.asString()
+			.contains("'" + thread + "' on line 2");
+	}
+
+	private static String withoutThreads(String text) {
+		return text.replaceAll("(?m)^\\w+,", "");
+	}
+
+	@Test
+	void namesAPickle() throws IOException {
+		byte[] pickle = new ViewerPickler().dumps(Map.of("segments", List.of()));
+		assertRefused(pickle).withMessageContaining("Python pickle");
+		assertRefused(gzip(pickle)).withMessageContaining("Python pickle");
 	}
 
 	@Test
@@ -181,7 +274,7 @@ class AllocationLogTests {
 
 		};
 		assertThatExceptionOfType(MalformedLogException.class).isThrownBy(() -> AllocationLog.read(endless))
-			.withMessageContaining("Line 1: It is longer than 8,192");
+			.withMessageContaining("Line 1: It is longer than 1,048,576");
 	}
 
 	@Test
