@@ -3,6 +3,9 @@ package io.cudapool.sample;
 import java.awt.Dimension;
 import java.io.IOException;
 import java.io.InputStream;
+import java.math.BigDecimal;
+import java.math.MathContext;
+import java.math.RoundingMode;
 import java.util.concurrent.Semaphore;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.TimeoutException;
@@ -84,11 +87,22 @@ class BlurController {
 	private long checkPixels(Dimension size) {
 		long pixels = (long) size.width * size.height;
 		int limit = Math.min(this.limits.maxPixels(), this.heapPixels);
-		if (pixels > limit || Math.max(size.width, size.height) > MAX_SIDE) {
-			throw new ResponseStatusException(HttpStatus.CONTENT_TOO_LARGE, "The image is " + size.width + " x "
-					+ size.height + ". Send one of at most " + limit + " pixels, and " + MAX_SIDE + " on a side.");
+		String photo = "The photo is " + size.width + " x " + size.height;
+		if (pixels > limit) {
+			throw new ResponseStatusException(HttpStatus.CONTENT_TOO_LARGE,
+					photo + ", or " + megapixels(pixels, RoundingMode.UP) + ". Choose one of at most "
+							+ megapixels(limit, RoundingMode.DOWN) + ".");
+		}
+		if (Math.max(size.width, size.height) > MAX_SIDE) {
+			throw new ResponseStatusException(HttpStatus.CONTENT_TOO_LARGE,
+					photo + ". Choose one of at most " + MAX_SIDE + " pixels on a side.");
 		}
 		return pixels;
+	}
+
+	private static String megapixels(long pixels, RoundingMode rounding) {
+		return BigDecimal.valueOf(pixels, 6).round(new MathContext(3, rounding)).stripTrailingZeros().toPlainString()
+				+ " megapixels";
 	}
 
 }

@@ -1,6 +1,5 @@
 package io.cudapool.sample;
 
-import java.awt.color.ColorSpace;
 import java.awt.image.BufferedImage;
 import java.awt.image.ColorModel;
 import java.awt.image.DataBufferInt;
@@ -14,16 +13,15 @@ import javax.imageio.stream.ImageOutputStream;
 import javax.imageio.stream.MemoryCacheImageOutputStream;
 
 /**
- * An upright image as ARGB pixels, row by row.
+ * An upright image as ARGB pixels in sRGB, row by row.
  */
 @SuppressWarnings("ArrayRecordComponent")
 record Picture(int[] pixels, int width, int height, boolean hasAlpha) {
 
-	/**
-	 * Converts an image of any colour model.
-	 * @param orientation how the camera was held, as EXIF counts it: 1 is upright
-	 */
-	static Picture of(BufferedImage image, int orientation) {
+	/** Converts an image of any colour model, and turns it upright. */
+	static Picture of(BufferedImage image, Tags tags) {
+		SrgbRows rows = new SrgbRows(image, tags.profile());
+		int orientation = tags.orientation();
 		boolean transposed = orientation >= 5;
 		boolean flipX = orientation == 2 || orientation == 3 || orientation == 7 || orientation == 8;
 		boolean flipY = orientation == 3 || orientation == 4 || orientation == 6 || orientation == 7;
@@ -32,28 +30,13 @@ record Picture(int[] pixels, int width, int height, boolean hasAlpha) {
 		int[] pixels = new int[width * height];
 		int[] row = new int[width];
 		for (int y = 0; y < height; y++) {
-			readRow(image, flipY ? height - 1 - y : y, row);
+			rows.read(flipY ? height - 1 - y : y, row);
 			for (int x = 0; x < width; x++) {
 				pixels[transposed ? x * height + y : y * width + x] = row[flipX ? width - 1 - x : x];
 			}
 		}
 		return new Picture(pixels, transposed ? height : width, transposed ? width : height,
 				image.getColorModel().hasAlpha());
-	}
-
-	private static void readRow(BufferedImage image, int y, int[] row) {
-		ColorModel model = image.getColorModel();
-		if (model.getColorSpace().getType() != ColorSpace.TYPE_GRAY) {
-			image.getRGB(0, y, row.length, 1, row, 0, row.length);
-			return;
-		}
-		// getRGB takes grey for linear light, and would brighten it.
-		Raster raster = image.getRaster();
-		float scale = 255f / ((1 << model.getComponentSize(0)) - 1);
-		for (int x = 0; x < row.length; x++) {
-			int alpha = model.hasAlpha() ? Math.round(raster.getSample(x, y, 1) * scale) : 255;
-			row[x] = (alpha << 24) | (Math.round(raster.getSample(x, y, 0) * scale) * 0x010101);
-		}
 	}
 
 	Picture withPixels(int[] others) {

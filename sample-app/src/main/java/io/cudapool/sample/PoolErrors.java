@@ -27,9 +27,11 @@ class PoolErrors {
 		LOG.warn("Refused a request: {}", ex.getMessage());
 		if (ex instanceof CudaOutOfMemoryException full && full.reason() == CudaOutOfMemoryException.Reason.TOO_LARGE) {
 			return ErrorResponse.create(ex, HttpStatus.CONTENT_TOO_LARGE,
-					"The image needs more GPU memory than this server may use. Send a smaller one.");
+					"The photo needs more GPU memory than this server may use. Choose a smaller one.");
 		}
-		return ErrorResponse.builder(ex, HttpStatus.SERVICE_UNAVAILABLE, "The GPU is busy or unavailable. Try again.")
+		String cause = (ex instanceof TimeoutException) ? "The server is busy with other photos."
+				: "The GPU is busy or unavailable.";
+		return ErrorResponse.builder(ex, HttpStatus.SERVICE_UNAVAILABLE, cause + " Try again.")
 			.header(HttpHeaders.RETRY_AFTER, "1")
 			.build();
 	}

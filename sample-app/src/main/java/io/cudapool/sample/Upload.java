@@ -1,25 +1,22 @@
 package io.cudapool.sample;
 
 import java.awt.Dimension;
+import java.io.File;
 import java.io.IOException;
 import java.io.InputStream;
 import java.io.OutputStream;
 import java.nio.file.Files;
 import java.nio.file.Path;
+import java.text.DecimalFormat;
+import java.text.DecimalFormatSymbols;
 import java.util.Iterator;
-import java.util.List;
+import java.util.Locale;
 import java.util.regex.Pattern;
 
 import javax.imageio.ImageIO;
 import javax.imageio.ImageReader;
 import javax.imageio.stream.FileImageInputStream;
 import javax.imageio.stream.ImageInputStream;
-
-import com.drew.imaging.jpeg.JpegMetadataReader;
-import com.drew.imaging.jpeg.JpegProcessingException;
-import com.drew.metadata.Directory;
-import com.drew.metadata.exif.ExifIFD0Directory;
-import com.drew.metadata.exif.ExifReader;
 
 import org.springframework.http.HttpStatus;
 import org.springframework.util.unit.DataSize;
@@ -36,12 +33,15 @@ final class Upload implements AutoCloseable {
 	 */
 	private static final Pattern DAMAGE = Pattern.compile("(?i)truncated|premature|corrupt(?!.*extraneous)");
 
+	/** The two hyphens before a multipart boundary. */
+	private static final short FORM_START = 0x2d2d;
+
 	private final Path file = Files.createTempFile("blur", null);
 
 	Upload() throws IOException {
 	}
 
-	/** Stores the body, and answers its length. */
+	/** Stores the body, and returns its length. */
 	long receive(InputStream body, DataSize limit) throws IOException {
 		try (OutputStream out = Files.newOutputStream(this.file)) {
 			byte[] chunk = new byte[8192];
@@ -50,7 +50,10 @@ final class Upload implements AutoCloseable {
 				length += count;
 				if (length > limit.toBytes()) {
 					throw new ResponseStatusException(HttpStatus.CONTENT_TOO_LARGE,
-							"The file is over " + limit.toBytes() + " bytes. Send a smaller one.");
+							"The file is over "
+									+ new DecimalFormat("0.###", DecimalFormatSymbols.getInstance(Locale.ROOT))
+										.format(limit.toBytes() / 1048576.0)
+									+ " MB. Choose a smaller one.");
 				}
 				out.write(chunk, 0, count);
 			}
@@ -70,7 +73,9 @@ final class Upload implements AutoCloseable {
 					throw new IllegalArgumentException(warning);
 				}
 			});
-			return Picture.of(reader.read(0), orientation());
+			File stored = this.file.toFile();
+			return Picture.of(reader.read(0),
+					reader.getFormatName().equalsIgnoreCase("png") ? Tags.ofPng(stored) : Tags.ofJpeg(stored));
 		});
 	}
 
@@ -79,8 +84,10 @@ final class Upload implements AutoCloseable {
 			Iterator<ImageReader> readers = ImageIO.getImageReaders(in);
 			ImageReader reader = readers.hasNext() ? readers.next() : null;
 			if (reader == null || !reader.getFormatName().matches("(?i)png|jpeg")) {
-				throw new ResponseStatusException(HttpStatus.BAD_REQUEST,
-						"The body is not a PNG or a JPEG. Send the file itself, as curl --data-binary @photo.jpg does.");
+				boolean form = in.length() >= 2 && in.readShort() == FORM_START;
+				throw new ResponseStatusException(HttpStatus.BAD_REQUEST, form
+						? "The body is a form, not a PNG or a JPEG. Send the file itself, as curl --data-binary @photo.jpg does."
+						: "The file is not a PNG or a JPEG. Save the photo as one of those, or choose another.");
 			}
 			try {
 				reader.setInput(in, true, true);
@@ -88,23 +95,11 @@ final class Upload implements AutoCloseable {
 			}
 			catch (IOException | RuntimeException ex) {
 				throw new ResponseStatusException(HttpStatus.BAD_REQUEST,
-						"The image is damaged, or in a colour model such as CMYK. Save it again as RGB.", ex);
+						"The photo is damaged, or of a rare kind. Save it again, or choose another.", ex);
 			}
 			finally {
 				reader.dispose();
 			}
-		}
-	}
-
-	private int orientation() {
-		try {
-			Directory exif = JpegMetadataReader.readMetadata(this.file.toFile(), List.of(new ExifReader()))
-				.getFirstDirectoryOfType(ExifIFD0Directory.class);
-			Integer orientation = (exif != null) ? exif.getInteger(ExifIFD0Directory.TAG_ORIENTATION) : null;
-			return (orientation != null && orientation <= 8) ? orientation : 1;
-		}
-		catch (JpegProcessingException | IOException ex) {
-			return 1;
 		}
 	}
 

@@ -10,10 +10,13 @@ import java.io.ByteArrayInputStream;
 import java.net.http.HttpRequest.BodyPublishers;
 import java.net.http.HttpResponse;
 import java.nio.ByteBuffer;
+import java.nio.charset.StandardCharsets;
 import java.time.Duration;
 import java.util.Arrays;
 import java.util.HexFormat;
+import java.util.List;
 import java.util.Random;
+import java.util.concurrent.TimeoutException;
 
 import io.cudapool.test.AutoConfigureCudaPool;
 import io.cudapool.test.SimulatedGpu;
@@ -93,19 +96,46 @@ class BlurControllerTests {
 	void turnsAPhotoUpright(int orientation, int width, int whiteX, int whiteY) {
 		BufferedImage image = new BufferedImage(32, 16, BufferedImage.TYPE_INT_RGB);
 		image.setRGB(0, 0, 8, 8, filled(64, -1), 0, 8);
-		byte[] jpeg = Job.encode(image, "jpeg");
-		byte[] exif = HexFormat.of()
-			.parseHex("ffe10022457869660000" + "4d4d002a000000080001" + "011200030000000100" + "0" + orientation
-					+ "000000000000");
-		int afterJfif = 20;
-		byte[] photo = ByteBuffer.allocate(jpeg.length + exif.length)
-			.put(jpeg, 0, afterJfif)
-			.put(exif)
-			.put(jpeg, afterJfif, jpeg.length - afterJfif)
-			.array();
-		BufferedImage blurred = Job.decode(this.client.post("/blur?radius=1", photo).body());
-		assertThat(blurred.getWidth()).isEqualTo(width);
-		assertThat(blurred.getRGB(whiteX, whiteY) & 0xff).isGreaterThan(240);
+		for (String format : List.of("jpeg", "png")) {
+			byte[] photo = Photos.turned(Job.encode(image, format), orientation);
+			BufferedImage blurred = Job.decode(this.client.post("/blur?radius=1", photo).body());
+			assertThat(blurred.getWidth()).as(format).isEqualTo(width);
+			assertThat(blurred.getRGB(whiteX, whiteY) & 0xff).as(format).isGreaterThan(240);
+		}
+	}
+
+	/** In linear light, the levels 20, 60 and c0 are sRGB's 63, a5 and e1. */
+	@ParameterizedTest
+	@CsvSource({ "png, RGB, ff63a5e1", "png, ALPHA, 8063a5e1", "png, DEEP, ff63a5e1", "png, PALETTE, 8063a5e1",
+			"png, GREY, ffa5a5a5", "png, GREY_PALETTE, ffa5a5a5", "jpeg, GREY, ffa5a5a5", "jpeg, RGB, ff63a5e1" })
+	void appliesTheColourProfileOnce(String format, Photos.Kind kind, String argb) {
+		byte[] profile = Photos.linearProfile(kind == Photos.Kind.GREY || kind == Photos.Kind.GREY_PALETTE);
+		checkFlat(Photos.withProfile(Job.encode(kind.image(), format), profile), argb);
+	}
+
+	@Test
+	void ignoresAProfileThatIsDamagedOrForAnotherKindOfImage() {
+		byte[] png = Job.encode(Photos.Kind.RGB.image(), "png");
+		for (byte[] profile : List.of(new byte[0], new byte[500], Arrays.copyOf(Photos.linearProfile(false), 140),
+				Photos.linearProfile(true))) {
+			checkFlat(Photos.withProfile(png, profile), "ff2060c0");
+		}
+	}
+
+	@ParameterizedTest
+	@ValueSource(booleans = { false, true })
+	void keepsTheColoursOfCmyk(boolean ycck) {
+		checkFlat(Photos.cmyk(ycck, 0xcc, 0x66, 0, 0x55), "ff2266aa");
+	}
+
+	@Test
+	void appliesTheProfileOfCmyk() {
+		// Half black is L* 50 in this profile, and would be 7f without it.
+		checkFlat(Photos.withProfile(Photos.cmyk(false, 0xff, 0, 0, 0x80), Photos.blackInkProfile()), "ff767676");
+	}
+
+	private void checkFlat(byte[] file, String argb) {
+		check(new Job(file, 8, 2, filled(64, HexFormat.fromHexDigits(argb))));
 	}
 
 	@ParameterizedTest
@@ -121,6 +151,18 @@ class BlurControllerTests {
 		}
 	}
 
+	@Test
+	void tellsAScriptThatSendsAFormHowToSendTheFile() {
+		assertRefused(this.client.post("/blur", "--boundary\r\n".getBytes(StandardCharsets.UTF_8)), 400,
+				"--data-binary");
+	}
+
+	@Test
+	void doesNotBlameTheGpuForAFullJavaHeap() {
+		assertThat(new PoolErrors().refuse(new TimeoutException()).getBody().getDetail())
+			.isEqualTo("The server is busy with other photos. Try again.");
+	}
+
 	@ParameterizedTest
 	@ValueSource(strings = { "png", "jpeg" })
 	void refusesAnImageThatIsCutShort(String format) {
@@ -133,13 +175,14 @@ class BlurControllerTests {
 	}
 
 	@ParameterizedTest
-	@CsvSource({ "2000, 1001", "65536, 65536", "2147483647, 2147483647", "1, 16385" })
-	void refusesTooManyPixelsFromTheHeaderAlone(int width, int height) {
+	@CsvSource({ "2000, 1001, 2.01 megapixels", "65536, 65536, at most 2 megapixels",
+			"2147483647, 2147483647, at most 2 megapixels", "1, 16385, 16384 pixels on a side" })
+	void refusesTooManyPixelsFromTheHeaderAlone(int width, int height, String reason) {
 		byte[] header = ByteBuffer.wrap(Arrays.copyOf(this.job.file(), 33))
 			.putInt(16, width)
 			.putInt(20, height)
 			.array();
-		assertRefused(this.client.post("/blur", header), 413, "at most 2000000 pixels");
+		assertRefused(this.client.post("/blur", header), 413, reason);
 	}
 
 	@Test
@@ -147,7 +190,7 @@ class BlurControllerTests {
 		assertRefused(
 				this.client.send(this.client.request("/blur")
 					.POST(BodyPublishers.ofInputStream(() -> new ByteArrayInputStream(new byte[5 << 20])))),
-				413, "over 1048576 bytes");
+				413, "over 1 MB");
 	}
 
 	@Test
