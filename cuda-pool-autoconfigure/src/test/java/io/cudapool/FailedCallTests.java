@@ -1,8 +1,11 @@
 package io.cudapool;
 
 import java.util.ArrayList;
+import java.util.LinkedHashMap;
 import java.util.List;
+import java.util.Map;
 import java.util.Set;
+import java.util.function.Consumer;
 import java.util.function.Predicate;
 import java.util.function.Supplier;
 
@@ -31,25 +34,30 @@ class FailedCallTests {
 
 	@OnBothDrivers
 	void failingEachDriverCallInTurnLeaksNothing(CudaDriver driver, Allocator allocator) {
-		failEachCall(driver, allocator, 64 * MIB, 50 * MIB);
+		failEachCall(driver, allocator, 64 * MIB, (run) -> run.exercise(50 * MIB));
 	}
 
 	@OnBothDrivers
 	void norDoesItWithLargePages(CudaDriver driver) {
-		failEachCall(driver, Allocator.PAGED, 320 * MIB, 266 * MIB);
+		failEachCall(driver, Allocator.PAGED, 320 * MIB, (run) -> run.exercise(266 * MIB));
 	}
 
-	private static void failEachCall(CudaDriver driver, Allocator allocator, long limit, long largest) {
+	@OnBothDrivers
+	void norDoesItLoseASpillGroupsBytes(CudaDriver driver) {
+		failEachCall(driver, Allocator.PAGED, 4 * MIB, Run::exerciseGroups);
+	}
+
+	private static void failEachCall(CudaDriver driver, Allocator allocator, long limit, Consumer<Run> workload) {
 		// Keeps the context, and what the driver sets up on first use, for all the runs.
 		try (Rig outer = Rig.of(driver, allocator, 64 * MIB).warmUp()) {
-			int calls = new Run(outer, allocator, limit, new Fault(0, 0)).run(largest);
+			int calls = new Run(outer, allocator, limit, new Fault(0, 0)).run(workload);
 			assertThat(calls).isGreaterThan(50);
 			long free = freeMemory(outer);
 			for (int code : new int[] { UNKNOWN_ERROR, OUT_OF_MEMORY }) {
 				for (int nth = 1; nth <= calls; nth++) {
 					Fault fault = new Fault(nth, code);
 					try {
-						new Run(outer, allocator, limit, fault).run(largest);
+						new Run(outer, allocator, limit, fault).run(workload);
 						assertThat(freeMemory(outer)).isCloseTo(free, within(slack(outer)));
 					}
 					catch (AssertionError | RuntimeException ex) {
@@ -81,7 +89,7 @@ class FailedCallTests {
 
 		private final int code;
 
-		private boolean armed;
+		private volatile boolean armed;
 
 		private int calls;
 
@@ -93,7 +101,7 @@ class FailedCallTests {
 		}
 
 		@Override
-		public boolean test(String call) {
+		public synchronized boolean test(String call) {
 			if (this.armed && !SPARED.contains(call) && ++this.calls == this.nth) {
 				this.failed = call;
 				throw new CudaDriverException(call, this.code, "injected fault");
@@ -131,10 +139,10 @@ class FailedCallTests {
 		}
 
 		/** Answers how many driver calls it made. */
-		int run(long largest) {
+		int run(Consumer<Run> workload) {
 			try (this.rig) {
 				this.fault.armed = true;
-				exercise(largest);
+				workload.accept(this);
 				this.fault.armed = false;
 				assertThat(this.rig.pool.stats().usedBytes() + this.rig.pools.pinned().stats().usedBytes()).isZero();
 				this.rig.pool.emptyCache();
@@ -183,6 +191,30 @@ class FailedCallTests {
 			close(borrowed);
 		}
 
+		/**
+		 * Groups leave on demand and for a waiter, and come back for a scope and a copy.
+		 */
+		private void exerciseGroups() {
+			DevicePool pool = this.rig.pool;
+			List<SpillGroup> groups = List.of(pool.createSpillGroup("changing"), pool.createSpillGroup("unchanging"));
+			Map<DeviceBuffer, Integer> words = new LinkedHashMap<>();
+			for (SpillGroup group : groups) {
+				int word = 7 + words.size();
+				step(() -> words.put(group.allocate(4).copyFrom(new int[] { word }), word));
+			}
+			step(groups.get(1).markUnchanging()::spill);
+			close(step(() -> pool.acquire(4 * MIB)));
+			step(() -> this.rig.pools.scope().using(groups.get(0)).reserve(MIB).call((scope) -> true));
+			words.forEach((buffer, word) -> step(() -> assertThat(Rig.word(buffer)).isEqualTo(word)));
+			step(groups.get(1)::spill);
+			this.fault.armed = false;
+			words.forEach((buffer, word) -> assertThat(Rig.word(buffer)).isEqualTo(word));
+			this.fault.armed = true;
+			groups.forEach(this::close);
+			Rig.until(() -> pool.engine().groups.departures.isEmpty() && pool.stats().usedBytes() == 0);
+			assertThat(this.rig.pools.engine().spilled.usedBytes()).isZero();
+		}
+
 		private void close(AutoCloseable closeable) {
 			step(() -> {
 				if (closeable instanceof DeviceBuffer buffer) {
@@ -191,6 +223,9 @@ class FailedCallTests {
 				}
 				else if (closeable instanceof CudaStream stream) {
 					stream.close();
+				}
+				else if (closeable instanceof SpillGroup group) {
+					group.close();
 				}
 				return null;
 			});
@@ -209,8 +244,17 @@ class FailedCallTests {
 		}
 
 		private void assertBooksMatch() {
-			assertThat(this.rig.pool.stats().reservedBytes()).isCloseTo(this.freeAtStart - freeMemory(this.outer),
-					within(slack(this.outer)));
+			if (this.rig.pool.engine().groups.departures.isEmpty()) {
+				assertThat(unaccountedBytes()).isLessThanOrEqualTo(slack(this.outer));
+			}
+			else {
+				// Groups move, and are freed, on other threads.
+				Rig.until(() -> unaccountedBytes() <= slack(this.outer));
+			}
+		}
+
+		private long unaccountedBytes() {
+			return Math.abs(this.rig.pool.stats().reservedBytes() - (this.freeAtStart - freeMemory(this.outer)));
 		}
 
 	}

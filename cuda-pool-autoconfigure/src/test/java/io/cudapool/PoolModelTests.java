@@ -33,20 +33,25 @@ class PoolModelTests {
 	@ParameterizedTest
 	@EnumSource
 	void randomUseKeepsTheBooksRight(Allocator allocator) {
-		drive(allocator, 1, 30_000);
+		drive(allocator, 1, 30_000, false);
 	}
 
 	/** A few requests are large enough for large pages. */
 	@Test
 	void soDoesRandomUseOfVeryLargeBlocks() {
-		drive(Allocator.PAGED, 8, 20_000);
+		drive(Allocator.PAGED, 8, 20_000, false);
 	}
 
-	private static void drive(Allocator allocator, int scale, long steps) {
+	@Test
+	void andRandomUseOfSpillGroups() {
+		drive(Allocator.PAGED, 1, 20_000, true);
+	}
+
+	private static void drive(Allocator allocator, int scale, long steps, boolean spilling) {
 		long first = Long.getLong("model.seed", 1);
 		long seeds = (Long.getLong("model.steps", steps) + STEPS_PER_SEED - 1) / STEPS_PER_SEED;
 		for (long seed = first; seed < first + seeds; seed++) {
-			try (Run run = new Run(allocator, scale, seed)) {
+			try (Run run = new Run(allocator, scale, seed, spilling)) {
 				for (int step = 0; step < STEPS_PER_SEED; step++) {
 					run.step();
 				}
@@ -77,19 +82,26 @@ class PoolModelTests {
 
 		private final boolean tenants;
 
+		/** Null in a run without groups. */
+		private final ModelGroups groups;
+
+		private long usedByGroups;
+
 		private long used;
 
 		private long limit;
 
-		Run(Allocator allocator, int scale, long seed) {
+		Run(Allocator allocator, int scale, long seed, boolean spilling) {
 			this.unit = scale * MIB;
 			this.driver = SimulatedDriver.builder().memory(256 * this.unit).build();
 			this.limit = 128 * this.unit;
 			this.random = new Random(seed);
 			this.tenants = seed % 4 == 0;
 			PoolSettings settings = Rig.limited(this.limit).withAllocator(allocator.type());
+			settings = spilling ? settings.withAcquireTimeout(Duration.ZERO) : settings;
 			this.rig = new Rig(this.driver,
 					this.tenants ? settings.withTenant("a", MemorySize.of("8MiB"), MemorySize.of("64MiB")) : settings);
+			this.groups = spilling ? new ModelGroups(this.rig, this.random) : null;
 			this.streams.add(this.rig.pool.defaultStream());
 			for (int i = 0; i < 4; i++) {
 				this.streams.add(newStream());
@@ -109,6 +121,11 @@ class PoolModelTests {
 				assertThat(faulty).as("a fault was injected, given %s", ex).isTrue();
 			}
 			this.driver.clearFaults();
+			if (this.groups != null) {
+				// Groups move, and are freed, on other threads.
+				Rig.until(() -> booksAgree(reserved));
+				return;
+			}
 			DeviceStats stats = this.rig.pool.stats();
 			assertThat(stats.usedBytes()).as("used").isEqualTo(this.used);
 			assertThat(stats.reservedBytes()).as("reserved")
@@ -116,9 +133,24 @@ class PoolModelTests {
 				.isLessThanOrEqualTo(Math.max(this.limit, reserved));
 		}
 
+		private boolean booksAgree(long reservedBefore) {
+			this.usedByGroups = this.groups.settle();
+			DeviceStats stats = this.rig.pool.stats();
+			assertThat(stats.reservedBytes()).as("reserved").isLessThanOrEqualTo(Math.max(this.limit, reservedBefore));
+			return stats.usedBytes() == this.used + this.usedByGroups
+					&& stats.reservedBytes() == this.driver.allocatedBytes(0);
+		}
+
+		private DeviceAllocator owner() {
+			return (this.tenants && this.random.nextBoolean()) ? this.rig.pool.tenant("a") : this.rig.pool;
+		}
+
 		private void act() {
 			int dice = this.random.nextInt(100);
-			if (dice < 36) {
+			if (this.groups != null && this.random.nextInt(8) == 0) {
+				this.groups.act(owner(), pick(this.streams));
+			}
+			else if (dice < 36) {
 				allocate();
 			}
 			else if (dice < 68) {
@@ -169,14 +201,15 @@ class PoolModelTests {
 				bytes = 4 * (1 + this.random.nextLong(90 * this.unit));
 			}
 			long size = (bytes + 255) / 256 * 256;
-			DeviceAllocator owner = (this.tenants && this.random.nextBoolean()) ? this.rig.pool.tenant("a")
-					: this.rig.pool;
+			DeviceAllocator owner = owner();
 			DeviceBuffer buffer;
 			try {
 				buffer = owner.allocate(pick(this.streams), bytes);
 			}
 			catch (CudaOutOfMemoryException ex) {
-				assertThat(ex.reason() != Reason.LIMIT || this.used + size > this.limit).as(ex.getMessage()).isTrue();
+				assertThat(ex.reason() != Reason.LIMIT || this.used + this.usedByGroups + size > this.limit)
+					.as(ex.getMessage())
+					.isTrue();
 				return;
 			}
 			long start = buffer.address();
@@ -235,6 +268,12 @@ class PoolModelTests {
 		public void close() {
 			try (this.rig) {
 				this.live.forEach((entry) -> entry.buffer.close());
+				if (this.groups != null) {
+					this.driver.occupy(0, 0);
+					this.rig.pool.setLimit(MemorySize.ofBytes(200 * this.unit));
+					this.rig.pool.emptyCache();
+					this.groups.checkAndClose();
+				}
 				this.rig.pool.emptyCache();
 				assertThat(this.driver.allocatedBytes(0)).isZero();
 			}

@@ -291,6 +291,11 @@ public final class Device {
 		}
 
 		@Override
+		public long leavingBytes() {
+			return Device.this.groups.departures.leavingBytes();
+		}
+
+		@Override
 		public boolean makeRoom(Need need) {
 			return Device.this.groups.departures.makeRoom(need);
 		}

@@ -3,6 +3,7 @@ package io.cudapool.engine;
 import java.time.Duration;
 import java.util.List;
 import java.util.concurrent.CompletableFuture;
+import java.util.function.BooleanSupplier;
 import java.util.function.Function;
 import java.util.function.Supplier;
 
@@ -80,8 +81,8 @@ final class GroupSupply implements Supply {
 	}
 
 	@Override
-	public Errand startErrand() {
-		return this.waiting.startErrand();
+	public Errand startErrand(BooleanSupplier isMoot) {
+		return this.waiting.startErrand(isMoot);
 	}
 
 	@Override

@@ -99,9 +99,7 @@ public final class Housekeeping {
 		this.trimmer.shedExcess();
 		this.trimmer.askForExcess();
 		this.trimmer.makeWay();
-		if (this.spillIdleNanos > 0) {
-			this.departures.spillIdle(this.spillIdleNanos);
-		}
+		this.departures.tidy(this.spillIdleNanos);
 		long threshold = this.trimmer.releaseThreshold();
 		this.trimmer.trim(isIdle() ? Math.min(threshold, this.initialSize) : threshold, false);
 	}

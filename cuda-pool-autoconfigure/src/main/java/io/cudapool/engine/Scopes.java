@@ -10,6 +10,7 @@ import io.cudapool.engine.base.Lifecycle;
 import io.cudapool.engine.memory.FreeWatch;
 import io.cudapool.engine.memory.Releases;
 import io.cudapool.engine.memory.Span;
+import io.cudapool.engine.spill.Group;
 import io.cudapool.engine.spill.Groups;
 import io.cudapool.engine.stream.DeviceStream;
 import io.cudapool.engine.stream.Endings;
@@ -137,13 +138,16 @@ public final class Scopes {
 		OfThread opener = (asking != null && asking.place == Scope.NOT_LENT) ? asking.with : null;
 		OfThread current = (opener != null) ? opener : this.ofThread.get();
 		for (Scope scope : current.scopes) {
-			if (scope != asking && scope.with == current && scope.isConfined()) {
-				holdings.addAll(scope.groups());
+			if (scope != asking && scope.with == current && (scope.isConfined() || !current.handsOn)) {
+				scope.groups().forEach((group) -> holdings.add(scope.isConfined() ? group : group.presumed()));
+				if (scope.heldBytes() > 0) {
+					holdings.add(new Held(scope, scope.isConfined() ? null : current));
+				}
 			}
-			if (scope != asking && scope.with == current && (scope.isConfined() || !current.handsOn)
-					&& scope.heldBytes() > 0) {
-				holdings.add(new Held(scope, scope.isConfined() ? null : current));
-			}
+		}
+		Group reloading = this.groups.reloadingHere();
+		if (reloading != null) {
+			holdings.add(reloading);
 		}
 		return holdings;
 	}

@@ -29,6 +29,8 @@ final class OpenMemory {
 
 	private final long scopes;
 
+	private final long groups;
+
 	OpenMemory(CudaPools pools) {
 		this.pools = pools;
 		for (DevicePool pool : pools.pools()) {
@@ -36,6 +38,7 @@ final class OpenMemory {
 		}
 		this.streams = count(Streams::leftOpen);
 		this.scopes = count(Streams::scopes);
+		this.groups = countGroups();
 	}
 
 	/**
@@ -60,12 +63,17 @@ final class OpenMemory {
 	}
 
 	/**
-	 * Warns of the streams and scopes that have been left open since. They hold no memory
-	 * by themselves.
+	 * Warns of the streams, scopes and spill groups that have been left open since. They
+	 * keep no memory from the next test.
 	 */
 	void warnOfOthers(String test) {
 		warn(test, count(Streams::leftOpen) - this.streams, "stream");
 		warn(test, count(Streams::scopes) - this.scopes, "scope");
+		warn(test, countGroups() - this.groups, "spill group");
+	}
+
+	private long countGroups() {
+		return this.pools.pools().stream().mapToLong((pool) -> pool.engine().groups.count()).sum();
 	}
 
 	private static void warn(String test, long count, String what) {

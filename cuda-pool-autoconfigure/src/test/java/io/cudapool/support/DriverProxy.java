@@ -32,6 +32,13 @@ public record DriverProxy(String name, DriverCalls calls) implements CudaDriver 
 						? invoke(driver, method, arguments) : null));
 	}
 
+	/** A driver that returns true, unasked, for the queries that a test picks by name. */
+	public static CudaDriver affirming(CudaDriver driver, Predicate<String> picked) {
+		return new DriverProxy(driver.name(), (DriverCalls) Proxy.newProxyInstance(DriverCalls.class.getClassLoader(),
+				new Class<?>[] { DriverCalls.class }, (proxy, method, arguments) -> picked.test(method.getName())
+						? Boolean.TRUE : invoke(driver, method, arguments)));
+	}
+
 	private static Object invoke(CudaDriver driver, Method method, Object[] arguments) throws Throwable {
 		try {
 			return method.invoke(driver.calls(), arguments);

@@ -77,4 +77,14 @@ public final class Account implements Quota {
 		return this.name.isEmpty() ? "a request without a tenant" : "tenant " + Text.quote(this.name);
 	}
 
+	/** Whether it would still use more than its guarantee once some bytes had gone. */
+	public boolean isBeyondGuaranteeWithout(long bytes) {
+		return this.used - bytes > this.guaranteed;
+	}
+
+	/** Whether it would still be over its own limit once some bytes had gone. */
+	public boolean isOverOwnLimitWithout(long bytes) {
+		return this.used - bytes > this.limit;
+	}
+
 }

@@ -200,7 +200,7 @@ public final class Admission {
 		Obstacle.Refused refused = null;
 		while (!this.listed.isEmpty() && this.device.isSound()) {
 			Claim claim = this.policy.next((refused != null) ? refused.size() - 1 : Long.MAX_VALUE,
-					this.obstacle.largestEver());
+					this.obstacle.largestEver(), this.shortfalls.leavingBytes());
 			if (claim == null) {
 				break;
 			}

@@ -1,6 +1,7 @@
 package io.cudapool.engine.admission;
 
 import java.util.concurrent.atomic.AtomicInteger;
+import java.util.function.BooleanSupplier;
 
 import io.cudapool.error.Internal;
 import org.jspecify.annotations.Nullable;
@@ -20,8 +21,19 @@ public final class Errand {
 	/** What it waits for now, if it is in the queue. */
 	volatile @Nullable Waiter<?> waiter;
 
-	Errand(long arrival) {
+	/**
+	 * Whether that wait is about to be withdrawn, so that no room need be made for it.
+	 */
+	final BooleanSupplier isMoot;
+
+	Errand(long arrival, BooleanSupplier isMoot) {
 		this.arrival = arrival;
+		this.isMoot = isMoot;
+	}
+
+	public boolean isWaiting() {
+		Waiter<?> current = this.waiter;
+		return current != null && !current.hasEnded();
 	}
 
 }

@@ -6,11 +6,14 @@ import io.cudapool.engine.admission.Claim.Rank;
 import io.cudapool.error.Internal;
 
 /**
- * What one waiter lacks, for a {@link Relief} to make room for. It is valid only during
- * that call.
+ * What one waiter lacks, for a {@link Relief} to make room for. Its sizes are valid only
+ * during that call.
  */
 @Internal
 public final class Need {
+
+	/** How long later requests may go on using the memory that it waits for. */
+	private static final long PATIENCE_NANOS = 250_000_000;
 
 	private final Ledger ledger;
 
@@ -45,12 +48,13 @@ public final class Need {
 				Math.max(ofOwn(), this.ledger.shortfall(account(), this.waiter.claim.size())));
 	}
 
-	/**
-	 * Whether an account may be made to give memory up.
-	 * @param leaving what it is giving up already
-	 */
-	public boolean mayTakeFrom(Account other, long leaving) {
-		return other == account() || other.used - leaving > other.guaranteed;
+	public boolean hasEnded() {
+		return this.waiter.hasEnded();
+	}
+
+	/** Whether it has waited for so long that nobody new may go first. */
+	public boolean isOverdue() {
+		return !hasEnded() && this.waiter.age() > PATIENCE_NANOS;
 	}
 
 	/**

@@ -6,6 +6,7 @@ import java.util.concurrent.atomic.AtomicBoolean;
 import java.util.concurrent.atomic.AtomicInteger;
 import java.util.function.Supplier;
 
+import io.cudapool.driver.DeviceContext;
 import io.cudapool.engine.base.Background;
 import io.cudapool.engine.base.Lifecycle;
 import io.cudapool.error.Internal;
@@ -53,7 +54,7 @@ public final class PendingRoom {
 			int quick = this.quickReleases.get();
 			try {
 				try {
-					device.unlessBroken(heap::finishReleases);
+					device.unlessBroken(() -> DeviceContext.twice(heap::finishReleases));
 				}
 				finally {
 					this.releaseIsDue.set(false);

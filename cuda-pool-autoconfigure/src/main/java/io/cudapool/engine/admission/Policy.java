@@ -18,7 +18,7 @@ import org.jspecify.annotations.Nullable;
  * <li>Then newcomers. A hopeful holder or earlier newcomer <i>blocks</i> a newcomer of
  * its own account. It blocks one of another account too, unless its own limit holds it up
  * or that newcomer is within its guarantee. Only the first hopeful claim of an account
- * blocks other accounts.
+ * blocks other accounts. Nobody blocks while memory is leaving that makes room for all.
  * <li>Then passers that fit.
  * </ol>
  * Each answer looks once at each account that has claims, however many it has.
@@ -29,17 +29,21 @@ final class Policy {
 
 	private final Map<Account, Line> lines = new LinkedHashMap<>();
 
+	private long claimed;
+
 	Policy(Ledger ledger) {
 		this.ledger = ledger;
 	}
 
 	void add(Claim claim) {
+		this.claimed += claim.size();
 		this.lines.computeIfAbsent(claim.account(), Line::new).queue(claim.rank()).add(claim);
 	}
 
 	void remove(Claim claim) {
 		Line line = this.lines.get(claim.account());
 		if (line != null) {
+			this.claimed -= claim.size();
 			line.queue(claim.rank()).remove(claim);
 			if (line.holders.isEmpty() && line.newcomers.isEmpty() && line.passers.isEmpty()) {
 				this.lines.remove(claim.account());
@@ -51,8 +55,10 @@ final class Policy {
 	 * The claim to serve now, if any.
 	 * @param largestNow the largest block that the heap may have at present
 	 * @param largestEver the largest that it could have beside the long-lived ones
+	 * @param leaving the used bytes that are being moved off the device
 	 */
-	@Nullable Claim next(long largestNow, long largestEver) {
+	@Nullable Claim next(long largestNow, long largestEver, long leaving) {
+		boolean roomForAll = leaving > 0 && this.claimed <= this.ledger.capacity() - this.ledger.used() + leaving;
 		Claim holder = null;
 		Claim passer = null;
 		Claim guaranteed = null;
@@ -63,7 +69,7 @@ final class Policy {
 			long fits = Math.min(largestNow, this.ledger.roomNow(account));
 			holder = earlier(holder, line.holders.firstAtMost(fits));
 			passer = earlier(passer, line.passers.firstAtMost(fits));
-			Claim head = head(line, largestEver);
+			Claim head = roomForAll ? null : head(line, largestEver);
 			long ownBlockedFrom = (head == null) ? Long.MAX_VALUE
 					: (head.rank() == Rank.HOLDER) ? Long.MIN_VALUE : head.arrival();
 			if (head != null && !account.isOverOwnLimit(head.size())) {

@@ -10,6 +10,9 @@ public interface Relief {
 
 	boolean isEmpty();
 
+	/** The bytes that are being moved out of the way. Takes no lock. */
+	long leavingBytes();
+
 	/**
 	 * Starts to make room, without blocking. Called under the admission's lock.
 	 * @return whether some is on its way, so that the waiter should not give up yet

@@ -62,6 +62,10 @@ final class Shortfalls {
 		}
 	}
 
+	long leavingBytes() {
+		return this.relief.leavingBytes();
+	}
+
 	boolean canHelp() {
 		return !this.hooks.isEmpty() || !this.relief.isEmpty();
 	}
@@ -69,6 +73,11 @@ final class Shortfalls {
 	private boolean relieve(Waiter<?> waiter) {
 		if (this.relief.isEmpty() || waiter.hasEnded()) {
 			return false;
+		}
+		Errand errand = waiter.request.errand();
+		// One that has just been withdrawn is no longer moot.
+		if (errand != null && (errand.isMoot.getAsBoolean() || waiter.hasEnded())) {
+			return true;
 		}
 		Kind kind = this.obstacle.of(waiter.claim);
 		Need need = new Need(this.ledger, waiter, kind == Kind.FRAGMENTED || kind == Kind.DRIVER,

@@ -7,6 +7,7 @@ import java.util.concurrent.ExecutionException;
 import java.util.concurrent.Future;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.TimeoutException;
+import java.util.function.BooleanSupplier;
 import java.util.function.Function;
 
 import io.cudapool.driver.Cleanup;
@@ -69,8 +70,8 @@ public final class Waiting {
 		return this.waiters.count() > 0;
 	}
 
-	public Errand startErrand() {
-		return new Errand(this.waiters.nextArrival());
+	public Errand startErrand(BooleanSupplier isMoot) {
+		return new Errand(this.waiters.nextArrival(), isMoot);
 	}
 
 	/**

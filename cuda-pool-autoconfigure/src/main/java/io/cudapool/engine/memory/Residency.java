@@ -1,5 +1,7 @@
 package io.cudapool.engine.memory;
 
+import java.util.List;
+
 import io.cudapool.error.Internal;
 import io.cudapool.order.Fence;
 import org.jspecify.annotations.Nullable;
@@ -10,8 +12,19 @@ import org.jspecify.annotations.Nullable;
 @Internal
 public interface Residency {
 
+	/** Keeps the memory resident until {@link #release}, if that needs no wait. */
+	boolean tryHold();
+
+	/**
+	 * Blocks until some memories, this among them, are resident, and holds them. It holds
+	 * none of a device's while it waits for that device.
+	 */
+	void holdAll(List<Residency> all);
+
 	/** Blocks until the memory is resident, and keeps it so until {@link #release}. */
-	void hold();
+	default void hold() {
+		holdAll(List.of(this));
+	}
 
 	/** Ends a hold. The memory still stays until that work has ended. */
 	void release(@Nullable Fence work);

@@ -114,9 +114,22 @@ public final class StreamWork implements AutoCloseable {
 		Residency residency = Lease.residencyOf(span.block());
 		if (residency != null && (this.held == null || !this.held.contains(residency))) {
 			List<Residency> all = (this.held != null) ? this.held : new ArrayList<>(2);
-			this.held = all;
-			residency.hold();
+			boolean taken = residency.tryHold();
+			if (!taken && this.held != null) {
+				// Two launches that each held one part and waited for another could
+				// deadlock.
+				try {
+					releaseHeld();
+				}
+				finally {
+					this.held = null;
+				}
+			}
 			all.add(residency);
+			if (!taken) {
+				residency.holdAll(all);
+			}
+			this.held = all;
 		}
 	}
 

@@ -2,12 +2,12 @@ package io.cudapool.engine.spill;
 
 import java.lang.System.Logger.Level;
 import java.util.ArrayList;
-import java.util.HashMap;
 import java.util.HashSet;
 import java.util.List;
-import java.util.Map;
 import java.util.Set;
+import java.util.function.BooleanSupplier;
 import java.util.function.Consumer;
+import java.util.function.Predicate;
 import java.util.stream.Stream;
 
 import io.cudapool.driver.Cleanup;
@@ -26,12 +26,20 @@ import io.cudapool.order.Fence;
 @Internal
 public final class Departures implements Relief {
 
+	/** How long a group is left alone by the pool's own chores after a failed move. */
+	private static final long REST_NANOS = 1_000_000_000;
+
 	private final Groups groups;
 
 	private final Runnable recount;
 
-	/** The groups that are leaving. Guarded by the groups' lock, like the next. */
-	private final Set<Group> leaving = new HashSet<>();
+	/**
+	 * The groups that are being moved off. Guarded by the groups' lock, like the rest.
+	 */
+	private final Outflow leaving = new Outflow();
+
+	/** The emptied extents that wait for their last work. */
+	final Outflow freeing = new Outflow();
 
 	/** The resident groups that were found to have nowhere to go. */
 	private final Set<Group> homeless = new HashSet<>();
@@ -41,79 +49,109 @@ public final class Departures implements Relief {
 	Departures(Groups groups, Background background) {
 		this.groups = groups;
 		this.recount = background.coalesced("Counting the spill groups that cannot leave", this::recount);
+		groups.store.onRoom(this::recountSoon);
 	}
 
 	@Override
 	public boolean isEmpty() {
-		return this.groups.count() == 0;
+		return this.groups.count() == 0 && this.leaving.total() == 0 && this.freeing.total() == 0;
+	}
+
+	@Override
+	public long leavingBytes() {
+		return this.leaving.total();
 	}
 
 	@Override
 	public boolean makeRoom(Need need) {
-		List<Group> chosen = new ArrayList<>();
-		boolean coming = this.groups.locked(() -> {
-			Map<Account, Long> going = new HashMap<>();
-			this.leaving.forEach((group) -> going.merge(group.account, group.size, Long::sum));
-			long own = need.ofOwn() - going.getOrDefault(need.account(), 0L);
-			long all = need.inAll() - going.values().stream().mapToLong(Long::longValue).sum();
-			// Others' groups stay while its own tenant's limit would hold it up anyway.
-			for (boolean ownOnly : new boolean[] { true, false }) {
-				for (Group group : this.groups.recency.order()) {
-					if ((ownOnly ? own : all) <= 0 || (!ownOnly && own > 0)) {
-						break;
-					}
-					if ((!ownOnly || group.account == need.account()) && !chosen.contains(group)
-							&& need.mayTakeFrom(group.account, going.getOrDefault(group.account, 0L))
-							&& group.wanters.stream()
-								.allMatch((wanter) -> need.mayTakeFrom(wanter.errand, wanter.total))
-							&& isReady(group)) {
-						going.merge(group.account, group.size, Long::sum);
-						own -= (group.account == need.account()) ? group.size : 0;
-						all -= group.size;
-						if (!group.watched) {
-							chosen.add(group);
-						}
-					}
-				}
+		Account account = need.account();
+		BooleanSupplier ownFirst = () -> need.ofOwn() > this.leaving.of(account);
+		// Others' groups stay while its own tenant's limit would hold it up anyway.
+		Predicate<Group> helps = (
+				group) -> (ownFirst.getAsBoolean() ? group.account == account : need.inAll() > this.leaving.total())
+						&& mayTake(need, group);
+		// The second round may pass to others' groups that the first has skipped.
+		sendOff(helps, need::fail);
+		if (need.ofOwn() > 0) {
+			sendOff(helps, need::fail);
+		}
+		return this.groups.locked(() -> {
+			List<Group> inUse = this.groups.recency.order()
+				.stream()
+				.filter((group) -> group.size > 0 && helps.test(group) && canLeave(group))
+				.toList();
+			long missing = ownFirst.getAsBoolean() ? need.ofOwn() - this.leaving.of(account)
+					: need.inAll() - this.leaving.total();
+			if (inUse.stream().mapToLong(Group::size).sum() >= missing) {
+				inUse.forEach((group) -> group.awaitedBy(need));
 			}
-			chosen.removeIf((group) -> !begin(group));
-			return (need.ofOwn() > 0) ? going.containsKey(need.account()) : !going.isEmpty();
+			return inUse.stream().anyMatch(Departures::isIdle) || need.inAll() == 0
+					|| ((need.ofOwn() > 0) ? this.leaving.of(account) + this.freeing.of(account)
+							: this.leaving.total() + this.freeing.total()) > 0;
 		});
-		leaveSoon(chosen, need::fail);
-		return coming;
+	}
+
+	private boolean mayTake(Need need, Group group) {
+		return (group.account == need.account() || isBeyondGuarantee(group))
+				&& group.wanters.stream().allMatch((wanter) -> need.mayTakeFrom(wanter.errand, wanter.total));
+	}
+
+	private boolean isBeyondGuarantee(Group group) {
+		return group.account.isBeyondGuaranteeWithout(this.leaving.of(group.account));
 	}
 
 	/**
 	 * Sends idle groups off until that many bytes are on their way, and returns how many
-	 * are.
+	 * are, or will be once their work has ended. Only a drain takes from a guarantee.
 	 */
 	public long shed(long bytes) {
+		Predicate<Group> helps = (group) -> this.leaving.total() < bytes && isUnwanted(group)
+				&& (this.groups.device.isDraining() || isBeyondGuarantee(group));
+		sendOff(helps, Departures::warn);
+		return this.groups.locked(() -> this.leaving.total() + this.freeing.total()
+				+ this.groups.recency.order()
+					.stream()
+					.filter((group) -> group.watched && isIdle(group) && helps.test(group) && canLeave(group))
+					.mapToLong(Group::size)
+					.sum());
+	}
+
+	/**
+	 * Sends off the groups of tenants that are over a lowered limit, and those that have
+	 * not been used for that long, unless it is 0.
+	 */
+	public void tidy(long idleNanos) {
+		long now = this.groups.clock.getAsLong();
+		sendOff((group) -> isUnwanted(group) && ((idleNanos > 0 && now - group.lastUseNanos >= idleNanos)
+				|| group.account.isOverOwnLimitWithout(this.leaving.of(group.account))), Departures::warn);
+	}
+
+	private boolean isUnwanted(Group group) {
+		Long failed = group.failedToLeaveNanos;
+		return group.wanters.isEmpty() && (failed == null || this.groups.clock.getAsLong() - failed >= REST_NANOS);
+	}
+
+	/**
+	 * Starts to move each group that passes a test and can leave at once, least recently
+	 * used first. The test sees the effect of those before.
+	 */
+	private void sendOff(Predicate<Group> test, Consumer<Throwable> onFailure) {
 		List<Group> chosen = new ArrayList<>();
-		long going = this.groups.locked(() -> {
-			long sum = this.leaving.stream().mapToLong(Group::size).sum();
-			for (Group group : this.groups.recency.order()) {
-				if (sum < bytes && group.wanters.isEmpty() && isReady(group)) {
-					sum += group.size;
-					if (!group.watched) {
+		try {
+			this.groups.locked(() -> {
+				for (Group group : this.groups.recency.order()) {
+					if (isIdle(group) && test.test(group) && begin(group)) {
 						chosen.add(group);
 					}
 				}
+				return true;
+			});
+		}
+		finally {
+			for (Group group : chosen) {
+				this.groups.threads.execute(() -> Log.quietly("Spilling " + group, () -> leave(group, onFailure)));
 			}
-			chosen.removeIf((group) -> !begin(group));
-			return sum;
-		});
-		leaveSoon(chosen, Departures::warn);
-		return going;
-	}
-
-	/** Sends off the groups that have not been used for that long. */
-	public void spillIdle(long idleNanos) {
-		long now = this.groups.clock.getAsLong();
-		leaveSoon(this.groups.locked(() -> this.groups.all.values()
-			.stream()
-			.filter((group) -> now - group.lastUseNanos >= idleNanos && group.wanters.isEmpty() && isReady(group)
-					&& !group.watched && begin(group))
-			.toList()), Departures::warn);
+		}
 	}
 
 	/**
@@ -129,39 +167,41 @@ public final class Departures implements Relief {
 	long spillNow(Group group) {
 		this.groups.device.requireSound();
 		Fence.outlast(this.groups.locked(() -> (group.holds == 0) ? group.work : null));
-		return this.groups
-			.locked(() -> isIdle(group) && group.wanters.isEmpty() && Fence.isOver(group.work) && begin(group))
-					? leave(group) : 0;
+		if (!this.groups.locked(() -> isIdle(group) && group.wanters.isEmpty() && begin(group))) {
+			return 0;
+		}
+		return leave(group, (failure) -> {
+			throw Cleanup.unchecked(failure);
+		});
 	}
 
 	private static boolean isIdle(Group group) {
 		return group.state == State.RESIDENT && group.holds == 0 && group.size > 0 && !group.closed;
 	}
 
-	/**
-	 * Whether a group can leave: now, or, if it is {@code watched} afterwards, once its
-	 * queued work has ended.
-	 */
-	private boolean isReady(Group group) {
-		if (!isIdle(group)) {
-			return false;
+	/** Whether a group can be copied or dropped. */
+	private boolean canLeave(Group group) {
+		return group.reload != null || fitsOnHost(group);
+	}
+
+	private boolean fitsOnHost(Group group) {
+		long missing = hostBytesNeeded(group) - this.groups.store.room();
+		return missing <= 0 || missing <= spareCopies(group).mapToLong(Group::size).sum();
+	}
+
+	/** Whether a group's work has ended. If not, the waiters are told when it has. */
+	private boolean hasEndedItsWork(Group group) {
+		if (Groups.isOver(group.work)) {
+			return true;
 		}
-		if (group.reload == null && hostBytesNeeded(group) > this.groups.store.room()
-				+ spareCopies(group).mapToLong(Group::size).sum()) {
-			if (this.homeless.add(group)) {
-				this.anyHomeless = true;
-				recountSoon();
-			}
-			return false;
-		}
-		if (!group.watched && !Fence.isOver(group.work)) {
+		if (!group.watched) {
 			group.watched = true;
 			this.groups.completions.whenPassed(group.work, () -> this.groups.threads.execute(() -> {
 				this.groups.locked(() -> group.watched = false);
 				this.groups.supply.groupIsIdle();
 			}));
 		}
-		return true;
+		return false;
 	}
 
 	private static long hostBytesNeeded(Group group) {
@@ -172,65 +212,53 @@ public final class Departures implements Relief {
 	 * The other resident groups that keep a copy on the host, which they can do without.
 	 */
 	private Stream<Group> spareCopies(Group except) {
-		return (hostBytesNeeded(except) <= this.groups.store.room()) ? Stream.empty()
-				: this.groups.all.values()
-					.stream()
-					.filter((group) -> group != except && group.state == State.RESIDENT && group.copied);
+		return this.groups.all.values()
+			.stream()
+			.filter((group) -> group != except && group.state == State.RESIDENT && group.copied);
 	}
 
-	/** Marks an idle group as leaving, if it can be copied or dropped. */
+	/** Marks an idle group as leaving, if it can go now. */
 	private boolean begin(Group group) {
-		HostStore store = this.groups.store;
-		long needed = hostBytesNeeded(group);
-		List<Group> spares = spareCopies(group).toList();
-		if (needed <= store.room() + spares.stream().mapToLong(Group::size).sum()) {
-			for (Group spare : spares) {
-				if (needed > store.room()) {
-					forgetHostCopy(spare);
-				}
-			}
-		}
-		if (store.promise(needed)) {
-			group.extents.forEach((extent) -> extent.promised = true);
-		}
-		else if (group.reload != null) {
-			forgetHostCopy(group);
-		}
-		else {
-			// Whoever counted on it must look again.
-			this.groups.supply.groupIsIdle();
+		if (!canLeave(group)) {
+			noteHomeless(group);
 			return false;
 		}
+		if (!hasEndedItsWork(group)) {
+			return false;
+		}
+		if (!promiseHostRoom(group)) {
+			if (group.reload == null) {
+				// Another device has just taken the room.
+				noteHomeless(group);
+				return false;
+			}
+			forgetHostCopy(group);
+		}
 		group.state = State.LEAVING;
+		group.leftUnchanging = group.unchanging;
 		group.work = null;
 		group.freed = null;
 		this.groups.recency.left(group);
-		this.leaving.add(group);
+		this.leaving.add(group.account, group.size);
 		return true;
+	}
+
+	private boolean promiseHostRoom(Group group) {
+		HostStore store = this.groups.store;
+		long needed = hostBytesNeeded(group);
+		if (needed > store.room() && fitsOnHost(group)) {
+			spareCopies(group).takeWhile((spare) -> needed > store.room()).forEach(this::forgetHostCopy);
+		}
+		boolean promised = store.promise(needed);
+		if (promised) {
+			group.extents.forEach((extent) -> extent.promised = true);
+		}
+		return promised;
 	}
 
 	void forgetHostCopy(Group group) {
 		group.copied = false;
 		group.extents.forEach((extent) -> extent.forgetHostCopy(this.groups.store));
-	}
-
-	private void leaveSoon(List<Group> chosen, Consumer<Throwable> onFailure) {
-		for (Group group : chosen) {
-			this.groups.threads.execute(() -> {
-				try {
-					leave(group, onFailure);
-				}
-				catch (RuntimeException | Error ex) {
-					warn(ex);
-				}
-			});
-		}
-	}
-
-	private long leave(Group group) {
-		return leave(group, (failure) -> {
-			throw Cleanup.unchecked(failure);
-		});
 	}
 
 	/**
@@ -261,8 +289,10 @@ public final class Departures implements Relief {
 			this.groups.locked(() -> {
 				if (stays) {
 					forgetHostCopy(group);
+					group.failedToLeaveNanos = this.groups.clock.getAsLong();
 				}
-				return this.leaving.remove(group);
+				this.leaving.add(group.account, -size);
+				return true;
 			});
 			this.groups.settle(group, end, null);
 		}
@@ -270,6 +300,13 @@ public final class Departures implements Relief {
 
 	private static void warn(Throwable failure) {
 		Log.at(Level.WARNING, "A spill group could not leave the device", failure);
+	}
+
+	private void noteHomeless(Group group) {
+		if (this.homeless.add(group)) {
+			this.anyHomeless = true;
+			recountSoon();
+		}
 	}
 
 	void recountSoon() {
@@ -284,11 +321,9 @@ public final class Departures implements Relief {
 	 */
 	private void recount() {
 		List<Runnable> changes = new ArrayList<>();
-		this.groups.locked(() -> {
-			this.homeless.removeIf((group) -> {
-				boolean still = group.state == State.RESIDENT && group.reload == null && !group.closed
-						&& hostBytesNeeded(group) > this.groups.store.room()
-								+ spareCopies(group).mapToLong(Group::size).sum();
+		boolean housed = this.groups.locked(() -> {
+			boolean any = this.homeless.removeIf((group) -> {
+				boolean still = group.state == State.RESIDENT && !group.closed && !canLeave(group);
 				long change = (still ? group.size : 0) - group.stuck;
 				group.stuck = still ? group.size : 0;
 				if (change != 0) {
@@ -297,9 +332,9 @@ public final class Departures implements Relief {
 				return !still;
 			});
 			this.anyHomeless = !this.homeless.isEmpty();
-			return true;
+			return any;
 		});
-		if (!changes.isEmpty()) {
+		if (housed || !changes.isEmpty()) {
 			changes.forEach(Runnable::run);
 			this.groups.supply.groupIsIdle();
 		}

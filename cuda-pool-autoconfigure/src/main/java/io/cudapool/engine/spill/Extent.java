@@ -1,5 +1,7 @@
 package io.cudapool.engine.spill;
 
+import java.util.List;
+
 import io.cudapool.engine.memory.FreeRanges;
 import org.jspecify.annotations.Nullable;
 
@@ -36,6 +38,11 @@ final class Extent {
 		this.address = address;
 		this.size = size;
 		this.ranges = new FreeRanges(size);
+	}
+
+	/** The bytes of those that have a page. */
+	static long residentBytes(List<Extent> extents) {
+		return extents.stream().filter((extent) -> extent.page != 0).mapToLong((extent) -> extent.size).sum();
 	}
 
 	void forgetHostCopy(HostStore store) {

@@ -57,6 +57,8 @@ final class Gathering {
 
 	private final CompletableFuture<Boolean> result = new CompletableFuture<>();
 
+	private final Thread asker = Thread.currentThread();
+
 	private final AtomicInteger events = new AtomicInteger();
 
 	/** Set by whoever decides how it ends: the taking, or a cancellation. */
@@ -67,8 +69,8 @@ final class Gathering {
 	/** Its visit to the queue, if any. */
 	private @Nullable CompletableFuture<Span> visit;
 
-	/** The group that the visit is for; null for the reservation. */
-	private @Nullable Group visitFor;
+	/** The group that the visit is for; null for the reservation, or for a turn. */
+	private volatile @Nullable Group visitFor;
 
 	Gathering(Groups groups, List<Group> wanted, @Nullable Request reservation, List<Holding> holdings,
 			Duration timeout, Groups.Use use, Consumer<@Nullable Span> taker) {
@@ -79,7 +81,7 @@ final class Gathering {
 		this.deadline = System.nanoTime() + Background.nanos(timeout);
 		this.use = use;
 		this.taker = taker;
-		this.errand = groups.supply.startErrand();
+		this.errand = groups.supply.startErrand(this::isServedByAnother);
 		long reserved = (reservation != null) ? Math.min(reservation.bytes(), 1L << 60) : 0;
 		this.total = wanted.stream().mapToLong(Group::size).sum() + reserved;
 	}
@@ -135,6 +137,13 @@ final class Gathering {
 		}
 	}
 
+	/** Whether the group that it queues for is getting its room from another request. */
+	private boolean isServedByAnother() {
+		Group group = this.visitFor;
+		return group != null && this.groups.locked(() -> group.state != State.AWAY || group.wanters.stream()
+			.anyMatch((other) -> other != this && other.visitFor == group && !other.errand.isWaiting()));
+	}
+
 	/** Says that one of its groups has moved or closed, or has failed to come back. */
 	void moved(@Nullable Throwable cause) {
 		if (cause != null) {
@@ -172,7 +181,8 @@ final class Gathering {
 		}
 		this.wanted.forEach(Group::requireOpen);
 		CompletableFuture<Span> current = this.visit;
-		if (current != null && !current.isDone() && (this.visitFor == null || this.visitFor.state == State.AWAY)) {
+		Group fetched = this.visitFor;
+		if (current != null && !current.isDone() && (fetched == null || fetched.state == State.AWAY)) {
 			return;
 		}
 		if (current != null && !endVisit(current)) {
@@ -185,13 +195,27 @@ final class Gathering {
 				return;
 			}
 		}
-		if (this.wanted.stream().allMatch((group) -> group.state == State.RESIDENT || group.isReloadingHere())) {
+		if (this.wanted.stream().allMatch((group) -> group.isUsableBy(this.asker))) {
 			if (this.reservation != null) {
 				visit(this.reservation, null);
 			}
-			else if (!take(null)) {
-				advance();
+			else if (!take(null, false)) {
+				takeTurn();
 			}
+		}
+	}
+
+	/**
+	 * Queues for no bytes, which puts it behind the waiter that its groups are owed to.
+	 */
+	private void takeTurn() {
+		Group owed = this.groups
+			.locked(() -> this.wanted.stream().filter((group) -> group.mustQueue(this.use)).findFirst().orElse(null));
+		if (owed != null) {
+			visit(this.groups.supply.room(0, owed.account, List.of()), null);
+		}
+		else {
+			advance();
 		}
 	}
 
@@ -200,7 +224,16 @@ final class Gathering {
 		Group group = this.visitFor;
 		this.visit = null;
 		if (ended.cancel(false)) {
+			this.visitFor = null;
 			return true;
+		}
+		if (group == null && this.reservation == null) {
+			// A turn that did not come in time is no reason to refuse resident groups.
+			if (!ended.isCompletedExceptionally()) {
+				ended.join().close();
+			}
+			this.groups.device.requireSound();
+			return !take(null, true);
 		}
 		Span span;
 		try {
@@ -211,11 +244,12 @@ final class Gathering {
 		}
 		if (group != null) {
 			this.groups.returns.start(group, span);
+			this.visitFor = null;
 			return true;
 		}
 		boolean taken = false;
 		try {
-			taken = take(span);
+			taken = take(span, true);
 			return !taken;
 		}
 		finally {
@@ -237,18 +271,18 @@ final class Gathering {
 	}
 
 	private void visit(Request request, @Nullable Group group) {
+		this.visitFor = group;
 		CompletableFuture<Span> started = this.groups.supply.enqueue(request.on(this.errand, this.holdings),
 				Math.max(0, this.deadline - System.nanoTime()));
 		this.visit = started;
-		this.visitFor = group;
 		Background.afterwards(started, this::advance);
 	}
 
 	/**
 	 * Holds every group and hands all over, and returns false if one has left meanwhile.
 	 */
-	private boolean take(@Nullable Span reserved) {
-		if (!this.groups.tryHold(this.wanted, this.use)) {
+	private boolean take(@Nullable Span reserved, boolean hasQueued) {
+		if (!this.groups.tryHold(this.wanted, this.use, this.asker, hasQueued)) {
 			return false;
 		}
 		try {

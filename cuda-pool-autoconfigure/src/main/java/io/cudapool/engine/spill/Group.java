@@ -2,12 +2,15 @@ package io.cudapool.engine.spill;
 
 import java.util.ArrayList;
 import java.util.HashSet;
+import java.util.LinkedHashMap;
 import java.util.LinkedHashSet;
 import java.util.List;
+import java.util.Map;
 import java.util.Set;
 
 import io.cudapool.engine.admission.Account;
 import io.cudapool.engine.admission.Holding;
+import io.cudapool.engine.admission.Need;
 import io.cudapool.engine.base.Text;
 import io.cudapool.engine.memory.Residency;
 import io.cudapool.engine.memory.Span;
@@ -61,6 +64,14 @@ public final class Group implements Residency, Holding {
 
 	/** Whether the host has its present contents. */
 	boolean copied;
+
+	/** Whether it was unchanging when it last left, so that its copy stays good. */
+	boolean leftUnchanging;
+
+	@Nullable Long failedToLeaveNanos;
+
+	/** A waiter that lacks its bytes while it is in use. */
+	private volatile @Nullable Need awaited;
 
 	volatile long lastUseNanos;
 
@@ -123,8 +134,27 @@ public final class Group implements Residency, Holding {
 	}
 
 	@Override
-	public void hold() {
-		this.groups.holdForWork(this);
+	public boolean tryHold() {
+		return this.groups.tryHoldInTurn(List.of(this), Groups.Use.WORK);
+	}
+
+	@Override
+	public void holdAll(List<Residency> all) {
+		Map<Groups, List<Group>> byDevice = new LinkedHashMap<>();
+		all.stream()
+			.map(Group.class::cast)
+			.forEach((group) -> byDevice.computeIfAbsent(group.groups, (key) -> new ArrayList<>()).add(group));
+		List<Group> held = new ArrayList<>();
+		try {
+			byDevice.forEach((device, wanted) -> {
+				device.hold(wanted, Groups.Use.WORK);
+				held.addAll(wanted);
+			});
+		}
+		catch (RuntimeException | Error ex) {
+			held.forEach((group) -> group.release(null));
+			throw ex;
+		}
 	}
 
 	@Override
@@ -155,13 +185,41 @@ public final class Group implements Residency, Holding {
 		return Math.max(0, this.size - this.stuck);
 	}
 
+	/** As a holding of a scope that another thread might end. */
+	public Holding presumed() {
+		return new Presumed(this, this.account, heldBytes());
+	}
+
 	boolean isReloadingHere() {
 		return Thread.currentThread().equals(this.reloader);
 	}
 
+	boolean isUsableBy(Thread thread) {
+		return this.state == State.RESIDENT || thread.equals(this.reloader);
+	}
+
+	void awaitedBy(Need need) {
+		Need earlier = this.awaited;
+		if (earlier == null || earlier.hasEnded()) {
+			this.awaited = need;
+		}
+	}
+
+	/**
+	 * Whether a new use must queue, lest uses that overlap starve a waiter. Work on a
+	 * group that is held never does, since it may be the holder's.
+	 */
+	boolean mustQueue(Groups.Use use) {
+		Need need = this.awaited;
+		if (need != null && need.hasEnded()) {
+			this.awaited = null;
+		}
+		return need != null && need.isOverdue() && (use == Groups.Use.SCOPE || this.holds == 0);
+	}
+
 	/** The bytes of its pages. Those that a failed move left behind count too. */
 	long residentBytes() {
-		return this.extents.stream().filter((extent) -> extent.page != 0).mapToLong((extent) -> extent.size).sum();
+		return Extent.residentBytes(this.extents);
 	}
 
 	void requireOpen() {
@@ -173,6 +231,15 @@ public final class Group implements Residency, Holding {
 	@Override
 	public String toString() {
 		return "spill group " + Text.quote(this.name);
+	}
+
+	private record Presumed(Object owner, Account account, long heldBytes) implements Holding {
+
+		@Override
+		public boolean isPresumed() {
+			return true;
+		}
+
 	}
 
 	enum State {

@@ -1,5 +1,6 @@
 package io.cudapool.engine.spill;
 
+import java.lang.System.Logger.Level;
 import java.time.Duration;
 import java.util.ArrayList;
 import java.util.LinkedHashMap;
@@ -24,6 +25,7 @@ import io.cudapool.engine.memory.Releases;
 import io.cudapool.engine.memory.Span;
 import io.cudapool.engine.spill.Group.State;
 import io.cudapool.engine.stream.Streams;
+import io.cudapool.error.CudaDriverException;
 import io.cudapool.error.Internal;
 import io.cudapool.order.Completions;
 import io.cudapool.order.Fence;
@@ -133,18 +135,27 @@ public final class Groups {
 		return this.count;
 	}
 
-	/** Holds groups, all or none, if they are resident. */
-	public boolean tryHold(List<Group> wanted) {
-		return tryHold(wanted, Use.SCOPE);
+	/** The group that this thread is reloading, which its requests hold. */
+	public @Nullable Group reloadingHere() {
+		return this.returns.reloading.get();
 	}
 
-	boolean tryHold(List<Group> wanted, Use use) {
+	/** Holds groups, all or none, if they are resident and no waiter is owed them. */
+	public boolean tryHold(List<Group> wanted) {
+		return tryHoldInTurn(wanted, Use.SCOPE);
+	}
+
+	boolean tryHoldInTurn(List<Group> wanted, Use use) {
+		return tryHold(wanted, use, Thread.currentThread(), false);
+	}
+
+	boolean tryHold(List<Group> wanted, Use use, Thread asker, boolean hasQueued) {
 		long now = this.clock.getAsLong();
 		this.lock.lock();
 		try {
 			for (Group group : wanted) {
 				group.requireOpen();
-				if (group.state != State.RESIDENT && !group.isReloadingHere()) {
+				if (!group.isUsableBy(asker) || (!hasQueued && group.mustQueue(use))) {
 					return false;
 				}
 			}
@@ -183,13 +194,9 @@ public final class Groups {
 		new Gathering(this, wanted, reservation, holdings, timeout, Use.SCOPE, taker).await();
 	}
 
-	void holdForWork(Group group) {
-		hold(group, Use.WORK);
-	}
-
-	void hold(Group group, Use use) {
-		if (!tryHold(List.of(group), use)) {
-			new Gathering(this, List.of(group), null, this.supply.holdingsOfThisThread(), this.supply.timeout(), use,
+	void hold(List<Group> wanted, Use use) {
+		if (!tryHoldInTurn(wanted, use)) {
+			new Gathering(this, wanted, null, this.supply.holdingsOfThisThread(), this.supply.timeout(), use,
 					(none) -> {
 					})
 				.await();
@@ -278,6 +285,17 @@ public final class Groups {
 					.forEach((extent) -> visitor.visit(group, extent.address, extent.size)));
 			return true;
 		});
+	}
+
+	/** As {@link Fence#isOver}, but an error only means that the work must be watched. */
+	static boolean isOver(@Nullable Fence work) {
+		try {
+			return Fence.isOver(work);
+		}
+		catch (CudaDriverException ex) {
+			Log.at(Level.DEBUG, "Could not tell whether a spill group's work has ended", ex);
+			return false;
+		}
 	}
 
 	<T extends @Nullable Object> T locked(Supplier<T> action) {

@@ -48,21 +48,27 @@ final class Growth {
 		group.requireOpen();
 		supply.refusals().requireUsable(group.account);
 		supply.requirePossible(new Request(home, bytes, group.account, List.of()));
-		if (group.unchanging || group.isReloadingHere()) {
-			throw new IllegalStateException("Cannot allocate in " + group + ", which "
-					+ (group.unchanging ? "was marked unchanging" : "is being reloaded")
-					+ ". Allocate all its buffers first.");
-		}
+		requireGrowable(group);
 		if (bytes == 0) {
 			return this.releases.adopt(home, 0, 0, null, null);
 		}
-		this.groups.hold(group, Groups.Use.FILLING);
+		this.groups.hold(List.of(group), Groups.Use.FILLING);
 		try {
+			// It may have been marked, and copied for good, while this waited.
+			requireGrowable(group);
 			Span buffer = cut(group, home, bytes, null);
 			return prepare(group, (buffer != null) ? buffer : grow(group, home, bytes));
 		}
 		finally {
 			group.release(null);
+		}
+	}
+
+	private static void requireGrowable(Group group) {
+		if (group.unchanging || group.isReloadingHere()) {
+			throw new IllegalStateException("Cannot allocate in " + group + ", which "
+					+ (group.unchanging ? "was marked unchanging" : "is being reloaded")
+					+ ". Allocate all its buffers first.");
 		}
 	}
 
@@ -143,19 +149,29 @@ final class Growth {
 			if ((group.state == State.RESIDENT || group.state == State.AWAY) && !(group.closed && group.holds > 0)) {
 				group.extents.removeIf((extent) -> extent.ranges.isAllFree() && empty.add(extent));
 				group.size = group.size() - empty.stream().mapToLong((extent) -> extent.size).sum();
+				this.groups.departures.freeing.add(group.account, Extent.residentBytes(empty));
 			}
 			return group.work;
 		});
 		if (empty.isEmpty()) {
 			return;
 		}
+		long freeing = Extent.residentBytes(empty);
 		Runnable destroy = () -> {
-			Cleanup.each(empty, (extent) -> this.groups.mover.destroy(extent, group.account));
-			this.groups.departures.recountSoon();
-			this.groups.supply.groupIsIdle();
+			try {
+				Cleanup.each(empty, (extent) -> this.groups.mover.destroy(extent, group.account));
+			}
+			finally {
+				this.groups.locked(() -> {
+					this.groups.departures.freeing.add(group.account, -freeing);
+					return true;
+				});
+				this.groups.departures.recountSoon();
+				this.groups.supply.groupIsIdle();
+			}
 		};
 		this.groups.device.unlessBroken(() -> {
-			if (Fence.isOver(work)) {
+			if (Groups.isOver(work)) {
 				destroy.run();
 			}
 			else {

@@ -1,10 +1,12 @@
 package io.cudapool.engine.spill;
 
 import java.util.Arrays;
+import java.util.List;
 import java.util.NavigableSet;
 import java.util.Set;
 import java.util.TreeSet;
 import java.util.concurrent.ConcurrentHashMap;
+import java.util.concurrent.CopyOnWriteArrayList;
 import java.util.concurrent.locks.ReentrantLock;
 import java.util.stream.LongStream;
 
@@ -39,6 +41,8 @@ public final class HostStore {
 	/** Where each pinned allocation starts. */
 	private final Set<Long> slabs = ConcurrentHashMap.newKeySet();
 
+	private final List<Runnable> listeners = new CopyOnWriteArrayList<>();
+
 	private long promised;
 
 	private long pinned;
@@ -63,6 +67,11 @@ public final class HostStore {
 		return this.limit - this.promised;
 	}
 
+	/** Has a listener told when room is given back. It must not block or take a lock. */
+	void onRoom(Runnable listener) {
+		this.listeners.add(listener);
+	}
+
 	/** Counts bytes against the limit ahead of {@link #take}, if they fit. */
 	synchronized boolean promise(long bytes) {
 		boolean fits = bytes <= room();
@@ -71,11 +80,14 @@ public final class HostStore {
 	}
 
 	/** Ends a promise, and takes back its chunks, if they were taken. */
-	synchronized void giveBack(long bytes, long @Nullable [] chunks) {
-		this.promised -= bytes;
-		if (chunks != null) {
-			Arrays.stream(chunks).forEach(this.free::add);
+	void giveBack(long bytes, long @Nullable [] chunks) {
+		synchronized (this) {
+			this.promised -= bytes;
+			if (chunks != null) {
+				Arrays.stream(chunks).forEach(this.free::add);
+			}
 		}
+		this.listeners.forEach(Runnable::run);
 	}
 
 	/** The chunks for some promised bytes, pinned in a device's context if need be. */

@@ -3,6 +3,7 @@ package io.cudapool.engine.spill;
 import java.util.HashMap;
 import java.util.HashSet;
 import java.util.LinkedHashSet;
+import java.util.List;
 import java.util.Map;
 import java.util.Set;
 import java.util.stream.Stream;
@@ -81,8 +82,8 @@ final class Recency<G> {
 	}
 
 	/** The resident groups, those to leave first at the start. */
-	Iterable<G> order() {
-		return () -> Stream.concat(this.cold.stream(), this.hot.stream()).iterator();
+	List<G> order() {
+		return Stream.concat(this.cold.stream(), this.hot.stream()).toList();
 	}
 
 }

@@ -17,6 +17,10 @@ final class Returns {
 
 	private final Groups groups;
 
+	/** The group whose reload function runs on a thread. */
+	@SuppressWarnings("ThreadLocalUsage")
+	final ThreadLocal<@Nullable Group> reloading = new ThreadLocal<>();
+
 	Returns(Groups groups) {
 		this.groups = groups;
 	}
@@ -53,7 +57,7 @@ final class Returns {
 			if (!group.copied) {
 				reload(group);
 			}
-			else if (!group.unchanging) {
+			else if (!group.leftUnchanging) {
 				this.groups.locked(() -> {
 					this.groups.departures.forgetHostCopy(group);
 					return true;
@@ -77,11 +81,13 @@ final class Returns {
 		Runnable reload = group.reload;
 		if (reload != null && group.size > 0) {
 			group.reloader = Thread.currentThread();
+			this.reloading.set(group);
 			try {
 				reload.run();
 			}
 			finally {
 				group.reloader = null;
+				this.reloading.remove();
 			}
 			// Its users are ordered with their buffers' home streams, but not with the
 			// function's own.

@@ -3,6 +3,7 @@ package io.cudapool.engine.spill;
 import java.time.Duration;
 import java.util.List;
 import java.util.concurrent.CompletableFuture;
+import java.util.function.BooleanSupplier;
 
 import io.cudapool.engine.admission.Account;
 import io.cudapool.engine.admission.Errand;
@@ -29,7 +30,8 @@ public interface Supply {
 
 	List<Holding> holdingsOfThisThread();
 
-	Errand startErrand();
+	/** {@code isMoot} says whether its present visit is about to be withdrawn. */
+	Errand startErrand(BooleanSupplier isMoot);
 
 	/** A request for room under the limit, with no block. */
 	Request room(long bytes, Account account, List<Holding> holdings);

@@ -28,8 +28,10 @@ class PolicyTests {
 				world.change();
 				long largestNow = world.sometimesBelow(Long.MAX_VALUE);
 				long largestEver = world.sometimesBelow(Long.MAX_VALUE);
-				Claim next = world.policy.next(largestNow, largestEver);
-				assertThat(next).as("seed %d, step %d", seed, step).isEqualTo(world.expected(largestNow, largestEver));
+				long leaving = (step % 4 == 0) ? world.random.nextLong(1 + world.ledger.used()) : 0;
+				Claim next = world.policy.next(largestNow, largestEver, leaving);
+				assertThat(next).as("seed %d, step %d", seed, step)
+					.isEqualTo(world.expected(largestNow, largestEver, leaving));
 				if (next == null) {
 					blocked += world.claims.stream()
 						.anyMatch((claim) -> claim.size() <= largestNow && world.fits(claim, world.open)) ? 1 : 0;
@@ -236,10 +238,14 @@ class PolicyTests {
 					&& (own <= claim.account().guaranteed || spokenFor <= this.ledger.capacity());
 		}
 
-		Claim expected(long largestNow, long largestEver) {
+		Claim expected(long largestNow, long largestEver, long leaving) {
+			long wanted = this.claims.stream().mapToLong(Claim::size).sum()
+					+ this.open.values().stream().mapToLong(Long::longValue).sum();
+			boolean roomForAll = leaving > 0 && wanted - leaving <= this.ledger.capacity();
 			return this.claims.stream()
 				.filter((claim) -> claim.size() <= largestNow && fits(claim, this.open))
-				.filter((claim) -> this.claims.stream().noneMatch((other) -> blocks(other, claim, largestEver)))
+				.filter((claim) -> roomForAll
+						|| this.claims.stream().noneMatch((other) -> blocks(other, claim, largestEver)))
 				.min(Comparator.comparing(Claim::rank).thenComparing(Claim::arrival))
 				.orElse(null);
 		}

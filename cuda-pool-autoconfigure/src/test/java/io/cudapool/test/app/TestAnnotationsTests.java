@@ -100,14 +100,16 @@ class TestAnnotationsTests {
 
 	@Test
 	@ExtendWith(OutputCaptureExtension.class)
-	void aLeakedStreamOrEmptyScopeIsOnlyAWarning(CapturedOutput output) throws Exception {
+	void aLeakedStreamEmptyScopeOrSpillGroupIsOnlyAWarning(CapturedOutput output) throws Exception {
 		Bare bare = new Bare();
 		play(bare, (test) -> test.pools.run((scope) -> test.pool().createStream().close()));
 		assertThat(output).doesNotContain("WARN");
 		play(bare, (test) -> test.pool().createStream());
 		assertThat(output).containsPattern("WARN.*stream").doesNotContainPattern("WARN.*1 scope");
 		play(bare, (test) -> test.pools.scope().open());
-		assertThat(output).containsPattern("WARN.*scope");
+		assertThat(output).containsPattern("WARN.*scope").doesNotContain("spill group");
+		play(bare, (test) -> test.pool().createSpillGroup("index").allocate(1));
+		assertThat(output).containsPattern("WARN.*1 spill group");
 	}
 
 	@Test
