@@ -3,8 +3,10 @@ package io.cudapool.actuate;
 import java.io.IOException;
 import java.io.UncheckedIOException;
 import java.nio.charset.StandardCharsets;
+import java.util.LinkedHashMap;
 import java.util.Map;
 import java.util.NoSuchElementException;
+import java.util.UUID;
 import java.util.concurrent.Future;
 import java.util.regex.Pattern;
 
@@ -46,6 +48,11 @@ public class CudaPoolPage implements AutoCloseable {
 
 	private final UsageHistory history;
 
+	private final RecentRefusals refusals;
+
+	/** Tells the page that the application has restarted, however quickly. */
+	private final String instance = UUID.randomUUID().toString();
+
 	private final Future<?> sampling;
 
 	public CudaPoolPage(CudaPools pools, ObjectProvider<EndpointAccessResolver> access,
@@ -53,7 +60,13 @@ public class CudaPoolPage implements AutoCloseable {
 		this.access = access;
 		this.paths = paths;
 		this.history = new UsageHistory(pools);
-		this.sampling = pools.engine().background.everySecond(this.history::sample);
+		this.refusals = new RecentRefusals(pools, System::nanoTime);
+		this.sampling = pools.engine().background.everySecond(this::sample);
+	}
+
+	private void sample() {
+		this.history.sample();
+		this.refusals.sample();
 	}
 
 	WebEndpointResponse<Object> html(boolean afterSlash) {
@@ -67,13 +80,21 @@ public class CudaPoolPage implements AutoCloseable {
 		return segment.isEmpty() ? "." : segment;
 	}
 
-	WebEndpointResponse<Object> part(String name) {
+	WebEndpointResponse<Object> part(String name, CudaPoolEndpoint endpoint) {
 		return switch (name) {
+			case "now" -> CudaPoolWebExtension.json(now(endpoint));
 			case "start" ->
 				CudaPoolWebExtension.json(Map.of("writable", isWritable(), "history", this.history.describe()));
 			case "csrf" -> new WebEndpointResponse<>(CsrfHeaders.current(), MimeTypeUtils.APPLICATION_JSON);
 			default -> file(name);
 		};
+	}
+
+	private Map<String, Object> now(CudaPoolEndpoint endpoint) {
+		Map<String, Object> answer = new LinkedHashMap<>(endpoint.device("all"));
+		answer.put("instance", this.instance);
+		answer.put("recentRefusals", this.refusals.describe());
+		return answer;
 	}
 
 	private boolean isWritable() {

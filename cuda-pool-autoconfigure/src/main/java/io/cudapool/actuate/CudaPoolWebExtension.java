@@ -76,7 +76,7 @@ public class CudaPoolWebExtension {
 			@Nullable String limit) {
 		return respond(() -> {
 			if (CudaPoolPage.FOLDER.equals(device)) {
-				return this.page.part(view);
+				return this.page.part(view, this.endpoint);
 			}
 			this.endpoint.select(device);
 			return switch (view) {

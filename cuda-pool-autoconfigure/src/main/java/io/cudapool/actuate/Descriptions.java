@@ -3,6 +3,8 @@ package io.cudapool.actuate;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.OptionalLong;
+import java.util.stream.Collectors;
 
 import io.cudapool.BlockInfo;
 import io.cudapool.CombinedStats;
@@ -13,9 +15,12 @@ import io.cudapool.LeakReport;
 import io.cudapool.MemoryStats;
 import io.cudapool.SpillGroupStats;
 import io.cudapool.TenantStats;
+import io.cudapool.driver.DriverCalls;
+import io.cudapool.engine.base.Lifecycle;
 import io.cudapool.engine.memory.Models;
 import io.cudapool.engine.spill.HostStore;
 import io.cudapool.engine.spill.Traffic;
+import io.cudapool.error.CudaPoolException;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -73,11 +78,36 @@ final class Descriptions {
 		answer.put("freeBlocks", stats.freeBlocks());
 		answer.put("recordingEvents", this.recordings.of(pool).capacity());
 		answer.put("tenants", stats.tenants().stream().map(Descriptions::tenant).toList());
-		answer.put("models", pool.engine().models.all().stream().map(Descriptions::model).toList());
+		answer.put("noTenantBytes",
+				Math.max(0, stats.usedBytes() - stats.tenants().stream().mapToLong(TenantStats::usedBytes).sum()));
+		List<Models.Usage> models = pool.engine().models.all();
+		answer.put("models", models.stream().map(Descriptions::model).toList());
+		answer.put("holders", Holders.of(stats.usedBytes(), pool.engine().labels.totals(), stats.spillGroups(),
+				models.stream().map((model) -> model.name).collect(Collectors.toSet())));
 		answer.put("spillGroups", stats.spillGroups().stream().map(Descriptions::group).toList());
 		answer.put("spills", traffic(pool.engine().groups.spills));
 		answer.put("restores", traffic(pool.engine().groups.restores));
+		cardFreeBytes(pool.engine().lifecycle).ifPresent((free) -> {
+			answer.put("cardFreeBytes", free);
+			answer.put("outsideBytes", Math.max(0, stats.device().totalBytes() - free - stats.reservedBytes()));
+		});
 		return answer;
+	}
+
+	/**
+	 * The driver tells this only in a context, which an idle device must not be given.
+	 */
+	private static OptionalLong cardFreeBytes(Lifecycle device) {
+		if (!device.context.isStarted() || !device.isSound()) {
+			return OptionalLong.empty();
+		}
+		try {
+			return OptionalLong.of(device.context.call(DriverCalls::freeMemory));
+		}
+		catch (CudaPoolException | IllegalStateException ex) {
+			// The other figures matter most when a device is failing.
+			return OptionalLong.empty();
+		}
 	}
 
 	private static Map<String, Object> group(SpillGroupStats group) {

@@ -2,6 +2,7 @@ package io.cudapool.actuate;
 
 import java.io.File;
 import java.net.URI;
+import java.nio.file.Path;
 import java.time.Duration;
 import java.util.Arrays;
 import java.util.List;
@@ -11,8 +12,10 @@ import java.util.logging.Level;
 
 import org.awaitility.Awaitility;
 import org.awaitility.core.ThrowingRunnable;
+import org.openqa.selenium.Alert;
 import org.openqa.selenium.By;
 import org.openqa.selenium.Keys;
+import org.openqa.selenium.OutputType;
 import org.openqa.selenium.WebDriverException;
 import org.openqa.selenium.WebElement;
 import org.openqa.selenium.chrome.ChromeDriver;
@@ -116,6 +119,63 @@ final class Browser implements AutoCloseable {
 		element(selector).click();
 	}
 
+	/** Two clicks that the browser counts as one double click, with something between. */
+	void doubleClick(String selector, Runnable between) {
+		for (int count = 1; count <= 2; count++) {
+			List<?> point = (List<?>) evaluate("const box = arguments[0].getBoundingClientRect();"
+					+ "return [box.x + box.width / 2, box.y + box.height / 2]", element(selector));
+			for (String type : List.of("mousePressed", "mouseReleased")) {
+				this.driver.executeCdpCommand("Input.dispatchMouseEvent", Map.of("type", type, "x", point.get(0), "y",
+						point.get(1), "button", "left", "clickCount", count));
+			}
+			between.run();
+		}
+	}
+
+	void fill(String selector, String text) {
+		element(selector).clear();
+		element(selector).sendKeys(text);
+	}
+
+	/** Says yes or no to the question that the page is asking, and returns it. */
+	String confirm(boolean yes) {
+		Alert question = this.driver.switchTo().alert();
+		String text = question.getText();
+		if (yes) {
+			question.accept();
+		}
+		else {
+			question.dismiss();
+		}
+		return text;
+	}
+
+	void saveDownloadsIn(Path folder) {
+		this.driver.executeCdpCommand("Browser.setDownloadBehavior",
+				Map.of("behavior", "allow", "downloadPath", folder.toString()));
+	}
+
+	/** What a screen reader calls each of the visible matches. */
+	List<String> accessibleNames(String selector) {
+		return this.driver.findElements(By.cssSelector(selector))
+			.stream()
+			.map(WebElement::getAccessibleName)
+			.filter((name) -> !name.isEmpty())
+			.toList();
+	}
+
+	boolean has(String selector) {
+		return !this.driver.findElements(By.cssSelector(selector)).isEmpty();
+	}
+
+	/** The whole page, as a PNG. */
+	byte[] screenshot() {
+		resize(((Number) evaluate("return innerWidth")).intValue(),
+				((Number) evaluate("return document.documentElement.offsetHeight")).intValue());
+		this.driver.executeAsyncScript("requestAnimationFrame(() => requestAnimationFrame(arguments[0]))");
+		return this.driver.getScreenshotAs(OutputType.BYTES);
+	}
+
 	/** Presses keys, named as in {@link Keys}, wherever the focus is. */
 	void press(String... keys) {
 		new Actions(this.driver).sendKeys(Arrays.stream(keys).map(Keys::valueOf).toArray(Keys[]::new)).perform();
@@ -137,6 +197,24 @@ final class Browser implements AutoCloseable {
 					matching += view.getUint32(at) === parseInt(hex.slice(1) + 'ff', 16);
 				}
 				return 4 * matching / buffer.byteLength;""", element(selector), colour)).doubleValue();
+	}
+
+	/** The share of a canvas's rows that have one of the theme's colours in them. */
+	double paintedHeight(String selector, String colour) {
+		return ((Number) evaluate(
+				"""
+						const canvas = arguments[0];
+						const wanted = parseInt(getComputedStyle(canvas).getPropertyValue('--' + arguments[1]).slice(1) + 'ff', 16);
+						const view = new DataView(canvas.getContext('2d').getImageData(0, 0, canvas.width, canvas.height).data.buffer);
+						const rows = new Set();
+						for (let at = 0; at < view.byteLength; at += 4) {
+							if (view.getUint32(at) === wanted) {
+								rows.add(Math.floor(at / 4 / canvas.width));
+							}
+						}
+						return rows.size / canvas.height;""",
+				element(selector), colour))
+			.doubleValue();
 	}
 
 	/** How many requests the page has made to addresses that end so. */

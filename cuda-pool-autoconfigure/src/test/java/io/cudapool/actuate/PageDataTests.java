@@ -4,18 +4,25 @@ import java.util.ArrayList;
 import java.util.List;
 import java.util.Map;
 import java.util.Random;
+import java.util.Set;
+import java.util.concurrent.atomic.AtomicLong;
+import java.util.stream.Collectors;
+import java.util.stream.LongStream;
 
 import io.cudapool.BlockInfo;
 import io.cudapool.CudaPools;
 import io.cudapool.DeviceBuffer;
 import io.cudapool.DevicePool;
+import io.cudapool.SpillGroup;
 import io.cudapool.driver.simulated.SimulatedDriver;
+import io.cudapool.error.CudaOutOfMemoryException;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.ValueSource;
-import org.openjdk.jmh.annotations.State;
 
 import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.assertThatExceptionOfType;
+import static org.assertj.core.api.Assertions.entry;
 
 /**
  * What the page draws stays small, however large the pool or old the process.
@@ -68,6 +75,75 @@ class PageDataTests {
 				assertThat(samples.get(samples.size() - 1)).endsWith(buffer.sizeBytes(), pool.stats().cachedBytes(),
 						pool.stats().limitBytes());
 			}
+		}
+	}
+
+	@Test
+	void aRefusalIsRecentForAMinuteWhateverIsReset() {
+		try (CudaPools pools = CudaPools.create(SimulatedDriver.create())) {
+			AtomicLong clock = new AtomicLong();
+			RecentRefusals refusals = new RecentRefusals(pools, clock::get);
+			Runnable refuse = () -> assertThatExceptionOfType(CudaOutOfMemoryException.class)
+				.isThrownBy(() -> pools.allocate(0, 1L << 40));
+			refuse.run();
+			refusals.sample();
+			pools.resetStats();
+			clock.set(RecentRefusals.WINDOW.toNanos() - 1);
+			refuse.run();
+			assertThat(refusals.describe()).containsOnly(entry("0", 2L), entry("pinned", 0L), entry("managed", 0L));
+			refusals.sample();
+			clock.incrementAndGet();
+			assertThat(refusals.describe()).containsEntry("0", 1L);
+			clock.addAndGet(RecentRefusals.WINDOW.toNanos());
+			assertThat(refusals.describe()).containsEntry("0", 0L);
+		}
+	}
+
+	/**
+	 * The labels add up to 500,500, which is more than was used if they grew meanwhile.
+	 */
+	@ParameterizedTest
+	@ValueSource(longs = { 0, 1500, 400_000, 500_500, 600_000 })
+	void holdersAreFewAndAddUpToTheUsedBytes(long used) {
+		Map<String, Long> labels = LongStream.rangeClosed(1, 1000)
+			.boxed()
+			.collect(Collectors.toMap((bytes) -> "label " + bytes, (bytes) -> bytes));
+		List<Map<String, Object>> rows = Holders.of(used, labels, List.of(), Set.of());
+		assertThat(rows).hasSizeLessThanOrEqualTo(Holders.MOST_NAMED + 2);
+		assertThat(rows.stream().mapToLong((row) -> (long) row.get("usedBytes")).sum()).isEqualTo(used);
+		assertThat(rows.stream().anyMatch((row) -> row.get("kind").equals("unlabelled"))).isEqualTo(used > 500_500);
+	}
+
+	@Test
+	void aModelHoldsItsLabelAndItsGroupAndASpilledGroupHoldsNothing() {
+		try (CudaPools pools = CudaPools.create(SimulatedDriver.create())) {
+			DevicePool pool = pools.pools().get(0);
+			pool.engine().models.add("bert");
+			pool.createSpillGroup("bert").allocate(4 << 20).label("weights");
+			SpillGroup away = pool.createSpillGroup("away");
+			away.allocate(2 << 20);
+			away.spill();
+			try (DeviceBuffer scratch = pool.allocate(1 << 20).label("bert")) {
+				assertThat(new CudaPoolEndpoint(pools).device("0").get("holders")).isEqualTo(
+						List.of(Map.of("kind", "model", "name", "bert", "usedBytes", (4 << 20) + scratch.sizeBytes())));
+			}
+		}
+	}
+
+	@Test
+	void theCardsMemoryIsLeftOutWhenTheDriverCannotTellIt() {
+		SimulatedDriver driver = SimulatedDriver.create();
+		try (CudaPools pools = CudaPools.create(driver)) {
+			CudaPoolEndpoint endpoint = new CudaPoolEndpoint(pools);
+			assertThat(endpoint.device("0")).doesNotContainKeys("outsideBytes", "cardFreeBytes");
+			assertThat(driver.everHadContext(0)).isFalse();
+			pools.allocate(0, 64 << 20).close();
+			driver.occupy(0, 1 << 30);
+			assertThat(endpoint.device("0")).containsEntry("outsideBytes", 1L << 30)
+				.containsEntry("cardFreeBytes", (15L << 30) - (64 << 20));
+			driver.injectStickyError(0);
+			assertThat(endpoint.device("0")).containsKey("usedBytes").doesNotContainKey("outsideBytes");
+			assertThat(endpoint.device("0")).containsEntry("state", "failed");
 		}
 	}
 

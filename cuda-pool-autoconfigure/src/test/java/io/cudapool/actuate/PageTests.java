@@ -1,6 +1,8 @@
 package io.cudapool.actuate;
 
 import java.net.URI;
+import java.nio.file.Path;
+import java.util.ArrayList;
 import java.util.List;
 import java.util.concurrent.CompletableFuture;
 import java.util.stream.IntStream;
@@ -9,16 +11,24 @@ import java.util.stream.Stream;
 import io.cudapool.CudaStream;
 import io.cudapool.DeviceBuffer;
 import io.cudapool.DevicePool;
+import io.cudapool.DeviceState;
+import io.cudapool.MemorySize;
 import io.cudapool.PinnedBuffer;
+import io.cudapool.SpillGroup;
+import io.cudapool.TenantStats;
 import io.cudapool.driver.simulated.SimulatedDriver;
+import io.cudapool.error.CudaOutOfMemoryException;
 import org.junit.jupiter.api.AfterAll;
 import org.junit.jupiter.api.BeforeEach;
 import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.io.TempDir;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
 
 import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.assertThatExceptionOfType;
+import static org.assertj.core.api.Assertions.tuple;
 import static org.assertj.core.api.Assertions.within;
 
 /**
@@ -74,12 +84,13 @@ class PageTests {
 			browser.press("TAB", "ENTER");
 			browser.awaitText("#device-0 .outcome", PageServer.WRITABLE);
 			assertThat(browser.requests("/trim")).isZero();
-			browser.press("TAB", "TAB", "TAB", "HOME");
+			browser.press("TAB", "TAB", "TAB", "TAB", "TAB", "HOME");
 			browser.awaitText("#device-0 .map-detail", Long.toHexString(held.address()),
 					"tenant " + MARKUP + " · " + MARKUP);
 			browser.press("ARROW_RIGHT");
 			browser.awaitText("#device-0 .map-detail", "256 MiB free");
-			browser.press("TAB", "TAB", "ENTER");
+			browser.awaitText("#device-0 .leaks", "768 MiB");
+			browser.press("TAB", "ENTER");
 
 			CompletableFuture<DeviceBuffer> waiter = pool.acquireAsync(1536 * MIB);
 			browser.awaitText("#device-0 .waiting-now", "1");
@@ -95,6 +106,7 @@ class PageTests {
 				.isEqualTo(0L);
 			waiter.cancel(false);
 			held.close();
+			pinned.close();
 			browser.awaitText("#device-0 .leak-count", "None");
 			assertThat(browser.text("#device-0 .leaks")).isEmpty();
 			assertThat(browser.complaints()).isEmpty();
@@ -102,21 +114,21 @@ class PageTests {
 	}
 
 	@Test
-	void listsAHundredThousandBlocksOnlyWhenAsked() {
+	void listsAHundredThousandBlocksOnlyWhenTheyHaveChanged() {
 		try (PageServer server = new PageServer("cuda.pool.leak-detection.mode=off")) {
 			DevicePool pool = server.pool(0);
 			List<DeviceBuffer> buffers = IntStream.range(0, 100_000).mapToObj((i) -> pool.allocate(4096)).toList();
 			browser.open(server.page());
 			browser.awaitText("#device-0 .map-summary", "100,0", "391 MiB used");
 			assertThat((Long) browser.evaluate("return document.querySelectorAll('*').length")).isLessThan(500);
+			awaitPolls(2);
+			assertThat(browser.requests("/map")).isOne();
+			browser.click("#device-0 .refresh");
+			browser.await(() -> assertThat(browser.requests("/map")).isEqualTo(2));
 			CudaStream stream = pool.createStream();
 			DeviceBuffer busy = pool.allocate(stream, 256 * MIB);
 			try (SimulatedDriver.Hold hold = server.driver().hold(stream.handle())) {
 				busy.zero().close();
-				long polls = browser.requests("/all");
-				browser.await(() -> assertThat(browser.requests("/all")).isGreaterThan(polls + 1));
-				assertThat(browser.requests("/map")).isOne();
-				browser.click("#device-0 .refresh");
 				browser.awaitText("#device-0 .map-summary", "pending");
 				assertThat(browser.share("#device-0 .map", "pending")).isBetween(0.25, 0.45);
 			}
@@ -148,15 +160,196 @@ class PageTests {
 			browser.awaitText("#device-0", "draining", "takes no new work");
 			browser.awaitText("#device-1 .condition", "Failed", "700");
 			assertThat(browser.text("#total")).contains("1 failed");
+			assertThat(browser.text("#troubles")).containsSubsequence("Device 1 has failed", "Device 0 is draining");
+			assertThat(browser.text("#health.bad")).isEqualTo("in trouble");
+			assertThat(browser.has("header .good")).isFalse();
 			assertThat(browser.complaints()).isEmpty();
 		}
 		browser.awaitText("#offline", "not answering", "These figures are from");
+		assertThat(browser.text("#health")).isEmpty();
 		try (PageServer server = new PageServer("server.port=" + page.getPort(), "cuda.pool.simulated.count=1")) {
 			browser.awaitText("#connection", "live");
 			assertThat(browser.text("#offline")).isEmpty();
 			assertThat(browser.text("#devices")).contains(server.pool(0).state().toString()).doesNotContain("Device 1");
+			assertThat(browser.text("#restarted")).contains("has restarted");
+			assertThat(browser.text("#troubles")).isEmpty();
+			assertThat(browser.text("#device-0 .outcome")).isEmpty();
+			server.pool(0).createStream().close();
+			browser.awaitText("#device-0 .map-summary", "No memory is reserved");
 			browser.click("#device-0 .trim");
 			browser.awaitText("#device-0 .outcome", "Writes are off");
+		}
+	}
+
+	@Test
+	void runsEveryOperationOfTheEndpoint(@TempDir Path downloads) {
+		try (PageServer server = new PageServer(PageServer.WRITABLE);
+				SpillGroup group = server.pool(0).createSpillGroup("index")) {
+			DevicePool pool = server.pool(0);
+			pool.allocate(64 * MIB).close();
+			browser.saveDownloadsIn(downloads);
+			browser.open(server.page());
+			browser.awaitText("#device-0 .cached-now", "64 MiB");
+			browser.doubleClick("#device-0 .empty-cache", () -> browser.awaitText("#device-0 .outcome", "released"));
+			assertThat(browser.text("#device-0 .outcome")).endsWith("Empty cache released 64 MiB.");
+			assertThat(browser.requests("/empty-cache")).isOne();
+
+			group.allocate(8 * MIB);
+			press("spill", "Spill released 8 MiB.");
+			assertThat(browser.text("#device-0 .spilling")).contains("on the host", "1 spill of 8 MiB");
+
+			browser.click("#device-0 .drain");
+			assertThat(browser.confirm(false)).contains("Drain device 0?");
+			browser.click("#device-0 .drain");
+			browser.confirm(true);
+			browser.awaitText("#device-0 .outcome", "The drain began.");
+			assertThat(browser.requests("/drain")).isOne();
+			assertThat(pool.state()).isEqualTo(DeviceState.DRAINING);
+			press("resume", "resumed");
+			assertThat(pool.state()).isEqualTo(DeviceState.READY);
+
+			browser.click("#device-0 .settings summary");
+			submit("set-limit", "new-limit", "1TiB");
+			browser.awaitText("#device-0 .outcome.bad", "only 4 GiB");
+			submit("set-limit", "new-limit", "1.5 GiB");
+			browser.awaitText("#device-0 .outcome", "The limit was set to 1.5 GiB.");
+			submit("release-threshold", "new-threshold", "12.5%");
+			browser.awaitText("#device-0 .outcome", "threshold was set to 512 MiB.");
+
+			String name = "<b> a?b#c&d+é";
+			browser.fill("#device-0 .tenant-guarantee", "64MiB");
+			for (String unfit : List.of("..", "a/b")) {
+				submit("set-tenant", "tenant-name", unfit);
+				browser.awaitText("#device-0 .outcome.bad", "“" + unfit + "” cannot be part of a web address");
+			}
+			submit("set-tenant", "tenant-name", name);
+			browser.awaitText("#device-0 .outcome", "Tenant “" + name + "” was set.");
+			assertThat(pool.stats().tenants()).extracting(TenantStats::name, TenantStats::guaranteedBytes)
+				.containsExactly(tuple(name, 64 * MIB));
+			browser.click("#device-0 .old-tenant option:last-child");
+			browser.click("#device-0 .remove-tenant");
+			browser.confirm(true);
+			browser.awaitText("#device-0 .outcome", "was removed");
+			assertThat(pool.stats().tenants()).isEmpty();
+
+			press("record", "100,000 events");
+			assertThat(browser.text("#device-0 .recording")).contains("100,000 events", "slower");
+			assertThat(browser.text("#troubles")).contains("Device 0 is recording");
+			pool.allocate(123_456).close();
+			press("stop-recording", "stopped");
+			assertThat(browser.text("#device-0 .recording")).isEmpty();
+			press("log", "Downloaded cuda-pool-device-0.csv");
+			press("snapshot", "Downloaded cuda-pool-device-0.pickle");
+			browser.await(() -> {
+				assertThat(downloads.resolve("cuda-pool-device-0.csv")).content().contains(",123456,");
+				assertThat(downloads.resolve("cuda-pool-device-0.pickle")).binaryContent().startsWith(0x80);
+			});
+			press("reset-stats", "reset");
+			assertThat(pool.stats().misses()).isZero();
+			assertThat(server.driver().everHadContext(1)).isFalse();
+		}
+	}
+
+	@Test
+	void putsTroubleAtTheTop() {
+		try (PageServer server = new PageServer("cuda.pool.acquire-timeout=10m", "cuda.pool.pinned.limit=4MiB")) {
+			DevicePool pool = server.pool(0);
+			pool.setTenant(MARKUP, MemorySize.of("0"), MemorySize.of("1GiB"));
+			DeviceBuffer held = pool.tenant(MARKUP).allocate(64 * MIB);
+			browser.open(server.page());
+			browser.awaitText("#health.good", "healthy");
+			assertThat(browser.text("#troubles")).isEmpty();
+
+			pool.setTenant(MARKUP, MemorySize.of("0"), MemorySize.of("32MiB"));
+			CompletableFuture<DeviceBuffer> waiter = pool.acquireAsync(2040 * MIB);
+			browser.awaitText("#troubles", "Device 0 has 1 request waiting", MARKUP + "”, that uses 64 MiB, above");
+			assertThat(browser.text("#health.warn")).isEqualTo("needs attention");
+			waiter.cancel(false);
+
+			pool.setLimit(MemorySize.of("8MiB"));
+			browser.awaitText("#troubles .bad", "Device 0 uses 64 MiB, above its limit of 8 MiB.");
+			held.close();
+			assertThatExceptionOfType(CudaOutOfMemoryException.class).isThrownBy(() -> pool.allocate(16 * MIB));
+			assertThatExceptionOfType(CudaOutOfMemoryException.class)
+				.isThrownBy(() -> server.pools().pinned().allocate(16 * MIB));
+			browser.open(server.page());
+			browser.awaitText("#troubles", "Device 0 refused 1 request in the last minute", "Pinned memory refused 1");
+			assertThat(browser.text("#health.bad")).isEqualTo("in trouble");
+			assertThat(browser.text("#device-0 .refused-now.attention")).isEqualTo("1");
+			assertThat(browser.has(".good:not(:empty)")).as("Anything green").isFalse();
+		}
+	}
+
+	@Test
+	void accountsForEveryByteOnAnyScreen() {
+		try (PageServer server = new PageServer("cuda.pool.simulated.memory=16GiB", "cuda.pool.limit=90%")) {
+			DevicePool pool = server.pool(0);
+			String tenant = "a-tenant-with-a-long-name-that-has-to-wrap-on-a-phone";
+			pool.setTenant(tenant, MemorySize.of("1.25GiB"), MemorySize.of("10.5GiB"));
+			pool.engine().models.add("<i>resnet");
+			pool.tenant(tenant).createSpillGroup(MARKUP).allocate(32 * MIB);
+			List<DeviceBuffer> buffers = new ArrayList<>(
+					List.of(pool.allocate(40 * MIB).label("<i>resnet"), pool.allocate(4 * MIB)));
+			IntStream.range(0, 10).forEach((i) -> buffers.add(pool.allocate(2 * MIB).label("part " + i)));
+			server.driver().occupy(0, 1024 * MIB);
+			browser.open(server.page());
+			browser.awaitText("#device-0 .used-now", "96 MiB");
+			assertThat(browser.text("#device-0 .holders").replace('\n', ' ')).containsSubsequence(
+					"<i>resnet model 40 MiB", MARKUP + " spill group 32 MiB", "part 0 label 2 MiB",
+					"part 5 label 2 MiB", "Smaller holders 8 MiB", "No label 4 MiB");
+			assertThat(browser.text("#device-0 .tenants")).containsSubsequence(tenant, "32 MiB", "No tenant", "64 MiB");
+			assertThat(browser.text("#device-0 .groups")).contains(MARKUP + " of " + tenant, "32 MiB", "on the card");
+			assertThat(browser.has("img, b, i")).isFalse();
+			assertThat(browser.text("#device-0 .outside-now")).isEqualTo("1 GiB");
+			assertThat(browser.text("#device-1 .outside-note")).isEqualTo("known after first use");
+
+			awaitPolls(2);
+			assertThat(browser.paintedHeight("#device-0 .chart", "used")).as("96 MiB under 14.4 GiB")
+				.isGreaterThan(0.4);
+			assertThat(browser.text("#device-0 .key.limit")).contains("above the chart at 14.4 GiB");
+
+			browser.click("#device-0 .settings summary");
+			browser.click("#device-1 .settings summary");
+			assertThat(browser.accessibleNames("button, input, select, summary")).doesNotHaveDuplicates()
+				.contains("Trim, device 0", "Trim, device 1", "Limit, device 1", "Download log, device 1");
+			for (int width : List.of(390, 700, 1100)) {
+				browser.resize(width, 800);
+				assertThat(browser.evaluate(
+						"""
+								return [...document.querySelectorAll('td, button, input')].filter(one => one.scrollWidth > one.clientWidth + 1
+										|| one.getBoundingClientRect().right > one.closest('.table, .card').getBoundingClientRect().right + 1)
+									.map(one => one.outerHTML)"""))
+					.as("Clipped at %d px", width)
+					.isEqualTo(List.of());
+			}
+			assertThat(server.driver().everHadContext(1)).isFalse();
+			buffers.forEach(DeviceBuffer::close);
+		}
+	}
+
+	@Test
+	void theMapOfABurstDoesNotPassForLiveAfterIt() {
+		try (PageServer server = new PageServer()) {
+			DevicePool pool = server.pool(0);
+			DeviceBuffer burst = pool.allocate(512 * MIB);
+			browser.open(server.page());
+			browser.awaitText("#device-0 .map-summary", "512 MiB used");
+			// Notes each time that a map full of used memory stands unmarked beside "0
+			// B".
+			browser.evaluate(
+					"""
+							const part = name => document.querySelector('#device-0 .' + name);
+							window.marks = [];
+							new MutationObserver(() => {
+								if (part('used-now').textContent === '0 B' && part('map-summary').textContent.includes('used')) {
+									marks.push(part('map').matches('.stale') && part('map-warning').textContent);
+								}
+							}).observe(document.body, { subtree: true, childList: true });""");
+			burst.close();
+			browser.awaitText("#device-0 .map-summary", "512 MiB free");
+			assertThat(browser.evaluate("return [...new Set(marks)]")).isEqualTo(List.of("Out of date"));
+			browser.await(() -> assertThat(browser.text("#device-0 .map-warning")).isEmpty());
+			assertThat(browser.share("#device-0 .map", "used")).isZero();
 		}
 	}
 
@@ -185,6 +378,9 @@ class PageTests {
 			browser.click("#device-0 .empty-cache");
 			browser.awaitText("#device-0 .outcome", "Empty cache released 256 MiB.");
 			assertThat(server.pool(0).stats().reservedBytes()).isZero();
+			browser.click("#device-0 .settings summary");
+			submit("set-limit", "new-limit", "25%");
+			browser.awaitText("#device-0 .outcome", "The limit was set to 1 GiB.");
 		}
 	}
 
@@ -212,6 +408,21 @@ class PageTests {
 					card.querySelector('.trim').click();
 					return card.querySelector('.outcome').textContent;""")).asString().contains("inside a frame"));
 		}
+	}
+
+	private static void press(String button, String outcome) {
+		browser.click("#device-0 ." + button);
+		browser.awaitText("#device-0 .outcome.good", outcome);
+	}
+
+	private static void submit(String button, String field, String text) {
+		browser.fill("#device-0 ." + field, text);
+		browser.click("#device-0 ." + button);
+	}
+
+	private static void awaitPolls(int count) {
+		long polls = browser.requests("/now");
+		browser.await(() -> assertThat(browser.requests("/now")).isGreaterThanOrEqualTo(polls + count));
 	}
 
 }

@@ -2,6 +2,7 @@
 
 const ENDPOINT = new URL('..', import.meta.url);
 const POLL_TIMEOUT = 5000;
+const NOT_JSON = 'not the endpoint’s JSON.';
 
 /** Listing blocks waits for the pool, and trimming for the GPU. */
 export const LONG_TIMEOUT = 60000;
@@ -9,7 +10,8 @@ export const LONG_TIMEOUT = 60000;
 class Denied extends Error {
 }
 
-async function request(method, path, timeout, headers = {}) {
+/** Resolves to the body of a good answer, as a blob. */
+async function send(method, path, timeout, headers = {}) {
 	let response;
 	let body;
 	try {
@@ -21,7 +23,7 @@ async function request(method, path, timeout, headers = {}) {
 			redirect: 'manual',
 			signal: AbortSignal.timeout(timeout),
 		});
-		body = await response.text();
+		body = await response.blob();
 	}
 	catch {
 		throw new Error('The server is not answering.');
@@ -32,9 +34,16 @@ async function request(method, path, timeout, headers = {}) {
 	if (response.status === 403) {
 		throw new Denied('The application’s security refused the request (403). Sign in as a user who may make it.');
 	}
-	const json = parse(body);
-	if (!response.ok || !json) {
-		throw new Error(`The server answered ${response.status}: ${json?.error ?? 'not the endpoint’s JSON.'}`);
+	if (!response.ok) {
+		throw new Error(`The server answered ${response.status}: ${parse(await body.text())?.error ?? NOT_JSON}`);
+	}
+	return body;
+}
+
+async function request(...what) {
+	const json = parse(await (await send(...what)).text());
+	if (!json) {
+		throw new Error(`The server’s answer is ${NOT_JSON}`);
 	}
 	return json;
 }
@@ -50,6 +59,15 @@ function parse(body) {
 
 export function get(path, timeout = POLL_TIMEOUT) {
 	return request('GET', path, timeout);
+}
+
+/** Saves a file and resolves to its size. A plain link would save a sign-in form under the same name. */
+export async function download(path, name) {
+	const file = await send('GET', path, LONG_TIMEOUT, { 'Accept': '*/*' });
+	const link = Object.assign(document.createElement('a'), { href: URL.createObjectURL(file), download: name });
+	link.click();
+	setTimeout(() => URL.revokeObjectURL(link.href), LONG_TIMEOUT);
+	return file.size;
 }
 
 /** Asks for the CSRF token each time, since a sign-in in another tab replaces it. */

@@ -1,6 +1,6 @@
-// Used and cached bytes, stacked, under the limit.
+// Used and cached bytes, stacked. The scale follows them, and takes in the limit once that is near.
 
-import { keepDrawn, surface } from './dom.js';
+import { keepDrawn, setText, surface } from './dom.js';
 import { bytes } from './format.js';
 
 /** Samples further apart than this are not joined, since nothing is known of the time between. */
@@ -8,11 +8,16 @@ export const LONGEST_STEP = 5000;
 
 const MINUTE = 60000;
 const MOST_MINUTES = 5;
+
+/** A limit is drawn if it is at most this many times the most that was reserved. */
+const NEAR = 2.5;
+
 const MARGIN = { left: 58, top: 8, bottom: 20 };
 
 export class Chart {
 
-	constructor(canvas) {
+	constructor(canvas, limitKey) {
+		this.limitKey = limitKey;
 		this.canvas = canvas;
 		this.samples = [];
 		keepDrawn(canvas, () => this.draw());
@@ -39,9 +44,13 @@ export class Chart {
 		}
 		const now = this.samples.at(-1).time;
 		const minutes = Math.min(MOST_MINUTES, Math.max(1, Math.ceil((now - this.samples[0].time) / MINUTE)));
-		const highest = Math.max(1024, ...this.samples.map((one) => Math.max(one.limit, one.used + one.cached)));
+		const most = Math.max(...this.samples.map((one) => one.used + one.cached));
+		const limits = this.samples.map((one) => one.limit).filter((limit) => !most || limit <= NEAR * most);
+		const highest = Math.max(1024, most, ...limits);
 		const step = 2 ** Math.ceil(Math.log2(highest / 5));
 		const top = step * Math.ceil(highest / step);
+		const { limit } = this.samples.at(-1);
+		setText(this.limitKey, limit > top ? `Limit, above the chart at ${bytes(limit)}` : 'Limit');
 		const x = (time) => width - (width - MARGIN.left) * (now - time) / (minutes * MINUTE);
 		const y = (value) => MARGIN.top + (height - MARGIN.top - MARGIN.bottom) * (1 - value / top);
 
@@ -58,6 +67,9 @@ export class Chart {
 			pen.fillText(ago ? `−${ago} min` : 'now', x(now - ago * MINUTE), height - 7);
 		}
 
+		pen.beginPath();
+		pen.rect(MARGIN.left, MARGIN.top - 1, width, height);
+		pen.clip();
 		for (const run of this.runs()) {
 			const trace = (value) => {
 				pen.beginPath();

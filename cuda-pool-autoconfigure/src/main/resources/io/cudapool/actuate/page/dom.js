@@ -17,19 +17,32 @@ export function fromTemplate(id) {
 	return document.getElementById(id).content.firstElementChild.cloneNode(true);
 }
 
-/** Fills a table whose rows have a name, a bar of used against limit, and then cells. */
-export function setRows(body, rows) {
-	while (body.rows.length > rows.length) {
-		body.deleteRow(-1);
+/** Gives a parent one child for each item, keeping those that it has. */
+export function setChildren(parent, items, create, fill) {
+	while (parent.children.length > items.length) {
+		parent.lastElementChild.remove();
 	}
-	rows.forEach(({ name, usage, cells }, index) => {
-		const row = body.rows[index] ?? body.insertRow();
-		const cell = (column) => row.cells[column] ?? row.insertCell();
-		setText(cell(0), name);
-		const bar = cell(1).firstChild ?? cell(1).appendChild(document.createElement('progress'));
-		bar.value = usage.limitBytes ? usage.usedBytes / usage.limitBytes : 0;
-		bar.setAttribute('aria-label', `Share of the limit that ${name} uses`);
-		cells.forEach((text, column) => setText(cell(column + 2), text));
+	items.forEach((item, index) => fill(parent.children[index] ?? parent.appendChild(create()), item));
+}
+
+/**
+ * Fills a table whose rows have a name, a note on it, a bar of a part against a whole, and then cells. A cell knows its
+ * heading, to show it when the table is too narrow for columns.
+ */
+export function setRows(body, rows) {
+	const headings = [...body.parentElement.tHead.rows[0].cells].map((heading) => heading.textContent);
+	setChildren(body, rows, () => fromTemplate('row'), (row, { name, note = '', part, whole, alarming = false, cells }) => {
+		setText(row.querySelector('bdi'), name);
+		setText(row.querySelector('small'), note);
+		const bar = row.querySelector('progress');
+		bar.value = whole ? part / whole : 0;
+		bar.setAttribute('aria-label', `${headings[1]}: ${name || note}`);
+		row.classList.toggle('attention', alarming);
+		cells.forEach((text, index) => {
+			const cell = row.cells[index + 2] ?? row.insertCell();
+			cell.dataset.heading = headings[index + 2];
+			setText(cell, text);
+		});
 	});
 }
 

@@ -1,14 +1,23 @@
 // The memory map: the server's spans laid end to end and wrapped like text, so that gaps between addresses take
 // no room. A span of several small blocks is divided from top to bottom by their states.
-// Listing blocks pauses allocation, so the map is loaded once and then only on request.
+// Listing blocks costs the application work, so the map is not read at each poll. It says when it is out of date.
 
 import { get, LONG_TIMEOUT } from './api.js';
-import { keepDrawn, setText, surface } from './dom.js';
+import { keepDrawn, setText, setTone, surface } from './dom.js';
 import { bytes, clock, count } from './format.js';
 
 const ROWS = 8;
 const STATES = ['used', 'pending', 'free'];
 const HINT = 'Point at a block, or use the arrow keys.';
+
+/** The least time between the reads of a pool that keeps changing, in milliseconds. */
+const REST = 10000;
+
+/** A map is greyed once it is wrong about this share of the memory. */
+const MISLEADING = 0.1;
+
+/** Differs after any allocation, free or release. */
+const versionOf = ({ hits, misses, usedBytes, reservedBytes }) => [hits, misses, usedBytes, reservedBytes].join();
 
 const sizeOf = (span) => span.usedBytes + span.pendingBytes + span.freeBytes;
 
@@ -24,9 +33,9 @@ export class MemoryMap {
 		this.canvas = part('map');
 		this.summary = part('map-summary');
 		this.detail = part('map-detail');
+		this.warning = part('map-warning');
 		this.spans = [];
 		this.selected = -1;
-		this.loads = 0;
 		keepDrawn(this.canvas, () => this.draw());
 		part('refresh').addEventListener('click', () => this.load());
 		this.canvas.addEventListener('keydown', (event) => this.onKey(event));
@@ -36,27 +45,56 @@ export class MemoryMap {
 		}
 	}
 
-	follow({ allocator, reservedBytes }) {
-		this.usedOnly = allocator === 'driver';
-		if (this.loads === 0 && reservedBytes > 0) {
-			this.load();
-		}
-		else if (this.loads === 0) {
+	/** Reads the map again when a change is over, and now and then while it would mislead. */
+	follow(figures) {
+		const settled = this.figures && versionOf(this.figures) === versionOf(figures);
+		this.figures = figures;
+		const misleading = this.judge();
+		if (!this.tried && figures.reservedBytes === 0) {
 			setText(this.summary, 'No memory is reserved.');
+		}
+		else if (!this.loading && (!this.tried || (settled && this.tried.version !== versionOf(figures))
+				|| (Date.now() - this.tried.time > REST && (misleading || !this.shown || this.shown.map.pendingBytes)))) {
+			this.load();
 		}
 	}
 
+	/** Reads the map at once if the pool has changed, as after an operator's own action. */
+	catchUp() {
+		if (this.tried && this.tried.version !== versionOf(this.figures)) {
+			this.load();
+		}
+	}
+
+	/** Marks the map if the pool has changed since it was read, and returns whether by much. */
+	judge() {
+		const { map, figures } = this.shown ?? {};
+		const { usedBytes, reservedBytes } = this.figures;
+		const changed = Boolean(map) && versionOf(figures) !== versionOf(this.figures);
+		const misleading = changed
+			&& Math.max(Math.abs(map.usedBytes - usedBytes), Math.abs(figures.reservedBytes - reservedBytes))
+				> MISLEADING * sizeOf(map);
+		this.canvas.classList.toggle('stale', misleading);
+		setText(this.warning, misleading ? 'Out of date' : changed ? 'Changed since' : '');
+		setTone(this.warning, misleading ? 'warn' : 'plain');
+		return misleading;
+	}
+
 	async load() {
-		const load = ++this.loads;
-		try {
-			const map = await get(`${this.device}/map`, LONG_TIMEOUT);
-			if (load === this.loads) {
-				this.show(map);
-			}
+		const { figures } = this;
+		const tried = this.tried = { time: Date.now(), version: versionOf(figures) };
+		this.loading = true;
+		const outcome = await get(`${this.device}/map`, LONG_TIMEOUT).then((map) => ({ map }), (error) => ({ error }));
+		if (tried !== this.tried) {
+			return;
 		}
-		catch (error) {
-			setText(this.summary, `The map was not refreshed. ${error.message}`);
+		this.loading = false;
+		this.shown = outcome.map && { map: outcome.map, figures };
+		this.show(outcome.map ?? { count: 0, spans: [] });
+		if (outcome.error) {
+			setText(this.summary, `The map could not be read. ${outcome.error.message}`);
 		}
+		this.judge();
 	}
 
 	show(map) {
@@ -69,7 +107,7 @@ export class MemoryMap {
 		});
 		this.selected = -1;
 		const contents = map.count ? `: ${describe(map)}` : '';
-		const note = this.usedOnly ? ' The driver’s pool does not list its free blocks.' : '';
+		const note = this.figures.allocator === 'driver' ? ' The driver’s pool does not list its free blocks.' : '';
 		setText(this.summary, `${count(map.count, 'block')} at ${clock(Date.now())}${contents}.${note}`);
 		setText(this.detail, map.count ? HINT : '');
 		this.draw();
