@@ -52,6 +52,11 @@ need_gradle() {
 	need_conda_package gradle gradle && PATH=$PATH:$TOOLS/gradle/bin
 }
 
+# A fixed version, since a new one may add rules.
+need_ruff() {
+	need_conda_package ruff ruff=0.16 && PATH=$TOOLS/ruff/bin:$PATH
+}
+
 # Debian's package is unpacked and not installed, because installing it would also start it as a service.
 need_prometheus() {
 	command -v prometheus >/dev/null && command -v promtool >/dev/null && return

@@ -84,13 +84,17 @@ def new_app():
     return shutil.copytree(HERE / "app", new_folder("app") / "app")
 
 
-def maven_jar(boot, java, *modules):
+def maven_jar(boot, java, *modules, aot=False):
     """The executable jar of an application with the starter and these modules of Boot."""
     folder = new_app()
     dependencies = "".join(f"<dependency><groupId>org.springframework.boot</groupId><artifactId>{module}</artifactId>"
                            "</dependency>" for module in modules)
     (folder / "pom.xml").write_text(POM.format(boot=boot, java=java, version=VERSION, dependencies=dependencies))
-    maven(folder, java, repository(), "-Dmaven.test.skip", "-Dspring-boot.repackage.excludeDevtools=false", "package")
+    # Generating the code must need no GPU, even if the application does.
+    goals = ["-Dspring-boot.aot.jvmArguments=-Dcuda.pool.driver=cuda " + QUICK_JVM, "compile",
+             "spring-boot:process-aot"] if aot else []
+    maven(folder, java, repository(), "-Dmaven.test.skip", "-Dspring-boot.repackage.excludeDevtools=false", *goals,
+          "package")
     return folder / "target/app-1.jar"
 
 

@@ -42,7 +42,7 @@ def java(version, *arguments):
 
 
 def eventually(what, attempt):
-    """The first true value that attempt() answers."""
+    """The first true value that attempt() returns."""
     deadline = time.monotonic() + PATIENCE_SECONDS
     while not (result := attempt()):
         if time.monotonic() > deadline:
@@ -88,7 +88,7 @@ class Process:
         return eventually(f"{pattern} from {self.command}", attempt)[0]
 
     def finish(self, *statuses, seconds=PATIENCE_SECONDS):
-        """Waits for the program to end with one of the statuses, by default 0, and answers its output."""
+        """Waits for the program to end with one of the statuses, by default 0, and returns its output."""
         status = self.process.wait(seconds)
         if status not in (statuses or [0]):
             raise AssertionError(self.describe(f"ended with status {status}"))

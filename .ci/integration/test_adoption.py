@@ -25,12 +25,16 @@ LOG = """Thread,Time,Action,Pointer,Size,Stream
 class AdoptionTests(unittest.TestCase):
 
     def test_maven_boot_4_java_17_mvc(self):
-        jar = maven_jar(BOOT_4, 17, "spring-boot-starter-webmvc")
+        jar = maven_jar(BOOT_4, 17, "spring-boot-starter-webmvc", aot=True)
         self.check_app(jar, BOOT_4, 17, MVC)
+        self.check_app(jar, BOOT_4, 17, MVC, aot=True)
+        self.check_cds(jar, 17)
         self.check_jar_mode(jar, 17)
 
     def test_maven_boot_3_java_25_webflux(self):
-        self.check_app(maven_jar(BOOT_3, 25, "spring-boot-starter-webflux"), BOOT_3, 25, WEBFLUX)
+        jar = maven_jar(BOOT_3, 25, "spring-boot-starter-webflux", aot=True)
+        self.check_app(jar, BOOT_3, 25, WEBFLUX)
+        self.check_app(jar, BOOT_3, 25, WEBFLUX, aot=True)
 
     def test_maven_boot_4_java_25_no_web(self):
         jar = maven_jar(BOOT_4, 25)
@@ -61,12 +65,13 @@ class AdoptionTests(unittest.TestCase):
         self.assertIn(f"has Spring Boot {BOOT_4} but the actuator of {OLDEST_BOOT}", output)
         self.assertIn(f"add spring-boot-starter-actuator:{BOOT_4}", output)
 
-    def check_app(self, jar, boot, version, stack):
+    def check_app(self, jar, boot, version, stack, aot=False):
         self.check_libraries(jar, boot, stack)
-        with Process(java(version, "-jar", jar)) as app:
+        with Process(java(version, f"-Dspring.aot.enabled={json.dumps(aot)}", "-jar", jar)) as app:
             report = await_report(app)
-            expected = {"intact": True, "driver": "simulated", "boot": boot, "java": version,
-                        "context": CONTEXTS[stack]}
+            self.assertEqual("Starting AOT-processed" in app.output(), aot)
+            context = CONTEXTS[stack].removeprefix("AnnotationConfig") if aot else CONTEXTS[stack]
+            expected = {"intact": True, "driver": "simulated", "boot": boot, "java": version, "context": context}
             self.assertEqual({key: report[key] for key in expected}, expected)
             if stack == NO_WEB:
                 app.finish()
@@ -94,6 +99,8 @@ class AdoptionTests(unittest.TestCase):
         self.assertEqual((pools["driver"], pools["total"]["usedBytes"]), ("simulated", 4096))
         self.assertEqual(call("cudapool/0")["limitBytes"], 512 << 20)
         self.assertEqual((meter("memory.used"), meter("allocations")), (4096, 3))
+        self.assertEqual(call("metrics/cuda.pool.scope?tag=device:0")["measurements"][0],
+                         {"statistic": "COUNT", "value": 1})
         self.assertIn("releasedBytes", call("cudapool/all/empty-cache", "POST"))
         call("cudapool/0/limit/1.5GiB", "POST")
         self.assertEqual(meter("memory.limit"), 1536 << 20)
@@ -101,6 +108,22 @@ class AdoptionTests(unittest.TestCase):
         self.assertEqual(http(port, "/actuator/cudapool/0/limit/plenty", "POST")[0], 400)
         health = call("health")["components"]["cudaPool"]
         self.assertEqual((health["status"], health["details"]["driver"]), ("UP", "simulated"))
+
+    def check_cds(self, jar, version):
+        """An archive that was trained on the simulator serves an application on NVIDIA's driver."""
+        folder = new_folder("cds")
+        run(java(version, "-Djarmode=tools", "-jar", jar, "extract", "--destination", "app"), folder)
+        app_jar = ["-Dspring.aot.enabled=true", "-jar", f"app/{jar.name}"]
+        run(java(version, "-XX:ArchiveClassesAtExit=app.jsa", "-Dspring.context.exit=onRefresh", *app_jar,
+                 "--cuda.pool.driver=simulated"), folder)
+        command = java(version, "-XX:SharedArchiveFile=app.jsa", "-Xlog:class+load:file=classes", *app_jar,
+                       "--cuda.pool.driver=cuda")
+        with Process(command, folder, **FakeGpu().environment) as app:
+            report = await_report(app)
+            self.assertEqual((report["driver"], report["intact"]), ("cuda", True))
+            app.terminate()
+        source = re.search(r" io\.cudapool\.CudaPools source: (.+)", (folder / "classes").read_text())[1]
+        self.assertEqual(source, "shared objects file (top)")
 
     def check_jar_mode(self, jar, version):
         command = java(version, "-Djarmode=cudapool", "-jar", jar)

@@ -12,6 +12,9 @@ from support import ROOT, FakeGpu, Process, eventually, http, java, new_folder, 
 
 DEPLOY = ROOT / "sample-app/deploy"
 REQUESTS = 6
+# The sample has no spill groups and no models. MonitoringFilesTests checks the names of their series.
+UNUSED_SERIES = "cuda_pool_(spill_group|model)_"
+UNRAISED_ALERTS = {"CudaPoolThrashing"}
 
 
 def png(side):
@@ -94,6 +97,11 @@ class MonitoringTests(unittest.TestCase):
         config.write_text(re.sub(r" *kubernetes_sd_configs:\s+- role: pod\n", "", config.read_text()))
         run(["promtool", "check", "config", config])
 
+    def test_adapter_asks_a_prometheus_that_may_scrape_the_pods(self):
+        url = re.search(r"url: http://[\w-]+\.([\w-]+)\.svc", (DEPLOY / "prometheus/adapter-values.yml").read_text())
+        self.assertIn(f"kubernetes.io/metadata.name: {url[1]}\n",
+                      (DEPLOY / "kubernetes/network-policy.yml").read_text())
+
     def test_pod_without_a_gpu_fails_to_start(self):
         with Sample(CUDA_VISIBLE_DEVICES="") as sample:
             self.assertRegex(sample.finish(1), "(?s)APPLICATION FAILED TO START.*NVIDIA driver")
@@ -112,8 +120,11 @@ class MonitoringTests(unittest.TestCase):
                 self.assertEqual(prometheus.query("ALERTS"), [])
                 self.assertEqual([healthy.blur(64) for _ in range(REQUESTS)], [200] * REQUESTS)
                 raised = self.overload(troubled, gpu, prometheus) | self.break_device(troubled, gpu, prometheus)
-                self.assertEqual(raised, {rule["name"] for group in prometheus.api("rules")["groups"]
-                                          for rule in group["rules"]})
+                rules = {rule["name"] for group in prometheus.api("rules")["groups"] for rule in group["rules"]}
+                self.assertEqual(raised, rules - UNRAISED_ALERTS)
+                # A scope's timer appears with its first use, and a rate needs it to rise after a scrape.
+                eventually("a rate of scopes", lambda: healthy.blur(64) == 200
+                           and prometheus.query("rate(cuda_pool_scope_seconds_count[10m]) > 0"))
                 self.check_dashboard(prometheus)
                 self.check_autoscaler_metric(prometheus)
             self.assertEqual(healthy.probe("liveness"), 200)
@@ -126,7 +137,7 @@ class MonitoringTests(unittest.TestCase):
 
     def await_alerts(self, prometheus, *names):
         for name in names:
-            pods = eventually(name, lambda: prometheus.pods(f'ALERTS{{alertname="{name}"}}'))
+            pods = eventually(name, lambda name=name: prometheus.pods(f'ALERTS{{alertname="{name}"}}'))
             self.assertEqual(pods, {"troubled"})
         return set(names)
 
@@ -148,14 +159,16 @@ class MonitoringTests(unittest.TestCase):
         gpu.fault.touch()
         self.assertEqual(sample.blur(64), 503)
         eventually("liveness to fail", lambda: sample.probe("liveness") == 503)
-        return self.await_alerts(prometheus, "CudaPoolDeviceFailed")
+        self.assertEqual(sample.blur(64), 503)
+        return self.await_alerts(prometheus, "CudaPoolDeviceFailed", "CudaPoolRefusing")
 
     def check_dashboard(self, prometheus):
         text = (DEPLOY / "grafana/dashboard.json").read_text()
         dashboard = json.loads(re.sub(r"\$(job|instance)", ".+", text).replace("$__rate_interval", "10m"))
         queries = [target["expr"] for panel in dashboard["panels"] for target in panel["targets"]]
         self.assertEqual(len(queries), text.count('"expr"'))
-        self.assertEqual([query for query in queries if not prometheus.query(query)], [])
+        empty = [query for query in queries if not prometheus.query(query)]
+        self.assertEqual(empty, [query for query in queries if re.search(UNUSED_SERIES, query)])
         choices = {}
         for variable in dashboard["templating"]["list"]:
             if variable["type"] == "query":

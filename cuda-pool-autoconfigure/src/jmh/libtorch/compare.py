@@ -101,7 +101,8 @@ def compare(name, own, pool, rounds):
            "0 differ", not differing)
     ratios = [a / b for a, b in zip(seconds[own], seconds[pool])]
     millis = [statistics.median(seconds[side]) / STEPS[name] * 1e3 for side in (pool, own)]
-    report(f"{name} speed", f"{statistics.median(ratios):.3f} of PyTorch's (rounds {min(ratios):.2f} to {max(ratios):.2f}; "
+    report(f"{name} speed",
+           f"{statistics.median(ratios):.3f} of PyTorch's (rounds {min(ratios):.2f} to {max(ratios):.2f}; "
            f"{millis[0]:.1f} ms a step against {millis[1]:.1f})", "at least 0.97", statistics.median(ratios) >= 0.97)
     (reserved, used), (their_reserved, their_used) = pool("peaks"), own("peaks")
     report(f"{name} reserved / used", f"{reserved / used:.3f} ({reserved >> 20} / {used >> 20} MiB; PyTorch's "

@@ -41,5 +41,6 @@ class Jvm:
         return value
 
     def __call__(self, name, value=0):
-        method = self.checked(GET_STATIC_METHOD, c_void_p, c_void_p(self.type), c_char_p(name.encode()), c_char_p(b"(J)J"))
+        method = self.checked(GET_STATIC_METHOD, c_void_p, c_void_p(self.type), c_char_p(name.encode()),
+                              c_char_p(b"(J)J"))
         return self.checked(CALL_STATIC_LONG, c_long, c_void_p(self.type), c_void_p(method), (c_long * 1)(value))

@@ -19,7 +19,8 @@ def bert():
 
     @torch.no_grad()
     def step(sizes):
-        return model(torch.randint(999, (sizes.randint(1, 64), sizes.randint(16, 512)), device="cuda"))[0].abs().sum().item()
+        tokens = torch.randint(999, (sizes.randint(1, 64), sizes.randint(16, 512)), device="cuda")
+        return model(tokens)[0].abs().sum().item()
     return step
 
 
@@ -110,7 +111,8 @@ class Worker:
         """How often a slow stream's copy of a freed tensor sees what the next tensors hold."""
         self.clear()
         side, spoilt = torch.cuda.Stream(), 0
-        for trial, home in enumerate([torch.cuda.Stream()] + [torch.cuda.default_stream(), torch.cuda.Stream()] * (trials // 2)):
+        homes = [torch.cuda.Stream()] + [torch.cuda.default_stream(), torch.cuda.Stream()] * (trials // 2)
+        for trial, home in enumerate(homes):
             torch.cuda.empty_cache()
             with torch.cuda.stream(home):
                 copy, source = torch.zeros(MIB, device="cuda"), torch.full((MIB,), 1.0, device="cuda")
@@ -152,7 +154,8 @@ class Worker:
         self.survivor = torch.full((MIB,), 4.0, device="cuda")
         intact = (old == 3).all().item()
         del old
-        return intact and works() and (self.survivor == 4).all().item() and self.java("peakUsed") > 0, "with live tensors"
+        passed = intact and works() and (self.survivor == 4).all().item() and self.java("peakUsed") > 0
+        return passed, "with live tensors"
 
     def capture(self):
         graph = torch.cuda.CUDAGraph()
@@ -161,7 +164,8 @@ class Worker:
             if error is None:
                 graph.capture_end()
         random_numbers = raised(lambda: torch.rand(4, device="cuda"))
-        return "cuda-pool refuses" in str(error) and works(), f"{error!r}; random numbers then: {random_numbers or 'work'}"
+        passed = "cuda-pool refuses" in str(error) and works()
+        return passed, f"{error!r}; random numbers then: {random_numbers or 'work'}"
 
     def pair(self, library, through):
         self.clear()
