@@ -94,6 +94,8 @@ public final class CudaPoolHealthAutoConfiguration {
 				RootBeanDefinition definition = new RootBeanDefinition(Boot3Factory.class);
 				definition.setTargetType(
 						ResolvableType.forClassWithGenerics(Boot3Factory.class, Boot3HealthIndicator.type()));
+				// Or Spring would make the factory, and so the pools, to learn the type.
+				definition.setAttribute(FactoryBean.OBJECT_TYPE_ATTRIBUTE, Boot3HealthIndicator.type());
 				registry.registerBeanDefinition(BEAN, definition);
 			}
 		}
