@@ -34,6 +34,8 @@ public final class Completions {
 
 	private static final long PAUSE_NANOS = 200_000;
 
+	private static final long PAUSE_AMID_LONG_WORK_NANOS = 500_000;
+
 	private static final long LONGEST_PAUSE_NANOS = 2_000_000;
 
 	private static final long LINGER_NANOS = TimeUnit.SECONDS.toNanos(2);
@@ -135,12 +137,23 @@ public final class Completions {
 			// A set flag would make every pause end at once.
 			Thread.interrupted();
 			if (!this.waiting.isEmpty()) {
-				LockSupport.parkNanos(PAUSE_NANOS);
+				LockSupport.parkNanos(pause());
 			}
 			else if (!awaitArrival()) {
 				return;
 			}
 		}
+	}
+
+	/**
+	 * While all the work is long, a longer pause adds at most a fortieth to any of it.
+	 */
+	private long pause() {
+		long shortest = Long.MAX_VALUE;
+		for (PriorityQueue<Entry> entries : this.waiting.values()) {
+			shortest = Math.min(shortest, entries.element().likelyNanos);
+		}
+		return Math.max(PAUSE_NANOS, Math.min(PAUSE_AMID_LONG_WORK_NANOS, shortest / 40));
 	}
 
 	/** Returns false once this thread has stopped being the poller. */

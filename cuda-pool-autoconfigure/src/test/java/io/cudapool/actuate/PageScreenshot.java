@@ -13,8 +13,8 @@ import io.cudapool.DevicePool;
 import io.cudapool.SpillGroup;
 
 /**
- * Takes the picture in {@code docs/page.png}, after two minutes of simulated work. Its one
- * argument is the file to write.
+ * Takes the picture in {@code docs/page.png}, after two minutes of simulated work. Its
+ * one argument is the file to write.
  */
 public final class PageScreenshot {
 

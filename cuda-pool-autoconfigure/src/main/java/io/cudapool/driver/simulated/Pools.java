@@ -9,7 +9,6 @@ import java.util.Map;
 
 import io.cudapool.driver.Cuda;
 import io.cudapool.driver.simulated.Stream.Point;
-import io.cudapool.engine.memory.Span;
 import org.jspecify.annotations.Nullable;
 
 /**

@@ -24,18 +24,21 @@ public final class FreeRanges {
 
 	/** The offset of a range of that many bytes, now taken; or -1. */
 	public long cut(long bytes) {
-		for (Map.Entry<Long, Long> range : this.free.entrySet()) {
-			long offset = range.getKey();
-			long length = range.getValue();
-			if (length >= bytes) {
-				this.free.remove(offset);
-				if (length > bytes) {
-					this.free.put(offset + bytes, length - bytes);
-				}
-				return offset;
-			}
+		Map.Entry<Long, Long> range = this.free.entrySet()
+			.stream()
+			.filter((free) -> free.getValue() >= bytes)
+			.findFirst()
+			.orElse(null);
+		if (range == null) {
+			return -1;
 		}
-		return -1;
+		long offset = range.getKey();
+		long length = range.getValue();
+		this.free.remove(offset);
+		if (length > bytes) {
+			this.free.put(offset + bytes, length - bytes);
+		}
+		return offset;
 	}
 
 	public void giveBack(long offset, long bytes) {
