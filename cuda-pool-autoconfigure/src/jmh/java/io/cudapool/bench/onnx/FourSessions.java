@@ -45,6 +45,8 @@ public final class FourSessions {
 
 	private final Answers answers = new Answers();
 
+	private final ArenaComparison comparison = new ArenaComparison();
+
 	private final Map<String, List<Figures>> arenas = new LinkedHashMap<>();
 
 	private final AtomicLong leastFree = new AtomicLong();
@@ -81,15 +83,16 @@ public final class FourSessions {
 			}
 
 		}, 0, 4);
-		this.bench.part("The pool", () -> this.pooled = measure("the pool", () -> onPool(false)));
+		this.bench.part("The pool", () -> this.pooled = measure("the pool", true, () -> onPool(false)));
 		this.bench.part("A tight limit", this::tightLimit);
 		arena("default", true, false, false);
 		arena("patterns off", false, false, false);
 		arena("patterns off, kSameAsRequested, shrinking", false, true, true);
 		arena("kSameAsRequested, shrinking", true, true, true);
 		arena("kSameAsRequested", true, true, false);
+
+		this.bench.part("The pool with patterns", () -> measure("the pool, patterns on", true, () -> onPool(true)));
 		this.bench.part("The comparison", this::compare);
-		this.bench.part("The pool with patterns", () -> measure("the pool, patterns on", () -> onPool(true)));
 	}
 
 	private void sample() {
@@ -104,7 +107,7 @@ public final class FourSessions {
 	}
 
 	private void arena(String name, boolean patterns, boolean exact, boolean shrinks) {
-		this.bench.part(name, () -> this.arenas.put(name, measure("arena, " + name,
+		this.bench.part(name, () -> this.arenas.put(name, measure("arena, " + name, false,
 				() -> Session.onArena(this.bench.file(0), this.bench.models.isOnCpu(), patterns, exact, shrinks))));
 	}
 
@@ -134,33 +137,39 @@ public final class FourSessions {
 		this.answers.judge(this.bench, "DeviceBuffer as input and output");
 	}
 
-	private List<Figures> measure(String name, Callable<Session> load) throws Exception {
+	private List<Figures> measure(String name, boolean onPool, Callable<Session> load) throws Exception {
 		this.bench.pool.emptyCache();
 		long before = this.bench.freeOnCard();
 		List<Figures> figures = new ArrayList<>();
 		withSessions(load, (sessions) -> {
-			serve(sessions, false, before);
+			serve(sessions, onPool, false, before);
 			this.bench.pool.resetStats();
-			figures.add(serve(sessions, false, before));
-			Figures best = serve(sessions, true, before);
-			for (int round = 1; round < this.bench.option("rounds", 2); round++) {
-				Figures next = serve(sessions, true, before);
-				best = new Figures(Math.max(best.rate, next.rate), Math.max(best.card, next.card), best.reserved);
-			}
+			figures.add(bestOfRounds(sessions, onPool, false, before));
+			Figures best = bestOfRounds(sessions, onPool, true, before);
 			figures.add(best);
 			this.bench.say("%-50s in turn %5.1f/s, %5.2f GiB; side by side %5.1f/s, %5.2f GiB", name,
 					figures.get(0).rate, figures.get(0).card / GIB, best.rate, best.card / GIB);
 		});
-		this.answers.judge(this.bench, name);
+
 		return figures;
 	}
 
-	private Figures serve(List<Session> sessions, boolean together, long freeBefore) throws Exception {
+	private Figures bestOfRounds(List<Session> sessions, boolean onPool, boolean together, long freeBefore)
+			throws Exception {
+		Figures best = serve(sessions, onPool, together, freeBefore);
+		for (int round = 1; round < this.bench.option("rounds", 2); round++) {
+			Figures next = serve(sessions, onPool, together, freeBefore);
+			best = new Figures(Math.max(best.rate, next.rate), Math.max(best.card, next.card), best.reserved);
+		}
+		return best;
+	}
+
+	private Figures serve(List<Session> sessions, boolean onPool, boolean together, long freeBefore) throws Exception {
 		this.leastFree.set(Long.MAX_VALUE);
 		double seconds = Bench.inThreads(together ? SESSIONS : 1, (thread) -> {
 			for (int i = thread; i < (together ? thread + 1 : SESSIONS); i++) {
 				for (Request request : this.requests.get(i)) {
-					this.answers.check(request, request.ask(sessions.get(i)));
+					this.comparison.note(onPool, request, request.ask(sessions.get(i)));
 				}
 			}
 		});
@@ -170,6 +179,7 @@ public final class FourSessions {
 	}
 
 	private void compare() {
+		this.comparison.judge(this.bench);
 		for (int way = 0; way < WAYS.size(); way++) {
 			int index = way;
 			Figures ours = this.pooled.get(way);
@@ -203,7 +213,7 @@ public final class FourSessions {
 					for (int i = 0; i < each; i++) {
 						Request request = own.get(choice.nextInt(own.size()));
 						try {
-							this.answers.check(request, request.ask(sessions.get(thread % SESSIONS)));
+							this.comparison.note(true, request, request.ask(sessions.get(thread % SESSIONS)));
 						}
 						catch (CudaOutOfMemoryException ex) {
 							if (refused.incrementAndGet() <= 2) {
@@ -220,7 +230,6 @@ public final class FourSessions {
 				this.bench.judge(pool.stats().usedBytes() == weights,
 						"afterwards %d bytes are in use (target: the weights, %d)", pool.stats().usedBytes(), weights);
 			});
-			this.answers.judge(this.bench, "under the limit");
 		}
 		finally {
 			pool.setLimit(MemorySize.ofBytes(original));
