@@ -129,7 +129,7 @@ public final class Scope {
 				}
 			}
 		}
-		long start = System.nanoTime();
+		long start = (this.observed != null) ? System.nanoTime() : 0;
 		try {
 			all.awaitAndHold(wanted, reservationOf(bytes), this.scopes.holdings(this), this.timeout,
 					(whole) -> take(wanted, whole, watch));

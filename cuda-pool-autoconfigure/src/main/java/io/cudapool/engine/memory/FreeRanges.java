@@ -23,6 +23,8 @@ public final class FreeRanges {
 	}
 
 	/** The offset of a range of that many bytes, now taken; or -1. */
+	@SuppressWarnings("ModifyCollectionInEnhancedForLoop") // The loop ends with the
+															// change.
 	public long cut(long bytes) {
 		Map.Entry<Long, Long> range = this.free.entrySet()
 			.stream()

@@ -74,7 +74,7 @@ final class Attempts implements AutoCloseable {
 	 * change.
 	 */
 	void takeTurn(Lock lock) {
-		long asked = System.nanoTime();
+		long asked = clockIfObserved();
 		try {
 			// An interrupt ends only a wait.
 			if (!(Thread.currentThread().isInterrupted() && lock.tryLock())) {
@@ -90,6 +90,10 @@ final class Attempts implements AutoCloseable {
 		finally {
 			waitedSince(asked);
 		}
+	}
+
+	private long clockIfObserved() {
+		return (this.observed != null) ? System.nanoTime() : 0;
 	}
 
 	private void waitedSince(long asked) {
@@ -143,7 +147,7 @@ final class Attempts implements AutoCloseable {
 	}
 
 	private Booking book(Request need) {
-		long asked = System.nanoTime();
+		long asked = clockIfObserved();
 		try {
 			return this.device.bookings.book(need, this.device.scopes.keepMemory(), nanosLeft());
 		}
