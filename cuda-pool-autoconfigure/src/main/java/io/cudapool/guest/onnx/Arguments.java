@@ -46,6 +46,7 @@ final class Arguments implements AutoCloseable {
 		this.home = home;
 	}
 
+	/** Returns once the work that is queued on the tensors' buffers has ended. */
 	void add(Map<String, ?> given, Map<String, ?> pinned) throws OrtException {
 		for (Map.Entry<String, ?> input : given.entrySet()) {
 			OnnxTensorLike tensor = convert(input, OnnxTensorLike.class, false);
@@ -54,6 +55,11 @@ final class Arguments implements AutoCloseable {
 		}
 		for (Map.Entry<String, ?> output : pinned.entrySet()) {
 			this.outputs.put(output.getKey(), convert(output, OnnxValue.class, true));
+		}
+		if (this.work != null) {
+			// For an operator that runs on the CPU, ONNX Runtime copies on the default
+			// stream, which does not wait for the model's.
+			this.work.stream.timeline.settle();
 		}
 	}
 

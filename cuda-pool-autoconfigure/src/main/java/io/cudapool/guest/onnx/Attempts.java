@@ -122,10 +122,14 @@ final class Attempts implements AutoCloseable {
 				}
 			}
 			endAttempt();
-			this.home.usage().retries.increment();
 			need = 2 * Math.min(Math.max(need, this.peak), this.device.heap.capacity());
 			// One that keeps losing waits for something that bookings do not see.
 			LockSupport.parkNanos(Math.min(pause, nanosLeft()));
+			if (Thread.currentThread().isInterrupted()) {
+				throw new WaitInterruptedException("Interrupted while the model " + Text.quote(this.home.usage().name)
+						+ " was waiting for memory.", new InterruptedException());
+			}
+			this.home.usage().retries.increment();
 			pause = Math.min(LONGEST_PAUSE_NANOS, Math.max(FIRST_PAUSE_NANOS, 2 * pause));
 		}
 	}

@@ -14,6 +14,7 @@ import io.cudapool.CudaPools;
 import io.cudapool.CudaScope;
 import io.cudapool.DevicePool;
 import io.cudapool.ScopeSpec;
+import io.cudapool.driver.DeviceContext;
 import io.cudapool.engine.base.Checks;
 import io.cudapool.error.CudaOutOfMemoryException;
 import org.jspecify.annotations.Nullable;
@@ -121,6 +122,19 @@ public final class ModelSpec {
 	private OnnxModel load(Source source) throws OrtException {
 		Backend backend = this.models.backend();
 		DevicePool pool = this.where.call(CudaScope::pool);
+		// A closing pool must not destroy the stream of a session that it does not know
+		// yet.
+		DeviceContext context = pool.engine().lifecycle.context;
+		context.enter();
+		try {
+			return load(source, backend, pool);
+		}
+		finally {
+			context.exit();
+		}
+	}
+
+	private OnnxModel load(Source source, Backend backend, DevicePool pool) throws OrtException {
 		Home home = Home.open(backend, pool, this.name, this.tenant,
 				(this.timeout != null) ? this.timeout : pool.acquireTimeout());
 		GuardedOptions settings = new GuardedOptions(this.spillable);

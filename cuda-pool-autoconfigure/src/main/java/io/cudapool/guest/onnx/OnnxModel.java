@@ -194,6 +194,7 @@ public final class OnnxModel implements AutoCloseable {
 						Attempts attempts = new Attempts(this.home, this.weights, observed)) {
 					attempts.takeTurn(this.turn);
 					arguments.add(inputs, pinnedOutputs);
+					requireOpen(runOptions);
 					result = learn(arguments.size, attempts,
 							() -> this.session.run(arguments.inputs, requestedOutputs, arguments.outputs, runOptions));
 					arguments.deliver();
@@ -245,6 +246,18 @@ public final class OnnxModel implements AutoCloseable {
 	private void requireOpen() {
 		if (this.closing) {
 			throw new IllegalStateException("The model " + Text.quote(name()) + " is closed. Load it again.");
+		}
+	}
+
+	/** A run would read the freed memory of closed options. Only their getters check. */
+	private static void requireOpen(@Nullable RunOptions runOptions) throws OrtException {
+		try {
+			if (runOptions != null) {
+				runOptions.getLogVerbosityLevel();
+			}
+		}
+		catch (IllegalStateException ex) {
+			throw new IllegalArgumentException("The run's options are closed. Close them after the run.", ex);
 		}
 	}
 

@@ -4,6 +4,7 @@ import java.nio.file.Files;
 import java.nio.file.Path;
 import java.time.Duration;
 import java.util.ArrayList;
+import java.util.Arrays;
 import java.util.List;
 import java.util.Map;
 import java.util.Random;
@@ -25,6 +26,7 @@ import io.cudapool.DeviceBuffer;
 import io.cudapool.DevicePool;
 import io.cudapool.LeakDetection;
 import io.cudapool.MemorySize;
+import io.cudapool.driver.DeviceContext;
 import io.cudapool.driver.simulated.SimulatedDriver;
 import io.cudapool.engine.Device;
 import io.cudapool.engine.admission.Bookings.Booking;
@@ -32,6 +34,7 @@ import io.cudapool.engine.admission.Request;
 import io.cudapool.engine.memory.Models;
 import io.cudapool.error.CudaOutOfMemoryException;
 import io.cudapool.error.CudaOutOfMemoryException.Reason;
+import io.cudapool.error.DeviceUnavailableException;
 import io.cudapool.error.WaitInterruptedException;
 import io.cudapool.support.Rig;
 import org.junit.jupiter.api.AfterEach;
@@ -181,6 +184,33 @@ class OnnxModelTests {
 		assertThat(usage().retries.sum()).isOne();
 	}
 
+	@Test
+	@Tag("virtual-threads")
+	@EnabledForJreRange(min = JRE.JAVA_21)
+	void anInterruptedVirtualThreadDoesNotRunAgain() throws Exception {
+		OnnxModel model = load(2);
+		ExecutorService threads = virtualThreads();
+		DeviceBuffer hog = this.pool.allocate(20 * MIB);
+		CompletableFuture<Boolean> run;
+		try (CudaScope rival = this.rig.pools.scope().device(0).open()) {
+			rival.allocate(16 * MIB);
+			run = CompletableFuture.supplyAsync(() -> check(model, 2, 4 * ROWS_PER_MIB), threads);
+			Rig.until(() -> this.pool.stats().waiting() == 1);
+			CompletableFuture<?> more = Rig.inThread(() -> rival.allocate(24 * MIB));
+			Rig.until(() -> this.pool.stats().waiting() == 2);
+			threads.shutdownNow();
+			hog.close();
+			Rig.get(more);
+		}
+		assertThatExceptionOfType(WaitInterruptedException.class).isThrownBy(() -> Rig.get(run));
+		assertThat(usage().retries.sum()).isZero();
+		check(model, 2, 1);
+	}
+
+	private static ExecutorService virtualThreads() throws ReflectiveOperationException {
+		return (ExecutorService) Executors.class.getMethod("newVirtualThreadPerTaskExecutor").invoke(null);
+	}
+
 	/** Each model's factor is its index. */
 	private List<OnnxModel> loadMany(int count) throws OrtException {
 		List<OnnxModel> many = new ArrayList<>();
@@ -275,6 +305,69 @@ class OnnxModelTests {
 	}
 
 	@Test
+	void aRunStartsOnlyAfterTheWorkOnItsBuffersHasEnded() throws Exception {
+		OnnxModel model = load(3);
+		try (CudaScope scope = this.rig.pools.scope().device(0).open(); OnnxTensor input = TestModel.tensor(10)) {
+			DeviceBuffer out = scope.allocate(10 * Float.BYTES);
+			Map<String, ?> outputs = Map.of("y", DeviceTensor.of(out, OnnxJavaType.FLOAT, 10, 1));
+			this.pool.resetStats();
+			CompletableFuture<OrtSession.Result> run;
+			try (SimulatedDriver.Hold hold = this.rig.hold(scope.stream())) {
+				Rig.fill(scope.stream(), out, 1);
+				run = Rig.inThread(() -> model.run(Map.of("x", input), outputs));
+				Rig.until(() -> isAnyThreadWaitingIn(OnnxModel.class, "run"));
+				assertThat(this.pool.stats().hits() + this.pool.stats().misses()).as("the run's pieces").isZero();
+			}
+			Rig.get(run).close();
+			float[] values = new float[10];
+			out.copyTo(values);
+			assertThat(values).isEqualTo(TestModel.answer(3, 10));
+		}
+	}
+
+	private static boolean isAnyThreadWaitingIn(Class<?> type, String method) {
+		return Thread.getAllStackTraces()
+			.values()
+			.stream()
+			.filter((frames) -> frames.length > 0 && frames[0].getMethodName().matches("park|wait0?"))
+			.flatMap(Arrays::stream)
+			.anyMatch((frame) -> frame.getClassName().equals(type.getName()) && frame.getMethodName().equals(method));
+	}
+
+	@Test
+	void closedRunOptionsAreRefused() throws Exception {
+		OnnxModel model = load(1);
+		try (OnnxTensor input = TestModel.tensor(1)) {
+			OrtSession.RunOptions options = new OrtSession.RunOptions();
+			model.run(Map.of("x", input), options).close();
+			options.close();
+			assertThatIllegalArgumentException().isThrownBy(() -> model.run(Map.of("x", input), options))
+				.withMessageContaining("options are closed");
+		}
+		check(model, 1, 1);
+	}
+
+	@Test
+	void closingThePoolsWaitsForALoad() {
+		try (Rig other = Rig.simulated(32 * MIB); OnnxModels others = new OnnxModels(other.pools)) {
+			CompletableFuture<Boolean> loading = new CompletableFuture<>();
+			CompletableFuture<Boolean> closing = Rig.inThread(() -> {
+				Rig.get(loading);
+				other.pools.close();
+				return true;
+			});
+			assertThatExceptionOfType(DeviceUnavailableException.class)
+				.isThrownBy(() -> others.model("late").options((options) -> {
+					loading.complete(true);
+					Rig.until(() -> closing.isDone() || isAnyThreadWaitingIn(DeviceContext.class, "seal"));
+					assertThat(closing).isNotDone();
+				}).load(TestModel.bytes(1)));
+			assertThat(Rig.get(closing)).isTrue();
+			assertThat(other.pool.engine().models.all()).isEmpty();
+		}
+	}
+
+	@Test
 	void badTensorsAreRefused() throws Exception {
 		OnnxModel model = load(1);
 		OnnxTensor closed = TestModel.tensor(1);
@@ -357,8 +450,7 @@ class OnnxModelTests {
 	@EnabledForJreRange(min = JRE.JAVA_21)
 	void moreVirtualThreadsThanCarriersWaitInsideRuns() throws Exception {
 		List<OnnxModel> many = loadMany(Math.min(2 * Runtime.getRuntime().availableProcessors(), 32));
-		ExecutorService threads = (ExecutorService) Executors.class.getMethod("newVirtualThreadPerTaskExecutor")
-			.invoke(null);
+		ExecutorService threads = virtualThreads();
 		DeviceBuffer hog = this.pool.allocate(42 * MIB);
 		List<CompletableFuture<Boolean>> runs = many.stream()
 			.map((model) -> CompletableFuture.supplyAsync(() -> check(model, many.indexOf(model), 5 * ROWS_PER_MIB),
