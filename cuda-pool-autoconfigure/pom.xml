@@ -378,6 +378,16 @@
 									<path>${released.jar}</path>
 								</file>
 							</oldVersion>
+							<!-- The old classes may have internal supertypes that only the old jar has. -->
+							<dependencies>
+								<dependency>
+									<groupId>${project.groupId}</groupId>
+									<artifactId>${project.artifactId}</artifactId>
+									<version>released</version>
+									<scope>system</scope>
+									<systemPath>${released.jar}</systemPath>
+								</dependency>
+							</dependencies>
 							<parameter>
 								<onlyModified>true</onlyModified>
 								<breakBuildOnBinaryIncompatibleModifications>true</breakBuildOnBinaryIncompatibleModifications>
