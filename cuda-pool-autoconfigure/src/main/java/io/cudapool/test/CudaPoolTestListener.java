@@ -41,7 +41,7 @@ final class CudaPoolTestListener extends AbstractTestExecutionListener {
 		if (gpu.checksLeaks()) {
 			before.warnOfOthers("The test " + test.getTestMethod().getName());
 		}
-		if (!reusable || !leaks.isEmpty()) {
+		if (!reusable || !leaks.isEmpty() || before.gainedGroups()) {
 			test.markApplicationContextDirty(null);
 			test.setAttribute(DependencyInjectionTestExecutionListener.REINJECT_DEPENDENCIES_ATTRIBUTE, true);
 		}

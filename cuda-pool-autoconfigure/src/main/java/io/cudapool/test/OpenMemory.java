@@ -62,14 +62,16 @@ final class OpenMemory {
 		return leaks;
 	}
 
-	/**
-	 * Warns of the streams, scopes and spill groups that have been left open since. They
-	 * keep no memory from the next test.
-	 */
+	/** Warns of the streams, scopes and spill groups that have been left open since. */
 	void warnOfOthers(String test) {
 		warn(test, count(Streams::leftOpen) - this.streams, "stream");
 		warn(test, count(Streams::scopes) - this.scopes, "scope");
 		warn(test, countGroups() - this.groups, "spill group");
+	}
+
+	/** Whether a spill group was left open, whose memory the next test would lack. */
+	boolean gainedGroups() {
+		return countGroups() > this.groups;
 	}
 
 	private long countGroups() {

@@ -110,6 +110,7 @@ class TestAnnotationsTests {
 		assertThat(output).containsPattern("WARN.*scope").doesNotContain("spill group");
 		play(bare, (test) -> test.pool().createSpillGroup("index").allocate(1));
 		assertThat(output).containsPattern("WARN.*1 spill group");
+		play(bare, (test) -> assertThat(test.pool().stats().usedBytes()).isZero());
 	}
 
 	@Test
