@@ -114,6 +114,30 @@ class SpillContentionTests {
 	}
 
 	@Test
+	void aGroupIsShownAsGoneOnceAWaiterHasItsMemory() {
+		AtomicInteger unmaps = new AtomicInteger();
+		CompletableFuture<Boolean> secondUnmap = new CompletableFuture<>();
+		CudaDriver slow = DriverProxy.filtering(this.simulator,
+				(call) -> !call.equals("unmap") || !Thread.currentThread().getName().startsWith("cuda-pool-mover")
+						|| unmaps.incrementAndGet() == 1 || Rig.get(secondUnmap));
+		try (Rig rig = patient(slow, 2 * PAGE)) {
+			SpillGroup group = rig.pool.createSpillGroup("index");
+			group.allocate(PAGE);
+			group.allocate(PAGE);
+			CompletableFuture<DeviceBuffer> waiter = rig.pool.acquireAsync(PAGE);
+			try {
+				Rig.until(() -> unmaps.get() == 2);
+				Rig.get(waiter).close();
+				assertThat(rig.pool.stats().spillGroups()).map(SpillGroupStats::place)
+					.containsExactly(SpillGroupStats.Place.HOST);
+			}
+			finally {
+				secondUnmap.complete(true);
+			}
+		}
+	}
+
+	@Test
 	void aRequestThatFitsPassesOneThatOnlyWaitsForASpill() {
 		try (Rig rig = patient(this.driver, 6 * PAGE)) {
 			rig.pool.createSpillGroup("large").allocate(4 * PAGE);

@@ -271,9 +271,14 @@ public final class Groups {
 				Duration.ofNanos((group.holds > 0) ? 0 : Math.max(0, now - group.lastUseNanos)));
 	}
 
+	/**
+	 * A leaving group is gone with its first page, since a waiter may have that memory
+	 * before the move ends.
+	 */
 	private static Place placeOf(Group group) {
-		return (group.state == State.RESIDENT || group.state == State.LEAVING) ? Place.DEVICE
-				: group.copied ? Place.HOST : Place.DROPPED;
+		boolean whole = group.state == State.RESIDENT
+				|| (group.state == State.LEAVING && group.residentBytes() == group.size);
+		return whole ? Place.DEVICE : group.copied ? Place.HOST : Place.DROPPED;
 	}
 
 	/** Shows each extent that has a page, with its group. */
