@@ -13,6 +13,7 @@ import io.cudapool.CudaPools;
 import io.cudapool.CudaStream;
 import io.cudapool.DeviceBuffer;
 import io.cudapool.PoolSettings;
+import io.cudapool.engine.memory.Span;
 import io.cudapool.support.DriverProxy;
 import org.openjdk.jmh.annotations.Mode;
 import org.openjdk.jmh.profile.GCProfiler;
@@ -104,13 +105,13 @@ final class MicroSuite {
 	private static long bufferObjectBytes() {
 		ThreadMXBean threads = (ThreadMXBean) ManagementFactory.getThreadMXBean();
 		try (CudaPools pools = Gpu.open(PoolSettings.defaults()); DeviceBuffer buffer = pools.allocate(0, 0)) {
-			DeviceBuffer[] slices = new DeviceBuffer[10_000];
-			slices[0] = buffer.slice(0, 0);
+			Span span = buffer.span();
+			DeviceBuffer[] copies = new DeviceBuffer[10_000];
 			long before = threads.getCurrentThreadAllocatedBytes();
-			for (int i = 0; i < slices.length; i++) {
-				slices[i] = buffer.slice(0, 0);
+			for (int i = 0; i < copies.length; i++) {
+				copies[i] = new DeviceBuffer(buffer.stream(), span);
 			}
-			return (threads.getCurrentThreadAllocatedBytes() - before) / slices.length;
+			return (threads.getCurrentThreadAllocatedBytes() - before) / copies.length;
 		}
 	}
 
