@@ -35,10 +35,13 @@ class LinkTests {
 	}
 
 	@Test
-	void theReadmeLinksToEveryPage() throws IOException {
+	void theIndexLinksToEveryPage() throws IOException {
 		List<Page> pages = Page.all();
-		assertThat(destinations(pages.get(0)))
-			.containsAll(pages.stream().skip(1).map((page) -> "docs/" + page.file().getFileName()).toList());
+		assertThat(destinations(pages.get(0))).contains("docs/README.md");
+		assertThat(destinations(Page.read(Path.of("../docs/README.md")))).containsAll(pages.stream()
+			.map((page) -> page.file().getFileName().toString())
+			.filter((name) -> !name.equals("README.md"))
+			.toList());
 	}
 
 	@Test
