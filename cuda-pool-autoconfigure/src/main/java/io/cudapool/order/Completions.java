@@ -128,8 +128,10 @@ public final class Completions {
 
 	private void poll() {
 		while (true) {
+			long pause = PAUSE_NANOS;
 			try {
 				pollOnce();
+				pause = pause();
 			}
 			catch (RuntimeException | Error ex) {
 				LOG.log(Level.WARNING, "A poll for the end of GPU work failed", ex);
@@ -137,7 +139,7 @@ public final class Completions {
 			// A set flag would make every pause end at once.
 			Thread.interrupted();
 			if (!this.waiting.isEmpty()) {
-				LockSupport.parkNanos(pause());
+				LockSupport.parkNanos(pause);
 			}
 			else if (!awaitArrival()) {
 				return;

@@ -71,6 +71,11 @@ public final class ChildJvm {
 		Process child = new ProcessBuilder(command).redirectErrorStream(true).redirectOutput(output.toFile()).start();
 		try {
 			boolean ended = child.waitFor(2, TimeUnit.MINUTES);
+			if (!ended) {
+				// The signal has a JVM print its threads' stacks.
+				new ProcessBuilder("/bin/sh", "-c", "kill -QUIT " + child.pid()).start().waitFor();
+				child.waitFor(5, TimeUnit.SECONDS);
+			}
 			String printed = Files.readString(output);
 			assertThat(ended && child.exitValue() == 0).as("a good end, after printing:%n%s", printed).isTrue();
 			return printed;
