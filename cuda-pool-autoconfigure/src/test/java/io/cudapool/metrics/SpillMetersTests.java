@@ -54,7 +54,8 @@ class SpillMetersTests {
 			assertThat(read("spill.size", "place", "host")).isEqualTo(4.0 * MIB);
 			assertThat(read("spill.moved", "direction", "restore")).isZero();
 			this.rig.pools.scope().using(group).run((scope) -> assertThat(read("spill.group.idle")).isZero());
-			assertThat(read("spill.groups", "place", "device")).isOne();
+			// Gauges that are read close together share one snapshot.
+			Rig.until(() -> read("spill.groups", "place", "device") == 1);
 			assertThat(read("spill.groups", "place", "host")).isZero();
 			for (String direction : List.of("spill", "restore")) {
 				FunctionTimer moves = this.registry.get("cuda.pool.spill.moves")
