@@ -10,6 +10,7 @@ import io.cudapool.SpillGroup;
 import io.cudapool.driver.simulated.SimulatedDriver;
 import io.cudapool.support.Rig;
 import io.micrometer.core.instrument.FunctionTimer;
+import io.micrometer.core.instrument.Meter;
 import io.micrometer.core.instrument.MeterRegistry;
 import io.micrometer.core.instrument.simple.SimpleMeterRegistry;
 import org.junit.jupiter.api.AfterEach;
@@ -54,8 +55,7 @@ class SpillMetersTests {
 			assertThat(read("spill.size", "place", "host")).isEqualTo(4.0 * MIB);
 			assertThat(read("spill.moved", "direction", "restore")).isZero();
 			this.rig.pools.scope().using(group).run((scope) -> assertThat(read("spill.group.idle")).isZero());
-			// Gauges that are read close together share one snapshot.
-			Rig.until(() -> read("spill.groups", "place", "device") == 1);
+			assertThat(read("spill.groups", "place", "device")).isOne();
 			assertThat(read("spill.groups", "place", "host")).isZero();
 			for (String direction : List.of("spill", "restore")) {
 				FunctionTimer moves = this.registry.get("cuda.pool.spill.moves")
@@ -104,8 +104,11 @@ class SpillMetersTests {
 			.toList();
 	}
 
+	/** A meter's second reading never comes from a snapshot that another began. */
 	private double read(String name, String... tags) {
-		return this.registry.get("cuda.pool." + name).tags(tags).meter().measure().iterator().next().getValue();
+		Meter meter = this.registry.get("cuda.pool." + name).tags(tags).meter();
+		meter.measure().iterator().next().getValue();
+		return meter.measure().iterator().next().getValue();
 	}
 
 }
