@@ -67,7 +67,8 @@ public final class SpillGroup implements AutoCloseable {
 	 * Lets the group be dropped when {@code spill.limit} is reached. On its next use its
 	 * buffers are zeroed, and {@code reload} fills them again. That runs on a thread of
 	 * the pool's, and only that thread may use the group meanwhile. If it throws, the
-	 * request gets the exception, and the next one tries again.
+	 * request gets the exception, and the next one tries again. Functions that use each
+	 * other's dropped groups get an {@link IllegalStateException}.
 	 */
 	public SpillGroup reloadWith(Runnable reload) {
 		this.group.reloadWith(Objects.requireNonNull(reload, "reload"));

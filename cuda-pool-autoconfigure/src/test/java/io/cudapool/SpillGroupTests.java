@@ -171,6 +171,28 @@ class SpillGroupTests {
 	}
 
 	@Test
+	void aCheckedExceptionFromAReloadFunctionLeavesTheGroupDropped() {
+		try (Rig rig = new Rig(SimulatedDriver.create(), Rig.limited(8 * MIB),
+				(shared) -> shared.spillLimit(MemorySize.ZERO))) {
+			Index index = Index.of(rig.pool, "index", MIB, 1);
+			IOException cause = new IOException("The disk is away.");
+			index.group.reloadWith(() -> throwUndeclared(cause)).spill();
+			assertThatIllegalStateException().isThrownBy(() -> Rig.word(index.data)).withCause(cause);
+			assertThat(index.group.isResident()).isFalse();
+		}
+	}
+
+	@Test
+	void closingAGroupClosesEvenItsEmptyBuffers() {
+		try (Rig rig = Rig.simulated(8 * MIB)) {
+			SpillGroup group = rig.pool.createSpillGroup("index");
+			List<DeviceBuffer> buffers = List.of(group.allocate(0), group.allocate(1), group.allocate(0));
+			group.close();
+			assertThat(buffers).allMatch(DeviceBuffer::isClosed);
+		}
+	}
+
+	@Test
 	void aFailedMoveLosesNothingAndItsRequestGetsTheCause() {
 		try (Rig rig = Rig.simulated(8 * MIB)) {
 			Index index = Index.of(rig.pool, "index", 8 * MIB, 6);
@@ -244,6 +266,12 @@ class SpillGroupTests {
 			paged.pool.createSpillGroup("index");
 			assertThatIllegalArgumentException().isThrownBy(() -> paged.pool.createSpillGroup("index"));
 		}
+	}
+
+	/** Throws as Kotlin code may. */
+	@SuppressWarnings("unchecked")
+	private static <T extends Throwable> void throwUndeclared(Throwable failure) throws T {
+		throw (T) failure;
 	}
 
 	private static void use(Rig rig, Index index) {

@@ -1,8 +1,10 @@
 package io.cudapool.engine.admission;
 
 import java.util.concurrent.atomic.AtomicInteger;
+import java.util.function.BiPredicate;
 import java.util.function.BooleanSupplier;
 
+import io.cudapool.engine.admission.Claim.Rank;
 import io.cudapool.error.Internal;
 import org.jspecify.annotations.Nullable;
 
@@ -26,9 +28,37 @@ public final class Errand {
 	 */
 	final BooleanSupplier isMoot;
 
+	/** Makes room for that wait, in place of the {@link Relief}. */
+	volatile @Nullable BiPredicate<Need, Outlook> relief;
+
 	Errand(long arrival, BooleanSupplier isMoot) {
 		this.arrival = arrival;
 		this.isMoot = isMoot;
+	}
+
+	/** Has room made by one who knows the whole request, and returns this. */
+	public Errand relievedBy(BiPredicate<Need, Outlook> maker) {
+		this.relief = maker;
+		return this;
+	}
+
+	/**
+	 * Whether it keeps what it has gathered from another errand, as a holder does that
+	 * goes first and is getting its room. Called under the admission's lock.
+	 */
+	public boolean goesBefore(Errand other) {
+		Waiter<?> own = this.waiter;
+		Waiter<?> theirs = other.waiter;
+		return own != null && theirs != null && own.claim.rank() == Rank.HOLDER && own.isRelieved
+				&& (theirs.claim.rank() != Rank.HOLDER || this.arrival < other.arrival);
+	}
+
+	/** Cancels its present wait, unless that has ended. It may run callbacks. */
+	public void withdraw() {
+		Waiter<?> current = this.waiter;
+		if (current != null && !current.hasEnded()) {
+			current.future.cancel(false);
+		}
 	}
 
 	public boolean isWaiting() {

@@ -1,5 +1,9 @@
 package io.cudapool.engine.admission;
 
+import java.util.Comparator;
+import java.util.function.BiPredicate;
+
+import io.cudapool.engine.admission.Claim.Rank;
 import io.cudapool.heap.Outcome.Kind;
 
 /**
@@ -40,8 +44,8 @@ final class Shortfalls {
 		long now = System.nanoTime();
 		long most = 0;
 		long shortestTime = Long.MAX_VALUE;
+		relieveAll(candidates);
 		for (Waiter<?> waiter : candidates) {
-			waiter.isRelieved = relieve(waiter);
 			long bytes = waiter.isRelieved ? 0 : of(waiter.claim);
 			if (bytes > 0 && !waiter.hasEnded()) {
 				// Freeing the bytes that were missing need not leave them in one piece.
@@ -70,8 +74,39 @@ final class Shortfalls {
 		return !this.hooks.isEmpty() || !this.relief.isEmpty();
 	}
 
+	/**
+	 * Holders go first, oldest first. Each is served as soon as it fits, and those ahead
+	 * may be waiting for what it holds, so if room is made for one, it is for all.
+	 */
+	private void relieveAll(Iterable<Waiter<?>> candidates) {
+		boolean anyHolder = false;
+		for (Waiter<?> waiter : candidates) {
+			waiter.isRelieved = false;
+			anyHolder |= isHolder(waiter);
+		}
+		if (this.relief.isEmpty()) {
+			return;
+		}
+		if (anyHolder) {
+			this.waiters.all()
+				.stream()
+				.filter(Shortfalls::isHolder)
+				.sorted(Comparator.comparingLong((waiter) -> waiter.claim.arrival()))
+				.forEachOrdered((waiter) -> waiter.isRelieved = relieve(waiter));
+		}
+		for (Waiter<?> waiter : candidates) {
+			if (!isHolder(waiter)) {
+				waiter.isRelieved = relieve(waiter);
+			}
+		}
+	}
+
+	private static boolean isHolder(Waiter<?> waiter) {
+		return waiter.claim.rank() == Rank.HOLDER;
+	}
+
 	private boolean relieve(Waiter<?> waiter) {
-		if (this.relief.isEmpty() || waiter.hasEnded()) {
+		if (waiter.hasEnded()) {
 			return false;
 		}
 		Errand errand = waiter.request.errand();
@@ -80,10 +115,18 @@ final class Shortfalls {
 			return true;
 		}
 		Kind kind = this.obstacle.of(waiter.claim);
+		if (kind == Kind.DRIVER && waiter.claim.size() > this.obstacle.largestEver()) {
+			// Other processes leave too little, whatever the pool gives up.
+			return false;
+		}
 		Need need = new Need(this.ledger, waiter, kind == Kind.FRAGMENTED || kind == Kind.DRIVER,
 				(cause) -> this.waiters.fail(waiter, () -> cause));
-		// A group that has just left may have made room already.
-		return (need.inAll() > 0) ? this.relief.makeRoom(need) : true;
+		if (need.inAll() == 0) {
+			// A group that has just left may have made room already.
+			return true;
+		}
+		BiPredicate<Need, Outlook> own = (errand != null) ? errand.relief : null;
+		return (own != null) ? own.test(need, new Outlook(this.ledger, waiter.claim)) : this.relief.makeRoom(need);
 	}
 
 	/**

@@ -5,7 +5,7 @@ import java.util.ArrayList;
 import java.util.HashSet;
 import java.util.List;
 import java.util.Set;
-import java.util.function.BooleanSupplier;
+import java.util.concurrent.atomic.AtomicInteger;
 import java.util.function.Consumer;
 import java.util.function.Predicate;
 import java.util.stream.Stream;
@@ -21,7 +21,7 @@ import io.cudapool.error.Internal;
 import io.cudapool.order.Fence;
 
 /**
- * Chooses the groups that leave, and moves them off the card.
+ * Moves groups off the card: for waiters, for the pool's own chores, and on demand.
  */
 @Internal
 public final class Departures implements Relief {
@@ -36,7 +36,7 @@ public final class Departures implements Relief {
 	/**
 	 * The groups that are being moved off. Guarded by the groups' lock, like the rest.
 	 */
-	private final Outflow leaving = new Outflow();
+	final Outflow leaving = new Outflow();
 
 	/** The emptied extents that wait for their last work. */
 	final Outflow freeing = new Outflow();
@@ -64,39 +64,11 @@ public final class Departures implements Relief {
 
 	@Override
 	public boolean makeRoom(Need need) {
-		Account account = need.account();
-		BooleanSupplier ownFirst = () -> need.ofOwn() > this.leaving.of(account);
-		// Others' groups stay while its own tenant's limit would hold it up anyway.
-		Predicate<Group> helps = (
-				group) -> (ownFirst.getAsBoolean() ? group.account == account : need.inAll() > this.leaving.total())
-						&& mayTake(need, group);
-		// The second round may pass to others' groups that the first has skipped.
-		sendOff(helps, need::fail);
-		if (need.ofOwn() > 0) {
-			sendOff(helps, need::fail);
-		}
-		return this.groups.locked(() -> {
-			List<Group> inUse = this.groups.recency.order()
-				.stream()
-				.filter((group) -> group.size > 0 && helps.test(group) && canLeave(group))
-				.toList();
-			long missing = ownFirst.getAsBoolean() ? need.ofOwn() - this.leaving.of(account)
-					: need.inAll() - this.leaving.total();
-			if (inUse.stream().mapToLong(Group::size).sum() >= missing) {
-				inUse.forEach((group) -> group.awaitedBy(need));
-			}
-			return inUse.stream().anyMatch(Departures::isIdle) || need.inAll() == 0
-					|| ((need.ofOwn() > 0) ? this.leaving.of(account) + this.freeing.of(account)
-							: this.leaving.total() + this.freeing.total()) > 0;
-		});
+		Clearance clearance = new Clearance(this.groups, need, null);
+		return this.groups.locked(() -> clearance.isWorthwhile(need.ofOwn(), need.inAll())) && clearance.start();
 	}
 
-	private boolean mayTake(Need need, Group group) {
-		return (group.account == need.account() || isBeyondGuarantee(group))
-				&& group.wanters.stream().allMatch((wanter) -> need.mayTakeFrom(wanter.errand, wanter.total));
-	}
-
-	private boolean isBeyondGuarantee(Group group) {
+	boolean isBeyondGuarantee(Group group) {
 		return group.account.isBeyondGuaranteeWithout(this.leaving.of(group.account));
 	}
 
@@ -133,23 +105,34 @@ public final class Departures implements Relief {
 
 	/**
 	 * Starts to move each group that passes a test and can leave at once, least recently
-	 * used first. The test sees the effect of those before.
+	 * used first. The test sees the effect of those before. The gatherings that lose a
+	 * group stand aside until all have gone, or they would take the room back piece by
+	 * piece.
 	 */
-	private void sendOff(Predicate<Group> test, Consumer<Throwable> onFailure) {
+	void sendOff(Predicate<Group> test, Consumer<Throwable> onFailure) {
 		List<Group> chosen = new ArrayList<>();
+		Set<Gathering> losers = new HashSet<>();
 		try {
 			this.groups.locked(() -> {
 				for (Group group : this.groups.recency.order()) {
 					if (isIdle(group) && test.test(group) && begin(group)) {
 						chosen.add(group);
+						group.wanters.stream().filter(losers::add).forEach(Gathering::standAside);
 					}
 				}
 				return true;
 			});
 		}
 		finally {
+			AtomicInteger moving = new AtomicInteger(chosen.size());
 			for (Group group : chosen) {
-				this.groups.threads.execute(() -> Log.quietly("Spilling " + group, () -> leave(group, onFailure)));
+				this.groups.threads.execute(() -> {
+					losers.forEach((loser) -> loser.errand.withdraw());
+					Log.quietly("Spilling " + group, () -> leave(group, onFailure));
+					if (moving.decrementAndGet() == 0) {
+						losers.forEach(Gathering::resume);
+					}
+				});
 			}
 		}
 	}
@@ -164,6 +147,25 @@ public final class Departures implements Relief {
 		return bytes[0];
 	}
 
+	/**
+	 * Moves idle groups off for bytes that the limit allows but the card lacks, unless
+	 * all of them would be too few. Returns whether any has left.
+	 */
+	boolean makeWay(Account account, long bytes) {
+		Predicate<Group> mayGo = (group) -> isIdle(group) && isUnwanted(group) && canLeave(group)
+				&& (group.account == account || isBeyondGuarantee(group));
+		List<Group> idle = this.groups.locked(() -> this.groups.recency.order().stream().filter(mayGo).toList());
+		long gone = 0;
+		if (idle.stream().mapToLong(Group::size).sum() >= bytes) {
+			for (Group group : idle) {
+				if (gone < bytes && this.groups.locked(() -> mayGo.test(group) && begin(group))) {
+					gone += leave(group, Departures::warn);
+				}
+			}
+		}
+		return gone > 0;
+	}
+
 	long spillNow(Group group) {
 		this.groups.device.requireSound();
 		Fence.outlast(this.groups.locked(() -> (group.holds == 0) ? group.work : null));
@@ -175,13 +177,22 @@ public final class Departures implements Relief {
 		});
 	}
 
-	private static boolean isIdle(Group group) {
+	static boolean isIdle(Group group) {
 		return group.state == State.RESIDENT && group.holds == 0 && group.size > 0 && !group.closed;
 	}
 
 	/** Whether a group can be copied or dropped. */
 	private boolean canLeave(Group group) {
 		return group.reload != null || fitsOnHost(group);
+	}
+
+	/** As {@link #canLeave}, and has an idle one that cannot counted as long-lived. */
+	boolean hasSomewhereToGo(Group group) {
+		boolean can = canLeave(group);
+		if (!can && isIdle(group)) {
+			noteHomeless(group);
+		}
+		return can;
 	}
 
 	private boolean fitsOnHost(Group group) {
@@ -219,11 +230,7 @@ public final class Departures implements Relief {
 
 	/** Marks an idle group as leaving, if it can go now. */
 	private boolean begin(Group group) {
-		if (!canLeave(group)) {
-			noteHomeless(group);
-			return false;
-		}
-		if (!hasEndedItsWork(group)) {
+		if (!hasSomewhereToGo(group) || !hasEndedItsWork(group)) {
 			return false;
 		}
 		if (!promiseHostRoom(group)) {

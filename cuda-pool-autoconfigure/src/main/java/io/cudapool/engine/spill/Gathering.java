@@ -9,14 +9,19 @@ import java.util.concurrent.CancellationException;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.CompletionException;
 import java.util.concurrent.ExecutionException;
+import java.util.concurrent.Future;
+import java.util.concurrent.TimeUnit;
 import java.util.concurrent.atomic.AtomicBoolean;
 import java.util.concurrent.atomic.AtomicInteger;
 import java.util.function.Consumer;
+import java.util.function.ToLongFunction;
 
 import io.cudapool.driver.Cleanup;
 import io.cudapool.engine.admission.Account;
 import io.cudapool.engine.admission.Errand;
 import io.cudapool.engine.admission.Holding;
+import io.cudapool.engine.admission.Need;
+import io.cudapool.engine.admission.Outlook;
 import io.cudapool.engine.admission.Request;
 import io.cudapool.engine.base.Background;
 import io.cudapool.engine.base.Log;
@@ -31,10 +36,16 @@ import org.jspecify.annotations.Nullable;
  * group while it waits, so gatherings cannot deadlock. What it has brought back is kept
  * from younger requests, so the oldest always finishes.
  * <p>
+ * The queue sees only the part, which may hide that the whole is hopeless, or in a
+ * deadlock with other holders. Where that may be so, it queues for the whole instead,
+ * until room can be made for it.
+ * <p>
  * Whatever happens calls {@link #advance}, which looks at the present state and does the
  * next thing. Only one thread does that at a time.
  */
 final class Gathering {
+
+	private static final long LEAST_RELOAD_NANOS = 1_000_000_000;
 
 	final Errand errand;
 
@@ -59,6 +70,12 @@ final class Gathering {
 
 	private final Thread asker = Thread.currentThread();
 
+	/** The group whose reload function asks, if any. */
+	private final @Nullable Group reloading = Reloads.runningHere();
+
+	/** How many batches of spills it stays out of the queue for. */
+	private final AtomicInteger aside = new AtomicInteger();
+
 	private final AtomicInteger events = new AtomicInteger();
 
 	/** Set by whoever decides how it ends: the taking, or a cancellation. */
@@ -72,6 +89,18 @@ final class Gathering {
 	/** The group that the visit is for; null for the reservation, or for a turn. */
 	private volatile @Nullable Group visitFor;
 
+	/** The part that the latest visit is for. */
+	private volatile @Nullable Request part;
+
+	/** What it should queue for in place of that part, or 0. */
+	private volatile long whole;
+
+	/** What that was when the visit began. */
+	private volatile long wholeOfVisit;
+
+	/** Whether it was last found not to fit beside the long-lived memory. */
+	private volatile boolean hopeless;
+
 	Gathering(Groups groups, List<Group> wanted, @Nullable Request reservation, List<Holding> holdings,
 			Duration timeout, Groups.Use use, Consumer<@Nullable Span> taker) {
 		this.groups = groups;
@@ -81,7 +110,7 @@ final class Gathering {
 		this.deadline = System.nanoTime() + Background.nanos(timeout);
 		this.use = use;
 		this.taker = taker;
-		this.errand = groups.supply.startErrand(this::isServedByAnother);
+		this.errand = groups.supply.startErrand(() -> mustWithdraw() || isServedByAnother()).relievedBy(this::makeRoom);
 		long reserved = (reservation != null) ? Math.min(reservation.bytes(), 1L << 60) : 0;
 		this.total = wanted.stream().mapToLong(Group::size).sum() + reserved;
 	}
@@ -94,6 +123,10 @@ final class Gathering {
 		Background.afterwards(this.result, this::advance);
 		try {
 			requirePossible();
+			if (this.reloading != null) {
+				Reloads.beginWait(this.reloading, this, this.wanted);
+			}
+			this.wanted.forEach(this::limitWaitForReload);
 		}
 		catch (RuntimeException ex) {
 			this.failure = ex;
@@ -115,6 +148,28 @@ final class Gathering {
 		if (parts.size() > 1) {
 			supply.requireWithinLimit(this.total);
 		}
+	}
+
+	/**
+	 * A request that comes while a group's function runs may be the function's own, from
+	 * another thread. Nothing but a timeout would end that wait.
+	 */
+	private void limitWaitForReload(Group group) {
+		Thread reloader = group.reloader;
+		if (reloader == null || reloader.equals(this.asker)) {
+			return;
+		}
+		long nanos = Math.max(this.deadline - System.nanoTime(),
+				Math.max(LEAST_RELOAD_NANOS, Background.nanos(this.groups.supply.timeout())));
+		Future<?> timer = this.groups.background.after(nanos, () -> this.groups.threads.execute(() -> {
+			if (reloader.equals(group.reloader)) {
+				moved(new IllegalStateException("The reload function of " + group + " has not returned after "
+						+ TimeUnit.NANOSECONDS.toMillis(nanos) + " ms. If it waits for another thread that uses the"
+						+ " group, fill the group on the function's own thread. If it is only slow, raise"
+						+ " cuda.pool.acquire-timeout."));
+			}
+		}));
+		Background.afterwards(this.result, () -> timer.cancel(false));
 	}
 
 	void await() {
@@ -142,6 +197,76 @@ final class Gathering {
 		Group group = this.visitFor;
 		return group != null && this.groups.locked(() -> group.state != State.AWAY || group.wanters.stream()
 			.anyMatch((other) -> other != this && other.visitFor == group && !other.errand.isWaiting()));
+	}
+
+	private boolean mustWithdraw() {
+		return this.aside.get() > 0 || this.whole != this.wholeOfVisit;
+	}
+
+	/** Starts to make room for its visit, if all that it still lacks can be had. */
+	private boolean makeRoom(Need need, Outlook outlook) {
+		Account account = need.account();
+		Clearance clearance = new Clearance(this.groups, need, this);
+		boolean worthwhile = this.groups.locked(() -> {
+			long own = sum(account, Gathering::missingBytes);
+			boolean enough = clearance.isWorthwhile(outlook.ofOwn(own),
+					outlook.inAll(own, sum(null, Gathering::missingBytes)));
+			// Whole pages only, since a reservation may be cut from partly used ones.
+			long bytes = sum(account, this::unheldBytes) & -HostStore.CHUNK;
+			this.hopeless = !enough && outlook.isHopeless(bytes);
+			// It never grows, lest each use of a group by others cause a new visit.
+			bytes = (this.whole > 0) ? Math.min(this.whole, bytes) : bytes;
+			long seen = Objects.requireNonNull(this.part).size();
+			boolean hidden = seen > 0 && bytes > seen && (this.hopeless || (!enough && outlook.isHolder()));
+			this.whole = hidden ? bytes : 0;
+			return enough;
+		});
+		if (mustWithdraw()) {
+			this.groups.threads.execute(this::advance);
+			return true;
+		}
+		return worthwhile && clearance.start();
+	}
+
+	/** Some bytes of each group, and the reservation: of one account, or else of all. */
+	private long sum(@Nullable Account account, ToLongFunction<Group> bytes) {
+		Request reserved = this.reservation;
+		return this.wanted.stream()
+			.filter((group) -> account == null || group.account == account)
+			.mapToLong(bytes)
+			.sum() + ((reserved != null && (account == null || reserved.account() == account)) ? reserved.size() : 0);
+	}
+
+	/** A group that is held counts among its holder's holdings instead. */
+	private long unheldBytes(Group group) {
+		return (group.holds == 0 && group != this.reloading) ? group.heldBytes() : 0;
+	}
+
+	private static long missingBytes(Group group) {
+		return switch (group.state) {
+			case LEAVING -> group.size;
+			case AWAY -> group.size - group.residentBytes();
+			case RESIDENT, RETURNING -> 0;
+		};
+	}
+
+	/**
+	 * Whether its groups may leave for a waiter.
+	 * @param other the gathering that the waiter is a visit of, if any
+	 */
+	boolean yieldsTo(Need need, @Nullable Gathering other) {
+		return other != this && (this.aside.get() > 0 || this.hopeless || (need.mayTakeFrom(this.errand, this.total)
+				&& (other == null || !this.errand.goesBefore(other.errand))));
+	}
+
+	/** Keeps it from coming to the queue again, until {@link #resume}. */
+	void standAside() {
+		this.aside.incrementAndGet();
+	}
+
+	void resume() {
+		this.aside.decrementAndGet();
+		advance();
 	}
 
 	/** Says that one of its groups has moved or closed, or has failed to come back. */
@@ -182,10 +307,11 @@ final class Gathering {
 		this.wanted.forEach(Group::requireOpen);
 		CompletableFuture<Span> current = this.visit;
 		Group fetched = this.visitFor;
-		if (current != null && !current.isDone() && (fetched == null || fetched.state == State.AWAY)) {
+		if (current != null && !current.isDone() && !mustWithdraw()
+				&& (fetched == null || fetched.state == State.AWAY)) {
 			return;
 		}
-		if (current != null && !endVisit(current)) {
+		if ((current != null && !endVisit(current)) || this.aside.get() > 0) {
 			return;
 		}
 		this.groups.supply.refusals().requireSound(this.wanted.get(0).account);
@@ -242,9 +368,16 @@ final class Gathering {
 		catch (CompletionException ex) {
 			throw Cleanup.unchecked(Objects.requireNonNull(ex.getCause()));
 		}
+		this.whole = 0;
+		this.hopeless = false;
 		if (group != null) {
 			this.groups.returns.start(group, span);
 			this.visitFor = null;
+			return true;
+		}
+		if (this.wholeOfVisit > 0) {
+			// That is room, and the reservation must be a block.
+			span.close();
 			return true;
 		}
 		boolean taken = false;
@@ -272,7 +405,15 @@ final class Gathering {
 
 	private void visit(Request request, @Nullable Group group) {
 		this.visitFor = group;
-		CompletableFuture<Span> started = this.groups.supply.enqueue(request.on(this.errand, this.holdings),
+		long bytes = this.groups.locked(() -> {
+			// The whole was worked out for the last visit's part, and holds for no other.
+			this.wholeOfVisit = request.equals(this.part) ? this.whole : 0;
+			this.whole = this.wholeOfVisit;
+			this.part = request;
+			return this.whole;
+		});
+		Request claimed = (bytes > 0) ? this.groups.supply.room(bytes, request.account(), List.of()) : request;
+		CompletableFuture<Span> started = this.groups.supply.enqueue(claimed.on(this.errand, this.holdings),
 				Math.max(0, this.deadline - System.nanoTime()));
 		this.visit = started;
 		Background.afterwards(started, this::advance);
@@ -306,6 +447,9 @@ final class Gathering {
 		this.visit = null;
 		if (current != null && !current.cancel(false) && !current.isCompletedExceptionally()) {
 			Log.quietly("Giving back memory that came too late", current.join()::close);
+		}
+		if (this.reloading != null) {
+			Reloads.endWait(this.reloading, this);
 		}
 		boolean wasWanting = this.groups
 			.locked(() -> this.wanted.stream().filter((group) -> group.wanters.remove(this)).count() > 0);

@@ -38,6 +38,9 @@ public final class Group implements Residency, Holding {
 
 	final Set<Span> buffers = new HashSet<>();
 
+	/** Its buffers of no bytes, which have no extent. */
+	final List<Span> empties = new ArrayList<>();
+
 	/** The requests that are gathering it. */
 	final Set<Gathering> wanters = new LinkedHashSet<>();
 
@@ -84,7 +87,7 @@ public final class Group implements Residency, Holding {
 	/** The thread that is filling it anew, which alone may use it meanwhile. */
 	volatile @Nullable Thread reloader;
 
-	private final Groups groups;
+	final Groups groups;
 
 	Group(Groups groups, String name, Account account) {
 		this.groups = groups;

@@ -60,6 +60,8 @@ public final class Groups {
 
 	final Completions completions;
 
+	final Background background;
+
 	/** Runs the moves. */
 	final Executor threads;
 
@@ -82,12 +84,17 @@ public final class Groups {
 		this.store = store;
 		this.supply = supply;
 		this.completions = completions;
+		this.background = background;
 		this.threads = background.movers();
 		this.clock = clock;
-		this.mover = new Mover(device, streams, releases, store, peerFlags, supply::emptyCache);
+		this.mover = new Mover(device, streams, releases, store, peerFlags, supply::emptyCache, this::makeWay);
 		this.growth = new Growth(this, releases);
 		this.returns = new Returns(this);
 		this.departures = new Departures(this, background);
+	}
+
+	private boolean makeWay(Account account, long bytes) {
+		return this.departures.makeWay(account, bytes);
 	}
 
 	public Group create(String name, Account account) {
@@ -137,7 +144,8 @@ public final class Groups {
 
 	/** The group that this thread is reloading, which its requests hold. */
 	public @Nullable Group reloadingHere() {
-		return this.returns.reloading.get();
+		Group group = Reloads.runningHere();
+		return (group != null && group.groups == this) ? group : null;
 	}
 
 	/** Holds groups, all or none, if they are resident and no waiter is owed them. */
@@ -247,6 +255,7 @@ public final class Groups {
 				this.count = this.all.size();
 				this.recency.forget(group);
 				group.buffers.forEach((buffer) -> steps.add(buffer::close));
+				group.empties.forEach((buffer) -> steps.add(buffer::close));
 				steps.add(() -> this.growth.sweep(group));
 				group.wanters.forEach((wanter) -> steps.add(() -> wanter.moved(null)));
 				steps.add(this::changed);

@@ -50,7 +50,7 @@ final class Growth {
 		supply.requirePossible(new Request(home, bytes, group.account, List.of()));
 		requireGrowable(group);
 		if (bytes == 0) {
-			return this.releases.adopt(home, 0, 0, null, null);
+			return empty(group, home);
 		}
 		this.groups.hold(List.of(group), Groups.Use.FILLING);
 		try {
@@ -62,6 +62,17 @@ final class Growth {
 		finally {
 			group.release(null);
 		}
+	}
+
+	/** A buffer of no bytes, which closes with its group all the same. */
+	private Span empty(Group group, DeviceStream home) {
+		return this.groups.locked(() -> {
+			group.requireOpen();
+			Span buffer = this.releases.adopt(home, 0, 0, null, null);
+			group.empties.removeIf(Span::isClosed);
+			group.empties.add(buffer);
+			return buffer;
+		});
 	}
 
 	private static void requireGrowable(Group group) {

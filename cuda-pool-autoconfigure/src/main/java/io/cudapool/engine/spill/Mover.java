@@ -4,6 +4,7 @@ import java.util.List;
 import java.util.Map;
 import java.util.Objects;
 import java.util.concurrent.locks.LockSupport;
+import java.util.function.BiPredicate;
 import java.util.function.Consumer;
 
 import io.cudapool.driver.Cleanup;
@@ -44,14 +45,18 @@ final class Mover {
 
 	private final Runnable emptyCache;
 
+	/** Spills other groups for an account's bytes, and says whether any has left. */
+	private final BiPredicate<Account, Long> makeWay;
+
 	Mover(Lifecycle device, Streams streams, Releases releases, HostStore store, Map<Integer, Integer> peerFlags,
-			Runnable emptyCache) {
+			Runnable emptyCache, BiPredicate<Account, Long> makeWay) {
 		this.device = device;
 		this.streams = streams;
 		this.releases = releases;
 		this.store = store;
 		this.peerFlags = peerFlags;
 		this.emptyCache = emptyCache;
+		this.makeWay = makeWay;
 	}
 
 	/** A resident extent, paid for out of some room. */
@@ -64,7 +69,7 @@ final class Mover {
 			return created;
 		});
 		try {
-			map(extent, room);
+			map(extent, room, account);
 			return extent;
 		}
 		catch (RuntimeException | Error ex) {
@@ -104,10 +109,10 @@ final class Mover {
 	 * Gives extents pages, and fills them from the host, or else with zeros. Each copy
 	 * runs while the next extent is mapped.
 	 */
-	void bringIn(List<Extent> extents, @Nullable Span room, boolean copied) {
+	void bringIn(List<Extent> extents, @Nullable Span room, Account account, boolean copied) {
 		onOwnStream((work) -> {
 			for (Extent extent : extents) {
-				map(extent, room);
+				map(extent, room, account);
 				if (copied) {
 					copy(work, extent, true);
 				}
@@ -137,9 +142,9 @@ final class Mover {
 		}
 	}
 
-	private void map(Extent extent, @Nullable Span room) {
+	private void map(Extent extent, @Nullable Span room, Account account) {
 		if (extent.page == 0) {
-			createPage(extent);
+			createPage(extent, account);
 			Room.spend(Objects.requireNonNull(room), extent.size);
 		}
 		this.device.context.run((driver) -> {
@@ -152,16 +157,20 @@ final class Mover {
 		});
 	}
 
-	private void createPage(Extent extent) {
+	private void createPage(Extent extent, Account account) {
 		if (!tryCreatePage(extent)) {
 			this.emptyCache.run();
-			if (!tryCreatePage(extent)) {
+			if (!tryCreatePage(extent) && !(this.makeWay.test(account, lacking(extent)) && tryCreatePage(extent))) {
 				throw new CudaOutOfMemoryException(Reason.OTHER_PROCESS, extent.size, "Cannot give a spill group "
 						+ Text.bytes(extent.size) + " on device " + this.device.id()
 						+ ": the device is full below the pool's limit. Find what else uses it with nvidia-smi, or lower"
 						+ " cuda.pool.limit to this process's share.");
 			}
 		}
+	}
+
+	private long lacking(Extent extent) {
+		return Math.max(1, extent.size - this.device.context.call(DriverCalls::freeMemory));
 	}
 
 	private boolean tryCreatePage(Extent extent) {

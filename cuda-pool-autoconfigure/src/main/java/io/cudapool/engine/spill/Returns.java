@@ -17,10 +17,6 @@ final class Returns {
 
 	private final Groups groups;
 
-	/** The group whose reload function runs on a thread. */
-	@SuppressWarnings("ThreadLocalUsage")
-	final ThreadLocal<@Nullable Group> reloading = new ThreadLocal<>();
-
 	Returns(Groups groups) {
 		this.groups = groups;
 	}
@@ -53,8 +49,10 @@ final class Returns {
 		List<Extent> extents = this.groups.locked(() -> List.copyOf(group.extents));
 		Throwable failure = null;
 		try {
-			this.groups.mover.bringIn(extents, room, group.copied);
+			this.groups.mover.bringIn(extents, room, group.account, group.copied);
 			if (!group.copied) {
+				// The function may need what is left of the room.
+				giveBack(room);
 				reload(group);
 			}
 			else if (!group.leftUnchanging) {
@@ -65,30 +63,27 @@ final class Returns {
 			}
 			this.groups.restores.count(group.size, start);
 		}
-		catch (RuntimeException | Error ex) {
+		catch (Throwable ex) {
+			// A function in another language may throw checked exceptions.
 			failure = ex;
 			Log.quietly("Undoing the return of " + group, () -> undo(group, extents));
 		}
 		finally {
-			if (room != null) {
-				Log.quietly("Giving back unused room", room::close);
-			}
+			giveBack(room);
 			this.groups.settle(group, (failure != null) ? State.AWAY : State.RESIDENT, failure);
+		}
+	}
+
+	private static void giveBack(@Nullable Span room) {
+		if (room != null) {
+			Log.quietly("Giving back unused room", room::close);
 		}
 	}
 
 	private void reload(Group group) {
 		Runnable reload = group.reload;
 		if (reload != null && group.size > 0) {
-			group.reloader = Thread.currentThread();
-			this.reloading.set(group);
-			try {
-				reload.run();
-			}
-			finally {
-				group.reloader = null;
-				this.reloading.remove();
-			}
+			Reloads.run(group, reload);
 			// Its users are ordered with their buffers' home streams, but not with the
 			// function's own.
 			Fence.await(this.groups.locked(() -> group.work));
