@@ -44,7 +44,7 @@ class SpillConflictTests {
 			Rig.until(() -> rig.pool.stats().waiting() == 2);
 			brief.close();
 			both.forEach(Rig::get);
-			assertThat(rig.pool.engine().groups.restores.moves()).isLessThan(40);
+			assertThat(restores(rig)).isLessThan(40);
 		}
 	}
 
@@ -58,7 +58,7 @@ class SpillConflictTests {
 				rig.pool.tenant(tenant).acquire(3 * PAGE).close();
 			};
 			holders(rig, List.of(() -> use(rig, many), large)).forEach(Rig::get);
-			assertThat(rig.pool.engine().groups.restores.moves()).isLessThan(20);
+			assertThat(restores(rig)).isLessThan(20);
 		}
 	}
 
@@ -72,6 +72,7 @@ class SpillConflictTests {
 				.filter(Objects::nonNull)
 				.map(CudaOutOfMemoryException::reason);
 			assertThat(failures).containsExactly(Reason.DEADLOCK);
+			assertThat(restores(rig)).isLessThan(20);
 		}
 	}
 
@@ -96,7 +97,7 @@ class SpillConflictTests {
 						.run((scope) -> assertThat(groups).allMatch(SpillGroup::isResident)));
 				}
 				holders(rig, requests).forEach(Rig::get);
-				assertThat(rig.pool.engine().groups.restores.moves()).as("seed %d", seed).isLessThan(100);
+				assertThat(restores(rig)).as("seed %d", seed).isLessThan(100);
 			}
 		}
 	}
@@ -111,7 +112,7 @@ class SpillConflictTests {
 			rig.pool.allocate(2 * PAGE).close();
 			brief.close();
 			Rig.get(scope);
-			assertThat(rig.pool.engine().groups.restores.moves()).isLessThan(20);
+			assertThat(restores(rig)).isLessThan(20);
 		}
 	}
 
@@ -126,6 +127,7 @@ class SpillConflictTests {
 			assertThat(hopeless).isNotDone();
 			weights.close();
 			Rig.get(hopeless);
+			assertThat(restores(rig)).isLessThan(20);
 		}
 	}
 
@@ -258,6 +260,12 @@ class SpillConflictTests {
 			request.run();
 			return true;
 		}))).toList();
+	}
+
+	/** How many there have been, once the last spill has ended. */
+	private static long restores(Rig rig) {
+		Rig.until(() -> rig.pool.engine().groups.departures.leavingBytes() == 0);
+		return rig.pool.engine().groups.restores.moves();
 	}
 
 	private static ScopeSpec using(Rig rig, List<SpillGroup> groups) {

@@ -134,6 +134,7 @@ class SpillContentionTests {
 			finally {
 				secondUnmap.complete(true);
 			}
+			Rig.until(() -> rig.pool.engine().groups.departures.leavingBytes() == 0);
 		}
 	}
 
