@@ -38,7 +38,7 @@ class BookingTests {
 	private Booking book(String tenant, long mib, boolean holder, long timeoutNanos) {
 		Account account = tenant.isEmpty() ? this.device.tenants.anonymous : this.device.tenants.named(tenant);
 		return this.device.bookings.book(new Request(this.device.streams.defaultStream, mib * MIB, account, List.of()),
-				holder, timeoutNanos);
+				() -> holder, timeoutNanos);
 	}
 
 	private Booking now(String tenant, long mib) {

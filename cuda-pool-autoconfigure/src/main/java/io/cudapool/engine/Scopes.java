@@ -3,9 +3,12 @@ package io.cudapool.engine;
 import java.time.Duration;
 import java.util.ArrayList;
 import java.util.List;
+import java.util.Objects;
+import java.util.function.Supplier;
 
 import io.cudapool.engine.admission.Account;
 import io.cudapool.engine.admission.Holding;
+import io.cudapool.engine.admission.Job;
 import io.cudapool.engine.base.Lifecycle;
 import io.cudapool.engine.memory.FreeWatch;
 import io.cudapool.engine.memory.Releases;
@@ -86,9 +89,32 @@ public final class Scopes {
 		return scope;
 	}
 
-	/** Whether the calling thread's scopes hold memory. */
-	public boolean keepMemory() {
-		return !holdings(null).isEmpty();
+	/**
+	 * Begins a job, to which the calling thread's requests belong until {@link #endJob}.
+	 */
+	public Job beginJob(Account account) {
+		Job job = new Job(account, holdings(null));
+		this.ofThread.get().job = job;
+		return job;
+	}
+
+	public void endJob() {
+		this.ofThread.get().job = null;
+	}
+
+	/**
+	 * Makes a request that names no scope, on a stand-in for the thread that opened one
+	 * with {@link #openOn}. That thread's scopes then wait with the request.
+	 */
+	public Span asOpenerOf(Scope scope, Supplier<Span> request) {
+		OfThread own = this.ofThread.get();
+		this.ofThread.set(Objects.requireNonNull(scope.with));
+		try {
+			return request.get();
+		}
+		finally {
+			this.ofThread.set(own);
+		}
 	}
 
 	/**
@@ -145,6 +171,9 @@ public final class Scopes {
 				}
 			}
 		}
+		if (current.job != null) {
+			holdings.add(current.job);
+		}
 		Group reloading = this.groups.reloadingHere();
 		if (reloading != null) {
 			holdings.add(reloading);
@@ -192,6 +221,8 @@ public final class Scopes {
 		private final List<Scope> scopes = new ArrayList<>(2);
 
 		private int nextPruning = 8;
+
+		private @Nullable Job job;
 
 		private volatile boolean handsOn;
 

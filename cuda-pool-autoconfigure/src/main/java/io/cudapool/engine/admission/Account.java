@@ -25,6 +25,9 @@ public final class Account implements Quota {
 	/** Those of them that were tried and must wait. */
 	final AtomicInteger queued = new AtomicInteger();
 
+	/** Its jobs that wait for their {@linkplain Turns turn}. */
+	final AtomicInteger inLines = new AtomicInteger();
+
 	/** The bytes that nobody else may use. */
 	volatile long guaranteed;
 

@@ -15,6 +15,7 @@ import java.util.function.Consumer;
 import java.util.function.Function;
 
 import io.cudapool.engine.admission.Claim.Rank;
+import io.cudapool.engine.admission.Losers.Loser;
 import io.cudapool.engine.base.Background;
 import io.cudapool.engine.base.Lifecycle;
 import io.cudapool.engine.base.Log;
@@ -32,19 +33,14 @@ import org.jspecify.annotations.Nullable;
  * A <i>pass</i> serves whoever can be served, and only then asks the hooks for what is
  * still short. While anyone waits, every free makes a pass. A waiter joins <i>before</i>
  * its first pass, so no free can slip between the two unseen. A <i>review</i> is a pass
- * on a background thread that also looks at every holder and passer, and fails those that
- * wait in vain.
+ * on a background thread that also looks at every holder, passer and job, and fails those
+ * that wait in vain.
  * <p>
  * Nothing under the lock waits for the GPU or runs users' code. It is taken before a
  * borrowed stream's and the heap's.
  */
 @Internal
 public final class Admission {
-
-	/**
-	 * A deadlock's victim gets this long for hooks, or another thread, to free memory.
-	 */
-	private static final long DEADLOCK_GRACE_NANOS = TimeUnit.MILLISECONDS.toNanos(750);
 
 	private static final long REVIEW_NANOS = TimeUnit.MILLISECONDS.toNanos(40);
 
@@ -79,7 +75,7 @@ public final class Admission {
 	/** The waiters that the policy knows. */
 	private final Map<Claim, Waiter<?>> listed = new HashMap<>();
 
-	/** The holders and passers among them. */
+	/** The holders, passers and jobs among them. */
 	private final Set<Waiter<?>> reviewed = new LinkedHashSet<>();
 
 	private final AtomicBoolean reviewIsDue = new AtomicBoolean();
@@ -159,7 +155,7 @@ public final class Admission {
 		else if (!tryServe()) {
 			reviewSoon();
 		}
-		if (waiter.claim.rank() != Rank.NEWCOMER && !waiter.hasEnded()) {
+		if (waiter.needsReview() && !waiter.hasEnded()) {
 			reviewSoon();
 		}
 	}
@@ -238,7 +234,7 @@ public final class Admission {
 			else {
 				this.listed.put(waiter.claim, waiter);
 				this.policy.add(waiter.claim);
-				if (waiter.claim.rank() != Rank.NEWCOMER) {
+				if (waiter.needsReview()) {
 					this.reviewed.add(waiter);
 				}
 				arrivals.add(waiter);
@@ -295,6 +291,7 @@ public final class Admission {
 	@SuppressWarnings("FutureReturnValueIgnored")
 	private void review(List<Runnable> deliveries) {
 		long start = System.nanoTime();
+		this.reviewed.forEach(this::promoteIfFollowed);
 		pass(deliveries);
 		if (this.reviewed.isEmpty() || !this.device.isSound()) {
 			return;
@@ -305,8 +302,10 @@ public final class Admission {
 				reviewSoon();
 			});
 		}
+		Losers search = new Losers(this.ledger, this.reviewed);
+		List<Loser> losers = search.find(this.obstacle.largestUnfragmented(), this.obstacle.largestProven());
 		Map<Waiter<?>, Reason> inVain = new LinkedHashMap<>();
-		findDeadlocked().forEach((victim) -> inVain.put(victim, Reason.DEADLOCK));
+		losers.forEach((loser) -> inVain.put(loser.waiter(), Reason.DEADLOCK));
 		for (Waiter<?> waiter : this.reviewed) {
 			Kind kind = waiter.isPasser() ? this.obstacle.of(waiter.claim) : null;
 			if (kind != null && !Obstacle.isPassing(kind)) {
@@ -314,32 +313,51 @@ public final class Admission {
 			}
 		}
 		this.shortfalls.ask(inVain.keySet(), false);
+		inVain.keySet().removeIf((waiter) -> !isBeyondHelp(waiter, start));
+		List<Loser> due = losers.stream().filter((loser) -> inVain.containsKey(loser.waiter())).toList();
+		due.forEach(this::fail);
+		if (!due.isEmpty()) {
+			search.noteFailed();
+		}
 		inVain.forEach((waiter, reason) -> {
-			if (!waiter.isRelieved && (this.shortfalls.hadAnswer(waiter, start)
-					|| (!waiter.isPasser() && waiter.age() > DEADLOCK_GRACE_NANOS))) {
+			if (waiter.isPasser()) {
 				refuse(waiter, reason);
 			}
 		});
 	}
 
-	private List<Waiter<?>> findDeadlocked() {
-		Map<Claim, List<Holding>> holdings = new HashMap<>();
-		for (Waiter<?> waiter : this.reviewed) {
-			if (!waiter.isPasser() && !waiter.hasEnded() && waiter.timeoutNanos > 0) {
-				boolean presume = waiter.age() > DEADLOCK_GRACE_NANOS;
-				List<Holding> held = waiter.request.holdings()
-					.stream()
-					.filter((holding) -> (presume || !holding.isPresumed()) && holding.heldBytes() > 0)
-					.toList();
-				if (!held.isEmpty()) {
-					holdings.put(waiter.claim, held);
-				}
-			}
+	/** A job with holders in line behind it must go first, as they would. */
+	private void promoteIfFollowed(Waiter<?> waiter) {
+		Claim claim = waiter.claim;
+		if (claim.rank() == Rank.NEWCOMER && waiter.job != null && waiter.job.keepsMemory()) {
+			Claim promoted = new Claim(claim.account(), claim.size(), Rank.HOLDER, claim.arrival());
+			this.listed.put(promoted, waiter);
+			this.policy.add(promoted);
+			waiter.claim = promoted;
+			this.listed.remove(claim);
+			this.policy.remove(claim);
 		}
+	}
 
-		List<Claim> victims = new Deadlocks(this.ledger, holdings).findVictims(this.obstacle.largestUnfragmented(),
-				this.obstacle.largestProven());
-		return victims.stream().<Waiter<?>>map(this::waiterOf).toList();
+	private boolean isBeyondHelp(Waiter<?> waiter, long moment) {
+		return !waiter.isRelieved && (this.shortfalls.hadAnswer(waiter, moment)
+				|| (!waiter.isPasser() && waiter.age() > Losers.GRACE_NANOS));
+	}
+
+	private void fail(Loser loser) {
+		Job job = loser.waiter().job;
+		Job behind = loser.behind();
+		if (behind != null) {
+			Turns line = Objects.requireNonNull(job).turn;
+			if (line != null) {
+				line.expel(behind);
+			}
+			return;
+		}
+		if (job != null && loser.forGood()) {
+			job.loseForGood();
+		}
+		refuse(loser.waiter(), Reason.DEADLOCK);
 	}
 
 	private void refuse(Waiter<?> waiter, Reason reason) {

@@ -10,6 +10,7 @@ import java.util.Map;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.locks.LockSupport;
 import java.util.concurrent.locks.ReentrantLock;
+import java.util.function.BooleanSupplier;
 
 import io.cudapool.engine.base.Background;
 import io.cudapool.engine.base.Lifecycle;
@@ -39,7 +40,10 @@ public final class Bookings {
 
 	private static final long REVIEW_NANOS = TimeUnit.MILLISECONDS.toNanos(20);
 
-	/** After this long with no end of a booking, those that hold memory are let in. */
+	/**
+	 * Those that hold memory are let in after this long with no end of a booking, or with
+	 * no memory for an admitted one.
+	 */
 	private static final long STALL_NANOS = TimeUnit.MILLISECONDS.toNanos(250);
 
 	private final Lifecycle device;
@@ -62,6 +66,9 @@ public final class Bookings {
 
 	private long arrivals;
 
+	/** How many bookings are admitted and open. */
+	private int running;
+
 	private long lastEnd = System.nanoTime();
 
 	private boolean reviewIsDue;
@@ -81,9 +88,9 @@ public final class Bookings {
 
 	/**
 	 * Books the bytes of a request, waiting for its turn.
-	 * @param holder whether the caller keeps memory while it waits
+	 * @param holder whether memory stays in use for as long as it waits
 	 */
-	public Booking book(Request need, boolean holder, long timeoutNanos) {
+	public Booking book(Request need, BooleanSupplier holder, long timeoutNanos) {
 		Booking booking = new Booking(need, holder);
 		boolean full;
 		this.lock.lock();
@@ -192,6 +199,7 @@ public final class Bookings {
 		leaveLine(booking);
 		booking.change(sizeOf(booking));
 		booking.admitted = true;
+		this.running++;
 		if (!booking.thread.equals(Thread.currentThread())) {
 			LockSupport.unpark(booking.thread);
 		}
@@ -212,12 +220,13 @@ public final class Bookings {
 		this.lock.lock();
 		try {
 			this.reviewIsDue = false;
-			if (this.waiters.count() > 0 && System.nanoTime() - this.lastEnd > STALL_NANOS) {
+			if (this.waiters.count() > 0) {
 				this.lines.values()
 					.stream()
 					.flatMap(Deque::stream)
-					.filter((booking) -> booking.holder)
+					.filter((booking) -> booking.holder.getAsBoolean())
 					.min(Comparator.comparingLong((booking) -> booking.arrival))
+					.filter((booking) -> isStalled())
 					.ifPresent(this::admit);
 			}
 			pass();
@@ -227,12 +236,22 @@ public final class Bookings {
 		}
 	}
 
+	/** Whether all admitted work waits for memory, or some has for long. */
+	private boolean isStalled() {
+		return jobsWaitingFor(REVIEW_NANOS) >= this.running || jobsWaitingFor(STALL_NANOS) > 0
+				|| System.nanoTime() - this.lastEnd > STALL_NANOS;
+	}
+
+	private long jobsWaitingFor(long nanos) {
+		return this.waiters.all().stream().filter((waiter) -> waiter.job != null && waiter.age() > nanos).count();
+	}
+
 	/** One piece of work's place, until it is closed. */
 	public final class Booking implements AutoCloseable {
 
 		private final Request need;
 
-		private final boolean holder;
+		private final BooleanSupplier holder;
 
 		private final Thread thread = Thread.currentThread();
 
@@ -242,7 +261,7 @@ public final class Bookings {
 
 		private volatile boolean admitted;
 
-		private Booking(Request need, boolean holder) {
+		private Booking(Request need, BooleanSupplier holder) {
 			this.need = need;
 			this.holder = holder;
 		}
@@ -279,6 +298,8 @@ public final class Bookings {
 			try {
 				if (this.admitted) {
 					change(0);
+					this.admitted = false;
+					Bookings.this.running--;
 					Bookings.this.lastEnd = System.nanoTime();
 				}
 				else {

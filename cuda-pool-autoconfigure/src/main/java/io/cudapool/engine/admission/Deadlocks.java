@@ -1,14 +1,19 @@
 package io.cudapool.engine.admission;
 
+import java.util.ArrayDeque;
 import java.util.ArrayList;
 import java.util.Collections;
 import java.util.Comparator;
+import java.util.Deque;
 import java.util.HashMap;
+import java.util.HashSet;
 import java.util.List;
 import java.util.Map;
 import java.util.NavigableSet;
 import java.util.Objects;
+import java.util.Set;
 import java.util.TreeSet;
+import java.util.stream.Stream;
 
 import org.jspecify.annotations.Nullable;
 
@@ -21,6 +26,9 @@ import org.jspecify.annotations.Nullable;
  * finish and give back what it holds. When no claim that is left fits, one is failed: one
  * that could not fit even alone, or else the last to come among those whose memory the
  * others lack.
+ * <p>
+ * A claim's <i>followers</i> ask for nothing, but keep their memory until it has
+ * finished. They came after it, so they fail before it does, from the last.
  */
 final class Deadlocks {
 
@@ -29,6 +37,13 @@ final class Deadlocks {
 	private final Ledger ledger;
 
 	private final Map<Claim, List<Holding>> holdings;
+
+	private final Map<Claim, Deque<Claim>> followers = new HashMap<>();
+
+	/** The followers that were passed over, since their memory would not help. */
+	private final Map<Claim, List<Claim>> spared = new HashMap<>();
+
+	private final Set<Claim> deadlocked = new HashSet<>();
 
 	private final Map<Object, Share> shares = new HashMap<>();
 
@@ -40,18 +55,30 @@ final class Deadlocks {
 
 	private long sharedStuck;
 
-	/** Starts from each waiting holder's claim, with what it holds. */
-	Deadlocks(Ledger ledger, Map<Claim, List<Holding>> holdings) {
+	private @Nullable Claim firstToFinish;
+
+	/**
+	 * Starts from each waiting holder's claim, with what it holds.
+	 * @param followers those of the claims that follow another, in order of arrival
+	 */
+	Deadlocks(Ledger ledger, Map<Claim, List<Holding>> holdings, Map<Claim, List<Claim>> followers) {
 		this.ledger = ledger;
 		this.holdings = holdings;
 		this.stuck = ledger.longLived();
 		this.sharedStuck = ledger.sharedLongLived();
+		Set<Claim> following = new HashSet<>();
+		followers.forEach((claim, line) -> {
+			this.followers.put(claim, new ArrayDeque<>(line));
+			following.addAll(line);
+		});
 		holdings.forEach((claim, held) -> {
 			held.forEach((holding) -> this.shares.computeIfAbsent(holding.owner(),
 					(owner) -> new Share(holding.account(), holding.heldBytes())).claims++);
-			Rest rest = this.rests.computeIfAbsent(claim.account(), (account) -> new Rest());
-			rest.bySize.add(claim);
-			rest.byArrival.add(claim);
+			if (!following.contains(claim)) {
+				Rest rest = this.rests.computeIfAbsent(claim.account(), (account) -> new Rest());
+				rest.bySize.add(claim);
+				rest.byArrival.add(claim);
+			}
 		});
 	}
 
@@ -61,29 +88,78 @@ final class Deadlocks {
 	 * @param largestEver the largest that it could have beside the long-lived ones
 	 */
 	List<Claim> findVictims(long largestNow, long largestEver) {
-		List<Claim> victims = new ArrayList<>(this.holdings.keySet()
-			.stream()
-			.filter((claim) -> !fitsAlone(claim, largestEver))
-			.sorted(BY_ARRIVAL)
-			.toList());
+		return findVictims(largestNow, largestEver, false);
+	}
+
+	/** The claims to fail when none can be served, whatever their sizes say. */
+	List<Claim> findVictimsRegardless() {
+		return findVictims(-1, Long.MAX_VALUE, true);
+	}
+
+	private List<Claim> findVictims(long largestNow, long largestEver, boolean proven) {
+		List<Claim> victims = new ArrayList<>(
+				unfinished().filter((claim) -> !fitsAlone(claim, largestEver)).sorted(BY_ARRIVAL).toList());
 		this.shares.values().forEach((share) -> count(share.account, share.bytes));
 		victims.forEach(this::finish);
 		// With nothing else left to close, what the heap cannot place now it never will.
-		long largest = (this.ledger.used() <= this.stuck) ? largestNow : Long.MAX_VALUE;
+		long largest = (proven || this.ledger.used() <= this.stuck) ? largestNow : Long.MAX_VALUE;
 		while (!this.rests.isEmpty()) {
 			Claim next = anyThatFits(largest);
-			if (next == null) {
-				next = chooseVictim();
-				victims.add(next);
+			if (next != null) {
+				this.firstToFinish = (this.firstToFinish != null) ? this.firstToFinish : next;
+				finish(next);
 			}
-			finish(next);
+			else {
+				if (this.deadlocked.isEmpty()) {
+					unfinished().forEach(this.deadlocked::add);
+				}
+				failFor(chooseVictim(), victims);
+			}
 			largest = Long.MAX_VALUE;
 		}
 		return victims;
 	}
 
+	/** The claims that were found to wait for each other, without their followers. */
+	Set<Claim> deadlocked() {
+		return this.deadlocked;
+	}
+
+	@Nullable Claim firstToFinish() {
+		return this.firstToFinish;
+	}
+
+	private Stream<Claim> unfinished() {
+		return this.rests.values().stream().flatMap((rest) -> rest.byArrival.stream());
+	}
+
+	/** Fails a claim's last follower whose memory it lacks, or else the claim. */
+	private void failFor(Claim claim, List<Claim> victims) {
+		Deque<Claim> line = this.followers.getOrDefault(claim, new ArrayDeque<>());
+		for (Claim last = line.pollLast(); last != null; last = line.pollLast()) {
+			if (heldBy(last).stream().anyMatch((holding) -> competes(holding.account(), claim))) {
+				victims.add(last);
+				release(last);
+				return;
+			}
+			this.spared.computeIfAbsent(claim, (first) -> new ArrayList<>()).add(last);
+		}
+		// Failing one that holds nothing would free nothing.
+		if (!heldBy(claim).isEmpty()) {
+			victims.add(claim);
+		}
+		finish(claim);
+	}
+
+	/** Whether a claim could use what an account gave back. */
+	private boolean competes(Account holder, Claim claim) {
+		Account account = claim.account();
+		return holder.equals(account)
+				|| (claim.size() <= account.limit - stuckOf(account) && holder.sharedPart(stuckOf(holder)) > 0);
+	}
+
 	private boolean fitsAlone(Claim claim, long largestEver) {
-		List<Holding> own = this.holdings.getOrDefault(claim, List.of());
+		List<Holding> own = heldBy(claim);
 		own.forEach((holding) -> count(holding.account(), shareOf(holding).bytes));
 		boolean fits = claim.size() <= Math.min(largestEver, room(claim.account()));
 		own.forEach((holding) -> count(holding.account(), -shareOf(holding).bytes));
@@ -122,7 +198,20 @@ final class Deadlocks {
 		if (rest.bySize.isEmpty()) {
 			this.rests.remove(claim.account());
 		}
-		for (Holding holding : this.holdings.getOrDefault(claim, List.of())) {
+		release(claim);
+		this.spared.getOrDefault(claim, List.of()).forEach(this::release);
+		Deque<Claim> line = this.followers.get(claim);
+		if (line != null) {
+			line.forEach(this::release);
+		}
+	}
+
+	private List<Holding> heldBy(Claim claim) {
+		return this.holdings.getOrDefault(claim, List.of());
+	}
+
+	private void release(Claim claim) {
+		for (Holding holding : heldBy(claim)) {
 			Share share = shareOf(holding);
 			if (--share.claims == 0) {
 				count(holding.account(), -share.bytes);

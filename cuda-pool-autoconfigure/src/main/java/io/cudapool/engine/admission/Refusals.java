@@ -122,6 +122,28 @@ public final class Refusals {
 						+ ". Largest holders: " + this.labels.describe(used) + ". " + remedy(request, reason));
 	}
 
+	/**
+	 * Counts the refusal of a run that waits for its {@linkplain Turns turn}, and returns
+	 * its exception.
+	 */
+	CudaOutOfMemoryException refuseTurn(Account account, String model, Reason reason) {
+		count(account);
+		this.events.failure(0, reason);
+		String start = "Cannot run the model " + Text.quote(model) + " on device " + this.device.id() + ": ";
+		if (reason == Reason.QUEUE_FULL) {
+			return new CudaOutOfMemoryException(reason, 0,
+					start + "it is busy, and " + this.maxWaiters + " runs"
+							+ (account.name.isEmpty() ? "" : " of " + account)
+							+ " are waiting for a turn already. Shed load, or raise cuda.pool.max-waiters.");
+		}
+		long used = this.heap.used();
+		return new CudaOutOfMemoryException(reason, 0,
+				start + "the run that has the turn is waiting for memory that this caller's scope holds. Used "
+						+ Text.bytes(used) + ", limit " + Text.bytes(this.heap.limit()) + ". Largest holders: "
+						+ this.labels.describe(used)
+						+ ". Let fewer callers hold memory at once, or raise cuda.pool.limit.");
+	}
+
 	private String cause(Request request, Reason reason) {
 		Account account = request.account();
 		return switch (reason) {

@@ -19,7 +19,10 @@ final class Waiter<T> {
 
 	final Request request;
 
-	final Claim claim;
+	/** Only its rank changes, under the admission's lock. */
+	volatile Claim claim;
+
+	final @Nullable Job job;
 
 	final WaitFuture<T> future;
 
@@ -37,7 +40,7 @@ final class Waiter<T> {
 	volatile @Nullable Thread maker = Thread.currentThread();
 
 	/**
-	 * Whether the hooks have been asked for it. Like the next four, guarded by the
+	 * Whether the hooks have been asked for it. Like the next six, guarded by the
 	 * admission's lock.
 	 */
 	boolean isShort;
@@ -62,6 +65,9 @@ final class Waiter<T> {
 	/** How often it has been found short anew. */
 	int rounds;
 
+	/** How often jobs have begun again to make room for it. */
+	int timesSpared;
+
 	private final Function<Span, T> wrapper;
 
 	private final AtomicReference<State> state = new AtomicReference<>(State.NEW);
@@ -74,6 +80,7 @@ final class Waiter<T> {
 			Consumer<Waiter<?>> withdrawal) {
 		this.request = request;
 		this.claim = claim;
+		this.job = Job.of(request);
 		this.since = since;
 		this.timeoutNanos = timeoutNanos;
 		this.asynchronous = asynchronous;
@@ -83,6 +90,11 @@ final class Waiter<T> {
 
 	boolean isPasser() {
 		return this.claim.rank() == Rank.PASSER;
+	}
+
+	/** Whether reviews look at it. Holders may line up behind a job at any time. */
+	boolean needsReview() {
+		return this.claim.rank() != Rank.NEWCOMER || this.job != null;
 	}
 
 	long age() {

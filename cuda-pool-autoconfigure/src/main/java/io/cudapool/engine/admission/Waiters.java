@@ -2,8 +2,8 @@ package io.cudapool.engine.admission;
 
 import java.lang.System.Logger.Level;
 import java.util.Collection;
-import java.util.Map;
 import java.util.Queue;
+import java.util.Set;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.ConcurrentLinkedQueue;
 import java.util.concurrent.atomic.AtomicInteger;
@@ -39,7 +39,7 @@ public final class Waiters {
 
 	private final FlightEvents events;
 
-	private final Map<Claim, Waiter<?>> all = new ConcurrentHashMap<>();
+	private final Set<Waiter<?>> all = ConcurrentHashMap.newKeySet();
 
 	private final Queue<Waiter<?>> changed = new ConcurrentLinkedQueue<>();
 
@@ -98,7 +98,7 @@ public final class Waiters {
 			request.errand().waiter = waiter;
 		}
 		count(waiter, 1);
-		this.all.put(claim, waiter);
+		this.all.add(waiter);
 		this.changed.add(waiter);
 		return waiter;
 	}
@@ -123,7 +123,7 @@ public final class Waiters {
 	}
 
 	Collection<Waiter<?>> all() {
-		return this.all.values();
+		return this.all;
 	}
 
 	void markQueued(Waiter<?> waiter) {
@@ -140,7 +140,7 @@ public final class Waiters {
 		if (before == Waiter.State.ENDED) {
 			return false;
 		}
-		this.all.remove(waiter.claim);
+		this.all.remove(waiter);
 		count(waiter, -1);
 		this.changed.add(waiter);
 		if (before == Waiter.State.QUEUED) {

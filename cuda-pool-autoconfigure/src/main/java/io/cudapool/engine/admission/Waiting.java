@@ -115,7 +115,12 @@ public final class Waiting {
 	}
 
 	private static Rank rankOf(Request request) {
-		return request.holdings().isEmpty() ? Rank.NEWCOMER : Rank.HOLDER;
+		for (Holding holding : request.holdings()) {
+			if (!(holding instanceof Job job) || job.keepsMemory()) {
+				return Rank.HOLDER;
+			}
+		}
+		return Rank.NEWCOMER;
 	}
 
 	private void expireAfter(Waiter<?> waiter, long nanos) {

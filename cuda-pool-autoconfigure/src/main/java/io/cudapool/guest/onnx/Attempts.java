@@ -3,7 +3,6 @@ package io.cudapool.guest.onnx;
 import java.time.Duration;
 import java.util.List;
 import java.util.concurrent.TimeUnit;
-import java.util.concurrent.locks.Lock;
 import java.util.concurrent.locks.LockSupport;
 import java.util.function.LongConsumer;
 import java.util.function.LongSupplier;
@@ -14,7 +13,9 @@ import io.cudapool.engine.Device;
 import io.cudapool.engine.Scope;
 import io.cudapool.engine.admission.Account;
 import io.cudapool.engine.admission.Bookings.Booking;
+import io.cudapool.engine.admission.Job;
 import io.cudapool.engine.admission.Request;
+import io.cudapool.engine.admission.Turns;
 import io.cudapool.engine.base.Observed;
 import io.cudapool.engine.base.Text;
 import io.cudapool.engine.memory.Span;
@@ -28,7 +29,8 @@ import org.jspecify.annotations.Nullable;
 /**
  * Takes one load or run through the pool: a scope on the model's stream, a booking of its
  * expected need, and the native call. A deadlock's loser has freed all that it took by
- * the time the call returns, so it books more and goes again, until its time is up.
+ * the time the call returns, so it books more and goes again, until its time is up or it
+ * has lost for good.
  */
 final class Attempts implements AutoCloseable {
 
@@ -46,12 +48,12 @@ final class Attempts implements AutoCloseable {
 
 	private final @Nullable Observed observed;
 
-	private final long start = System.nanoTime();
+	private final Job job;
 
 	/** The most that any attempt has held, or asked to hold. */
 	private long peak;
 
-	private @Nullable Lock turn;
+	private @Nullable Turns turns;
 
 	/** Of the present attempt, like the next. */
 	private @Nullable Booking booking;
@@ -66,26 +68,18 @@ final class Attempts implements AutoCloseable {
 		this.device.refusals.requireUsable(this.account);
 		this.observed = observed;
 		this.group = (weights != null) ? weights.group : null;
+		this.job = this.device.scopes.beginJob(this.account);
 	}
 
 	/**
-	 * Waits for a lock that keeps a session to one run. On a stream that it was given,
-	 * ONNX Runtime's runs share one cuBLAS and one cuDNN handle, whose settings they
-	 * change.
+	 * Waits until the session has no other run. On a stream that it was given, ONNX
+	 * Runtime's runs share one cuBLAS and one cuDNN handle, whose settings they change.
 	 */
-	void takeTurn(Lock lock) {
+	void takeTurn(Turns line) {
 		long asked = clockIfObserved();
 		try {
-			// An interrupt ends only a wait.
-			if (!(Thread.currentThread().isInterrupted() && lock.tryLock())) {
-				lock.lockInterruptibly();
-			}
-			this.turn = lock;
-		}
-		catch (InterruptedException ex) {
-			Thread.currentThread().interrupt();
-			throw new WaitInterruptedException("Interrupted while waiting for the earlier runs of the model "
-					+ Text.quote(this.home.usage().name) + ".", ex);
+			this.turns = line;
+			line.take(this.job);
 		}
 		finally {
 			waitedSince(asked);
@@ -117,7 +111,7 @@ final class Attempts implements AutoCloseable {
 			}
 			catch (CudaOutOfMemoryException ex) {
 				boolean hopeless = kept + this.peak > this.device.bookings.roomEver(this.account);
-				if (ex.reason() != Reason.DEADLOCK || hopeless || nanosLeft() == 0) {
+				if (ex.reason() != Reason.DEADLOCK || hopeless || this.job.hasLostForGood() || nanosLeft() == 0) {
 					throw explain(ex, hopeless, kept + this.peak);
 				}
 			}
@@ -153,7 +147,7 @@ final class Attempts implements AutoCloseable {
 	private Booking book(Request need) {
 		long asked = clockIfObserved();
 		try {
-			return this.device.bookings.book(need, this.device.scopes.keepMemory(), nanosLeft());
+			return this.device.bookings.book(need, this.job::keepsMemory, nanosLeft());
 		}
 		finally {
 			waitedSince(asked);
@@ -219,22 +213,26 @@ final class Attempts implements AutoCloseable {
 	}
 
 	private long nanosLeft() {
-		return Math.max(0, this.home.timeoutNanos() - (System.nanoTime() - this.start));
+		return Math.max(0, this.home.timeoutNanos() - this.job.age());
 	}
 
 	private CudaOutOfMemoryException explain(CudaOutOfMemoryException refusal, boolean hopeless, long needed) {
 		String model = "The model " + Text.quote(this.home.usage().name);
-		String start = hopeless
-				? model + " needs at least " + Text.bytes(needed) + " at once, and can have only "
-						+ Text.bytes(this.device.bookings.roomEver(this.account))
-						+ " beside the long-lived memory. Use smaller inputs, or raise the limit. "
-				: model + " is short of memory. ";
-		CudaOutOfMemoryException named = new CudaOutOfMemoryException(
-				(hopeless && refusal.reason() == Reason.DEADLOCK) ? Reason.TOO_LARGE : refusal.reason(),
-				refusal.requestedBytes(),
-				(hopeless && refusal.reason() == Reason.DEADLOCK)
-						? start + "Largest holders: " + this.device.labels.describe(this.device.heap.used()) + "."
-						: start + refusal.getMessage());
+		String least = model + " needs at least " + Text.bytes(needed) + " at once, ";
+		String holders = "Largest holders: " + this.device.labels.describe(this.device.heap.used()) + ".";
+		Reason reason = refusal.reason();
+		String message = model + " is short of memory. " + refusal.getMessage();
+		if (hopeless) {
+			message = least + "and can have only " + Text.bytes(this.device.bookings.roomEver(this.account))
+					+ " beside the long-lived memory. Use smaller inputs, or raise the limit. "
+					+ ((reason == Reason.DEADLOCK) ? holders : refusal.getMessage());
+			reason = (reason == Reason.DEADLOCK) ? Reason.TOO_LARGE : reason;
+		}
+		else if (reason == Reason.DEADLOCK && this.job.hasLostForGood()) {
+			message = least + "which does not fit beside the scopes of its caller and of others that wait."
+					+ " Hold less memory during the call, or raise the limit. " + holders;
+		}
+		CudaOutOfMemoryException named = new CudaOutOfMemoryException(reason, refusal.requestedBytes(), message);
 		named.initCause(refusal);
 		return named;
 	}
@@ -245,9 +243,10 @@ final class Attempts implements AutoCloseable {
 			endAttempt();
 		}
 		finally {
-			if (this.turn != null) {
-				this.turn.unlock();
+			if (this.turns != null) {
+				this.turns.leave(this.job);
 			}
+			this.device.scopes.endJob();
 		}
 	}
 

@@ -27,8 +27,8 @@ final class Load extends Work {
 
 	@Override
 	Span allocate(long bytes) {
-		return (this.weights != null && this.weights.takes(bytes))
-				? this.weights.group.allocate(this.scope.stream, bytes) : super.allocate(bytes);
+		return (this.weights != null && this.weights.takes(bytes)) ? this.weights.allocate(this.scope, bytes)
+				: super.allocate(bytes);
 	}
 
 	@Override

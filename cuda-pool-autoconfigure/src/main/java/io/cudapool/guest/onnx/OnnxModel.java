@@ -6,7 +6,6 @@ import java.util.Map;
 import java.util.Set;
 import java.util.concurrent.locks.Lock;
 import java.util.concurrent.locks.ReadWriteLock;
-import java.util.concurrent.locks.ReentrantLock;
 import java.util.concurrent.locks.ReentrantReadWriteLock;
 import java.util.function.Consumer;
 
@@ -18,6 +17,7 @@ import ai.onnxruntime.OrtSession;
 import ai.onnxruntime.OrtSession.Result;
 import ai.onnxruntime.OrtSession.RunOptions;
 import io.cudapool.DevicePool;
+import io.cudapool.engine.admission.Turns;
 import io.cudapool.engine.base.Closers;
 import io.cudapool.engine.base.Log;
 import io.cudapool.engine.base.Observed;
@@ -30,11 +30,13 @@ import org.jspecify.annotations.Nullable;
 /**
  * An ONNX Runtime session whose weights and working memory come from a pool. Its methods
  * are {@link OrtSession}'s. Safe for use from any thread; its runs take turns, in order
- * of arrival.
+ * of arrival, and a caller is refused if {@code max-waiters} of its tenant's runs wait
+ * for one already.
  * <p>
  * An input or a pinned output is an {@link OnnxTensor} or a {@link DeviceTensor}. On a
  * full pool a run waits, and throws {@link CudaOutOfMemoryException} once its timeout is
- * over. The model goes on working after any failed run.
+ * over, or sooner if the memory that it needs is held by callers that wait themselves.
+ * The model goes on working after any failed run.
  */
 public final class OnnxModel implements AutoCloseable {
 
@@ -60,7 +62,7 @@ public final class OnnxModel implements AutoCloseable {
 	/** Each use of the session reads, and closing writes. */
 	private final ReadWriteLock uses = new ReentrantReadWriteLock();
 
-	private final Lock turn = new ReentrantLock(true);
+	private final Turns turns;
 
 	private volatile boolean closing;
 
@@ -76,6 +78,7 @@ public final class OnnxModel implements AutoCloseable {
 		this.inputNames = Collections.unmodifiableSet(session.getInputNames());
 		this.outputNames = Collections.unmodifiableSet(session.getOutputNames());
 		this.whenClosed = whenClosed;
+		this.turns = new Turns(home.pool().engine().refusals, home.usage().name);
 	}
 
 	/**
@@ -192,7 +195,7 @@ public final class OnnxModel implements AutoCloseable {
 			try {
 				try (Arguments arguments = new Arguments(this.home);
 						Attempts attempts = new Attempts(this.home, this.weights, observed)) {
-					attempts.takeTurn(this.turn);
+					attempts.takeTurn(this.turns);
 					arguments.add(inputs, pinnedOutputs);
 					requireOpen(runOptions);
 					result = learn(arguments.size, attempts,
@@ -209,6 +212,9 @@ public final class OnnxModel implements AutoCloseable {
 				if (result != null) {
 					result.close();
 				}
+				if (ex instanceof CudaOutOfMemoryException) {
+					this.home.usage().failures.increment();
+				}
 				throw ex;
 			}
 		});
@@ -221,7 +227,6 @@ public final class OnnxModel implements AutoCloseable {
 			return result;
 		}
 		catch (CudaOutOfMemoryException ex) {
-			this.home.usage().failures.increment();
 			// One impossible request must not make the next of its size run alone.
 			if (attempts.peak() > 0 && ex.reason() != Reason.TOO_LARGE) {
 				this.needs.noteAtLeast(size, attempts.peak());

@@ -13,9 +13,11 @@ import java.util.zip.CRC32C;
 
 import io.cudapool.DeviceBuffer;
 import io.cudapool.driver.jcuda.HostMemory;
+import io.cudapool.engine.Scope;
 import io.cudapool.engine.admission.Account;
 import io.cudapool.engine.base.Log;
 import io.cudapool.engine.base.Text;
+import io.cudapool.engine.memory.Span;
 import io.cudapool.engine.memory.StreamWork;
 import io.cudapool.engine.spill.Group;
 import io.cudapool.engine.spill.Groups;
@@ -75,6 +77,10 @@ final class Weights {
 
 	boolean takes(long bytes) {
 		return bytes > LARGEST_OUTSIDE;
+	}
+
+	Span allocate(Scope scope, long bytes) {
+		return this.home.pool().engine().scopes.asOpenerOf(scope, () -> this.group.allocate(scope.stream, bytes));
 	}
 
 	/** Takes note of a new piece, and queues its pattern. */

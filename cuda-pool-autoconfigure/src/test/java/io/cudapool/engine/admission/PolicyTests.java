@@ -83,7 +83,8 @@ class PolicyTests {
 				world.ledger.charge(held.account, held.heldBytes);
 				holdings.put(claim, List.of(held));
 			}
-			List<Claim> victims = new Deadlocks(world.ledger, holdings).findVictims(Long.MAX_VALUE, Long.MAX_VALUE);
+			List<Claim> victims = new Deadlocks(world.ledger, holdings, Map.of()).findVictims(Long.MAX_VALUE,
+					Long.MAX_VALUE);
 			assertThat(victims.isEmpty()).as("seed %d", seed).isEqualTo(canAllFinish(world, holdings));
 			victims.forEach(holdings::remove);
 			assertThat(canAllFinish(world, holdings)).as("seed %d, without the victims", seed).isTrue();
@@ -102,8 +103,34 @@ class PolicyTests {
 		holdings.put(new Claim(batch, 20, Rank.HOLDER, 1), List.of(new Held("first", batch, 30)));
 		holdings.put(new Claim(batch, 20, Rank.HOLDER, 2), List.of(new Held("second", batch, 30)));
 		holdings.put(new Claim(search, 50, Rank.HOLDER, 3), List.of(new Held("third", search, 10)));
-		assertThat(new Deadlocks(ledger, holdings).findVictims(Long.MAX_VALUE, Long.MAX_VALUE)).map(Claim::arrival)
+		assertThat(new Deadlocks(ledger, holdings, Map.of()).findVictims(Long.MAX_VALUE, Long.MAX_VALUE))
+			.map(Claim::arrival)
 			.containsExactly(2L);
+	}
+
+	@Test
+	void aClaimsFollowersFailFromTheLastAndNoMoreThanItNeeds() {
+		for (int seed = 0; seed < 500; seed++) {
+			Random random = new Random(seed);
+			Ledger ledger = new Ledger(100);
+			Account account = new Account(ledger, "");
+			Claim first = new Claim(account, 1 + random.nextInt(100), Rank.HOLDER, 0);
+			Map<Claim, List<Holding>> holdings = new HashMap<>(Map.of(first, List.of()));
+			List<Claim> line = new ArrayList<>();
+			List<Claim> expected = new ArrayList<>();
+			for (long held = 0, bytes = 1 + random.nextInt(20); held + bytes <= 100; bytes = 1 + random.nextInt(20)) {
+				Claim follower = new Claim(account, 0, Rank.HOLDER, line.size() + 1);
+				holdings.put(follower, List.of(new Held(follower, account, bytes)));
+				line.add(follower);
+				held += bytes;
+				if (held + first.size() > 100) {
+					expected.add(0, follower);
+				}
+			}
+			assertThat(new Deadlocks(ledger, holdings, Map.of(first, line)).findVictims(Long.MAX_VALUE, Long.MAX_VALUE))
+				.as("seed %d", seed)
+				.isEqualTo(expected);
+		}
 	}
 
 	/** Tries every order. */

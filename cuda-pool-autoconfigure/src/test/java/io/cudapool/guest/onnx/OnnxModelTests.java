@@ -263,8 +263,9 @@ class OnnxModelTests {
 		check(model, 1, 16);
 		Device device = this.pool.engine();
 		long weights = used();
-		Booking other = device.bookings
-			.book(new Request(device.streams.defaultStream, 30 * MIB, device.tenants.anonymous, List.of()), false, 0);
+		Booking other = device.bookings.book(
+				new Request(device.streams.defaultStream, 30 * MIB, device.tenants.anonymous, List.of()), () -> false,
+				0);
 		check(model, 1, 16);
 		CompletableFuture<Boolean> large = Rig.inThread(() -> check(model, 1, 4 * ROWS_PER_MIB));
 		Rig.until(() -> this.pool.stats().waiting() == 1);
