@@ -48,6 +48,11 @@ class FaultTests {
 		try (Rig rig = Rig.of(driver, 64 * MIB)) {
 			DeviceBuffer held = rig.pool.allocate(40 * MIB);
 			rig.pool.allocate(4096).close();
+			// None of them can be destroyed after the fault, and the shutdown must end
+			// all the same.
+			for (int i = 0; i < 32; i++) {
+				rig.pool.createStream();
+			}
 			CompletableFuture<DeviceBuffer> waiter = Rig.inThread(() -> rig.pool.acquire(40 * MIB));
 			Rig.until(() -> rig.pool.stats().waiting() == 1);
 			assertThatExceptionOfType(CudaDriverException.class).isThrownBy(() -> rig.pools.run((scope) -> {

@@ -1,5 +1,7 @@
 package io.cudapool.driver;
 
+import java.util.Collection;
+import java.util.List;
 import java.util.function.Consumer;
 
 import io.cudapool.error.Internal;
@@ -18,10 +20,14 @@ public final class Cleanup {
 
 	private @Nullable Throwable first;
 
-	/** Runs a step for every item, and then throws the first failure, if any. */
-	public static <T> void each(Iterable<? extends T> items, Consumer<T> step) {
+	/**
+	 * Runs a step once for every item that is there now, whatever the steps do to the
+	 * collection, and then throws the first failure, if any.
+	 */
+
+	public static <T> void each(Collection<? extends T> items, Consumer<T> step) {
 		Cleanup cleanup = new Cleanup();
-		for (T item : items) {
+		for (T item : List.<T>copyOf(items)) {
 			cleanup.attempt(() -> step.accept(item));
 		}
 		cleanup.finish();
