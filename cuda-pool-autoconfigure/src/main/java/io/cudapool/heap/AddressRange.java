@@ -11,8 +11,8 @@ import org.jspecify.annotations.Nullable;
 
 /**
  * The reserved addresses of one arena, cut into slots, and which pages are at home in
- * them. Slots exist only up to the highest one ever considered. Guarded by the heap's
- * lock.
+ * them. A slot gets its object on first need, and those of a large page share one.
+ * Guarded by the heap's lock.
  */
 final class AddressRange implements Backing {
 
@@ -28,9 +28,12 @@ final class AddressRange implements Backing {
 
 	private final long pageSize;
 
-	private Slot[] slots = {};
+	private @Nullable Slot[] slots = {};
 
-	/** One past the highest slot that was ever mapped. */
+	/**
+	 * One past the highest slot that was ever mapped. The rest are <i>untouched</i>.
+	 */
+
 	int slotsUsed;
 
 	AddressRange(Arena arena, Pages pages, long base, long size) {
@@ -57,14 +60,47 @@ final class AddressRange implements Backing {
 	}
 
 	Slot slot(int index) {
-		int known = this.slots.length;
-		if (index >= known) {
-			this.slots = Arrays.copyOf(this.slots, index + 64 + index / 8);
-			for (int i = known; i < this.slots.length; i++) {
-				this.slots[i] = new Slot(this, addressOf(i));
+		Slot slot = (index < this.slots.length) ? this.slots[index] : null;
+		if (slot == null) {
+			slot = new Slot(this, addressOf(index), 1);
+			install(slot);
+		}
+		return slot;
+	}
+
+	/** Puts an object in the place of all the slots that it stands for. */
+	void install(Slot slot) {
+		int from = indexOf(slot.address);
+		int to = from + slot.width;
+		if (to > this.slots.length) {
+			this.slots = Arrays.copyOf(this.slots, to + 64 + to / 8);
+		}
+		Arrays.fill(this.slots, from, to, slot);
+	}
+
+	/**
+	 * Makes a slot with no memory usable again, as single slots if it stood for several.
+	 */
+	void reset(Slot slot) {
+		int from = indexOf(slot.address);
+		Arrays.fill(this.slots, from, from + slot.width, null);
+	}
+
+	/** The index after a slot, or after the large page that it is part of. */
+	int after(int index) {
+		Slot slot = slot(index);
+		return indexOf(slot.address) + slot.width;
+	}
+
+	/** Where a run of slots that have no memory ends, by {@code end} at the latest. */
+	int endOfBareRun(int from, int end) {
+		for (int index = from; index < Math.min(end, this.slotsUsed); index++) {
+			Slot slot = slot(index);
+			if (slot.page != null || slot.large != null) {
+				return index;
 			}
 		}
-		return this.slots[index];
+		return end;
 	}
 
 	/** Looks from the window's far end, so that one bad slot rules out many starts. */
@@ -79,7 +115,7 @@ final class AddressRange implements Backing {
 			}
 			long window = 0;
 			for (; index >= from; index--) {
-				Slot slot = this.slots[index];
+				Slot slot = slot(index);
 				if (!slot.home) {
 					window = (window == 0) ? this.pages.nextSearch() : window;
 					if (!canReturn(slot, window, addressOf(from), address + size, user)) {
@@ -113,8 +149,8 @@ final class AddressRange implements Backing {
 	/** The work that the pages under a range bring with them. */
 	@Nullable Fence inheritedBy(long address, long size) {
 		Fence fence = null;
-		for (int index = indexOf(address), last = indexOf(address + size - 1); index <= last; index++) {
-			Slot slot = this.slots[index];
+		for (int index = indexOf(address), last = indexOf(address + size - 1); index <= last; index = after(index)) {
+			Slot slot = slot(index);
 			if (slot.large == null) {
 				fence = Fence.union(fence,
 						slot.home ? slot.inherited : Pages.workOn(Objects.requireNonNull(slot.page)));
@@ -127,8 +163,9 @@ final class AddressRange implements Backing {
 	public void occupy(long address, long size) {
 		int first = indexOf(address);
 		int last = indexOf(address + size - 1);
-		for (int index = first; index <= last; index++) {
-			Slot slot = this.slots[index];
+		int index = first;
+		while (index <= last) {
+			Slot slot = slot(index);
 			if (!slot.home && slot.large == null) {
 				Pages.bringHome(slot);
 			}
@@ -137,17 +174,21 @@ final class AddressRange implements Backing {
 				// page.
 				slot.inherited = null;
 			}
-			this.pages.occupied += (slot.blocks++ == 0) ? 1 : 0;
+			this.pages.occupied += (slot.blocks++ == 0) ? slot.width : 0;
+			index += slot.width;
 		}
 	}
 
 	@Override
 	public void vacate(long address, long size) {
 		long now = ++this.pages.clock;
-		for (int index = indexOf(address), last = indexOf(address + size - 1); index <= last; index++) {
-			Slot slot = this.slots[index];
+		int index = indexOf(address);
+		int last = indexOf(address + size - 1);
+		while (index <= last) {
+			Slot slot = slot(index);
 			slot.lastUse = now;
-			this.pages.occupied -= (--slot.blocks == 0) ? 1 : 0;
+			this.pages.occupied -= (--slot.blocks == 0) ? slot.width : 0;
+			index += slot.width;
 		}
 	}
 
@@ -204,7 +245,7 @@ final class AddressRange implements Backing {
 		long start = block.address;
 		int end = Math.min(this.slotsUsed, indexFrom(block.end()));
 		for (int index = indexOf(start); index <= end; index++) {
-			if (index == end || (!this.slots[index].home && this.slots[index].large == null)) {
+			if (index == end || (!slot(index).home && slot(index).large == null)) {
 				long stop = Math.min(block.end(), addressOf(index));
 				if (stop > start) {
 					visitor.visit(block, start, stop);

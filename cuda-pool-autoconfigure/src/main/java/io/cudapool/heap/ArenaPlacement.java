@@ -1,7 +1,6 @@
 package io.cudapool.heap;
 
 import java.util.Objects;
-import java.util.function.Consumer;
 
 import io.cudapool.order.Fence;
 import io.cudapool.order.Timeline;
@@ -44,12 +43,6 @@ abstract class ArenaPlacement extends Placement {
 	@Override
 	void give(Block block, Timeline home, long stamp, @Nullable Fence others) {
 		Objects.requireNonNull(block.arena).give(block, home, stamp, others);
-	}
-
-	static void visitList(Block firstEdge, Consumer<Block> visitor) {
-		for (Block block = firstEdge.next; block.state != Block.EDGE; block = block.next) {
-			visitor.accept(block);
-		}
 	}
 
 }

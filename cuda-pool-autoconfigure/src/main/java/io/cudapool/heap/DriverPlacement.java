@@ -405,11 +405,6 @@ public final class DriverPlacement extends Placement {
 	}
 
 	@Override
-	void forEach(BlockVisitor visitor) {
-		this.taken.values().forEach((block) -> visitor.visit(block, block.address, block.end()));
-	}
-
-	@Override
 	Walk walk() {
 		long[] reached = { 0 };
 		return (most, visitor) -> {

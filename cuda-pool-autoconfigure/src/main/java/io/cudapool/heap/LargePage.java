@@ -1,15 +1,14 @@
 package io.cudapool.heap;
 
-import java.util.List;
-
 /**
- * One piece of physical memory under many neighbouring slots. The driver maps no part of
- * a page, so it never moves, and a block takes all of it or none. Guarded by the heap's
- * lock; until it is built, only its builder touches the handle and the mapping.
+ * One piece of physical memory under many neighbouring slots, for which one {@link Slot}
+ * stands. The driver maps no part of a page, so it never moves, and a block takes all of
+ * it or none. Guarded by the heap's lock; until it is built, only its builder touches the
+ * handle and the mapping.
  */
 final class LargePage {
 
-	final List<Slot> slots;
+	final Slot slot;
 
 	final long address;
 
@@ -21,14 +20,14 @@ final class LargePage {
 
 	boolean mapped;
 
-	LargePage(List<Slot> slots, long pageSize) {
-		this.slots = List.copyOf(slots);
-		this.address = slots.get(0).address;
-		this.bytes = slots.size() * pageSize;
+	LargePage(AddressRange range, int from, int to) {
+		this.address = range.addressOf(from);
+		this.bytes = range.addressOf(to) - this.address;
+		this.slot = new Slot(range, this.address, to - from);
 	}
 
 	boolean isFree() {
-		return this.slots.get(0).blocks == 0;
+		return this.slot.blocks == 0;
 	}
 
 	boolean liesWithin(long start, long end) {

@@ -40,22 +40,16 @@ final class LargePages {
 	 */
 	List<LargePage> plan(AddressRange range, Window window, long size, int wanted) {
 		List<LargePage> planned = new ArrayList<>();
-		List<Slot> run = new ArrayList<>();
 		int left = wanted;
 		int end = window.from() + this.pages.count(size);
-		for (int index = range.indexFrom(window.address()); index <= end; index++) {
-			Slot slot = range.slot(index);
-			boolean bare = index < end && slot.page == null && slot.large == null;
-			if (bare) {
-				run.add(slot);
+		int index = range.indexFrom(window.address());
+		while (index < end && left >= SMALLEST) {
+			int to = range.endOfBareRun(index, Math.min(end, index + Math.min(LARGEST, left)));
+			if (to - index >= SMALLEST) {
+				planned.add(new LargePage(range, index, to));
+				left -= to - index;
 			}
-			if (!bare || run.size() >= Math.min(LARGEST, left)) {
-				if (run.size() >= SMALLEST) {
-					planned.add(new LargePage(run, this.pages.size));
-					left -= run.size();
-				}
-				run.clear();
-			}
+			index = Math.max(to, index + 1);
 		}
 		return planned;
 	}
@@ -71,7 +65,7 @@ final class LargePages {
 			LargePage page = this.pages.large.get(i);
 			if (page.isFree() && !page.liesWithin(start, end) && this.readiness.hasEnded(workOn(page))) {
 				this.pages.retire(page);
-				this.credit += page.slots.size();
+				this.credit += page.slot.width;
 			}
 		}
 		return this.credit > before;
@@ -104,7 +98,7 @@ final class LargePages {
 	}
 
 	private static @Nullable Fence workOn(LargePage page) {
-		return page.slots.get(0).range.workOn(page.address, page.bytes);
+		return page.slot.range.workOn(page.address, page.bytes);
 	}
 
 }

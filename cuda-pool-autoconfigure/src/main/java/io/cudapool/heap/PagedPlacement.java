@@ -2,6 +2,7 @@ package io.cudapool.heap;
 
 import java.util.ArrayList;
 import java.util.Comparator;
+import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.NavigableMap;
@@ -143,6 +144,35 @@ public final class PagedPlacement extends ArenaPlacement {
 	}
 
 	@Override
+	boolean hasMetBusyStream() {
+		return this.readiness.hasMetBusyStream();
+	}
+
+	@Override
+	@Nullable Fence workThatSparesGrowth(long size, Timeline user, long enough, long limit) {
+		this.readiness.reset();
+		List<Page> busy = new ArrayList<>();
+		List<Page> ready = new ArrayList<>();
+		forEachFreePage((page, block) -> ((block == null || isReady(page, block, user)) ? ready : busy).add(page));
+		int lacking = this.pages.count(size + this.pages.size - 1) - ready.size();
+		if (lacking <= 0 || lacking > this.pages.room(limit) || reserved() + lacking * this.pages.size <= enough) {
+			return null;
+		}
+		Map<Timeline, Long> earliest = new HashMap<>();
+		for (Page page : busy) {
+			for (Fence work = Pages.workOn(page); work != null; work = work.next()) {
+				earliest.merge(work.timeline(), work.stamp(), Math::min);
+			}
+		}
+		earliest.remove(user);
+		Fence first = null;
+		for (Map.Entry<Timeline, Long> work : earliest.entrySet()) {
+			first = Fence.add(first, work.getKey(), work.getValue());
+		}
+		return first;
+	}
+
+	@Override
 	boolean freeWaitsForKernels() {
 		return false;
 	}
@@ -225,8 +255,10 @@ public final class PagedPlacement extends ArenaPlacement {
 		}
 		List<Slot> vacant = keepMappedPages(range, window, search);
 		free.removeIf((page) -> page.chosenIn == search);
-		int creating = Math.max(0, vacant.size() - free.size());
-		if ((manner == Manner.NOT_NOW && vacant.size() >= LargePages.THRESHOLD)
+		int firstUntouched = Math.max(window.from(), range.slotsUsed);
+		int vacancies = vacant.size() + Math.max(0, window.to() - firstUntouched);
+		int creating = Math.max(0, vacancies - free.size());
+		if ((manner == Manner.NOT_NOW && vacancies >= LargePages.THRESHOLD)
 				|| (limit > 0 && this.largePages.makeWay(creating, window.address(), window.address() + size))) {
 			return Outcome.refused(Kind.RELEASING);
 		}
@@ -237,19 +269,22 @@ public final class PagedPlacement extends ArenaPlacement {
 		if (many && manner == Manner.PLAIN && this.context.call(DriverCalls::freeMemory) < creating * this.pages.size) {
 			return Outcome.refused(Kind.DRIVER, windows.obstacle());
 		}
-		boolean miss = !vacant.isEmpty();
+
 		List<LargePage> claimed = (many && manner == Manner.UNLOCKED)
 				? this.largePages.plan(range, window, size, creating) : List.of();
 		Block block = null;
 		try {
 			claimed.forEach(this.pages::claim);
-			vacant.removeIf((slot) -> slot.large != null);
+			for (int index = firstUntouched; index < window.to(); index = range.after(index)) {
+				vacant.add(range.slot(index));
+			}
+			vacant.removeIf((slot) -> range.slot(range.indexOf(slot.address)).large != null);
 			if (!map(range, window, vacant, free)) {
 				return Outcome.refused(Kind.DRIVER, windows.obstacle());
 			}
 			block = carve(range, window, size, user, claimed);
 			this.largePages.noteCreated(creating);
-			return Outcome.served(block, miss);
+			return Outcome.served(block, vacancies > 0);
 		}
 		finally {
 			if (block == null) {
@@ -313,16 +348,21 @@ public final class PagedPlacement extends ArenaPlacement {
 		}
 	}
 
-	/** Keeps the pages that the window is mapped to; answers the slots left without. */
+	/**
+	 * Keeps the pages that the window is mapped to. Returns the slots left without, apart
+	 * from untouched ones.
+	 */
+
 	private static List<Slot> keepMappedPages(AddressRange range, Window window, long search) {
-		for (int index = window.from(); index < window.to(); index++) {
+		int end = Math.min(window.to(), range.slotsUsed);
+		for (int index = window.from(); index < end; index = range.after(index)) {
 			Slot slot = range.slot(index);
 			if (slot.home && slot.page != null) {
 				slot.page.chosenIn = search;
 			}
 		}
 		List<Slot> vacant = new ArrayList<>();
-		for (int index = window.from(); index < window.to(); index++) {
+		for (int index = window.from(); index < end; index = range.after(index)) {
 			Slot slot = range.slot(index);
 			if (slot.page != null && slot.page.freeIn == search && slot.page.chosenIn != search) {
 				slot.page.chosenIn = search;
@@ -335,7 +375,7 @@ public final class PagedPlacement extends ArenaPlacement {
 	}
 
 	/**
-	 * Answers false when the driver runs out, having released the pages that it created.
+	 * Returns false when the driver runs out, having released the pages that it created.
 	 */
 	private boolean map(AddressRange range, Window window, List<Slot> vacant, List<Page> donors) {
 		int existing = this.pages.all.size();
@@ -348,7 +388,7 @@ public final class PagedPlacement extends ArenaPlacement {
 			for (int i = 0; i < vacant.size(); i++) {
 				this.pages.map(vacant.get(i), donors.get(i));
 			}
-			for (int index = window.from(); index < window.to(); index++) {
+			for (int index = window.from(); index < window.to(); index = range.after(index)) {
 				if (range.slot(index).large == null) {
 					this.pages.grantAccess(range.slot(index));
 				}
@@ -403,11 +443,6 @@ public final class PagedPlacement extends ArenaPlacement {
 			}
 		}
 		return count[0];
-	}
-
-	@Override
-	void forEach(BlockVisitor visitor) {
-		this.ranges.forEach((range) -> visitList(range.firstEdge, (block) -> range.visit(block, visitor)));
 	}
 
 	@Override

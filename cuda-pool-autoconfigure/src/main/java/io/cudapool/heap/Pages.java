@@ -145,7 +145,8 @@ final class Pages {
 	/** Gives a large page its slots and its bytes, with no driver call. */
 	void claim(LargePage page) {
 		this.large.add(page);
-		page.slots.forEach((slot) -> slot.large = page);
+		page.slot.large = page;
+		page.slot.range.install(page.slot);
 		addReserved(page.bytes);
 	}
 
@@ -163,11 +164,13 @@ final class Pages {
 	/** Takes a large page that no work uses out of service, however far it was built. */
 	void retire(LargePage page) {
 		this.large.remove(page);
-		page.slots.forEach((slot) -> slot.large = null);
+		page.slot.large = null;
 		if (page.created) {
-			depart(new Departure(page.handle, page.bytes, page.slots, page.mapped ? List.of(page.address) : List.of()));
+			depart(new Departure(page.handle, page.bytes, List.of(page.slot),
+					page.mapped ? List.of(page.address) : List.of()));
 		}
 		else {
+			page.slot.range.reset(page.slot);
 			addReserved(-page.bytes);
 		}
 	}
@@ -217,7 +220,7 @@ final class Pages {
 	}
 
 	private void forget(Departure departure) {
-		departure.slots.forEach((slot) -> slot.leaving = false);
+		departure.slots.forEach((slot) -> slot.range.reset(slot));
 		this.departures.remove(departure);
 		this.retiredBytes -= departure.bytes;
 		addReserved(-departure.bytes);

@@ -60,6 +60,20 @@ public abstract class Placement {
 		return take(size, user, limit);
 	}
 
+	/**
+	 * The earliest work of each other stream that holds free memory back, if a block
+	 * would otherwise take the reserved bytes past {@code enough} but not past the limit;
+	 * else null.
+	 */
+	@Nullable Fence workThatSparesGrowth(long size, Timeline user, long enough, long limit) {
+		return null;
+	}
+
+	/** Whether a stream was lately found too busy to give up its free memory. */
+	boolean hasMetBusyStream() {
+		return false;
+	}
+
 	/** Hands over, once, what the block that was just taken still needs. */
 	@Nullable Construction construction() {
 		return null;
@@ -97,7 +111,9 @@ public abstract class Placement {
 	abstract int freeBlocks();
 
 	/** Visits the taken and free blocks in address order. */
-	abstract void forEach(BlockVisitor visitor);
+	final void forEach(BlockVisitor visitor) {
+		walk().step(Integer.MAX_VALUE, visitor);
+	}
 
 	/** Starts a visit that can be paused. */
 	abstract Walk walk();

@@ -68,6 +68,10 @@ final class Readiness {
 		}
 	}
 
+	boolean hasMetBusyStream() {
+		return !this.watched.isEmpty();
+	}
+
 	/**
 	 * Whether a stream can use a pending range without waiting for another; with no
 	 * stream, whether all its work has ended.

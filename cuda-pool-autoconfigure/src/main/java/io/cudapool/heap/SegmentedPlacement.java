@@ -1,7 +1,6 @@
 package io.cudapool.heap;
 
 import java.util.ArrayList;
-import java.util.Comparator;
 import java.util.List;
 import java.util.Map;
 import java.util.NavigableMap;
@@ -213,14 +212,6 @@ public final class SegmentedPlacement extends ArenaPlacement {
 	@Override
 	int freeBlocks() {
 		return this.small.free.count() + this.large.free.count();
-	}
-
-	@Override
-	void forEach(BlockVisitor visitor) {
-		this.segments.stream()
-			.map(Segment::edge)
-			.sorted(Comparator.comparingLong(Block::address))
-			.forEach((edge) -> visitList(edge, (block) -> visitor.visit(block, block.address, block.end())));
 	}
 
 	@Override

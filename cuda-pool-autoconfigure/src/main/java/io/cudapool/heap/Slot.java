@@ -13,6 +13,9 @@ final class Slot {
 
 	final long address;
 
+	/** How many slots it stands for: more than one under a large page. */
+	final int width;
+
 	@Nullable Page page;
 
 	/** The large page under it. It then has no other, and is no home. */
@@ -43,9 +46,10 @@ final class Slot {
 	/** The scan that found queued work using these addresses. */
 	long busyIn;
 
-	Slot(AddressRange range, long address) {
+	Slot(AddressRange range, long address, int width) {
 		this.range = range;
 		this.address = address;
+		this.width = width;
 	}
 
 }

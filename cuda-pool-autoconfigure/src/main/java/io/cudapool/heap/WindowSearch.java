@@ -137,12 +137,21 @@ final class WindowSearch {
 	}
 
 	private void slideTo(int from, int to) {
-		for (; this.high < to; this.high++) {
-			count(this.range.slot(this.high), 1);
+		count(this.high, to, 1);
+		count(this.low, from, -1);
+		this.high = Math.max(this.high, to);
+		this.low = Math.max(this.low, from);
+	}
+
+	/** Untouched slots are all alike, and a very large block has thousands. */
+	private void count(int from, int to, int sign) {
+		int used = this.range.slotsUsed;
+		for (int index = from; index < Math.min(to, used); index++) {
+			count(this.range.slot(index), sign);
 		}
-		for (; this.low < from; this.low++) {
-			count(this.range.slot(this.low), -1);
-		}
+		int untouched = Math.max(0, to - Math.max(from, used));
+		this.pagesNeeded += sign * untouched;
+		this.cost += (long) sign * untouched * MAP;
 	}
 
 	/** Adds a slot to the sums, or takes it out again. */
