@@ -5,8 +5,6 @@ import java.util.List;
 import java.util.PriorityQueue;
 import java.util.function.BiConsumer;
 
-import io.cudapool.error.Internal;
-
 /**
  * A walk over arenas' lists. Blocks are split, joined and reused between two steps, so it
  * goes on from the last block that it saw and that is still taken in the same place.
@@ -25,7 +23,6 @@ final class ListWalk implements Walk {
 	}
 
 	@Override
-	@Internal
 	public boolean step(int most, BlockVisitor visitor) {
 		int left = most;
 		for (BlockList list = this.lists.peek(); list != null; list = this.lists.peek()) {

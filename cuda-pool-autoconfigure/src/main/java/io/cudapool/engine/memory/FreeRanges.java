@@ -23,19 +23,16 @@ public final class FreeRanges {
 	}
 
 	/** The offset of a range of that many bytes, now taken; or -1. */
-	@SuppressWarnings("ModifyCollectionInEnhancedForLoop") // The loop ends with the
-															// change.
 	public long cut(long bytes) {
-		Map.Entry<Long, Long> range = this.free.entrySet()
-			.stream()
-			.filter((free) -> free.getValue() >= bytes)
-			.findFirst()
-			.orElse(null);
-		if (range == null) {
-			return -1;
+		for (Map.Entry<Long, Long> range : this.free.entrySet()) {
+			if (range.getValue() >= bytes) {
+				return take(range.getKey(), range.getValue(), bytes);
+			}
 		}
-		long offset = range.getKey();
-		long length = range.getValue();
+		return -1;
+	}
+
+	private long take(long offset, long length, long bytes) {
 		this.free.remove(offset);
 		if (length > bytes) {
 			this.free.put(offset + bytes, length - bytes);
