@@ -23,6 +23,7 @@ import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatExceptionOfType;
 import static org.assertj.core.api.Assertions.assertThatIllegalArgumentException;
 import static org.assertj.core.api.Assertions.assertThatIllegalStateException;
+import static org.assertj.core.api.Assertions.assertThatRuntimeException;
 import static org.assertj.core.api.Assertions.catchThrowable;
 
 class SpillGroupTests {
@@ -68,6 +69,22 @@ class SpillGroupTests {
 			assertThat(rig.pool.spill()).isGreaterThanOrEqualTo(4 * MIB);
 			assertThat(rig.pool.stats().reservedBytes()).isZero();
 			assertThat(Rig.word(index.data)).isEqualTo(9);
+		}
+	}
+
+	@Test
+	void aGraphsCopyIsRefusedOnceItsGroupIsUnchanging() {
+		try (Rig rig = Rig.simulated(32 * MIB); CudaStream own = rig.pool.createStream()) {
+			SpillGroup group = rig.pool.createSpillGroup("index");
+			DeviceBuffer data = group.allocate(own, 4);
+			DeviceBuffer source = rig.pool.allocate(own, 4).copyFrom(new int[] { 7 });
+			try (CudaGraph graph = own.capture(() -> data.copyFrom(source))) {
+				graph.launch();
+				group.markUnchanging();
+				source.copyFrom(new int[] { 8 });
+				assertThatRuntimeException().isThrownBy(graph::launch).withMessageContaining("unchanging");
+			}
+			assertThat(Rig.word(data)).isEqualTo(7);
 		}
 	}
 

@@ -30,6 +30,12 @@ public final class Graph extends Capture {
 	 */
 	private final List<Runnable> releases = new ArrayList<>();
 
+	/**
+	 * What the pool's own captured copies write to, which may be declared unchanging
+	 * later.
+	 */
+	private final List<Span> written = new ArrayList<>();
+
 	/** Among the device's closers for as long as the driver has the graph. */
 	private final Runnable destroyer = this::destroy;
 
@@ -64,6 +70,7 @@ public final class Graph extends Capture {
 			}
 			work.requireNoCapture("launch a graph");
 			this.spans.forEach((span) -> work.order(span, false));
+			this.written.forEach(Span::requireWritable);
 			work.run((driver) -> driver.launchGraph(this.handle, work.handle()));
 		}
 		finally {
@@ -81,6 +88,10 @@ public final class Graph extends Capture {
 		span.pin();
 		this.spans.add(span);
 		adopt(span::unpin);
+	}
+
+	void noteWrite(Span span) {
+		this.written.add(span);
 	}
 
 	/** Puts a release off until the graph is closed, unless it is closed already. */

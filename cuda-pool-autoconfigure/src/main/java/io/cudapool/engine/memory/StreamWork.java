@@ -69,6 +69,15 @@ public final class StreamWork implements AutoCloseable {
 		return use(span, true);
 	}
 
+	/** As {@link #useAlone}, for the target of a copy or a fill. */
+	public long write(Span span) {
+		long address = useAlone(span);
+		if (this.graph != null) {
+			this.graph.noteWrite(span);
+		}
+		return address;
+	}
+
 	private long use(Span span, boolean alone) {
 		span.pin();
 		this.used.add(span);
@@ -183,7 +192,7 @@ public final class StreamWork implements AutoCloseable {
 
 	/** Queues the zeroing of a buffer. */
 	public void zero(Span span) {
-		long address = useAlone(span);
+		long address = write(span);
 		if (span.size() > 0) {
 			queue((driver) -> driver.fill(address, (byte) 0, span.size(), handle()));
 		}

@@ -45,7 +45,7 @@ public final class Transfers {
 			return;
 		}
 		try (StreamWork work = StreamWork.at(target)) {
-			long to = work.useAlone(target);
+			long to = work.write(target);
 			long from = work.useAlone(source);
 			work.queue((driver) -> driver.copy(to, from, bytes, work.handle()));
 		}
@@ -63,7 +63,7 @@ public final class Transfers {
 	public void upload(Span target, PinnedMemory source) {
 		requireRoom(target, source.size());
 		try (StreamWork work = StreamWork.at(target)) {
-			source.copyToDevice(work, work.useAlone(target), source.size());
+			source.copyToDevice(work, work.write(target), source.size());
 		}
 	}
 
@@ -78,7 +78,7 @@ public final class Transfers {
 		requireRoom(target, source.remainingBytes());
 		try (StreamWork work = StreamWork.at(target)) {
 			work.requireNoCapture("copy from the host");
-			this.copies.copy(work, work.useAlone(target), source, true);
+			this.copies.copy(work, work.write(target), source, true);
 		}
 	}
 
