@@ -14,9 +14,7 @@ final class Sleeper {
 	/** Less than a sleep and its wake-up cost, so it is always worth trying. */
 	static final long SHORT_SPIN_NANOS = 30_000;
 
-	/** For a stream whose last wait was short, while cores are free. */
-	private static final long LONG_SPIN_NANOS = 1_000_000;
-
+	/** After a wait this short, the next spins as long, while cores are free. */
 	private static final long SHORT_WAIT_NANOS = 2_000_000;
 
 	/** How long it asks at a stretch before it offers its core to others. */
@@ -76,7 +74,7 @@ final class Sleeper {
 		long start = System.nanoTime();
 		int others = this.spinners.getAndIncrement();
 		try {
-			long budget = (lastNanos < SHORT_WAIT_NANOS && others < CORES) ? LONG_SPIN_NANOS : SHORT_SPIN_NANOS;
+			long budget = (lastNanos < SHORT_WAIT_NANOS && others < CORES) ? SHORT_WAIT_NANOS : SHORT_SPIN_NANOS;
 			// Alone, it keeps its core for the short spin. Else whoever has work goes
 			// first.
 			long slice = (others == 0) ? SHORT_SPIN_NANOS : (others < CORES) ? SLICE_NANOS : 0;

@@ -15,9 +15,9 @@ public final class CopyHelpers {
 	private static final int CORES = Runtime.getRuntime().availableProcessors();
 
 	/** Helpers join in only while fewer threads than this are copying. */
-	private static final int BUSY = Math.min(CORES, Math.max(2, CORES / 2));
+	private static final int BUSY = Math.min(CORES, Math.max(2, CORES * 3 / 4));
 
-	static final int MOST = Math.min(6, BUSY - 1);
+	static final int MOST = Math.min(8, BUSY - 1);
 
 	private final Background background;
 

@@ -24,7 +24,19 @@ public final class HostCopies {
 	 */
 	private static final int SMALLEST_PINNED = 64 << 10;
 
+	/** Small, so that the CPU's and the GPU's parts of one copy overlap. */
+	private static final int CHUNK = 1 << 20;
+
+	/**
+	 * With no core to spare, other threads' copies keep the GPU busy, and fewer driver
+	 * calls count for more.
+	 */
+	private static final int CROWDED_CHUNK = 4 << 20;
+
+	private static final int PIECES_IN_A_CROWD = 2;
+
 	/** As many as a stream's cache holds. */
+
 	private static final int PIECES_ALONE = 4;
 
 	private static final int PIECES_WITH_HELPERS = Math.max(PIECES_ALONE, 2 * (CopyHelpers.MOST + 1));
@@ -53,20 +65,23 @@ public final class HostCopies {
 		if (bytes == 0) {
 			return;
 		}
-		boolean large = bytes > StagedCopy.CHUNK;
-		int most = (large && this.helpers.begin()) ? PIECES_WITH_HELPERS : PIECES_ALONE;
+		boolean large = bytes > CHUNK;
+		boolean crowded = large && !this.helpers.begin();
 		List<Piece> pieces = new ArrayList<>(PIECES_ALONE);
 		try {
-			boolean worthIt = bytes >= SMALLEST_PINNED || work.stream.kind == DeviceStream.Kind.LENT;
-			while (worthIt && pieces.size() < most && (long) pieces.size() * StagedCopy.CHUNK < bytes) {
-				Piece piece = stage(work.stream, Math.min(StagedCopy.CHUNK, bytes), upload);
-				worthIt = piece != null && pieces.add(piece);
+			int chunk = CROWDED_CHUNK;
+			if (crowded) {
+				stageInto(pieces, work.stream, bytes, upload, chunk, PIECES_IN_A_CROWD);
+			}
+			if (pieces.isEmpty() && (bytes >= SMALLEST_PINNED || work.stream.kind == DeviceStream.Kind.LENT)) {
+				chunk = CHUNK;
+				stageInto(pieces, work.stream, bytes, upload, chunk, crowded ? PIECES_ALONE : PIECES_WITH_HELPERS);
 			}
 			if (pieces.isEmpty()) {
 				copyPageable(work, address, data, upload);
 			}
 			else {
-				new StagedCopy(work.stream, address, data, upload, pieces).run(this.helpers);
+				new StagedCopy(work.stream, address, data, upload, chunk, pieces).run(this.helpers);
 			}
 		}
 		finally {
@@ -74,6 +89,17 @@ public final class HostCopies {
 				this.helpers.end();
 			}
 			Cleanup.each(pieces, Piece::close);
+		}
+	}
+
+	/** Adds a piece for each chunk, as far as pinned memory can be had. */
+	private void stageInto(List<Piece> pieces, DeviceStream stream, long bytes, boolean upload, int chunk, int most) {
+		while (pieces.size() < most && (long) pieces.size() * chunk < bytes) {
+			Piece piece = stage(stream, Math.min(chunk, bytes), upload);
+			if (piece == null) {
+				return;
+			}
+			pieces.add(piece);
 		}
 	}
 

@@ -23,8 +23,6 @@ import org.jspecify.annotations.Nullable;
  */
 final class StagedCopy {
 
-	static final int CHUNK = 1 << 20;
-
 	/** A copy of this size takes a few microseconds. */
 	private static final int SMALL = 256 << 10;
 
@@ -37,6 +35,8 @@ final class StagedCopy {
 	private final long bytes;
 
 	private final boolean upload;
+
+	private final int chunk;
 
 	private final long stride;
 
@@ -57,15 +57,16 @@ final class StagedCopy {
 	 * The caller has entered the stream, keeps the device memory open, and closes the
 	 * pieces afterwards.
 	 */
-	StagedCopy(DeviceStream stream, long address, HostData data, boolean upload, List<Piece> pieces) {
+	StagedCopy(DeviceStream stream, long address, HostData data, boolean upload, int chunk, List<Piece> pieces) {
 		this.stream = stream;
 		this.address = address;
 		this.data = data;
 		this.bytes = data.remainingBytes();
 		this.upload = upload;
-		this.stride = (long) pieces.size() * CHUNK;
+		this.chunk = chunk;
+		this.stride = (long) pieces.size() * chunk;
 		this.unfinished = new AtomicInteger(pieces.size());
-		pieces.forEach((piece) -> this.lanes.add(new Lane(piece, (long) this.lanes.size() * CHUNK)));
+		pieces.forEach((piece) -> this.lanes.add(new Lane(piece, (long) this.lanes.size() * chunk)));
 	}
 
 	void run(CopyHelpers helpers) {
@@ -214,7 +215,7 @@ final class StagedCopy {
 		}
 
 		private int length() {
-			return (int) Math.min(CHUNK, StagedCopy.this.bytes - this.offset);
+			return (int) Math.min(StagedCopy.this.chunk, StagedCopy.this.bytes - this.offset);
 		}
 
 	}

@@ -1,0 +1,35 @@
+package io.cudapool;
+
+import java.util.Arrays;
+import java.util.Random;
+import java.util.stream.IntStream;
+
+import io.cudapool.driver.CudaDriver;
+import io.cudapool.support.OnBothDrivers;
+import io.cudapool.support.Rig;
+
+import static io.cudapool.support.Rig.MIB;
+import static org.assertj.core.api.Assertions.assertThat;
+
+/**
+ * More threads copy than there are cores, so they use the larger chunks.
+ */
+class CrowdedCopyTests {
+
+	@OnBothDrivers
+	void arraysOfEverySizeComeBackWhole(CudaDriver driver) {
+		int threads = Math.min(24, Runtime.getRuntime().availableProcessors() + 2);
+		try (Rig rig = Rig.of(driver, 16 * MIB * threads)) {
+			Rig.inThreads(threads, (thread) -> {
+				Random random = new Random(thread);
+				for (long bytes : new long[] { MIB + 4, 4 * MIB, 4 * MIB + 4, 13 * MIB - 4 }) {
+					int seed = random.nextInt();
+					int[] sent = IntStream.range(0, (int) (bytes / 4)).map((i) -> seed + i).toArray();
+					int[] back = rig.pools.call((scope) -> scope.upload(sent).toIntArray());
+					assertThat(Arrays.mismatch(sent, back)).isEqualTo(-1);
+				}
+			});
+		}
+	}
+
+}
