@@ -14,7 +14,8 @@ import time
 import traceback
 from pathlib import Path
 
-STEPS = {"bert": 10, "generate": 5, "resnet": 16}
+# A host's speed drifts within a second, so the rounds are short and many.
+STEPS = {"bert": 2, "generate": 1, "resnet": 3}
 CHECKS = {"out_of_memory": "torch.OutOfMemoryError, and work goes on", "empty_cache": "the memory goes back",
           "restart": "new pools serve, and old tensors stay valid", "capture": "refused, and work goes on"}
 PARTS = [*STEPS, "record_stream", "pair", *CHECKS, "exit"]
@@ -99,10 +100,12 @@ def compare(name, own, pool, rounds):
     differing = [abs(a - b) / max(abs(a), 1e-30) for a, b in pairs if a != b]
     report(f"{name} results", f"{len(differing)} of {len(pairs)} differ, by at most {max(differing, default=0):.1e}",
            "0 differ", not differing)
-    ratios = [a / b for a, b in zip(seconds[own], seconds[pool])]
+    ratios = sorted(a / b for a, b in zip(seconds[own], seconds[pool]))
+    low, high = ratios[len(ratios) // 4], ratios[-1 - len(ratios) // 4]
     millis = [statistics.median(seconds[side]) / STEPS[name] * 1e3 for side in (pool, own)]
     report(f"{name} speed",
-           f"{statistics.median(ratios):.3f} of PyTorch's (rounds {min(ratios):.2f} to {max(ratios):.2f}; "
+           f"{statistics.median(ratios):.3f} of PyTorch's (middle half of the rounds {low:.2f} to {high:.2f}; "
+           f"total time {sum(seconds[own]) / sum(seconds[pool]):.3f}; "
            f"{millis[0]:.1f} ms a step against {millis[1]:.1f})", "at least 0.97", statistics.median(ratios) >= 0.97)
     (reserved, used), (their_reserved, their_used) = pool("peaks"), own("peaks")
     report(f"{name} reserved / used", f"{reserved / used:.3f} ({reserved >> 20} / {used >> 20} MiB; PyTorch's "
@@ -144,7 +147,7 @@ def run(part, own, pool, rounds, compiler, library):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", default=",".join(PARTS), help="some of %(default)s")
-    parser.add_argument("--rounds", type=int, default=9)
+    parser.add_argument("--rounds", type=int, default=75)
     options = parser.parse_args()
     parts = options.only.split(",")
     if set(parts) - set(PARTS) or options.rounds < 1:

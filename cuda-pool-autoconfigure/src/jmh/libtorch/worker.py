@@ -1,6 +1,7 @@
 """One long-lived PyTorch process, on its own allocator or on the pool. compare.py calls the methods of Worker."""
 import ctypes
 import gc
+import os
 import random
 import statistics
 import time
@@ -74,6 +75,8 @@ class Worker:
             self.limit = self.java("install")
         if not works():
             raise RuntimeError("A matrix product is wrong")
+        # Cores differ in speed, so both sides run their Python and autograd threads on the same two.
+        os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[-2:])
         return f"PyTorch {torch.__version__} on {torch.cuda.get_device_name()}", torch.cuda.get_allocator_backend()
 
     def clear(self):
