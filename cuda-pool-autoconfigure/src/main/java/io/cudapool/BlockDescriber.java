@@ -29,6 +29,7 @@ final class BlockDescriber implements Listing.Describer<BlockInfo> {
 			atLastMoment.run();
 			return List.of();
 		}
+		device.kept.tryCollect();
 		List<BlockInfo> blocks = Listing.of(device.heap, new BlockDescriber(device), atLastMoment);
 		if (device.groups.count() > 0) {
 			device.groups.forEachPage((group, address, size) -> blocks
@@ -45,8 +46,10 @@ final class BlockDescriber implements Listing.Describer<BlockInfo> {
 	@Override
 	public BlockInfo taken(Block block) {
 		Lease lease = Lease.of(block);
+		String label = (lease != null) ? lease.label : null;
 		return new OfBlock(block.address(), block.size(), block.requested(), BlockInfo.State.USED,
-				DeviceStream.of(block).handle, (lease != null) ? lease.label : null, nameOf(block.quota()));
+				DeviceStream.of(block).handle, (label != null) ? label : this.device.kept.labelOf(block),
+				nameOf(block.quota()));
 	}
 
 	@Override

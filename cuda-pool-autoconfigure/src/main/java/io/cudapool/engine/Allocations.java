@@ -16,6 +16,7 @@ import io.cudapool.engine.base.Background;
 import io.cudapool.engine.base.Checks;
 import io.cudapool.engine.base.Lifecycle;
 import io.cudapool.engine.base.Observed;
+import io.cudapool.engine.memory.KeptMemory;
 import io.cudapool.engine.memory.Span;
 import io.cudapool.engine.stream.DeviceStream;
 import io.cudapool.error.Internal;
@@ -33,13 +34,20 @@ public final class Allocations {
 
 	private final Blocks blocks;
 
+	private final KeptMemory kept;
+
+	private final GrowthPause pause;
+
 	private final Waiting waiting;
 
 	final Refusals refusals;
 
-	Allocations(Lifecycle device, Blocks blocks, Waiting waiting, Refusals refusals) {
+	Allocations(Lifecycle device, Blocks blocks, KeptMemory kept, GrowthPause pause, Waiting waiting,
+			Refusals refusals) {
 		this.device = device;
 		this.blocks = blocks;
+		this.kept = kept;
+		this.pause = pause;
 		this.waiting = waiting;
 		this.refusals = refusals;
 	}
@@ -65,6 +73,8 @@ public final class Allocations {
 		if (span != null) {
 			return span;
 		}
+		this.kept.tryCollect();
+		this.pause.before(request, Long.MAX_VALUE);
 		Attempt attempt = this.blocks.attempt(request);
 		return (attempt.span() != null) ? attempt.span() : this.waiting.pass(request, attempt.outcome());
 	}
@@ -80,7 +90,7 @@ public final class Allocations {
 		long start = System.nanoTime();
 		Request request = new Request(stream, bytes, account, List.of());
 		check(request, admitted);
-		Span span = takeInTurn(request);
+		Span span = takeInTurn(request, Background.nanos(timeout));
 		if (span != null) {
 			return span;
 		}
@@ -109,12 +119,17 @@ public final class Allocations {
 	@Nullable Span tryInTurn(DeviceStream stream, long bytes, Account account) {
 		Request request = new Request(stream, bytes, account, List.of());
 		check(request, true);
-		return takeInTurn(request);
+		return takeInTurn(request, 0);
 	}
 
-	private @Nullable Span takeInTurn(Request request) {
+	private @Nullable Span takeInTurn(Request request, long mostPauseNanos) {
 		Span span = (request.bytes() == 0 || !this.waiting.isOccupied()) ? takeReady(request) : null;
-		return (span != null || this.waiting.isOccupied()) ? span : this.blocks.attempt(request).span();
+		if (span != null || this.waiting.isOccupied()) {
+			return span;
+		}
+		this.kept.tryCollect();
+		this.pause.before(request, mostPauseNanos);
+		return this.waiting.isOccupied() ? null : this.blocks.attempt(request).span();
 	}
 
 	private @Nullable Span takeReady(Request request) {

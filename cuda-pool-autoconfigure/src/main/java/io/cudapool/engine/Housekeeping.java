@@ -12,6 +12,7 @@ import io.cudapool.engine.admission.Admission;
 import io.cudapool.engine.base.Background;
 import io.cudapool.engine.base.Lifecycle;
 import io.cudapool.engine.base.Log;
+import io.cudapool.engine.memory.KeptMemory;
 import io.cudapool.engine.memory.LeakTracker;
 import io.cudapool.engine.spill.Departures;
 import io.cudapool.engine.stream.Modules;
@@ -40,6 +41,8 @@ public final class Housekeeping {
 
 	private final Modules modules;
 
+	private final KeptMemory kept;
+
 	private final LongSupplier clock;
 
 	private final long idleNanos;
@@ -57,8 +60,8 @@ public final class Housekeeping {
 	private long lastActive;
 
 	Housekeeping(Lifecycle device, Heap heap, Events events, LeakTracker leaks, Trimmer trimmer, Admission admission,
-			Modules modules, LongSupplier clock, Duration idleTrim, long initialSize, Departures departures,
-			Duration spillIdle) {
+			Modules modules, KeptMemory kept, LongSupplier clock, Duration idleTrim, long initialSize,
+			Departures departures, Duration spillIdle) {
 		this.departures = departures;
 		this.spillIdleNanos = Background.nanos(spillIdle);
 		this.device = device;
@@ -68,6 +71,7 @@ public final class Housekeeping {
 		this.trimmer = trimmer;
 		this.admission = admission;
 		this.modules = modules;
+		this.kept = kept;
 		this.clock = clock;
 		this.idleNanos = Background.nanos(idleTrim);
 		this.initialSize = initialSize;
@@ -78,8 +82,10 @@ public final class Housekeeping {
 			return;
 		}
 		try {
-			Cleanup.each(List.<Runnable>of(this.leaks::check, this.leaks::renewCredit, this::probe,
-					this.admission::remind, this.events::collect, this.modules::collect, this::trim), Runnable::run);
+			Cleanup.each(
+					List.<Runnable>of(this.kept::collect, this.leaks::check, this.leaks::renewCredit, this::probe,
+							this.admission::remind, this.events::collect, this.modules::collect, this::trim),
+					Runnable::run);
 		}
 		catch (RuntimeException ex) {
 			Log.at(this.device.isSound() ? Level.WARNING : Level.DEBUG,

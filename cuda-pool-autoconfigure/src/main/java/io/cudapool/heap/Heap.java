@@ -1,15 +1,11 @@
 package io.cudapool.heap;
 
-import java.util.Arrays;
-import java.util.HashMap;
 import java.util.List;
-import java.util.Map;
 import java.util.NavigableMap;
 import java.util.Objects;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.locks.LockSupport;
 import java.util.concurrent.locks.ReentrantLock;
-import java.util.function.Consumer;
 import java.util.function.LongSupplier;
 import java.util.function.Supplier;
 
@@ -43,6 +39,9 @@ public final class Heap {
 
 	private static final long CLOSE_PAUSE_NANOS = 100_000;
 
+	/** Growing past the most used bytes by one part in so many is worth no pause. */
+	private static final int SLACK = 32;
+
 	private volatile Placement placement;
 
 	private @Nullable Supplier<Placement> fallback;
@@ -54,36 +53,17 @@ public final class Heap {
 
 	private final StreamCaches caches = new StreamCaches((block) -> giveBack(block, block.stamp, null));
 
+	private final Books books = new Books(this.caches);
+
 	private volatile long limit;
-
-	private long taken;
-
-	/**
-	 * The part of the taken and reserved bytes that lies in pages which others keep.
-	 */
-	private volatile long aside;
 
 	/** How much more the device can spare; negative when others need some back. */
 	private volatile @Nullable LongSupplier spare;
-
-	private long hits;
-
-	private long misses;
-
-	private long peakUsed;
-
-	private long peakReserved;
 
 	private volatile boolean closed;
 
 	/** How many blocks are being built outside the lock. */
 	private int constructions;
-
-	/** Taken blocks by address. Built on first need, as most programs never ask. */
-	private @Nullable Map<Long, Block> index;
-
-	/** Copied on write. */
-	private HeapListener[] listeners = {};
 
 	public Heap(Placement placement, long limit) {
 		this(placement, limit, null);
@@ -137,7 +117,7 @@ public final class Heap {
 	}
 
 	public long reserved() {
-		return this.placement.reserved() + this.aside;
+		return this.placement.reserved() + this.books.aside();
 	}
 
 	public boolean isCacheable() {
@@ -156,9 +136,8 @@ public final class Heap {
 			}
 			Block block = this.placement.takeReady(size, cache.timeline);
 			if (block != null) {
-				this.hits++;
-				charge(block, cache, requested, quota);
-				handOut(block);
+				this.books.charge(block, cache, requested, quota);
+				this.books.handOut(block, false);
 			}
 			return block;
 		}
@@ -195,6 +174,23 @@ public final class Heap {
 		}
 	}
 
+	/**
+	 * Work on other streams whose end would spare the heap from growing well past its
+	 * most used bytes; or null. It has each stream's earliest, so ask again when any has
+	 * ended.
+	 */
+	public @Nullable Fence workThatSparesGrowth(long size, Timeline user) {
+		return locked(() -> {
+			if (this.closed || !this.placement.hasMetBusyStream()) {
+				return null;
+			}
+			this.caches.drainAll();
+			long most = Math.max(this.books.peakUsed(), this.books.taken() + size);
+			return this.placement.workThatSparesGrowth(size, user, most + most / SLACK - this.books.aside(),
+					this.limit - this.books.aside());
+		});
+	}
+
 	private Claim claim(StreamCache cache, long size, long requested, @Nullable Quota quota, Manner manner) {
 		this.lock.lock();
 		try {
@@ -209,9 +205,10 @@ public final class Heap {
 			Construction construction = this.placement.construction();
 			Block block = outcome.block();
 			if (block != null) {
-				charge(block, cache, requested, quota);
+				this.books.charge(block, cache, requested, quota);
 				if (construction == null) {
-					publish(block, outcome.kind());
+					this.books.noteReserved(reserved());
+					this.books.handOut(block, outcome.kind() == Kind.MISS);
 				}
 				else {
 					this.constructions++;
@@ -223,13 +220,6 @@ public final class Heap {
 			resumeCaching();
 			this.lock.unlock();
 		}
-	}
-
-	private void publish(Block block, Kind kind) {
-		this.hits += (kind == Kind.HIT) ? 1 : 0;
-		this.misses += (kind == Kind.MISS) ? 1 : 0;
-		this.peakReserved = Math.max(this.peakReserved, reserved());
-		handOut(block);
 	}
 
 	/**
@@ -255,7 +245,8 @@ public final class Heap {
 		if (built) {
 			change(() -> {
 				this.constructions--;
-				publish(block, Kind.MISS);
+				this.books.noteReserved(reserved());
+				this.books.handOut(block, true);
 			});
 		}
 		else {
@@ -289,7 +280,7 @@ public final class Heap {
 	private void undo(Block block, Construction construction) {
 		change(() -> {
 			this.constructions--;
-			discharge(block);
+			this.books.discharge(block);
 			construction.undo().run();
 		});
 		finishReleases();
@@ -308,7 +299,7 @@ public final class Heap {
 			return place(size, user, manner);
 		}
 		long allowed = allowed();
-		return blameDevice(this.placement.take(size, user, Math.max(0, allowed - this.aside), manner), allowed);
+		return blameDevice(this.placement.take(size, user, Math.max(0, allowed - this.books.aside()), manner), allowed);
 	}
 
 	/**
@@ -360,25 +351,24 @@ public final class Heap {
 	}
 
 	private Outcome setAsideOnce(long size, Quota quota) {
-		if (this.closed || !quota.admits(size) || size > this.limit - this.taken) {
+		if (this.closed || !quota.admits(size) || size > this.limit - this.books.taken()) {
 			this.caches.drainAll();
 		}
-		if (this.closed || !quota.admits(size) || size > this.limit - this.taken) {
+		if (this.closed || !quota.admits(size) || size > this.limit - this.books.taken()) {
 			return Outcome.refused(this.closed ? Kind.DETACHED : !quota.admits(size) ? Kind.QUOTA : Kind.LIMIT);
 		}
 		long allowed = allowed();
 		if (size > allowed - reserved()) {
 			this.caches.drainAll();
-			Fence pending = this.placement.release(Math.max(0, allowed - this.aside - size));
+			Fence pending = this.placement.release(Math.max(0, allowed - this.books.aside() - size));
 			if (size > allowed - reserved()) {
 				return this.placement.retired().isEmpty()
 						? blameDevice(Outcome.refused(Kind.FRAGMENTED, pending), allowed)
 						: Outcome.refused(Kind.RELEASING);
 			}
 		}
-		countAside(size, quota);
-		this.peakReserved = Math.max(this.peakReserved, reserved());
-		this.peakUsed = Math.max(this.peakUsed, used());
+		this.books.setAside(size, quota);
+		this.books.noteReserved(reserved());
 		return new Outcome(Kind.MISS, null, null);
 	}
 
@@ -386,16 +376,9 @@ public final class Heap {
 	public void takeBackRoom(long size, Quota quota) {
 		change(() -> {
 			if (!this.closed) {
-				countAside(-size, quota);
+				this.books.setAside(-size, quota);
 			}
 		});
-	}
-
-	private void countAside(long bytes, Quota quota) {
-		long before = this.aside;
-		this.aside = before + bytes;
-		this.taken += bytes;
-		quota.charge(bytes);
 	}
 
 	private @Nullable Kind refusal(StreamCache cache, long size, @Nullable Quota quota) {
@@ -405,34 +388,7 @@ public final class Heap {
 		if (quota != null && !quota.admits(size)) {
 			return Kind.QUOTA;
 		}
-		return (size > this.limit - this.taken) ? Kind.LIMIT : null;
-	}
-
-	private void charge(Block block, StreamCache cache, long requested, @Nullable Quota quota) {
-		if (block.cache != cache) {
-			block.cache = cache;
-		}
-		if (block.quota != quota) {
-			block.quota = quota;
-		}
-		block.requested = requested;
-		this.taken += block.size;
-		if (quota != null) {
-			quota.charge(block.size);
-		}
-		if (this.index != null) {
-			this.index.put(block.address, block);
-		}
-		for (HeapListener listener : this.listeners) {
-			listener.taken(block);
-		}
-	}
-
-	private void handOut(Block block) {
-		block.nextGeneration();
-		if (this.taken > this.peakUsed) {
-			this.peakUsed = Math.max(this.peakUsed, used());
-		}
+		return (size > this.limit - this.books.taken()) ? Kind.LIMIT : null;
 	}
 
 	/** Takes back a closed block, which its home stream used up to the stamp. */
@@ -453,21 +409,8 @@ public final class Heap {
 	}
 
 	private void giveBack(Block block, long stamp, @Nullable Fence others) {
-		discharge(block);
+		this.books.discharge(block);
 		this.placement.give(block, block.cache().timeline, stamp, others);
-	}
-
-	private void discharge(Block block) {
-		this.taken -= block.size;
-		if (block.quota != null) {
-			block.quota.charge(-block.size);
-		}
-		if (this.index != null) {
-			this.index.remove(block.address);
-		}
-		for (HeapListener listener : this.listeners) {
-			listener.given(block);
-		}
 	}
 
 	/** Reserves memory ahead of use, and returns whether it could be had. */
@@ -486,7 +429,7 @@ public final class Heap {
 			Block block = outcome.block();
 			if (block != null) {
 				this.placement.give(block, timeline, 0, null);
-				this.peakReserved = Math.max(this.peakReserved, reserved());
+				this.books.noteReserved(reserved());
 			}
 			return outcome;
 		});
@@ -515,7 +458,7 @@ public final class Heap {
 				return new Trimmed(0, null);
 			}
 			this.caches.drainAll();
-			Fence pending = this.placement.release(Math.max(0, target - this.aside));
+			Fence pending = this.placement.release(Math.max(0, target - this.books.aside()));
 			return new Trimmed(Math.max(0, before - reserved()), pending);
 		});
 	}
@@ -569,7 +512,7 @@ public final class Heap {
 	public void detach(StreamCache cache) {
 		change(() -> {
 			this.caches.remove(cache);
-			this.hits += cache.takeHits();
+			this.books.addCounts(cache.takeHits(), 0);
 		});
 	}
 
@@ -586,18 +529,14 @@ public final class Heap {
 	public void addListener(HeapListener listener) {
 		change(() -> {
 			suspendCaching();
-			this.listeners = Arrays.copyOf(this.listeners, this.listeners.length + 1);
-			this.listeners[this.listeners.length - 1] = listener;
+			this.books.addListener(listener);
 		});
 	}
 
 	/** Removes a listener, if it is there. */
 	public void removeListener(HeapListener listener) {
 		change(() -> {
-			if (Arrays.asList(this.listeners).contains(listener)) {
-				this.listeners = Arrays.stream(this.listeners)
-					.filter((other) -> other != listener)
-					.toArray(HeapListener[]::new);
+			if (this.books.removeListener(listener)) {
 				resumeCaching();
 			}
 		});
@@ -618,12 +557,8 @@ public final class Heap {
 	public @Nullable Hold find(long address) {
 		this.lock.lock();
 		try {
-			if (this.index == null) {
-				Map<Long, Block> all = new HashMap<>();
-				forEachTaken((block) -> all.put(block.address, block));
-				this.index = all;
-			}
-			Block block = this.closed ? null : this.index.get(address);
+
+			Block block = this.closed ? null : this.books.takenAt(address, this.placement);
 			long generation = (block != null) ? block.generation() : 0;
 			return (block != null && (generation & 1) == 1) ? new Hold(block, block.cache(), generation) : null;
 		}
@@ -645,17 +580,9 @@ public final class Heap {
 		}
 	}
 
-	private void forEachTaken(Consumer<Block> action) {
-		this.placement.forEach((block, start, end) -> {
-			if (block.isTaken()) {
-				action.accept(block);
-			}
-		});
-	}
-
 	/** The used bytes, without locking: exact only while nothing changes. */
 	public long used() {
-		return Math.max(0, this.taken - this.caches.sum(StreamCache::cachedBytes));
+		return this.books.used();
 	}
 
 	/** The bytes that are charged to a quota but rest in the caches. */
@@ -667,17 +594,12 @@ public final class Heap {
 	public HeapUsage usage() {
 		boolean exact = this.lock.tryLock(1, TimeUnit.SECONDS);
 		try {
-			long used = used();
-			long allHits = this.hits + this.caches.sum(StreamCache::hits);
-			long freeBlocks = (exact && !this.closed)
-					? this.placement.freeBlocks() + this.caches.sum(StreamCache::cachedBlocks) : 0;
-			if (exact) {
-				this.peakUsed = Math.max(this.peakUsed, used);
+			if (!exact || this.closed) {
+				return this.books.usage(reserved(), 0, 0, exact);
 			}
-			long reserved = reserved();
-			return new HeapUsage(reserved, Math.min(used, reserved), Math.max(this.peakReserved, reserved),
-					Math.max(this.peakUsed, used), allHits, this.misses, freeBlocks,
-					(exact && !this.closed) ? this.placement.stranded(this.taken - this.aside) : 0);
+			return this.books.usage(reserved(),
+					this.placement.freeBlocks() + this.caches.sum(StreamCache::cachedBlocks),
+					this.placement.stranded(this.books.taken() - this.books.aside()), true);
 		}
 		finally {
 			if (exact) {
@@ -688,15 +610,11 @@ public final class Heap {
 
 	/** Counts hits and misses on from those of a heap that this one replaces. */
 	public void continueCounts(HeapUsage earlier) {
-		this.hits = earlier.hits();
-		this.misses = earlier.misses();
+		this.books.addCounts(earlier.hits(), earlier.misses());
 	}
 
 	public void resetPeaks() {
-		change(() -> {
-			this.peakUsed = used();
-			this.peakReserved = reserved();
-		});
+		change(() -> this.books.resetPeaks(reserved()));
 	}
 
 	/**
@@ -716,8 +634,7 @@ public final class Heap {
 		this.releasing.lock();
 		try {
 			change(() -> {
-				this.taken = 0;
-				this.aside = 0;
+				this.books.clear();
 				cleanup.attempt(this.placement::close);
 			});
 			cleanup.attempt(this::freeRetired);
@@ -759,7 +676,7 @@ public final class Heap {
 		}
 	}
 
-	public <T> T locked(Supplier<T> action) {
+	public <T extends @Nullable Object> T locked(Supplier<T> action) {
 		this.lock.lock();
 		try {
 			return action.get();

@@ -71,4 +71,14 @@ public record Fence(Timeline timeline, long stamp, @Nullable Fence next) {
 		}
 	}
 
+	/** As {@link #isOver}, for the work of any one stream. */
+	public static boolean isAnyOver(Fence list) {
+		for (Fence fence = list; fence != null; fence = fence.next) {
+			if (fence.timeline.poll(fence.stamp)) {
+				return true;
+			}
+		}
+		return false;
+	}
+
 }

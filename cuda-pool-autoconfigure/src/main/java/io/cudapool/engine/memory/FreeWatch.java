@@ -4,6 +4,7 @@ import java.util.HashSet;
 import java.util.Set;
 import java.util.concurrent.locks.ReentrantLock;
 import java.util.function.BooleanSupplier;
+import java.util.function.Consumer;
 
 import io.cudapool.error.Internal;
 import io.cudapool.heap.Heap;
@@ -20,15 +21,19 @@ public final class FreeWatch {
 
 	private final Runnable afterFree;
 
+	/** Told whether anyone watches, under the lock. */
+	private final Consumer<Boolean> onChange;
+
 	private final Set<Object> watchers = new HashSet<>();
 
 	private final ReentrantLock lock = new ReentrantLock();
 
 	private volatile boolean on;
 
-	public FreeWatch(Heap heap, Runnable afterFree) {
+	public FreeWatch(Heap heap, Runnable afterFree, Consumer<Boolean> onChange) {
 		this.heap = heap;
 		this.afterFree = afterFree;
+		this.onChange = onChange;
 	}
 
 	/** Says whether a watcher needs the frees from now on. */
@@ -39,11 +44,13 @@ public final class FreeWatch {
 				if (this.watchers.add(watcher)) {
 					this.on = true;
 					this.heap.suspendCaching();
+					this.onChange.accept(true);
 				}
 			}
 			else if (this.watchers.remove(watcher)) {
 				this.on = !this.watchers.isEmpty();
 				this.heap.resumeCaching();
+				this.onChange.accept(this.on);
 			}
 		}
 		finally {

@@ -19,6 +19,12 @@ public final class UsageByLabel {
 
 	private final Map<String, Long> totals = new ConcurrentHashMap<>();
 
+	private final KeptMemory kept;
+
+	public UsageByLabel(KeptMemory kept) {
+		this.kept = kept;
+	}
+
 	void label(Lease lease, long size, String label) {
 		synchronized (lease) {
 			forget(lease, size);
@@ -44,7 +50,9 @@ public final class UsageByLabel {
 
 	/** The bytes by label. Buffers may come and go while they are copied. */
 	public Map<String, Long> totals() {
-		return new HashMap<>(this.totals);
+		Map<String, Long> all = new HashMap<>(this.totals);
+		this.kept.addTo(all);
+		return all;
 	}
 
 	/** The largest holders, such as {@code 'weights' 2 GiB, unlabelled 10 MiB}. */
