@@ -19,8 +19,14 @@ public final class CopyHelpers {
 
 	static final int MOST = Math.min(8, BUSY - 1);
 
+	/** With this many copies going on, each is left to its own thread. */
+	private static final int CROWD = Math.max(2, CORES / 2);
+
 	private final Background background;
 
+	private final AtomicInteger copies = new AtomicInteger();
+
+	/** Their threads, and the helpers. */
 	private final AtomicInteger copying = new AtomicInteger();
 
 	public CopyHelpers(Background background) {
@@ -28,21 +34,23 @@ public final class CopyHelpers {
 	}
 
 	/**
-	 * Counts a thread that begins its own copy, and returns whether a helper could join
-	 * it.
+	 * Counts a thread that begins its own copy, and returns false if it is one of a
+	 * crowd.
 	 */
 	boolean begin() {
-		return this.copying.incrementAndGet() < BUSY;
+		this.copying.incrementAndGet();
+		return this.copies.incrementAndGet() < CROWD;
 	}
 
 	void end() {
+		this.copies.decrementAndGet();
 		this.copying.decrementAndGet();
 	}
 
 	/** Starts a helper if a core is free, and returns whether it did. */
 	boolean tryStart(Runnable help) {
 		int count = this.copying.get();
-		if (count >= BUSY || !this.copying.compareAndSet(count, count + 1)) {
+		if (count >= BUSY || this.copies.get() >= CROWD || !this.copying.compareAndSet(count, count + 1)) {
 			return false;
 		}
 		try {
@@ -51,13 +59,13 @@ public final class CopyHelpers {
 					help.run();
 				}
 				finally {
-					end();
+					this.copying.decrementAndGet();
 				}
 			});
 			return true;
 		}
 		catch (RuntimeException | OutOfMemoryError ex) {
-			end();
+			this.copying.decrementAndGet();
 			return false;
 		}
 	}
