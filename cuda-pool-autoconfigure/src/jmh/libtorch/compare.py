@@ -1,9 +1,11 @@
 """Compares PyTorch on the pool with PyTorch on its own allocator: compare.py [--only=PARTS] [--rounds=N]
 
-Two processes take turns on the GPU. A part that fails does not stop the others; a process that dies is started again.
+Three processes take turns on the GPU: "pool"; "own", with PyTorch's allocator beside an idle JVM, as in any Java
+service; and "bare", with no JVM. A part that fails does not stop the others; a process that dies is started again.
 """
 import argparse
 import importlib.util
+import itertools
 import multiprocessing
 import os
 import statistics
@@ -38,8 +40,8 @@ def serve(connection):
 
 class Side:
 
-    def __init__(self, on_pool):
-        self.on_pool, self.process, self.connection, self.ready = on_pool, None, None, False
+    def __init__(self, name):
+        self.name, self.process, self.connection, self.ready = name, None, None, False
 
     def launch(self):
         if not (self.process and self.process.is_alive()):
@@ -48,7 +50,7 @@ class Side:
             self.process, self.ready = context.Process(target=serve, args=(theirs,), daemon=True), False
             self.process.start()
             theirs.close()
-            self.connection.send(("start", (self.on_pool,)))
+            self.connection.send(("start", (self.name,)))
 
     def send(self, name, *arguments):
         self.launch()
@@ -59,7 +61,7 @@ class Side:
                 self.stop()
                 raise
             self.ready = True
-            report("pool" if self.on_pool else "own", f"{host}, allocator {backend}")
+            report(self.name, f"{host}, allocator {backend}")
         self.connection.send((name, arguments))
 
     def receive(self):
@@ -83,16 +85,28 @@ class Side:
         self.process.join()
 
 
-def compare(name, own, pool, rounds):
-    pool.send("load", name)
+def speed(ours, theirs, steps):
+    ratios = sorted(b / a for a, b in zip(ours, theirs))
+    median, low, high = statistics.median(ratios), ratios[len(ratios) // 4], ratios[-1 - len(ratios) // 4]
+    return median, (f"{median:.3f} (middle half of the rounds {low:.2f} to {high:.2f}; {sum(theirs) / sum(ours):.3f} "
+                    f"by total time; {statistics.median(ours) / steps * 1e3:.1f} ms a step)")
+
+
+def compare(name, own, bare, pool, rounds):
+    sides = own, bare, pool
+    results, seconds = {}, {side: [] for side in sides}
     try:
-        results = {own: own("load", name)[1]}
-    finally:
-        warm_up = pool.receive()[1]
-    results[pool] = warm_up
-    seconds = {own: [], pool: []}
-    for number in range(1, rounds + 1):
-        for side in (own, pool) if number % 2 else (pool, own):
+        for side in sides:
+            side.send("load", name)
+        for side in sides:
+            results[side] = side.receive()[1]
+    except RuntimeError:
+        # Another's answer may still be on its way.
+        for side in sides:
+            side.stop()
+        raise
+    for number, order in zip(range(1, rounds + 1), itertools.cycle(itertools.permutations(sides))):
+        for side in order:
             taken, values = side("round", number, STEPS[name])
             seconds[side].append(taken)
             results[side] += values
@@ -100,13 +114,9 @@ def compare(name, own, pool, rounds):
     differing = [abs(a - b) / max(abs(a), 1e-30) for a, b in pairs if a != b]
     report(f"{name} results", f"{len(differing)} of {len(pairs)} differ, by at most {max(differing, default=0):.1e}",
            "0 differ", not differing)
-    ratios = sorted(a / b for a, b in zip(seconds[own], seconds[pool]))
-    low, high = ratios[len(ratios) // 4], ratios[-1 - len(ratios) // 4]
-    millis = [statistics.median(seconds[side]) / STEPS[name] * 1e3 for side in (pool, own)]
-    report(f"{name} speed",
-           f"{statistics.median(ratios):.3f} of PyTorch's (middle half of the rounds {low:.2f} to {high:.2f}; "
-           f"total time {sum(seconds[own]) / sum(seconds[pool]):.3f}; "
-           f"{millis[0]:.1f} ms a step against {millis[1]:.1f})", "at least 0.97", statistics.median(ratios) >= 0.97)
+    ratio, figure = speed(seconds[pool], seconds[own], STEPS[name])
+    report(f"{name} speed / own allocator's", figure, "at least 0.97", ratio >= 0.97)
+    report(f"{name} speed / that with no JVM", speed(seconds[pool], seconds[bare], STEPS[name])[1])
     (reserved, used), (their_reserved, their_used) = pool("peaks"), own("peaks")
     report(f"{name} reserved / used", f"{reserved / used:.3f} ({reserved >> 20} / {used >> 20} MiB; PyTorch's "
            f"{their_reserved / their_used:.3f}, {their_reserved >> 20} MiB)", "at most 1.05", reserved <= 1.05 * used)
@@ -120,9 +130,9 @@ def build_pairs(library):
                              f"-Wl,-rpath,{torch}/lib", "-lc10", "-lc10_cuda"])
 
 
-def run(part, own, pool, rounds, compiler, library):
+def run(part, own, bare, pool, rounds, compiler, library):
     if part in STEPS:
-        compare(part, own, pool, rounds)
+        compare(part, own, bare, pool, rounds)
     elif part in CHECKS:
         met, figure = pool(part)
         report(part, figure[:600], CHECKS[part], met)
@@ -157,21 +167,21 @@ def main():
     for setting in ("PYTORCH_ALLOC_CONF", "PYTORCH_CUDA_ALLOC_CONF"):
         os.environ.pop(setting, None)
     os.environ["HF_HUB_OFFLINE"] = "1"
-    own, pool = Side(False), Side(True)
+    own, bare, pool = sides = Side("own"), Side("bare"), Side("pool")
     with tempfile.TemporaryDirectory() as scratch:
         library = f"{scratch}/pairs.so"
         compiler = build_pairs(library) if "pair" in parts else None
-        own.launch()
-        pool.launch()
+        for side in sides:
+            side.launch()
         for part in parts:
             try:
-                run(part, own, pool, options.rounds, compiler, library)
+                run(part, own, bare, pool, options.rounds, compiler, library)
             except Exception:
                 report(part, "FAILED\n" + traceback.format_exc(limit=0, chain=False)[-1500:], met=False)
                 if pool.ready and pool.process.is_alive() and "CUDA error" in traceback.format_exc():
                     pool.stop()
-        own.stop()
-        pool.stop()
+        for side in sides:
+            side.stop()
     sys.exit(f"Missed or failed: {', '.join(missed)}" if missed else 0)
 
 

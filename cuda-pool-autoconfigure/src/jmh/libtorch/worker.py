@@ -69,13 +69,14 @@ class Worker:
         torch.backends.cudnn.deterministic = True
         torch.set_num_threads(4)
 
-    def start(self, on_pool):
-        if on_pool:
-            self.java = Jvm("io/cudapool/bench/TorchHost")
+    def start(self, side):
+        jvm = Jvm("io/cudapool/bench/TorchHost") if side != "bare" else None
+        if side == "pool":
+            self.java = jvm
             self.limit = self.java("install")
         if not works():
             raise RuntimeError("A matrix product is wrong")
-        # Cores differ in speed, so both sides run their Python and autograd threads on the same two.
+        # Cores differ in speed, so all sides run their Python and autograd threads on the same two.
         os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[-2:])
         return f"PyTorch {torch.__version__} on {torch.cuda.get_device_name()}", torch.cuda.get_allocator_backend()
 

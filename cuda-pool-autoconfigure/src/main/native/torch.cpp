@@ -71,26 +71,10 @@ struct Torch {
   abi::__si_class_type_info out_of_memory{"N3c1016OutOfMemoryErrorE", error};
 };
 
-// Frees that wait for the next call into Java. FreeMailbox.java has the rules.
-struct Mailbox {
-  std::atomic<jlong> prompt, addresses[7];
-
-  bool leave(jlong address) {
-    for (auto& word : addresses) {
-      jlong empty = 0;
-      if (word.load(std::memory_order_relaxed) == 0 && word.compare_exchange_strong(empty, address)) return true;
-    }
-    return false;
-  }
-};
-
-static_assert(sizeof(Mailbox) == 64 && std::atomic<jlong>::is_always_lock_free);
-
 // The Java class that serves libtorch. One that is replaced is not deleted, as a call may still be reading it.
 struct Server {
   jclass type, out_of_memory;
   jmethodID allocate, free, record_stream, empty_cache, is_serving;
-  Mailbox* mailbox;
 };
 
 std::atomic<Torch*> torch;
@@ -144,14 +128,6 @@ void refuse_capture(int, PoolId, std::function<bool(Stream)>) {
                "to memory that has been reused. Run without CUDA graphs, or switch cuda.pool.guests.libtorch off."});
 }
 
-// Its buffer is kept for good, as a free may still be writing to it.
-Mailbox* mailbox_of(JNIEnv* env, jclass type) {
-  jmethodID getter = env->GetStaticMethodID(type, "mailbox", "()Ljava/nio/ByteBuffer;");
-  jobject buffer = getter ? env->CallStaticObjectMethod(type, getter) : nullptr;
-  if (env->ExceptionCheck() || !env->NewGlobalRef(buffer)) return nullptr;
-  return static_cast<Mailbox*>(env->GetDirectBufferAddress(buffer));
-}
-
 const Server* bind(JNIEnv* env, jclass type, jclass out_of_memory) {
   Server bound{};
   bool complete = (bound.allocate = env->GetStaticMethodID(type, "allocate", "(JIJ)J")) &&
@@ -159,7 +135,6 @@ const Server* bind(JNIEnv* env, jclass type, jclass out_of_memory) {
                   (bound.record_stream = env->GetStaticMethodID(type, "recordStream", "(JJ)V")) &&
                   (bound.empty_cache = env->GetStaticMethodID(type, "emptyCache", "()V")) &&
                   (bound.is_serving = env->GetStaticMethodID(type, "isServing", "()Z")) &&
-                  (bound.mailbox = mailbox_of(env, type)) &&
                   (bound.type = static_cast<jclass>(env->NewGlobalRef(type))) &&
                   (bound.out_of_memory = static_cast<jclass>(env->NewGlobalRef(out_of_memory)));
   if (!complete) throw std::bad_alloc();
@@ -183,17 +158,15 @@ EXPORT void* cudapool_alloc(size_t bytes, int device, Stream stream) {
 EXPORT void cudapool_free(void* address, size_t, int, Stream) noexcept {
   const Server* to = server.load();
   if (!address || !to) return;
-  bool left = !to->mailbox->prompt && to->mailbox->leave(number(address));
-  if (left && !to->mailbox->prompt) return;
-  if (Visit java; java) java->CallStaticVoidMethod(to->type, to->free, left ? jlong{0} : number(address));
+  if (Visit java; java) java->CallStaticVoidMethod(to->type, to->free, number(address));
 }
 
 // libtorch takes an allocator only once, so it keeps calling the first copy of this library. Another class loader's
 // copy finds that one by this name, and has it call another class.
 EXPORT void cudapool_torch_serve_v1(JNIEnv* env, jclass type, jclass out_of_memory) {
   const Server* old = server.load();
-  if (old && !env->IsSameObject(old->type, type) &&
-      (env->CallStaticBooleanMethod(old->type, old->is_serving) || env->ExceptionCheck())) {
+  if (old && env->IsSameObject(old->type, type)) return;
+  if (old && (env->CallStaticBooleanMethod(old->type, old->is_serving) || env->ExceptionCheck())) {
     throw std::runtime_error("The pools of another class loader serve libtorch. Close them first.");
   }
   server = bind(env, type, out_of_memory);

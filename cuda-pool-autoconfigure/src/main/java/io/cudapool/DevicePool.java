@@ -214,7 +214,6 @@ public final class DevicePool implements DeviceAllocator {
 	}
 
 	public DeviceStats stats() {
-		this.device.kept.tryCollect();
 		return Snapshots.of(this.device, allocator());
 	}
 
@@ -258,7 +257,6 @@ public final class DevicePool implements DeviceAllocator {
 		if (reservedBytes < 0) {
 			throw new IllegalArgumentException("Cannot trim to " + reservedBytes + " bytes. Pass 0 or more.");
 		}
-		this.device.kept.tryCollect();
 		return this.device.trimmer.trim(reservedBytes, true);
 	}
 

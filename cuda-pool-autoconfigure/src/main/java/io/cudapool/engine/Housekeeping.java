@@ -12,7 +12,6 @@ import io.cudapool.engine.admission.Admission;
 import io.cudapool.engine.base.Background;
 import io.cudapool.engine.base.Lifecycle;
 import io.cudapool.engine.base.Log;
-import io.cudapool.engine.memory.KeptMemory;
 import io.cudapool.engine.memory.LeakTracker;
 import io.cudapool.engine.spill.Departures;
 import io.cudapool.engine.stream.Modules;
@@ -41,8 +40,6 @@ public final class Housekeeping {
 
 	private final Modules modules;
 
-	private final KeptMemory kept;
-
 	private final LongSupplier clock;
 
 	private final long idleNanos;
@@ -60,8 +57,8 @@ public final class Housekeeping {
 	private long lastActive;
 
 	Housekeeping(Lifecycle device, Heap heap, Events events, LeakTracker leaks, Trimmer trimmer, Admission admission,
-			Modules modules, KeptMemory kept, LongSupplier clock, Duration idleTrim, long initialSize,
-			Departures departures, Duration spillIdle) {
+			Modules modules, LongSupplier clock, Duration idleTrim, long initialSize, Departures departures,
+			Duration spillIdle) {
 		this.departures = departures;
 		this.spillIdleNanos = Background.nanos(spillIdle);
 		this.device = device;
@@ -71,7 +68,6 @@ public final class Housekeeping {
 		this.trimmer = trimmer;
 		this.admission = admission;
 		this.modules = modules;
-		this.kept = kept;
 		this.clock = clock;
 		this.idleNanos = Background.nanos(idleTrim);
 		this.initialSize = initialSize;
@@ -82,10 +78,8 @@ public final class Housekeeping {
 			return;
 		}
 		try {
-			Cleanup.each(
-					List.<Runnable>of(this.kept::collect, this.leaks::check, this.leaks::renewCredit, this::probe,
-							this.admission::remind, this.events::collect, this.modules::collect, this::trim),
-					Runnable::run);
+			Cleanup.each(List.<Runnable>of(this.leaks::check, this.leaks::renewCredit, this::probe,
+					this.admission::remind, this.events::collect, this.modules::collect, this::trim), Runnable::run);
 		}
 		catch (RuntimeException ex) {
 			Log.at(this.device.isSound() ? Level.WARNING : Level.DEBUG,

@@ -79,7 +79,6 @@ final class Shutdown {
 	}
 
 	private void refuseWork() {
-		this.devices.forEach((device) -> attempt(device, device.kept::close));
 		this.devices.forEach((device) -> device.lifecycle.markClosed());
 		this.keeping = this.devices.stream().filter((device) -> device.kept.bytes() > 0).toList();
 		this.devices.forEach((device) -> attempt(device, device::failWaiters));

@@ -1,8 +1,5 @@
 package io.cudapool.guest;
 
-import java.nio.ByteBuffer;
-import java.util.Objects;
-
 import io.cudapool.CudaPools;
 import io.cudapool.error.CudaOutOfMemoryException;
 import org.jspecify.annotations.Nullable;
@@ -42,10 +39,6 @@ final class TorchBridge {
 	static boolean isServing() {
 		TorchMemory current = memory;
 		return current != null && !current.isClosed();
-	}
-
-	static ByteBuffer mailbox() {
-		return Objects.requireNonNull(memory).mailbox.words;
 	}
 
 	static long allocate(long bytes, int device, long stream) {

@@ -5,7 +5,6 @@ import java.util.concurrent.ConcurrentHashMap;
 
 import io.cudapool.CudaPools;
 import io.cudapool.engine.Device;
-import io.cudapool.engine.memory.KeptMemory;
 import io.cudapool.engine.memory.Span;
 import io.cudapool.engine.stream.DeviceStream;
 import io.cudapool.heap.Block;
@@ -19,8 +18,6 @@ final class TorchMemory {
 
 	private static final String LABEL = "libtorch";
 
-	final FreeMailbox mailbox = new FreeMailbox(this::release);
-
 	private final CudaPools pools;
 
 	/** By number, those that libtorch has used. */
@@ -28,9 +25,6 @@ final class TorchMemory {
 
 	/** By {@link #key}. */
 	private final Map<Long, Span> held = new ConcurrentHashMap<>(1024);
-
-	/** Guarded by the monitor. */
-	private int watching;
 
 	TorchMemory(CudaPools pools) {
 		this.pools = pools;
@@ -49,7 +43,6 @@ final class TorchMemory {
 	}
 
 	long allocate(long bytes, int id, long handle) {
-		this.mailbox.collect(true);
 		Device device = device(id);
 		DeviceStream stream = device.streams.adopt(handle);
 		Block block = device.allocations.takePlain(stream, bytes, device.tenants.anonymous);
@@ -59,7 +52,7 @@ final class TorchMemory {
 			this.held.put(key(span.address()), span);
 			// This fails once the device is closed, so a shutdown counts every block that
 			// libtorch gets.
-			span.requireOpen();
+			span.label(LABEL);
 			return span.address();
 		}
 		catch (RuntimeException | Error ex) {
@@ -73,34 +66,25 @@ final class TorchMemory {
 		Device known = this.devices.get(id);
 		return (known != null) ? known : this.devices.computeIfAbsent(id, (first) -> {
 			Device device = this.pools.require(first).engine();
-			device.kept.add(new Held(device));
+			device.kept.add(() -> bytesOn(device));
 			return device;
 		});
 	}
 
-	/** Frees an address, unless it is 0, and all that wait in the mailbox. */
-	void free(long address) {
-		release(address);
-		this.mailbox.collect(true);
+	private long bytesOn(Device device) {
+		return this.held.values()
+			.stream()
+			.filter((span) -> span.home().device == device.lifecycle)
+			.mapToLong((span) -> span.block().size())
+			.sum();
 	}
 
 	/** Ignores an address of earlier pools. */
-	private void release(long address) {
-		try {
-			Span span = this.held.remove(key(address));
-			if (span != null) {
-				span.close();
-			}
+	void free(long address) {
+		Span span = this.held.remove(key(address));
+		if (span != null) {
+			span.close();
 		}
-		catch (Throwable ex) {
-			Bridge.report("Freeing libtorch's memory", ex);
-		}
-	}
-
-	/** Counts the devices that want every free at once. */
-	private synchronized void countWatching(int change) {
-		this.watching += change;
-		this.mailbox.setPrompt(this.watching > 0);
 	}
 
 	/** Ignores memory that is not the pool's, as libtorch's own allocator does. */
@@ -144,53 +128,12 @@ final class TorchMemory {
 	}
 
 	void emptyCache() {
-		this.mailbox.collect(true);
 		this.devices.keySet().forEach((id) -> this.pools.require(id).emptyCache());
 	}
 
 	/** One to one, and spreads aligned addresses over a hash table. */
 	private static long key(long address) {
 		return address * 0x9E3779B97F4A7C15L;
-	}
-
-	private final class Held implements KeptMemory.Holder {
-
-		private final Device device;
-
-		Held(Device device) {
-			this.device = device;
-		}
-
-		@Override
-		public String label() {
-			return LABEL;
-		}
-
-		@Override
-		public long bytes() {
-			return TorchMemory.this.held.values()
-				.stream()
-				.filter((span) -> span.home().device == this.device.lifecycle)
-				.mapToLong((span) -> span.block().size())
-				.sum();
-		}
-
-		@Override
-		public boolean holds(Block block) {
-			Span span = TorchMemory.this.held.get(key(block.address()));
-			return span != null && span.block() == block;
-		}
-
-		@Override
-		public void setPrompt(boolean prompt) {
-			countWatching(prompt ? 1 : -1);
-		}
-
-		@Override
-		public void collect(boolean wait) {
-			TorchMemory.this.mailbox.collect(wait);
-		}
-
 	}
 
 }

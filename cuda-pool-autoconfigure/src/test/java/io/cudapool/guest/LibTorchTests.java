@@ -4,13 +4,9 @@ import java.net.URL;
 import java.net.URLClassLoader;
 import java.nio.file.Path;
 import java.time.Duration;
-import java.util.Arrays;
 import java.util.List;
-import java.util.Set;
 import java.util.concurrent.CompletableFuture;
-import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.atomic.AtomicBoolean;
-import java.util.stream.LongStream;
 
 import io.cudapool.BlockInfo;
 import io.cudapool.CudaPools;
@@ -166,57 +162,6 @@ class LibTorchTests {
 	}
 
 	@Test
-	void onlyAFewFreesArePutOffAndHousekeepingMakesThem() {
-		long[] tensors = LongStream.range(0, 12).map((i) -> FakeTorch.allocate(MIB, 0, 0)).toArray();
-		Arrays.stream(tensors).forEach(FakeTorch::free);
-		assertThat(this.pool.engine().heap.used()).isLessThanOrEqualTo(7 * MIB);
-		Rig.until(() -> this.pool.engine().heap.used() == 0);
-	}
-
-	@Test
-	void aFreeThatWasPutOffServesEveryKindOfRequestAndATrim() {
-		FakeTorch.free(FakeTorch.allocate(LIMIT, 0, 0));
-		this.pool.allocate(LIMIT).close();
-		FakeTorch.free(FakeTorch.allocate(LIMIT, 0, 0));
-		this.pool.acquire(this.pool.defaultStream(), LIMIT, Duration.ZERO).close();
-		FakeTorch.free(FakeTorch.allocate(LIMIT, 0, 0));
-		Rig.get(this.pool.acquireAsync(LIMIT)).close();
-		FakeTorch.free(FakeTorch.allocate(LIMIT, 0, 0));
-		assertThat(this.pool.emptyCache()).isEqualTo(LIMIT);
-	}
-
-	@Test
-	void noFreeIsPutOffWhileSomebodyWaits() {
-		long small = FakeTorch.allocate(MIB, 0, 0);
-		long large = FakeTorch.allocate(12 * MIB, 0, 0);
-		CompletableFuture<DeviceBuffer> waiter = this.pool.acquireAsync(8 * MIB);
-		Rig.until(() -> this.pool.stats().waiting() == 1);
-		FakeTorch.free(small);
-		assertThat(this.pool.engine().kept.bytes()).isEqualTo(12 * MIB);
-		FakeTorch.free(large);
-		Rig.get(waiter).close();
-	}
-
-	@Test
-	void threadsThatFreeSideBySideLoseNoBlockAndShareNone() {
-		Set<Long> live = ConcurrentHashMap.newKeySet();
-		Rig.inThreads(4, (thread) -> {
-			for (int i = 0; i < 5000; i++) {
-				long tensor = FakeTorch.allocate(4096, 0, 0);
-				assertThat(live.add(tensor)).isTrue();
-				if (i % 64 == thread) {
-					this.pool.stats();
-				}
-				live.remove(tensor);
-				FakeTorch.free(tensor);
-			}
-		});
-		FakeTorch.emptyCache();
-		assertThat(this.pool.engine().kept.bytes()).isZero();
-		assertThat(this.simulator.allocatedBytes(0)).isZero();
-	}
-
-	@Test
 	void otherFailuresArePlainErrors() {
 		assertRefused(() -> FakeTorch.allocate(MIB, 1, 0), "Device 1 has no pool");
 		assertRefused(() -> FakeTorch.allocate(MIB, 0, 2), "per-thread default stream");
@@ -261,8 +206,6 @@ class LibTorchTests {
 	void aFreeKeepsThePendingExceptionOfItsCaller() {
 		RuntimeException pending = new RuntimeException();
 		long tensor = FakeTorch.allocate(MIB, 0, 0);
-		// So that the free calls Java at once.
-		this.pool.drain();
 		assertThatRuntimeException().isThrownBy(() -> FakeTorch.throwAndFree(pending, tensor)).isSameAs(pending);
 		assertThat(this.pool.stats().usedBytes()).isZero();
 	}

@@ -4,7 +4,6 @@ import java.util.HashSet;
 import java.util.Set;
 import java.util.concurrent.locks.ReentrantLock;
 import java.util.function.BooleanSupplier;
-import java.util.function.Consumer;
 
 import io.cudapool.error.Internal;
 import io.cudapool.heap.Heap;
@@ -21,19 +20,15 @@ public final class FreeWatch {
 
 	private final Runnable afterFree;
 
-	/** Told whether anyone watches, under the lock. */
-	private final Consumer<Boolean> onChange;
-
 	private final Set<Object> watchers = new HashSet<>();
 
 	private final ReentrantLock lock = new ReentrantLock();
 
 	private volatile boolean on;
 
-	public FreeWatch(Heap heap, Runnable afterFree, Consumer<Boolean> onChange) {
+	public FreeWatch(Heap heap, Runnable afterFree) {
 		this.heap = heap;
 		this.afterFree = afterFree;
-		this.onChange = onChange;
 	}
 
 	/** Says whether a watcher needs the frees from now on. */
@@ -44,13 +39,11 @@ public final class FreeWatch {
 				if (this.watchers.add(watcher)) {
 					this.on = true;
 					this.heap.suspendCaching();
-					this.onChange.accept(true);
 				}
 			}
 			else if (this.watchers.remove(watcher)) {
 				this.on = !this.watchers.isEmpty();
 				this.heap.resumeCaching();
-				this.onChange.accept(this.on);
 			}
 		}
 		finally {
