@@ -29,7 +29,6 @@ final class BlockDescriber implements Listing.Describer<BlockInfo> {
 			atLastMoment.run();
 			return List.of();
 		}
-		device.kept.tryCollect();
 		List<BlockInfo> blocks = Listing.of(device.heap, new BlockDescriber(device), atLastMoment);
 		if (device.groups.count() > 0) {
 			device.groups.forEachPage((group, address, size) -> blocks

@@ -24,7 +24,6 @@ public final class Cleanup {
 	 * Runs a step once for every item that is there now, whatever the steps do to the
 	 * collection, and then throws the first failure, if any.
 	 */
-
 	public static <T> void each(Collection<? extends T> items, Consumer<T> step) {
 		Cleanup cleanup = new Cleanup();
 		for (T item : List.<T>copyOf(items)) {

@@ -16,7 +16,6 @@ import io.cudapool.engine.base.Background;
 import io.cudapool.engine.base.Checks;
 import io.cudapool.engine.base.Lifecycle;
 import io.cudapool.engine.base.Observed;
-import io.cudapool.engine.memory.KeptMemory;
 import io.cudapool.engine.memory.Span;
 import io.cudapool.engine.stream.DeviceStream;
 import io.cudapool.error.Internal;
@@ -34,19 +33,16 @@ public final class Allocations {
 
 	private final Blocks blocks;
 
-	private final KeptMemory kept;
-
 	private final GrowthPause pause;
 
 	private final Waiting waiting;
 
 	final Refusals refusals;
 
-	Allocations(Lifecycle device, Blocks blocks, KeptMemory kept, GrowthPause pause, Waiting waiting,
-			Refusals refusals) {
+	Allocations(Lifecycle device, Blocks blocks, GrowthPause pause, Waiting waiting, Refusals refusals) {
 		this.device = device;
 		this.blocks = blocks;
-		this.kept = kept;
+
 		this.pause = pause;
 		this.waiting = waiting;
 		this.refusals = refusals;
@@ -73,7 +69,6 @@ public final class Allocations {
 		if (span != null) {
 			return span;
 		}
-		this.kept.tryCollect();
 		this.pause.before(request, Long.MAX_VALUE);
 		Attempt attempt = this.blocks.attempt(request);
 		return (attempt.span() != null) ? attempt.span() : this.waiting.pass(request, attempt.outcome());
@@ -127,7 +122,6 @@ public final class Allocations {
 		if (span != null || this.waiting.isOccupied()) {
 			return span;
 		}
-		this.kept.tryCollect();
 		this.pause.before(request, mostPauseNanos);
 		return this.waiting.isOccupied() ? null : this.blocks.attempt(request).span();
 	}

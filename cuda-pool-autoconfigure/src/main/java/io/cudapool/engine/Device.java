@@ -158,7 +158,7 @@ public final class Device {
 		this.streams = new Streams(this.lifecycle, this.heap, this.events);
 		this.modules = new Modules(this.lifecycle, this.streams::queuedWork, this.background);
 		this.tenants = new Tenants(id, this.heap);
-		FreeWatch frees = new FreeWatch(this.heap, this::afterFree, this::wantGuestsFrees);
+		FreeWatch frees = new FreeWatch(this.heap, this::afterFree);
 		LongLived longLived = new LongLived(this.heap, this::countLongLived);
 		this.leaks = new LeakTracker(id, config.leakDetection(), config.leakThreshold(), engine.clock,
 				this::reconsiderHits);
@@ -181,7 +181,7 @@ public final class Device {
 		Waiting waiting = new Waiting(this.admission, this.waiters, obstacle, pendingRoom, hooks, relief, this.refusals,
 				this.background, config.acquireTimeout());
 		this.bookings = new Bookings(this.lifecycle, this.tenants, this.waiters, this.refusals, this.background);
-		this.allocations = new Allocations(this.lifecycle, this.blocks, this.kept, new GrowthPause(this.heap), waiting,
+		this.allocations = new Allocations(this.lifecycle, this.blocks, new GrowthPause(this.heap), waiting,
 				this.refusals);
 		this.pinnedOwner = new PinnedHeap.Owner(this.lifecycle, engine.calls, this.events, this.leaks,
 				this.blocks::isZeroing);
@@ -199,7 +199,7 @@ public final class Device {
 		this.trimmer = new Trimmer(this.lifecycle, this.heap, this.tenants, frees, hooks, this.groups.departures,
 				flight, config.releaseThreshold());
 		this.housekeeping = new Housekeeping(this.lifecycle, this.heap, this.events, this.leaks, this.trimmer,
-				this.admission, this.modules, this.kept, engine.clock, config.idleTrim(), config.initialSize(),
+				this.admission, this.modules, engine.clock, config.idleTrim(), config.initialSize(),
 				this.groups.departures, engine.spillIdle);
 		this.shedGroups = this.background.coalesced("Spilling for a drain or a lowered limit",
 				this.trimmer::spillExcess);
@@ -217,12 +217,6 @@ public final class Device {
 
 	public int id() {
 		return this.lifecycle.id();
-	}
-
-	private void wantGuestsFrees(boolean promptly) {
-		if (this.kept.setPrompt(promptly)) {
-			Log.quietly("Collecting a guest's frees", () -> this.background.execute(this.kept::collect));
-		}
 	}
 
 	private void afterFree() {

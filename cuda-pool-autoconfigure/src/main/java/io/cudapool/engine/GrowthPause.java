@@ -42,7 +42,8 @@ final class GrowthPause {
 	void before(Request request, long mostNanos) {
 		DeviceStream stream = request.stream();
 		long start = System.nanoTime();
-		if (mostNanos <= 0 || start - this.next < 0 || !stream.device.context.runsUnattended()) {
+		if (mostNanos <= 0 || start - this.next < 0 || !stream.device.context.runsUnattended()
+				|| !request.account().admits(request.size())) {
 			return;
 		}
 		long backlog = stream.timeline.stamp();

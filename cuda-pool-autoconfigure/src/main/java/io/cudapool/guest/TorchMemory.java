@@ -5,6 +5,7 @@ import java.util.concurrent.ConcurrentHashMap;
 
 import io.cudapool.CudaPools;
 import io.cudapool.engine.Device;
+import io.cudapool.engine.memory.KeptMemory;
 import io.cudapool.engine.memory.Span;
 import io.cudapool.engine.stream.DeviceStream;
 import io.cudapool.heap.Block;
@@ -52,7 +53,7 @@ final class TorchMemory {
 			this.held.put(key(span.address()), span);
 			// This fails once the device is closed, so a shutdown counts every block that
 			// libtorch gets.
-			span.label(LABEL);
+			span.requireOpen();
 			return span.address();
 		}
 		catch (RuntimeException | Error ex) {
@@ -66,17 +67,9 @@ final class TorchMemory {
 		Device known = this.devices.get(id);
 		return (known != null) ? known : this.devices.computeIfAbsent(id, (first) -> {
 			Device device = this.pools.require(first).engine();
-			device.kept.add(() -> bytesOn(device));
+			device.kept.add(new Held(device));
 			return device;
 		});
-	}
-
-	private long bytesOn(Device device) {
-		return this.held.values()
-			.stream()
-			.filter((span) -> span.home().device == device.lifecycle)
-			.mapToLong((span) -> span.block().size())
-			.sum();
 	}
 
 	/** Ignores an address of earlier pools. */
@@ -134,6 +127,36 @@ final class TorchMemory {
 	/** One to one, and spreads aligned addresses over a hash table. */
 	private static long key(long address) {
 		return address * 0x9E3779B97F4A7C15L;
+	}
+
+	private final class Held implements KeptMemory.Holder {
+
+		private final Device device;
+
+		Held(Device device) {
+			this.device = device;
+		}
+
+		@Override
+		public String label() {
+			return LABEL;
+		}
+
+		@Override
+		public long bytes() {
+			return TorchMemory.this.held.values()
+				.stream()
+				.filter((span) -> span.home().device == this.device.lifecycle)
+				.mapToLong((span) -> span.block().size())
+				.sum();
+		}
+
+		@Override
+		public boolean holds(Block block) {
+			Span span = TorchMemory.this.held.get(key(block.address()));
+			return span != null && span.block() == block;
+		}
+
 	}
 
 }

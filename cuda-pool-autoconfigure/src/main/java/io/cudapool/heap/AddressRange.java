@@ -33,7 +33,6 @@ final class AddressRange implements Backing {
 	/**
 	 * One past the highest slot that was ever mapped. The rest are <i>untouched</i>.
 	 */
-
 	int slotsUsed;
 
 	AddressRange(Arena arena, Pages pages, long base, long size) {

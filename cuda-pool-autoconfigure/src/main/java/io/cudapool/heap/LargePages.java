@@ -71,6 +71,11 @@ final class LargePages {
 		return this.credit > before;
 	}
 
+	/** How many slots lie under large pages that no block uses. */
+	int freeSlots() {
+		return this.pages.large.stream().filter(LargePage::isFree).mapToInt((page) -> page.slot.width).sum();
+	}
+
 	void noteCreated(int count) {
 		this.credit = Math.max(0, this.credit - count);
 	}

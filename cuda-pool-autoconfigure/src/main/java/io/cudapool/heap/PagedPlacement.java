@@ -154,7 +154,7 @@ public final class PagedPlacement extends ArenaPlacement {
 		List<Page> busy = new ArrayList<>();
 		List<Page> ready = new ArrayList<>();
 		forEachFreePage((page, block) -> ((block == null || isReady(page, block, user)) ? ready : busy).add(page));
-		int lacking = this.pages.count(size + this.pages.size - 1) - ready.size();
+		int lacking = this.pages.count(size + this.pages.size - 1) - ready.size() - this.largePages.freeSlots();
 		if (lacking <= 0 || lacking > this.pages.room(limit) || reserved() + lacking * this.pages.size <= enough) {
 			return null;
 		}
@@ -352,7 +352,6 @@ public final class PagedPlacement extends ArenaPlacement {
 	 * Keeps the pages that the window is mapped to. Returns the slots left without, apart
 	 * from untouched ones.
 	 */
-
 	private static List<Slot> keepMappedPages(AddressRange range, Window window, long search) {
 		int end = Math.min(window.to(), range.slotsUsed);
 		for (int index = window.from(); index < end; index = range.after(index)) {

@@ -36,7 +36,6 @@ public final class HostCopies {
 	private static final int PIECES_IN_A_CROWD = 2;
 
 	/** As many as a stream's cache holds. */
-
 	private static final int PIECES_ALONE = 4;
 
 	private static final int PIECES_WITH_HELPERS = Math.max(PIECES_ALONE, 2 * (CopyHelpers.MOST + 1));
