@@ -22,6 +22,12 @@ public final class CopyHelpers {
 	/** With this many copies going on, each is left to its own thread. */
 	private static final int CROWD = Math.max(2, CORES / 2);
 
+	/**
+	 * Whether enough threads can copy at once to contend for the driver and fill the
+	 * link.
+	 */
+	static final boolean MANY_CORES = CORES >= 8;
+
 	private final Background background;
 
 	private final AtomicInteger copies = new AtomicInteger();

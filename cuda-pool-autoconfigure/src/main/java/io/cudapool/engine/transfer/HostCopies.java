@@ -28,7 +28,7 @@ public final class HostCopies {
 	private static final int CHUNK = 1 << 20;
 
 	/**
-	 * With no core to spare, other threads' copies keep the GPU busy, and fewer driver
+	 * In a crowd on many cores, other threads' copies keep the GPU busy, and fewer driver
 	 * calls count for more.
 	 */
 	private static final int CROWDED_CHUNK = 4 << 20;
@@ -69,7 +69,7 @@ public final class HostCopies {
 		List<Piece> pieces = new ArrayList<>(PIECES_ALONE);
 		try {
 			int chunk = CROWDED_CHUNK;
-			if (crowded) {
+			if (crowded && CopyHelpers.MANY_CORES) {
 				stageInto(pieces, work.stream, bytes, upload, chunk, PIECES_IN_A_CROWD);
 			}
 			if (pieces.isEmpty() && (bytes >= SMALLEST_PINNED || work.stream.kind == DeviceStream.Kind.LENT)) {
