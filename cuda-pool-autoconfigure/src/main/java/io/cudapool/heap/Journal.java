@@ -7,7 +7,6 @@ import java.util.Map;
 import java.util.NavigableMap;
 import java.util.TreeMap;
 
-import io.cudapool.error.Internal;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -26,7 +25,6 @@ final class Journal<T> implements HeapListener {
 	}
 
 	@Override
-	@Internal
 	public void taken(Block block) {
 		this.changes.add(new Change<>(block.address, block.end(), this.describer.taken(block), false));
 	}

@@ -13,7 +13,6 @@ import org.jspecify.annotations.Nullable;
  * leaves it mapped, so that they neither fault nor meet their addresses in the next pool.
  * <p>
  * They allocate so often that their blocks carry no label. The holder is asked instead.
- *
  */
 @Internal
 public final class KeptMemory {

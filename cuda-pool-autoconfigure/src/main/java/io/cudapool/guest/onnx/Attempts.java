@@ -219,22 +219,25 @@ final class Attempts implements AutoCloseable {
 	private CudaOutOfMemoryException explain(CudaOutOfMemoryException refusal, boolean hopeless, long needed) {
 		String model = "The model " + Text.quote(this.home.usage().name);
 		String least = model + " needs at least " + Text.bytes(needed) + " at once, ";
-		String holders = "Largest holders: " + this.device.labels.describe(this.device.heap.used()) + ".";
 		Reason reason = refusal.reason();
 		String message = model + " is short of memory. " + refusal.getMessage();
 		if (hopeless) {
 			message = least + "and can have only " + Text.bytes(this.device.bookings.roomEver(this.account))
 					+ " beside the long-lived memory. Use smaller inputs, or raise the limit. "
-					+ ((reason == Reason.DEADLOCK) ? holders : refusal.getMessage());
+					+ ((reason == Reason.DEADLOCK) ? holders() : refusal.getMessage());
 			reason = (reason == Reason.DEADLOCK) ? Reason.TOO_LARGE : reason;
 		}
 		else if (reason == Reason.DEADLOCK && this.job.hasLostForGood()) {
 			message = least + "which does not fit beside the scopes of its caller and of others that wait."
-					+ " Hold less memory during the call, or raise the limit. " + holders;
+					+ " Hold less memory during the call, or raise the limit. " + holders();
 		}
 		CudaOutOfMemoryException named = new CudaOutOfMemoryException(reason, refusal.requestedBytes(), message);
 		named.initCause(refusal);
 		return named;
+	}
+
+	private String holders() {
+		return "Largest holders: " + this.device.labels.describe(this.device.heap.used()) + ".";
 	}
 
 	@Override

@@ -1,7 +1,6 @@
 package io.cudapool.guest.onnx;
 
 import java.nio.file.Path;
-import java.util.List;
 import java.util.Set;
 import java.util.concurrent.ConcurrentHashMap;
 
@@ -90,7 +89,7 @@ public final class OnnxModels implements AutoCloseable {
 	@Override
 	public void close() {
 		this.closed = true;
-		Cleanup.each(List.copyOf(this.open), OnnxModel::close);
+		Cleanup.each(this.open, OnnxModel::close);
 	}
 
 }
