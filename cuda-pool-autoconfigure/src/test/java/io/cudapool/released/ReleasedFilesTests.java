@@ -32,9 +32,9 @@ import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.tuple;
 
 /**
- * Files of the released commit 0ed7f2a: a configuration that sets every property, and a
- * log that its sample application recorded on the simulator. The figures here are those
- * that the release gave for them.
+ * Files of released commits: configurations that together set every property, and a log
+ * that the sample application of 0ed7f2a recorded on the simulator. The figures here are
+ * those that the releases gave for them.
  */
 class ReleasedFilesTests {
 
@@ -84,6 +84,22 @@ class ReleasedFilesTests {
 			assertThat(all.getLeakDetection().getMode()).isEqualTo(LeakDetection.ALL);
 			assertThat(all.getLeakDetection().getThreshold()).isEqualTo(Duration.ofSeconds(90));
 		});
+	}
+
+	@Test
+	void theConfigurationWithGuestsSpillingAndMinFreeBindsWhole() {
+		this.runner.withPropertyValues("spring.config.location=classpath:io/cudapool/released/application-4782682.yml")
+			.run((context) -> {
+				CudaPoolProperties all = context.getBean(CudaPoolProperties.class);
+				assertThat(all.getMinFree().toBytes(8 * GIB)).isEqualTo(GIB);
+				assertThat(all.getDevices().get("1").getMinFree().toBytes(8 * GIB)).isEqualTo(2 * GIB);
+				assertThat(all.getSpill().getIdle()).isEqualTo(Duration.ofMinutes(2));
+				assertThat(all.getGuests().getOnnxRuntime().isEnabled()).isTrue();
+				assertThat(all.getGuests().getLibtorch().isEnabled()).isTrue();
+				CudaPools pools = context.getBean(CudaPools.class);
+				assertThat(pools.stats().devices()).map(DeviceStats::limitBytes).containsExactly(4 * GIB, 4 * GIB);
+				assertThat(pools.engine().spilled.limit()).isEqualTo(512 * MIB);
+			});
 	}
 
 	@Test
