@@ -57,7 +57,8 @@ public final class CudaStream implements AutoCloseable {
 	}
 
 	/**
-	 * Queues a kernel, after the work that is queued on its buffers' home streams.
+	 * Queues a kernel, after the work that any stream has queued on its buffers. It counts
+	 * as writing to each that is not a {@linkplain DeviceBuffer#asReadOnly read-only view}.
 	 * @param arguments {@link DeviceMemory}, numbers, booleans, and for a structure a
 	 * {@code byte[]} or the remaining bytes of a {@code ByteBuffer}; all are checked
 	 * against the parameters in the PTX
@@ -68,7 +69,7 @@ public final class CudaStream implements AutoCloseable {
 		try (StreamWork work = new StreamWork(this.state)) {
 			for (int i = 0; i < arguments.length; i++) {
 				if (signature.isPointer(i) && arguments[i] instanceof DeviceMemory memory) {
-					signature.putAddress(words, i, work.use(memory.asBuffer().span()));
+					signature.putAddress(words, i, work.declare(memory.asBuffer().span()));
 				}
 				else {
 					signature.put(words, i, arguments[i]);

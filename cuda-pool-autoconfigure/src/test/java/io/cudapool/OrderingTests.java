@@ -141,6 +141,39 @@ class OrderingTests {
 		}
 	}
 
+	@OnBothDrivers
+	void twoStreamsAwayFromHomeAreOrderedIfEitherWrites(CudaDriver driver) {
+		try (Rig rig = Rig.of(driver, 32 * MIB).warmUp();
+				CudaStream a = rig.pool.createStream();
+				CudaStream b = rig.pool.createStream()) {
+			DeviceBuffer buffer = rig.pool.allocate(4096);
+			DeviceBuffer errors = rig.pool.allocate(b, 4).zero();
+			Rig.delay(a, SLOW);
+			Rig.fill(a, buffer, 1);
+			Rig.fill(b, buffer, 2);
+			Rig.delay(b, SLOW);
+			Rig.check(b, buffer.asReadOnly(), 2, errors);
+			Rig.fill(a, buffer, 3);
+			Rig.check(b, buffer.asReadOnly(), 3, errors);
+			assertThat(Rig.word(errors)).isZero();
+			assertThat(Rig.word(buffer)).isEqualTo(3);
+		}
+	}
+
+	@OnBothDrivers
+	void threadsThatLaunchOnOneBufferAtOnceLoseNoUpdate(CudaDriver driver) {
+		try (Rig rig = Rig.of(driver, 32 * MIB).warmUp()) {
+			List<CudaStream> streams = IntStream.range(0, 4).mapToObj((i) -> rig.pool.createStream()).toList();
+			DeviceBuffer counter = rig.pool.allocate(streams.get(0), 4).zero();
+			Rig.inThreads(4, (thread) -> {
+				for (int i = 0; i < 200; i++) {
+					streams.get(thread).launch(Rig.INCREMENT, Rig.GRID, counter, 1L);
+				}
+			});
+			assertThat(Rig.word(counter)).isEqualTo(800);
+		}
+	}
+
 	@Test
 	void anIdleStreamDoesNotQueueBehindABusyOneWhileThereIsRoom() {
 		try (Rig rig = Rig.simulated(GIB)) {

@@ -346,7 +346,7 @@ public final class ManagedMemory<E> implements DeviceMemory, AutoCloseable {
 		}
 		try (StreamWork work = new StreamWork(stream.state())) {
 			work.requireNoCapture("attach managed memory");
-			long address = work.useAlone(this.buffer.span());
+			long address = work.use(this.buffer.span());
 			if (!isEmpty()) {
 				work.run((driver) -> driver.attach(work.handle(), address, flags));
 			}

@@ -69,9 +69,9 @@ public final class Graph extends Capture {
 				throw new IllegalStateException("The graph is closed.");
 			}
 			work.requireNoCapture("launch a graph");
-			this.spans.forEach((span) -> work.order(span, false));
 			this.written.forEach(Span::requireWritable);
-			work.run((driver) -> driver.launchGraph(this.handle, work.handle()));
+			this.spans.forEach(work::declarePinned);
+			work.inOrder(() -> work.run((driver) -> driver.launchGraph(this.handle, work.handle())));
 		}
 		finally {
 			this.lock.unlock();

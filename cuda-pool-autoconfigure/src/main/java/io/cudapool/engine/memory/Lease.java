@@ -2,6 +2,9 @@ package io.cudapool.engine.memory;
 
 import java.util.ArrayList;
 import java.util.List;
+import java.util.concurrent.locks.Lock;
+import java.util.concurrent.locks.ReadWriteLock;
+import java.util.concurrent.locks.ReentrantReadWriteLock;
 import java.util.function.IntPredicate;
 
 import io.cudapool.engine.stream.DeviceStream;
@@ -48,6 +51,9 @@ public final class Lease {
 	/** Those of them that were given more than a read-only view. */
 	private volatile List<DeviceStream> writers = List.of();
 
+	/** Set once work on it is queued away from its home; see {@link QueueingLocks}. */
+	private volatile @Nullable ReadWriteLock queueing;
+
 	Lease(@Nullable Disposer disposer) {
 		this.disposer = disposer;
 	}
@@ -78,6 +84,27 @@ public final class Lease {
 	static @Nullable Residency residencyOf(Block block) {
 		Lease lease = of(block);
 		return (lease != null) ? lease.residency : null;
+	}
+
+	static @Nullable ReadWriteLock queueingLockOf(Block block) {
+		Lease lease = of(block);
+		return (lease != null) ? lease.queueing : null;
+	}
+
+	/** Gives the block its queueing lock, at a moment when its home queues nothing. */
+	void shareBeyond(DeviceStream home) {
+		if (this.queueing == null) {
+			Lock exclusive = home.queueing.writeLock();
+			exclusive.lock();
+			try {
+				if (this.queueing == null) {
+					this.queueing = new ReentrantReadWriteLock();
+				}
+			}
+			finally {
+				exclusive.unlock();
+			}
+		}
 	}
 
 	void addUser(DeviceStream stream, boolean writes) {

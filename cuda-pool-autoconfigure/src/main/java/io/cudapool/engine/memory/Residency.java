@@ -32,4 +32,10 @@ public interface Residency {
 	/** Throws if the pool's own writes to it are refused. */
 	void requireWritable();
 
+	/**
+	 * Says that the memory may have changed, so that no older copy of it is relied on. The
+	 * caller holds it.
+	 */
+	void noteWrite();
+
 }

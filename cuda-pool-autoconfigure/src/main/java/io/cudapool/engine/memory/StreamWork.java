@@ -30,11 +30,17 @@ public final class StreamWork implements AutoCloseable {
 	/** Each holds a pin. */
 	private final List<Span> used = new ArrayList<>(4);
 
+	/** The declared buffers whose other streams this one has yet to wait for. */
+	private final List<Span> unordered = new ArrayList<>(4);
+
 	/** The streams that this one has been made to wait for. */
 	private List<DeviceStream> awaited = List.of();
 
 	/** The memory that may leave the device, which stays until this work has ended. */
 	private @Nullable List<Residency> held;
+
+	/** The part of that memory which this work may write to. */
+	private List<Residency> written = List.of();
 
 	public StreamWork(DeviceStream stream) {
 		this.stream = stream;
@@ -55,30 +61,48 @@ public final class StreamWork implements AutoCloseable {
 	}
 
 	/**
-	 * Declares a buffer and returns its address. Another stream waits for the home
-	 * stream, and the home stream for the others. Those others do not wait for each
-	 * other, so many streams can read one buffer side by side. A read-only view never
-	 * waits for a stream that had only such views.
+	 * Declares a buffer and returns its address. The work counts as writing to it, unless
+	 * it is a read-only view. The stream waits for the buffer's home stream, and for
+	 * every other stream that has used it, unless both only read.
 	 */
 	public long use(Span span) {
-		return use(span, false);
+		long address = declare(span);
+		orderDeclared();
+		return address;
 	}
 
-	/** As {@link #use}, but waits for every stream that uses the buffer. */
+	/** The same as {@link #use}. */
 	public long useAlone(Span span) {
-		return use(span, true);
+		return use(span);
 	}
 
-	/** As {@link #useAlone}, for the target of a copy or a fill. */
+	/** As {@link #use}, for the source of a copy. */
+	public long read(Span span) {
+		return use(span.with(Span.READ_ONLY));
+	}
+
+	/** As {@link #use}, for the target of a copy or a fill. */
 	public long write(Span span) {
-		long address = useAlone(span);
+		long address = declareTarget(span);
+		orderDeclared();
+		return address;
+	}
+
+	/** As {@link #declare}, for the target of a copy or a fill. */
+	public long declareTarget(Span span) {
+		long address = declare(span);
 		if (this.graph != null) {
 			this.graph.noteWrite(span);
 		}
 		return address;
 	}
 
-	private long use(Span span, boolean alone) {
+	/**
+	 * As {@link #use}, for work that is one call of {@link #queue} or {@link #launch}.
+	 * That call orders the stream, and other threads' work on the buffer cannot come in
+	 * between.
+	 */
+	public long declare(Span span) {
 		span.pin();
 		this.used.add(span);
 		span.home().device.requireSound();
@@ -92,24 +116,35 @@ public final class StreamWork implements AutoCloseable {
 			this.graph.keep(span);
 		}
 		else {
-			order(span, alone);
+			declarePinned(span);
 		}
 		return span.address();
 	}
 
-	/** Declares a buffer that is pinned already. */
-	void order(Span span, boolean alone) {
+	/** As {@link #declare}, for a buffer that is pinned already. */
+	void declarePinned(Span span) {
 		keepResident(span);
+		Residency residency = Lease.residencyOf(span.block());
+		if (residency != null && !span.has(Span.READ_ONLY) && !this.written.contains(residency)) {
+			this.written = this.written.isEmpty() ? new ArrayList<>(2) : this.written;
+			this.written.add(residency);
+		}
+		this.unordered.add(span);
+	}
+
+	private void orderDeclared() {
+		this.unordered.forEach(this::order);
+		this.unordered.clear();
+	}
+
+	private void order(Span span) {
 		boolean away = span.home() != this.stream;
 		if (away) {
 			waitFor(span.home(), span);
 		}
-		DeviceStream home = span.home().orSuccessor();
 		boolean writes = !span.has(Span.READ_ONLY);
 		for (DeviceStream user : writes ? Lease.usersOf(span.block()) : Lease.writersOf(span.block())) {
-			if (alone || home == this.stream || home == user) {
-				waitFor(user, span);
-			}
+			waitFor(user, span);
 		}
 		if (away && span.block().size() > 0) {
 			Lease.attachTo(span.block()).addUser(this.stream, writes);
@@ -182,17 +217,31 @@ public final class StreamWork implements AutoCloseable {
 
 	/** As {@link #run}, and cheaper, for a call that only queues work. */
 	public void queue(Consumer<DriverCalls> call) {
-		this.stream.device.context.queue(call);
+		inOrder(() -> this.stream.device.context.queue(call));
 	}
 
 	/** As {@link #queue}, and cheaper still, for a kernel. */
 	public void launch(Consumer<DriverCalls> call) {
-		this.stream.device.context.queueOn(this.stream.handle, call);
+		inOrder(() -> this.stream.device.context.queueOn(this.stream.handle, call));
+	}
+
+	/** Orders the stream for the declared buffers and makes a call, as one step. */
+	void inOrder(Runnable call) {
+		if (this.unordered.isEmpty()) {
+			call.run();
+			return;
+		}
+		try (QueueingLocks locks = new QueueingLocks(this.stream, this.unordered)) {
+			locks.acquire();
+			this.awaited = List.of();
+			orderDeclared();
+			call.run();
+		}
 	}
 
 	/** Queues the zeroing of a buffer. */
 	public void zero(Span span) {
-		long address = write(span);
+		long address = declareTarget(span);
 		if (span.size() > 0) {
 			queue((driver) -> driver.fill(address, (byte) 0, span.size(), handle()));
 		}
@@ -209,6 +258,9 @@ public final class StreamWork implements AutoCloseable {
 		try {
 			Cleanup cleanup = new Cleanup();
 			if (this.held != null) {
+				// Not sooner: while this waited for other memory, its own may have left
+				// and returned with a new copy on the host.
+				cleanup.attempt(() -> this.written.forEach(Residency::noteWrite));
 				cleanup.attempt(this::releaseHeld);
 			}
 			for (Span span : this.used) {

@@ -238,7 +238,7 @@ public final class Departures implements Relief {
 
 	/** Whether a group can be copied or dropped. */
 	private boolean canLeave(Group group) {
-		return group.reload != null || fitsOnHost(group);
+		return group.mayBeDropped() || fitsOnHost(group);
 	}
 
 	/** As {@link #canLeave}, and has an idle one that cannot counted as long-lived. */
@@ -289,7 +289,7 @@ public final class Departures implements Relief {
 			return false;
 		}
 		if (!promiseHostRoom(group)) {
-			if (group.reload == null) {
+			if (!group.mayBeDropped()) {
 				// Another device has just taken the room.
 				noteHomeless(group);
 				return false;

@@ -68,6 +68,9 @@ public final class Group implements Residency, Holding {
 	/** Whether the host has its present contents. */
 	boolean copied;
 
+	/** Whether it was written since it got its reload function, and not by that. */
+	private boolean modified;
+
 	/** Whether it was unchanging when it last left, so that its copy stays good. */
 	boolean leftUnchanging;
 
@@ -107,7 +110,11 @@ public final class Group implements Residency, Holding {
 
 	public void reloadWith(Runnable function) {
 		requireOpen();
-		this.reload = function;
+		this.groups.locked(() -> {
+			this.reload = function;
+			this.modified = false;
+			return true;
+		});
 		this.groups.departures.recountSoon();
 	}
 
@@ -171,6 +178,28 @@ public final class Group implements Residency, Holding {
 			throw new UnsupportedOperationException(
 					"Cannot write to " + this + ", which was marked unchanging. Put changing data in another group.");
 		}
+	}
+
+	/**
+	 * Makes its copy on the host stale, and keeps it from being dropped, unless the write
+	 * is its reload function's own. The caller holds it.
+	 */
+	@Override
+	public void noteWrite() {
+		if (!isReloadingHere()) {
+			this.groups.locked(() -> {
+				this.modified = true;
+				if (this.copied && this.state == State.RESIDENT) {
+					this.groups.departures.forgetHostCopy(this);
+				}
+				return true;
+			});
+		}
+	}
+
+	/** Whether its reload function would give it its present contents again. */
+	boolean mayBeDropped() {
+		return this.reload != null && !this.modified;
 	}
 
 	@Override

@@ -4,6 +4,8 @@ import java.util.List;
 import java.util.concurrent.atomic.AtomicInteger;
 import java.util.concurrent.atomic.AtomicReference;
 import java.util.concurrent.locks.LockSupport;
+import java.util.concurrent.locks.ReadWriteLock;
+import java.util.concurrent.locks.ReentrantReadWriteLock;
 import java.util.function.Consumer;
 
 import io.cudapool.driver.Cleanup;
@@ -38,6 +40,12 @@ public final class DeviceStream {
 
 	/** Guards the handle of a borrowed stream; null for any other. */
 	public final @Nullable Loan loan;
+
+	/**
+	 * Shared by the threads that are queueing work on buffers, and taken alone when one
+	 * of this stream's buffers is first used on another.
+	 */
+	public final ReadWriteLock queueing = new ReentrantReadWriteLock();
 
 	private final Heap heap;
 

@@ -39,7 +39,7 @@ public final class AsyncDownloads {
 		try (StreamWork work = StreamWork.at(source)) {
 			int length = HostData.arrayLength(source.size());
 			work.requireNoCapture("copy to the host");
-			long address = work.useAlone(source);
+			long address = work.read(source);
 			Piece piece = (length > 0 && length <= LARGEST_STAGED) ? this.copies.stage(work.stream, length, false)
 					: null;
 			if (piece != null) {

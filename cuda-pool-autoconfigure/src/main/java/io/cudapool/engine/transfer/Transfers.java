@@ -45,8 +45,8 @@ public final class Transfers {
 			return;
 		}
 		try (StreamWork work = StreamWork.at(target)) {
-			long to = work.write(target);
-			long from = work.useAlone(source);
+			long to = work.declareTarget(target);
+			long from = work.declare(source.with(Span.READ_ONLY));
 			work.queue((driver) -> driver.copy(to, from, bytes, work.handle()));
 		}
 	}
@@ -70,7 +70,7 @@ public final class Transfers {
 	public void download(PinnedMemory target, Span source) {
 		requireEnough(source.size(), target.size());
 		try (StreamWork work = StreamWork.at(source)) {
-			target.copyFromDevice(work, work.useAlone(source), target.size());
+			target.copyFromDevice(work, work.read(source), target.size());
 		}
 	}
 
@@ -87,7 +87,7 @@ public final class Transfers {
 		requireEnough(source.size(), target.remainingBytes());
 		try (StreamWork work = StreamWork.at(source)) {
 			work.requireNoCapture("copy to the host");
-			this.copies.copy(work, work.useAlone(source), target, false);
+			this.copies.copy(work, work.read(source), target, false);
 		}
 	}
 
