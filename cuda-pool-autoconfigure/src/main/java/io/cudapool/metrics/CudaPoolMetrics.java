@@ -36,16 +36,18 @@ public final class CudaPoolMetrics implements MeterBinder, AutoCloseable {
 	@Override
 	public void bindTo(MeterRegistry registry) {
 		Meters all = new Meters(SharedMeters.of(registry), Tags.of("device", "all"), this.removals);
+		ScopeTimers timers = new ScopeTimers(this.pools, registry);
 		for (DevicePool pool : this.pools.pools()) {
-			bindDevice(all.with("device", Integer.toString(pool.id())).with("kind", "device"), pool);
+			bindDevice(all.with("device", Integer.toString(pool.id())).with("kind", "device"), pool, timers);
 		}
+		all.onRemoval(timers::close);
 		bindShared(all.with("kind", "pinned"), this.pools.pinned()::stats, () -> this.pools.engine().pinned.counts());
 		bindShared(all.with("kind", "managed"), this.pools::managedStats, () -> this.pools.engine().managed.counts());
 		HostStore spilled = this.pools.engine().spilled;
 		all.with("kind", "spilled").memory(spilled::usedBytes, spilled::pinnedBytes, spilled::limit);
 	}
 
-	private void bindDevice(Meters meters, DevicePool pool) {
+	private void bindDevice(Meters meters, DevicePool pool, ScopeTimers timers) {
 		SharedSnapshot<DeviceStats> stats = new SharedSnapshot<>(pool::stats, System::nanoTime);
 		meters.memory(() -> pool.engine().heap.used(), () -> pool.engine().heap.reserved(),
 				() -> pool.engine().heap.limit());
@@ -60,7 +62,7 @@ public final class CudaPoolMetrics implements MeterBinder, AutoCloseable {
 		Models models = pool.engine().models;
 		Following.start(meters, models::watch, models::all, CudaPoolMetrics::bindModel);
 		SpillMeters.bind(meters, pool.engine().groups);
-		meters.onRemoval(TenantMeters.follow(pool, meters)::close);
+		meters.onRemoval(TenantMeters.follow(pool, meters, timers)::close);
 	}
 
 	private static void bindModel(Meters device, Models.Usage model) {

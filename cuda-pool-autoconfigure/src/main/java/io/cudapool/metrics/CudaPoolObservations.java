@@ -19,7 +19,7 @@ public final class CudaPoolObservations implements AutoCloseable {
 
 	private CudaPoolObservations(CudaPools pools, ObservationRegistry registry) {
 		this.place = pools.engine().observer;
-		this.observer = new ScopeObserver(registry);
+		this.observer = new ScopeObserver(pools, registry);
 	}
 
 	/**

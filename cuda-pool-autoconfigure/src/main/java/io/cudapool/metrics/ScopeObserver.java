@@ -2,25 +2,34 @@ package io.cudapool.metrics;
 
 import java.math.BigDecimal;
 import java.util.Locale;
+import java.util.Set;
+import java.util.concurrent.CopyOnWriteArraySet;
 import java.util.concurrent.TimeUnit;
 
+import io.cudapool.CudaPools;
 import io.cudapool.engine.base.Observer;
 import io.micrometer.observation.Observation;
 import io.micrometer.observation.ObservationRegistry;
 import org.jspecify.annotations.Nullable;
-
-import org.springframework.boot.autoconfigure.condition.ConditionalOnWebApplication.Type;
 
 /**
  * Turns what the core says of a scope into a Micrometer observation.
  */
 final class ScopeObserver implements Observer {
 
-	private static final String NAME = "cuda.pool.scope";
+	static final String NAME = "cuda.pool.scope";
+
+	static final String ANY_DEVICE = "any";
+
+	/** Told when a scope outlasts its tenant. Empty until a tenant is removed. */
+	final Set<ScopeTimers> timers = new CopyOnWriteArraySet<>();
+
+	private final CudaPools pools;
 
 	private final ObservationRegistry registry;
 
-	ScopeObserver(ObservationRegistry registry) {
+	ScopeObserver(CudaPools pools, ObservationRegistry registry) {
+		this.pools = pools;
 		this.registry = registry;
 	}
 
@@ -41,14 +50,20 @@ final class ScopeObserver implements Observer {
 		if (label != null) {
 			observation.highCardinalityKeyValue("label", label);
 		}
-		return new Started(observation.start());
+		return new Started(this, observation.start(), tenant);
 	}
 
 	private static String deviceTag(int device) {
-		return (device != NO_DEVICE) ? Integer.toString(device) : "any";
+		return (device != NO_DEVICE) ? Integer.toString(device) : ANY_DEVICE;
 	}
 
-	private record Started(Observation observation) implements Watch {
+	private void afterEnd(int device, String tenant) {
+		if (!tenant.isEmpty() && !this.timers.isEmpty() && !ScopeTimers.has(this.pools, deviceTag(device), tenant)) {
+			this.timers.forEach((each) -> each.remove(tenant));
+		}
+	}
+
+	private record Started(ScopeObserver observer, Observation observation, String tenant) implements Watch {
 
 		@Override
 		public Runnable enter() {
@@ -67,6 +82,7 @@ final class ScopeObserver implements Observer {
 			}
 			finally {
 				this.observation.stop();
+				this.observer.afterEnd(device, this.tenant);
 			}
 		}
 

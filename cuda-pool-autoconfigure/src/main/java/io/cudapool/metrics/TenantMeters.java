@@ -28,6 +28,8 @@ final class TenantMeters {
 
 	private final Meters device;
 
+	private final ScopeTimers timers;
+
 	private final SharedSnapshot<Map<String, TenantStats>> stats;
 
 	/** What removes each tenant's meters. Guarded by the lock, like the next. */
@@ -35,14 +37,15 @@ final class TenantMeters {
 
 	private @Nullable AutoCloseable watch;
 
-	private TenantMeters(DevicePool pool, Meters device) {
+	private TenantMeters(DevicePool pool, Meters device, ScopeTimers timers) {
+		this.timers = timers;
 		this.pool = pool;
 		this.device = device;
 		this.stats = new SharedSnapshot<>(this::byName, System::nanoTime);
 	}
 
-	static TenantMeters follow(DevicePool pool, Meters device) {
-		TenantMeters meters = new TenantMeters(pool, device);
+	static TenantMeters follow(DevicePool pool, Meters device, ScopeTimers timers) {
+		TenantMeters meters = new TenantMeters(pool, device, timers);
 		meters.watch = pool.engine().tenants.watch(meters::update);
 		meters.update();
 		return meters;
@@ -57,7 +60,9 @@ final class TenantMeters {
 		try {
 			if (this.watch != null) {
 				this.stats.expire();
-				keepOnly(byName().keySet());
+				Set<String> names = byName().keySet();
+				this.removals.keySet().stream().filter((name) -> !names.contains(name)).forEach(this.timers::follow);
+				keepOnly(names);
 			}
 		}
 		finally {

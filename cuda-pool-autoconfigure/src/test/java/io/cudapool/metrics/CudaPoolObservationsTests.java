@@ -78,6 +78,29 @@ class CudaPoolObservationsTests {
 	}
 
 	@Test
+	void aTenantsTimersGoWithItEvenIfAScopeOutlastsIt() {
+		MeterRegistry meters = new SimpleMeterRegistry();
+		this.registry.observationConfig().observationHandler(new DefaultMeterObservationHandler(meters));
+		try (CudaPoolMetrics metrics = new CudaPoolMetrics(this.rig.pools)) {
+			metrics.bindTo(meters);
+			ScopeSpec anywhere = this.rig.pools.scope().tenant("search");
+			Rig.get(anywhere.callAsync((scope) -> CompletableFuture.completedFuture(1)));
+			this.search.open().close();
+			anywhere.device(1).open().close();
+			CudaScope late = anywhere.device(1).open();
+			this.rig.pools.require(0).removeTenant("search");
+			assertThat(meters.find("cuda.pool.scope").tag("device", "0").meters()).isEmpty();
+			assertThat(meters.find("cuda.pool.scope").tag("device", "1").meters()).isNotEmpty();
+			this.rig.pools.require(1).removeTenant("search");
+			late.close();
+			assertThat(meters.getMeters()).noneMatch((meter) -> "search".equals(meter.getId().getTag("tenant")));
+			this.rig.pools.require(0).setTenant("search", MemorySize.ZERO, MemorySize.of("100%"));
+			this.search.open().close();
+			assertThat(meters.get("cuda.pool.scope").tag("tenant", "search").timer().count()).isOne();
+		}
+	}
+
+	@Test
 	void aScopeIsAChildOfItsCallerAndTheParentOfItsWork() {
 		Observation request = Observation.start("request", this.registry);
 		Observation inside = request.scoped(() -> this.search.label("blur").reserve(MIB).call((scope) -> {

@@ -1,0 +1,62 @@
+package io.cudapool.metrics;
+
+import io.cudapool.CudaPools;
+import io.micrometer.core.instrument.Meter;
+import io.micrometer.core.instrument.MeterRegistry;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * Removes the timers that a registry's observation handler made for the scopes of a
+ * tenant that has gone. The handler makes one whenever a scope starts or ends, so a scope
+ * that outlasts its tenant has them removed again.
+ */
+final class ScopeTimers {
+
+	private final CudaPools pools;
+
+	private final MeterRegistry registry;
+
+	ScopeTimers(CudaPools pools, MeterRegistry registry) {
+		this.pools = pools;
+		this.registry = registry;
+	}
+
+	/** Called after a device has lost a tenant. */
+	void follow(String tenant) {
+		if (this.pools.engine().observer.get() instanceof ScopeObserver observer) {
+			observer.timers.add(this);
+		}
+		remove(tenant);
+	}
+
+	/** Leaves the timers of the devices that still have the tenant. */
+	void remove(String tenant) {
+		// A tenant of this name shares its timers with the scopes that have none.
+		if (tenant.equals(Meters.tenantTag(""))) {
+			return;
+		}
+		for (Meter meter : this.registry.getMeters()) {
+			Meter.Id id = meter.getId();
+			if (id.getName().startsWith(ScopeObserver.NAME) && tenant.equals(id.getTag("tenant"))
+					&& !has(this.pools, id.getTag("device"), tenant)) {
+				this.registry.remove(meter);
+			}
+		}
+	}
+
+	/** Whether the device of a tag has a tenant; for no tag or "any", whether one has. */
+	static boolean has(CudaPools pools, @Nullable String device, String tenant) {
+		boolean any = device == null || device.equals(ScopeObserver.ANY_DEVICE);
+		return pools.pools()
+			.stream()
+			.anyMatch(
+					(pool) -> (any || Integer.toString(pool.id()).equals(device)) && pool.engine().tenants.has(tenant));
+	}
+
+	void close() {
+		if (this.pools.engine().observer.get() instanceof ScopeObserver observer) {
+			observer.timers.remove(this);
+		}
+	}
+
+}
