@@ -112,9 +112,10 @@ def run(command, cwd=None, status=0, **environment):
         process.kill()
 
 
-def http(port, path, method="GET", body=None, accept="application/json"):
+def http(port, path, method="GET", body=None, accept="application/json", origin=None):
     """The status and the body of an answer from loopback."""
-    request = urllib.request.Request(f"http://127.0.0.1:{port}{path}", body, {"Accept": accept}, method=method)
+    headers = {"Accept": accept} | ({"Origin": origin} if origin else {})
+    request = urllib.request.Request(f"http://127.0.0.1:{port}{path}", body, headers, method=method)
     try:
         answer = urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request, timeout=PATIENCE_SECONDS)
     except urllib.error.HTTPError as refusal:

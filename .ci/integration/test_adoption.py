@@ -106,6 +106,8 @@ class AdoptionTests(unittest.TestCase):
         self.assertEqual(meter("memory.limit"), 1536 << 20)
         self.assertEqual(http(port, "/actuator/cudapool/9")[0], 404)
         self.assertEqual(http(port, "/actuator/cudapool/0/limit/plenty", "POST")[0], 400)
+        for origin, status in ("http://other.example", 403), (f"http://127.0.0.1:{port}", 200):
+            self.assertEqual(http(port, "/actuator/cudapool/0/trim", "POST", origin=origin)[0], status)
         health = call("health")["components"]["cudaPool"]
         self.assertEqual((health["status"], health["details"]["driver"]), ("UP", "simulated"))
 

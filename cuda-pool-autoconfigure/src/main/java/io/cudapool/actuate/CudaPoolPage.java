@@ -38,7 +38,7 @@ public class CudaPoolPage implements AutoCloseable {
 	/** The parts' place, both under the endpoint and beside this class. */
 	static final String FOLDER = "page";
 
-	private static final EndpointId ID = EndpointId.of("cudapool");
+	static final EndpointId ID = EndpointId.of("cudapool");
 
 	private static final Pattern FILE = Pattern.compile("[a-z]+\\.(js|css)");
 

@@ -38,7 +38,10 @@ public class CudaPoolWebExtension {
 
 	private final CudaPoolPage page;
 
-	public CudaPoolWebExtension(CudaPoolEndpoint endpoint, CudaPoolPage page) {
+	private final CrossSiteWrites crossSite;
+
+	public CudaPoolWebExtension(CudaPoolEndpoint endpoint, CudaPoolPage page, CrossSiteWrites crossSite) {
+		this.crossSite = crossSite;
 		this.endpoint = endpoint;
 		this.page = page;
 	}
@@ -117,6 +120,9 @@ public class CudaPoolWebExtension {
 	}
 
 	private WebEndpointResponse<Object> write(String device, String action, String... values) {
+		if (this.crossSite.includeCurrentRequest()) {
+			return refusal(new SecurityException(CrossSiteWrites.REASON), CrossSiteWrites.STATUS);
+		}
 		return respond(() -> {
 			this.endpoint.select(device);
 			return json(this.endpoint.perform(device, Action.named(action), values));

@@ -1,6 +1,8 @@
 package io.cudapool.autoconfigure;
 
 import io.cudapool.CudaPools;
+import io.cudapool.actuate.CrossSiteWebFilter;
+import io.cudapool.actuate.CrossSiteWrites;
 import io.cudapool.actuate.CudaPoolEndpoint;
 import io.cudapool.actuate.CudaPoolJmxExtension;
 import io.cudapool.actuate.CudaPoolPage;
@@ -15,8 +17,11 @@ import org.springframework.boot.autoconfigure.AutoConfiguration;
 import org.springframework.boot.autoconfigure.condition.ConditionalOnClass;
 import org.springframework.boot.autoconfigure.condition.ConditionalOnMissingBean;
 import org.springframework.boot.autoconfigure.condition.ConditionalOnSingleCandidate;
+import org.springframework.boot.autoconfigure.condition.ConditionalOnWebApplication;
 import org.springframework.context.annotation.Bean;
 import org.springframework.context.annotation.Conditional;
+import org.springframework.context.annotation.Configuration;
+import org.springframework.core.env.Environment;
 
 /**
  * Adds the {@code cudapool} endpoint where Actuator is present and exposes it.
@@ -40,8 +45,8 @@ public final class CudaPoolEndpointAutoConfiguration {
 	@Bean
 	@ConditionalOnMissingBean
 	@ConditionalOnAvailableEndpoint(exposure = EndpointExposure.WEB)
-	CudaPoolWebExtension cudaPoolWebExtension(CudaPoolEndpoint endpoint, CudaPoolPage page) {
-		return new CudaPoolWebExtension(endpoint, page);
+	CudaPoolWebExtension cudaPoolWebExtension(CudaPoolEndpoint endpoint, CudaPoolPage page, Environment environment) {
+		return new CudaPoolWebExtension(endpoint, page, new CrossSiteWrites(environment));
 	}
 
 	@Bean
@@ -57,6 +62,19 @@ public final class CudaPoolEndpointAutoConfiguration {
 	@ConditionalOnAvailableEndpoint(exposure = EndpointExposure.JMX)
 	CudaPoolJmxExtension cudaPoolJmxExtension(CudaPoolEndpoint endpoint) {
 		return new CudaPoolJmxExtension(endpoint);
+	}
+
+	@Configuration(proxyBeanMethods = false)
+	@ConditionalOnWebApplication(type = ConditionalOnWebApplication.Type.REACTIVE)
+	static class Reactive {
+
+		@Bean
+		@ConditionalOnAvailableEndpoint(endpoint = CudaPoolEndpoint.class, exposure = EndpointExposure.WEB)
+		CrossSiteWebFilter cudaPoolCrossSiteWebFilter(Environment environment,
+				ObjectProvider<PathMappedEndpoints> paths) {
+			return new CrossSiteWebFilter(new CrossSiteWrites(environment), paths);
+		}
+
 	}
 
 }

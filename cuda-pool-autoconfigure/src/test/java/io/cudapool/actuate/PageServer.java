@@ -23,6 +23,7 @@ import org.springframework.boot.builder.SpringApplicationBuilder;
 import org.springframework.context.ConfigurableApplicationContext;
 import org.springframework.context.annotation.Bean;
 import org.springframework.core.env.Environment;
+import org.springframework.http.HttpHeaders;
 import org.springframework.security.config.Customizer;
 import org.springframework.security.config.annotation.web.builders.HttpSecurity;
 import org.springframework.security.config.annotation.web.configuration.EnableWebSecurity;
@@ -39,7 +40,8 @@ import org.springframework.security.web.server.csrf.CookieServerCsrfTokenReposit
 
 /**
  * An application with two simulated devices, on loopback. The property {@code csrf} puts
- * it behind a login form, and says where the token is kept.
+ * it behind a login form, and says where the token is kept. With {@code off} there is no
+ * token, and Basic authentication works too.
  */
 final class PageServer implements AutoCloseable {
 
@@ -48,6 +50,8 @@ final class PageServer implements AutoCloseable {
 	static final String WEBFLUX = "spring.main.web-application-type=reactive";
 
 	static final String PASSWORD = "password";
+
+	static final String OPERATOR = "Basic " + HttpHeaders.encodeBasicAuth("operator", PASSWORD, null);
 
 	private final HttpClient client = HttpClient.newHttpClient();
 
@@ -91,9 +95,16 @@ final class PageServer implements AutoCloseable {
 
 	HttpResponse<String> send(String method, String path, String accept) {
 		HttpRequest.Builder request = HttpRequest.newBuilder(address(path)).method(method, BodyPublishers.noBody());
+		return send((accept != null) ? request.header("Accept", accept) : request);
+	}
+
+	HttpResponse<String> post(String path, String... headers) {
+		return send(HttpRequest.newBuilder(address(path)).POST(BodyPublishers.noBody()).headers(headers));
+	}
+
+	private HttpResponse<String> send(HttpRequest.Builder request) {
 		try {
-			return this.client.send(((accept != null) ? request.header("Accept", accept) : request).build(),
-					BodyHandlers.ofString());
+			return this.client.send(request.build(), BodyHandlers.ofString());
 		}
 		catch (IOException | InterruptedException ex) {
 			throw new AssertionError(ex);
@@ -126,6 +137,7 @@ final class PageServer implements AutoCloseable {
 			switch (environment.getRequiredProperty("csrf")) {
 				case "cookie" -> http.csrf((csrf) -> csrf.csrfTokenRepository(new CookieCsrfTokenRepository()));
 				case "spa" -> http.csrf((csrf) -> csrf.spa());
+				case "off" -> http.csrf((csrf) -> csrf.disable()).httpBasic(Customizer.withDefaults());
 				default -> http.csrf(Customizer.withDefaults());
 			}
 			return http.userDetailsService(new InMemoryUserDetailsManager(users()))
@@ -156,6 +168,9 @@ final class PageServer implements AutoCloseable {
 		SecurityWebFilterChain chain(ServerHttpSecurity http, Environment environment) {
 			if (environment.getRequiredProperty("csrf").equals("cookie")) {
 				http.csrf((csrf) -> csrf.csrfTokenRepository(new CookieServerCsrfTokenRepository()));
+			}
+			if (environment.getRequiredProperty("csrf").equals("off")) {
+				http.csrf((csrf) -> csrf.disable()).httpBasic(Customizer.withDefaults());
 			}
 			return http.authorizeExchange((exchanges) -> exchanges.anyExchange().authenticated())
 				.formLogin(Customizer.withDefaults())
