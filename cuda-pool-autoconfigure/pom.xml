@@ -364,7 +364,7 @@
 				</plugins>
 			</build>
 		</profile>
-		<!-- Compares the public API with that of an older jar. .ci/api-check builds the jar and names it. -->
+		<!-- Compares the public API with that of an older jar. .ci/api-check builds the jar and judges the report. -->
 		<profile>
 			<id>api-check</id>
 			<activation>
@@ -395,9 +395,6 @@
 								</dependency>
 							</dependencies>
 							<parameter>
-								<onlyModified>true</onlyModified>
-								<breakBuildOnBinaryIncompatibleModifications>true</breakBuildOnBinaryIncompatibleModifications>
-								<breakBuildOnSourceIncompatibleModifications>true</breakBuildOnSourceIncompatibleModifications>
 								<ignoreMissingOldVersion>false</ignoreMissingOldVersion>
 								<excludes>
 									<exclude>@io.cudapool.error.Internal</exclude>
