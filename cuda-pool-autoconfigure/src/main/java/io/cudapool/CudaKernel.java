@@ -12,7 +12,8 @@ import io.cudapool.engine.stream.Kernel;
 /**
  * A kernel in PTX. It is immutable and belongs to no device: each context loads it on its
  * first launch there, and unloads its PTX once no kernel or open graph refers to that.
- * See {@link CudaStream#launch}.
+ * PTX with {@code __device__} variables stays loaded until the pool closes, and kernels
+ * made from the same text share them. See {@link CudaStream#launch}.
  */
 public final class CudaKernel {
 

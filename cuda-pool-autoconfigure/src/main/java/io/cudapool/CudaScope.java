@@ -51,8 +51,18 @@ public final class CudaScope implements AutoCloseable {
 		return this.stream;
 	}
 
-	/** A buffer with undefined contents. It may be closed before the scope is. */
+	/** A buffer of zeros. It may be closed before the scope is. */
 	public DeviceBuffer allocate(long bytes) {
+		DeviceBuffer buffer = allocateUninitialized(bytes);
+		this.scope.zeroed(buffer.span());
+		return buffer;
+	}
+
+	/**
+	 * As {@link #allocate}, without the zeroing, for a buffer whose every byte will be
+	 * overwritten. Until then it may hold an earlier request's data.
+	 */
+	public DeviceBuffer allocateUninitialized(long bytes) {
 		this.scope.use();
 		Span span = this.scope.takeReserved(bytes);
 		span = (span != null) ? span : this.scope.takePlain(bytes);
@@ -64,17 +74,18 @@ public final class CudaScope implements AutoCloseable {
 		return buffer;
 	}
 
+	/** The same as {@link #allocate}. */
 	public DeviceBuffer allocateZeroed(long bytes) {
-		return allocate(bytes).zero();
+		return allocate(bytes);
 	}
 
 	/** A buffer with the remaining elements of an NIO buffer of any type. */
 	public DeviceBuffer upload(Buffer data) {
-		return allocate(new HostData(data).remainingBytes()).copyFrom(data);
+		return allocateUninitialized(new HostData(data).remainingBytes()).copyFrom(data);
 	}
 
 	public DeviceBuffer upload(PinnedBuffer data) {
-		return allocate(data.sizeBytes()).copyFrom(data);
+		return allocateUninitialized(data.sizeBytes()).copyFrom(data);
 	}
 
 	public DeviceBuffer upload(byte[] data) {

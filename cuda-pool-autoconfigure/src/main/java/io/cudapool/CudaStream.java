@@ -57,8 +57,9 @@ public final class CudaStream implements AutoCloseable {
 	}
 
 	/**
-	 * Queues a kernel, after the work that any stream has queued on its buffers. It counts
-	 * as writing to each that is not a {@linkplain DeviceBuffer#asReadOnly read-only view}.
+	 * Queues a kernel, after the work that any stream has queued on its buffers. It
+	 * counts as writing to each that is not a {@linkplain DeviceBuffer#asReadOnly
+	 * read-only view}.
 	 * @param arguments {@link DeviceMemory}, numbers, booleans, and for a structure a
 	 * {@code byte[]} or the remaining bytes of a {@code ByteBuffer}; all are checked
 	 * against the parameters in the PTX

@@ -55,7 +55,10 @@ public final class SpillGroup implements AutoCloseable {
 
 	/**
 	 * Says that the group is filled and will not change. It then keeps its copy on the
-	 * host, and after the first time leaves without copying. The pool refuses copies into it and new buffers in it. A kernel that is given one of its buffers, and not a {@linkplain DeviceBuffer#asReadOnly read-only view}, may write, so the next spill copies the group again.
+	 * host, and after the first time leaves without copying. The pool refuses copies into
+	 * it and new buffers in it. A kernel that is given one of its buffers, and not a
+	 * {@linkplain DeviceBuffer#asReadOnly read-only view}, may write, so the next spill
+	 * copies the group again.
 	 */
 	public SpillGroup markUnchanging() {
 		this.group.markUnchanging();
@@ -70,8 +73,8 @@ public final class SpillGroup implements AutoCloseable {
 	 * other's dropped groups get an {@link IllegalStateException}.
 	 * <p>
 	 * Call this once the group is filled. After any later write, which includes a launch
-	 * with a buffer that is not a {@linkplain DeviceBuffer#asReadOnly read-only view}, the
-	 * group is not dropped until this is called again.
+	 * with a buffer that is not a {@linkplain DeviceBuffer#asReadOnly read-only view},
+	 * the group is not dropped until this is called again.
 	 */
 	public SpillGroup reloadWith(Runnable reload) {
 		this.group.reloadWith(Objects.requireNonNull(reload, "reload"));

@@ -39,6 +39,20 @@ class GroupWriteTests {
 	}
 
 	@Test
+	void aGroupStaysForWhatADeclaredStreamQueuedDuringTheScope() {
+		try (Rig rig = Rig.simulated(64 * MIB); CudaStream other = rig.pool.createStream()) {
+			SpillGroup group = rig.pool.createSpillGroup("index");
+			DeviceBuffer word = group.allocate(4).copyFrom(new int[] { 1 });
+			rig.pools.scope().using(group).run((scope) -> {
+				long address = word.useOn(other).address();
+				other.synchronize();
+				rig.pool.engine().lifecycle.context.run((calls) -> calls.fill(address, (byte) 0, 4, other.handle()));
+			});
+			assertThat(afterSpill(group, word)).isZero();
+		}
+	}
+
+	@Test
 	void readingKeepsTheCopyOnTheHost() {
 		try (Rig rig = Rig.simulated(64 * MIB)) {
 			SpillGroup group = rig.pool.createSpillGroup("index");
@@ -54,7 +68,8 @@ class GroupWriteTests {
 
 	@Test
 	void aGroupThatWasWrittenIsNotDroppedUntilItGetsANewFunction() {
-		try (Rig rig = new Rig(SimulatedDriver.create(), Rig.limited(64 * MIB), (pools) -> pools.spillLimit(MemorySize.of("0")))) {
+		try (Rig rig = new Rig(SimulatedDriver.create(), Rig.limited(64 * MIB),
+				(pools) -> pools.spillLimit(MemorySize.of("0")))) {
 			SpillGroup group = rig.pool.createSpillGroup("index");
 			DeviceBuffer word = group.allocate(4);
 			AtomicInteger source = new AtomicInteger(1);

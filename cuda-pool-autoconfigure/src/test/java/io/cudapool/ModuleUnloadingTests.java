@@ -51,6 +51,27 @@ class ModuleUnloadingTests {
 	}
 
 	@Test
+	void aModuleWithGlobalVariablesStaysUntilThePoolCloses() {
+		SimulatedDriver simulator = SimulatedDriver.create();
+		try (Rig rig = watched(simulator);
+				CudaStream stream = rig.pool.createStream();
+				DeviceBuffer word = rig.pool.allocate(stream, 4).zero()) {
+			for (int round = 1; round <= 2; round++) {
+				stream.launch(
+						CudaKernel.fromPtx(TestKernels.PTX + "\n.visible .global .align 4 .u32 counter;", "increment")
+							.withTwin(TestKernels.INCREMENT),
+						Rig.GRID, word, 1L);
+				incrementWithNewKernel("stateless", stream, word);
+				stream.synchronize();
+				awaitUnloads(rig, round);
+			}
+			assertThat(simulator.callCount("loadModule")).isEqualTo(3);
+			assertThat(this.unloads).hasValue(2);
+		}
+		assertThat(this.unloads).hasValue(3);
+	}
+
+	@Test
 	void aModuleStaysWhileItsWorkIsQueued() {
 		SimulatedDriver simulator = SimulatedDriver.create();
 		try (Rig rig = watched(simulator);

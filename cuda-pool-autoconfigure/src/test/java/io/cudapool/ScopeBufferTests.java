@@ -40,6 +40,43 @@ class ScopeBufferTests {
 	}
 
 	@OnBothDrivers
+	void aScopeNeverSeesEarlierData(CudaDriver driver) {
+		try (Rig rig = new Rig(driver, Rig.limited(GIB))) {
+			for (long reserved : new long[] { 0, 256, 0, 256 }) {
+				rig.pools.scope().device(0).reserve(reserved).run((scope) -> {
+					try (DeviceBuffer first = scope.allocate(8)) {
+						assertThat(first.toIntArray()).containsExactly(0, 0);
+						first.copyFrom(new int[] { 1, 2 });
+					}
+					DeviceInts second = DeviceInts.allocate(scope, 2);
+					assertThat(second.toArray()).containsExactly(0, 0);
+					second.copyFrom(new int[] { 3, 4 });
+				});
+			}
+		}
+	}
+
+	@Test
+	void aScopeZeroesOnlyWhatNeedsItAndOnlyOnce() {
+		try (Rig rig = Rig.simulated(GIB)) {
+			rig.pools.run((scope) -> {
+				scope.upload(new byte[64]);
+				scope.allocateUninitialized(64);
+			});
+			assertThat(rig.simulator().callCount("fill")).isZero();
+		}
+		try (Rig rig = new Rig(SimulatedDriver.create(), Rig.limited(GIB).withZeroOnReuse(true))) {
+			rig.pools.run((scope) -> scope.allocate(64));
+			assertThat(rig.simulator().callCount("fill")).isOne();
+			rig.pools.scope().reserve(64, 64).run((scope) -> {
+				scope.allocate(64);
+				scope.allocate(64);
+			});
+			assertThat(rig.simulator().callCount("fill")).isEqualTo(2);
+		}
+	}
+
+	@OnBothDrivers
 	void typedBuffersCloseWithTheirScope(CudaDriver driver) {
 		try (Rig rig = new Rig(driver, Rig.limited(GIB))) {
 			List<DeviceArray<?, ?>> arrays = rig.pools.call((scope) -> {

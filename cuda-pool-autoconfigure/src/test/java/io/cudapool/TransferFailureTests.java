@@ -42,12 +42,13 @@ class TransferFailureTests {
 	void aFailedDownloadLeavesNoCopyReadingMemoryThatWasGivenBack() {
 		try (Rig rig = Rig.simulated(64 * MIB)) {
 			CompletableFuture<byte[]> download;
-			try (DeviceBuffer buffer = rig.pool.allocate(8 * MIB)) {
+			try (DeviceBuffer buffer = rig.pool.allocate(16 * MIB)) {
 				rig.simulator().failNext("copy", 2, Cuda.ERROR_INVALID_VALUE);
 				download = buffer.toByteArrayAsync();
 			}
 			assertThatExceptionOfType(CudaDriverException.class).isThrownBy(() -> Rig.get(download));
-			assertThat(rig.simulator().queuedWork()).isZero();
+			rig.pools.run((scope) -> scope.allocate(60 * MIB));
+			rig.simulator().runAll();
 			assertNothingHeld(rig);
 		}
 	}

@@ -154,7 +154,7 @@ record ServiceSuite(Report report, Peers peers, Rounds rounds) {
 
 		Launches(CudaPools pools) {
 			this.scope = pools.scope().open();
-			this.words = this.scope.allocateZeroed(4 * WORDS);
+			this.words = this.scope.allocate(4 * WORDS);
 		}
 
 		@Override

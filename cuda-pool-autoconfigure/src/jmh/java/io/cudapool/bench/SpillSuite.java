@@ -65,8 +65,8 @@ record SpillSuite(Report report, Rounds rounds) {
 			compare("Restoring a " + size + " spill group", bytes, sides[0][1], sides[1][1]);
 			compare("Spilling it into pooled host memory", bytes, sides[0][0], sides[1][0]);
 			pools.run((scope) -> {
-				DeviceBuffer errors = scope.allocateZeroed(4);
-				Rig.check(scope.stream(), data, SEED, errors);
+				DeviceBuffer errors = scope.allocate(4);
+				Rig.check(scope.stream(), data.asReadOnly(), SEED, errors);
 				Assert.state(Rig.word(errors) == 0, "The group came back wrong.");
 			});
 		}

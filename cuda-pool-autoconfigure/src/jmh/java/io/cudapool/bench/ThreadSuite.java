@@ -127,7 +127,7 @@ final class ThreadSuite {
 		report.note(measure, Table.format(
 				"%.0f ns a request with a 1 MiB pair on the default stream, %.0f ns with a scope, %.0f ns with neither",
 				median(() -> each(threads, () -> pools.allocate(0, Gpu.MIB).close())),
-				median(() -> each(threads, () -> pools.run((scope) -> scope.allocate(Gpu.MIB)))),
+				median(() -> each(threads, () -> pools.run((scope) -> scope.allocateUninitialized(Gpu.MIB)))),
 				median(() -> each(threads, Thread::onSpinWait))));
 		threads.shutdown();
 	}

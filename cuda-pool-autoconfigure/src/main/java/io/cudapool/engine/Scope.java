@@ -20,7 +20,6 @@ import io.cudapool.engine.spill.Groups;
 import io.cudapool.engine.stream.DeviceStream;
 import io.cudapool.error.Internal;
 import io.cudapool.heap.Block;
-import io.cudapool.order.Fence;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -172,15 +171,23 @@ public final class Scope {
 	public @Nullable Span takeReserved(long bytes) {
 		Reservation reserved = this.reservation;
 		Span part = (reserved != null) ? reserved.take(bytes) : null;
-		if (part != null) {
-			own(part);
-			if (this.scopes.zeroAlways) {
-				try (StreamWork work = new StreamWork(this.stream)) {
-					work.zero(part);
-				}
+		if (part == null) {
+			return null;
+		}
+		own(part);
+		return this.scopes.zeroAlways ? zeroed(part) : part;
+	}
+
+	/**
+	 * Queues the zeroing of a span that the scope has just taken, unless that was done.
+	 */
+	public Span zeroed(Span span) {
+		if (span.size() > 0 && !span.has(Span.ZEROED)) {
+			try (StreamWork work = new StreamWork(this.stream)) {
+				work.zero(span);
 			}
 		}
-		return part;
+		return span.with(Span.ZEROED);
 	}
 
 	/** A plain hit, which needs no leak watch; or null. */
@@ -195,8 +202,9 @@ public final class Scope {
 	}
 
 	public Span acquire(long bytes, Duration patience) {
-		return labelled(own(this.scopes.allocations.acquire(this.stream, bytes, this.account, patience, true,
+		Span span = labelled(own(this.scopes.allocations.acquire(this.stream, bytes, this.account, patience, true,
 				() -> this.scopes.holdings(this), this.observed)));
+		return this.scopes.zeroAlways ? span.with(Span.ZEROED) : span;
 	}
 
 	/** Gives up its open spans, which the caller must close in time, and returns them. */
@@ -343,8 +351,8 @@ public final class Scope {
 		this.groups = List.of();
 		if (!held.isEmpty()) {
 			// Its work has ended, unless waiting for that failed.
-			Fence work = Fence.add(null, this.stream.timeline, this.stamp);
-			held.forEach((group) -> Log.quietly("Letting go of a spill group", () -> group.release(work)));
+			held.forEach((group) -> Log.quietly("Letting go of a spill group",
+					() -> group.releaseAfterScope(this.stream.timeline, this.stamp)));
 		}
 		if (this.place != NOT_LENT) {
 			this.scopes.streams.giveBack(this.place);

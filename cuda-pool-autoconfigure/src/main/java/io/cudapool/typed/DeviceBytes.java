@@ -15,7 +15,7 @@ public final class DeviceBytes extends DeviceArray<byte[], DeviceBytes> {
 		super(ElementType.U8, buffer);
 	}
 
-	/** That many elements, with undefined contents, which close with the scope. */
+	/** That many zeros, which close with the scope. */
 	public static DeviceBytes allocate(CudaScope scope, long count) {
 		return new DeviceBytes(scope.allocate(ElementType.U8.sizeBytes(count)));
 	}

@@ -15,7 +15,7 @@ public final class DeviceDoubles extends DeviceArray<double[], DeviceDoubles> {
 		super(ElementType.F64, buffer);
 	}
 
-	/** That many elements, with undefined contents, which close with the scope. */
+	/** That many zeros, which close with the scope. */
 	public static DeviceDoubles allocate(CudaScope scope, long count) {
 		return new DeviceDoubles(scope.allocate(ElementType.F64.sizeBytes(count)));
 	}

@@ -15,7 +15,7 @@ public final class DeviceFloats extends DeviceArray<float[], DeviceFloats> {
 		super(ElementType.F32, buffer);
 	}
 
-	/** That many elements, with undefined contents, which close with the scope. */
+	/** That many zeros, which close with the scope. */
 	public static DeviceFloats allocate(CudaScope scope, long count) {
 		return new DeviceFloats(scope.allocate(ElementType.F32.sizeBytes(count)));
 	}

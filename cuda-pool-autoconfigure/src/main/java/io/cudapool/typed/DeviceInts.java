@@ -15,7 +15,7 @@ public final class DeviceInts extends DeviceArray<int[], DeviceInts> {
 		super(ElementType.U32, buffer);
 	}
 
-	/** That many elements, with undefined contents, which close with the scope. */
+	/** That many zeros, which close with the scope. */
 	public static DeviceInts allocate(CudaScope scope, long count) {
 		return new DeviceInts(scope.allocate(ElementType.U32.sizeBytes(count)));
 	}

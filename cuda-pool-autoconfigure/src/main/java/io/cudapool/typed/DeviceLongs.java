@@ -15,7 +15,7 @@ public final class DeviceLongs extends DeviceArray<long[], DeviceLongs> {
 		super(ElementType.I64, buffer);
 	}
 
-	/** That many elements, with undefined contents, which close with the scope. */
+	/** That many zeros, which close with the scope. */
 	public static DeviceLongs allocate(CudaScope scope, long count) {
 		return new DeviceLongs(scope.allocate(ElementType.I64.sizeBytes(count)));
 	}

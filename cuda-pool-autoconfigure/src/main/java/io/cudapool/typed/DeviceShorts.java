@@ -16,7 +16,7 @@ public final class DeviceShorts extends DeviceArray<short[], DeviceShorts> {
 		super(ElementType.U16, buffer);
 	}
 
-	/** That many elements, with undefined contents, which close with the scope. */
+	/** That many zeros, which close with the scope. */
 	public static DeviceShorts allocate(CudaScope scope, long count) {
 		return new DeviceShorts(scope.allocate(ElementType.U16.sizeBytes(count)));
 	}

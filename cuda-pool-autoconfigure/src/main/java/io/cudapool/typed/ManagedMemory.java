@@ -324,7 +324,7 @@ public final class ManagedMemory<E> implements DeviceMemory, AutoCloseable {
 	private ManagedMemory<E> prefetch(CudaStream stream, int target, DevicePool involved) {
 		try (StreamWork work = new StreamWork(stream.state())) {
 			work.requireNoCapture("prefetch");
-			long address = work.use(this.buffer.span());
+			long address = work.read(this.buffer.span());
 			if (!isEmpty() && involved.device().concurrentManagedAccess()
 					&& stream.pool().device().concurrentManagedAccess()) {
 				work.run((driver) -> driver.prefetch(address, sizeBytes(), target, work.handle()));

@@ -39,8 +39,9 @@ public class Blur {
 		// With its whole need reserved, a request never waits while it holds memory.
 		return this.scopes.reserve(imageBytes, scratchBytes, imageBytes).call((scope) -> {
 			DeviceBuffer source = scope.upload(pixels);
-			DeviceBuffer scratch = scope.allocate(scratchBytes);
-			DeviceBuffer target = scope.allocate(imageBytes);
+			// The kernels overwrite every byte of both.
+			DeviceBuffer scratch = scope.allocateUninitialized(scratchBytes);
+			DeviceBuffer target = scope.allocateUninitialized(imageBytes);
 			launch(scope.stream(), source, scratch, target, width, height, radius);
 			int[] blurred = new int[pixels.length];
 			target.copyTo(blurred);

@@ -21,6 +21,9 @@ public final class Reservation {
 	/** Work on other streams that used a freed range. Guarded by the monitor. */
 	private @Nullable Fence pending;
 
+	/** The offset above which no buffer has been yet. Guarded by the monitor. */
+	private long touched;
+
 	public Reservation(Span whole) {
 		this.whole = whole;
 		whole.withLease((lease) -> lease.reservation = true);
@@ -44,7 +47,7 @@ public final class Reservation {
 		this.whole.releases().parts.put(buffer.address(), buffer);
 		try {
 			Fence.orderBefore(pending(), stream.timeline);
-			return buffer;
+			return (touch(offset, size) && this.whole.has(Span.ZEROED)) ? buffer.with(Span.ZEROED) : buffer;
 		}
 		catch (RuntimeException ex) {
 			buffer.close();
@@ -54,6 +57,13 @@ public final class Reservation {
 
 	private synchronized @Nullable Fence pending() {
 		return this.pending;
+	}
+
+	/** Notes a range's use, and returns whether it is the first. */
+	private synchronized boolean touch(long offset, long size) {
+		boolean fresh = offset >= this.touched;
+		this.touched = Math.max(this.touched, offset + size);
+		return fresh;
 	}
 
 	private synchronized long cut(long size) {

@@ -1,9 +1,11 @@
 package io.cudapool.engine.memory;
 
 import java.util.List;
+import java.util.function.LongSupplier;
 
 import io.cudapool.error.Internal;
 import io.cudapool.order.Fence;
+import io.cudapool.order.Timeline;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -33,9 +35,16 @@ public interface Residency {
 	void requireWritable();
 
 	/**
-	 * Says that the memory may have changed, so that no older copy of it is relied on. The
-	 * caller holds it.
+	 * Says that the memory may have changed, so that no older copy of it is relied on.
+	 * The caller holds it.
 	 */
 	void noteWrite();
+
+	/**
+	 * Says that a stream may get more work on the memory, unseen, for as long as a scope
+	 * holds it. The caller holds it.
+	 * @param stamp gives a stamp for that stream's work so far
+	 */
+	void follow(Timeline stream, LongSupplier stamp);
 
 }

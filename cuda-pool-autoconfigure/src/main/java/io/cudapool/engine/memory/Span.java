@@ -19,7 +19,7 @@ import org.jspecify.annotations.Nullable;
  * generation holds it.
  *
  * @param releases those of the device that it belongs to
- * @param flags of {@link #VIEW}, {@link #READ_ONLY} and {@link #MISS}
+ * @param flags of {@link #VIEW}, {@link #READ_ONLY}, {@link #MISS} and {@link #ZEROED}
  */
 @Internal
 public record Span(Releases releases, DeviceStream home, Block block, long generation, long address, long size,
@@ -32,6 +32,9 @@ public record Span(Releases releases, DeviceStream home, Block block, long gener
 
 	/** The pool had to create or map memory for it. */
 	public static final int MISS = 4;
+
+	/** Its zeroing was queued as it was allocated. */
+	public static final int ZEROED = 8;
 
 	public boolean has(int flag) {
 		return (this.flags & flag) != 0;

@@ -68,6 +68,11 @@ public final class StreamWork implements AutoCloseable {
 	public long use(Span span) {
 		long address = declare(span);
 		orderDeclared();
+		Residency residency = Lease.residencyOf(span.block());
+		if (residency != null && this.graph == null) {
+			DeviceStream user = this.stream;
+			residency.follow(user.timeline, () -> span.stampOn(user));
+		}
 		return address;
 	}
 
@@ -78,7 +83,9 @@ public final class StreamWork implements AutoCloseable {
 
 	/** As {@link #use}, for the source of a copy. */
 	public long read(Span span) {
-		return use(span.with(Span.READ_ONLY));
+		long address = declare(span.with(Span.READ_ONLY));
+		orderDeclared();
+		return address;
 	}
 
 	/** As {@link #use}, for the target of a copy or a fill. */

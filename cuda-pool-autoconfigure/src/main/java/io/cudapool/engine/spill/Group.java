@@ -7,6 +7,8 @@ import java.util.LinkedHashSet;
 import java.util.List;
 import java.util.Map;
 import java.util.Set;
+import java.util.concurrent.ConcurrentHashMap;
+import java.util.function.LongSupplier;
 
 import io.cudapool.engine.admission.Account;
 import io.cudapool.engine.admission.Holding;
@@ -17,6 +19,7 @@ import io.cudapool.engine.memory.Span;
 import io.cudapool.engine.stream.DeviceStream;
 import io.cudapool.error.Internal;
 import io.cudapool.order.Fence;
+import io.cudapool.order.Timeline;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -43,6 +46,9 @@ public final class Group implements Residency, Holding {
 
 	/** The requests that are gathering it. */
 	final Set<Gathering> wanters = new LinkedHashSet<>();
+
+	/** The streams that were declared to use it, since it was last idle. */
+	final Map<Timeline, LongSupplier> followed = new ConcurrentHashMap<>();
 
 	volatile State state = State.RESIDENT;
 
@@ -194,6 +200,29 @@ public final class Group implements Residency, Holding {
 				}
 				return true;
 			});
+		}
+	}
+
+	@Override
+	public void follow(Timeline stream, LongSupplier stamp) {
+		this.followed.put(stream, stamp);
+	}
+
+	/**
+	 * Ends a scope's hold. The group stays until the scope's work has ended, and what the
+	 * declared streams have queued so far.
+	 */
+	public void releaseAfterScope(Timeline own, long stamp) {
+		Fence queued = Fence.add(null, own, stamp);
+		try {
+			for (Map.Entry<Timeline, LongSupplier> user : this.followed.entrySet()) {
+				if (user.getKey() != own) {
+					queued = Fence.add(queued, user.getKey(), user.getValue().getAsLong());
+				}
+			}
+		}
+		finally {
+			release(queued);
 		}
 	}
 

@@ -214,6 +214,9 @@ public final class Groups {
 			group.work = Fence.union(group.work, work);
 			group.lastUseNanos = now;
 			idle = --group.holds == 0;
+			if (idle) {
+				group.followed.clear();
+			}
 		}
 		finally {
 			this.lock.unlock();

@@ -7,6 +7,7 @@ import java.util.Set;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.locks.ReentrantLock;
 import java.util.function.Supplier;
+import java.util.regex.Pattern;
 
 import io.cudapool.driver.Cleanup;
 import io.cudapool.engine.base.Background;
@@ -23,9 +24,17 @@ import org.jspecify.annotations.Nullable;
  * the work that the pool's streams had by then has ended, a chore unloads the module. The
  * driver's unloading waits for every running kernel, which covers borrowed and closed
  * streams, and is why it happens under no lock.
+ * <p>
+ * A module with global variables holds its own claim, since unloading would reset them.
  */
 @Internal
 public final class Modules {
+
+	/**
+	 * A variable's declaration, as opposed to an instruction's or a parameter's suffix.
+	 */
+	private static final Pattern GLOBAL_VARIABLE = Pattern
+		.compile("\\.global\\b(?<!\\w\\.global)(?<!\\.ptr\\s{1,8}\\.global)");
 
 	private final Lifecycle device;
 
@@ -153,6 +162,9 @@ public final class Modules {
 
 		private volatile WeakReference<Claim> claim = new WeakReference<>(null);
 
+		/** Set if it has global variables. */
+		private final @Nullable Claim permanent;
+
 		/** Whether {@link #lastWork} was noted after the claim was collected. */
 		private boolean fenced;
 
@@ -161,10 +173,11 @@ public final class Modules {
 		LoadedModule(String ptx, long handle) {
 			this.ptx = ptx;
 			this.handle = handle;
+			this.permanent = GLOBAL_VARIABLE.matcher(ptx).find() ? new Claim(handle) : null;
 		}
 
 		Claim claim() {
-			Claim held = this.claim.get();
+			Claim held = (this.permanent != null) ? this.permanent : this.claim.get();
 			if (held == null) {
 				held = new Claim(this.handle);
 				this.claim = new WeakReference<>(held);
@@ -175,7 +188,7 @@ public final class Modules {
 		}
 
 		boolean isUnclaimed() {
-			return this.claim.refersTo(null);
+			return this.permanent == null && this.claim.refersTo(null);
 		}
 
 	}

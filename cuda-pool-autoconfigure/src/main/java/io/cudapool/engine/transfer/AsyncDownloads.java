@@ -1,11 +1,12 @@
 package io.cudapool.engine.transfer;
 
-import java.lang.System.Logger.Level;
 import java.nio.ByteBuffer;
+import java.util.ArrayList;
+import java.util.List;
 import java.util.concurrent.CompletableFuture;
 import java.util.function.Supplier;
 
-import io.cudapool.engine.base.Log;
+import io.cudapool.driver.Cleanup;
 import io.cudapool.engine.memory.Span;
 import io.cudapool.engine.memory.StreamWork;
 import io.cudapool.engine.stream.Endings;
@@ -15,22 +16,23 @@ import org.jspecify.annotations.Nullable;
 
 /**
  * Copies device memory into a new array, with no thread waiting for the GPU.
+ * <p>
+ * The array has the bytes as they are at that point of the stream, so all of the source
+ * is read by work that the call itself queues: a copy into pinned memory. If too little
+ * of that is free, the call waits for the stream and copies then.
  */
 @Internal
 public final class AsyncDownloads {
 
-	/** Up to this size, the copy into pinned memory is queued at once. */
-	private static final long LARGEST_STAGED = 4 << 20;
+	private static final int PIECE = 4 << 20;
 
 	private final HostCopies copies;
 
-	private final Streams streams;
-
 	private final Endings endings;
 
+	@SuppressWarnings("UnusedVariable")
 	public AsyncDownloads(HostCopies copies, Streams streams, Endings endings) {
 		this.copies = copies;
-		this.streams = streams;
 		this.endings = endings;
 	}
 
@@ -40,13 +42,10 @@ public final class AsyncDownloads {
 			int length = HostData.arrayLength(source.size());
 			work.requireNoCapture("copy to the host");
 			long address = work.read(source);
-			Piece piece = (length > 0 && length <= LARGEST_STAGED) ? this.copies.stage(work.stream, length, false)
-					: null;
-			if (piece != null) {
-				throughPiece(work, address, length, piece, result);
-			}
-			else {
-				afterQueuedWork(work, source, result);
+			if (!throughPinnedMemory(work, address, length, result)) {
+				byte[] bytes = new byte[length];
+				this.copies.copy(work, address, new HostData(ByteBuffer.wrap(bytes)), false);
+				result.complete(bytes);
 			}
 		}
 		catch (RuntimeException ex) {
@@ -55,67 +54,46 @@ public final class AsyncDownloads {
 		return result;
 	}
 
-	private void throughPiece(StreamWork work, long address, int length, Piece piece,
-			CompletableFuture<byte[]> result) {
+	/** Returns false, with nothing queued, if there is too little. */
+	private boolean throughPinnedMemory(StreamWork work, long address, int length, CompletableFuture<byte[]> result) {
+		if (length > this.copies.stagingRoom()) {
+			return false;
+		}
+		List<Piece> pieces = new ArrayList<>(length / PIECE + 1);
+		boolean queued = false;
 		try {
-			work.queue((driver) -> driver.copy(piece.address, address, length, work.handle()));
-			this.endings.after(work.stream, (failure) -> finish(result, failure, () -> {
-				byte[] bytes = new byte[length];
-				piece.access(length, (window) -> window.get(bytes));
-				return bytes;
-			}, () -> {
-				// Its copy has ended, or its device has. The stream may be gone by now.
-				piece.landed();
-				piece.close();
+			for (long offset = 0; offset < length; offset += PIECE) {
+				Piece piece = this.copies.stage(work.stream, Math.min(PIECE, length - offset), false);
+				if (piece == null) {
+					return false;
+				}
+				pieces.add(piece);
+			}
+			for (int i = 0; i < pieces.size(); i++) {
+				long target = pieces.get(i).address;
+				int offset = i * PIECE;
+				work.queue((driver) -> driver.copy(target, address + offset, Math.min(PIECE, length - offset),
+						work.handle()));
+			}
+			this.endings.after(work.stream, (failure) -> finish(result, failure, () -> gather(pieces, length), () -> {
+				// Their copies have ended, or their device has. The stream may be gone.
+				pieces.forEach(Piece::landed);
+				Cleanup.each(pieces, Piece::close);
 			}));
+			queued = true;
+			return true;
 		}
-		catch (RuntimeException | Error ex) {
-			piece.close();
-			throw ex;
+		finally {
+			if (!queued) {
+				Cleanup.each(pieces, Piece::close);
+			}
 		}
 	}
 
-	/**
-	 * Copies once the memory is ready, on a stream where nothing else is in the way.
-	 */
-	private void afterQueuedWork(StreamWork work, Span source, CompletableFuture<byte[]> result) {
-		Runnable release = source.hold();
-		try {
-			this.endings.after(work.stream, (failure) -> finish(result, failure, () -> {
-				byte[] bytes = new byte[(int) source.size()];
-				int place = this.streams.lend();
-				try (StreamWork own = new StreamWork(this.streams.streamAt(place))) {
-					copyHeld(own, source, bytes);
-				}
-				finally {
-					this.streams.giveBack(place);
-				}
-				return bytes;
-			}, release));
-		}
-		catch (RuntimeException | Error ex) {
-			release.run();
-			throw ex;
-		}
-	}
-
-	/**
-	 * The pool does not know that this stream reads the memory, so no copy may outlast
-	 * the hold on it.
-	 */
-	private void copyHeld(StreamWork own, Span source, byte[] bytes) {
-		try {
-			this.copies.copy(own, source.address(), new HostData(ByteBuffer.wrap(bytes)), false);
-		}
-		catch (RuntimeException | Error ex) {
-			try {
-				own.synchronize();
-			}
-			catch (RuntimeException later) {
-				Log.at(Level.DEBUG, "Could not wait for the rest of a failed download", later);
-			}
-			throw ex;
-		}
+	private static byte[] gather(List<Piece> pieces, int length) {
+		ByteBuffer bytes = ByteBuffer.allocate(length);
+		pieces.forEach((piece) -> piece.access(Math.min(PIECE, bytes.remaining()), bytes::put));
+		return bytes.array();
 	}
 
 	/** Cleans up before the future ends, since its user's code may take long. */

@@ -112,6 +112,11 @@ public final class HostCopies {
 		}
 	}
 
+	/** The most pinned memory that copies could get at the moment. */
+	long stagingRoom() {
+		return this.pinned.stagingRoom();
+	}
+
 	@Nullable Piece stage(DeviceStream stream, long bytes, boolean upload) {
 		return this.pinned.stage(this.owner, stream, bytes, upload);
 	}

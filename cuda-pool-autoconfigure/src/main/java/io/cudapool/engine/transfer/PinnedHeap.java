@@ -148,6 +148,10 @@ public final class PinnedHeap {
 		}
 	}
 
+	long stagingRoom() {
+		return Math.max(0, this.limit / STAGING_SHARE - this.staging.bytes());
+	}
+
 	private @Nullable Block takeForStaging(Backing current, long size) {
 		if (current.heap.used() + size > this.limit / STAGING_SHARE) {
 			return null;
