@@ -13,19 +13,22 @@ namespace cudapool {
 namespace {
 
 // The first version that has every slot below.
-constexpr uint32_t kApiVersion = 9;
+constexpr uint32_t kApiVersion = 23;
 
 enum Slot {
   kGetErrorMessage = 2,
   kCreateEnv = 3,
   kCreateTensorWithData = 49,
   kCreateMemoryInfo = 68,
-  kReleaseEnv = 92,
   kReleaseStatus = 93,
   kReleaseMemoryInfo = 94,
   kReleaseValue = 96,
   kRegisterAllocator = 176,
   kUnregisterAllocator = 177,
+  kMemoryInfoGetDeviceType = 225,
+  kMemoryInfoGetDeviceMemType = 321,
+  kSessionGetMemoryInfoForOutputs = 381,
+  kSyncStreamGetHandle = 384,
 };
 
 struct ApiBase {
@@ -34,6 +37,9 @@ struct ApiBase {
 };
 
 void* const* api;
+// Another reference to Java's environment, of which a process has one. It is never released: ONNX Runtime's shutdown
+// hook releases Java's, while other hooks may still load and run models.
+void* environment;
 jclass callbacks;
 jmethodID allocate_method, free_method;
 
@@ -65,14 +71,6 @@ Owned<kReleaseMemoryInfo> memory_info(bool cuda, int device) {
   return Owned<kReleaseMemoryInfo>{info};
 }
 
-// There is one environment in a process, so this is another reference to Java's.
-Owned<kReleaseEnv> environment() {
-  constexpr int kLogWarnings = 2;
-  void* env = nullptr;
-  check(kCreateEnv, kLogWarnings, "cuda-pool", &env);
-  return Owned<kReleaseEnv>{env};
-}
-
 // ONNX Runtime turns this into a failed call. It would crash on a null.
 struct Refused : std::bad_alloc {
   explicit Refused(const std::string& message) : reason(message) {}
@@ -80,23 +78,29 @@ struct Refused : std::bad_alloc {
   std::runtime_error reason;
 };
 
-// It starts as version 18 of OrtAllocator does. It is never deleted: sessions and tensors may outlive its registration.
+// It starts as version 23 of OrtAllocator does. It is never deleted: sessions and tensors may outlive its registration.
 struct Allocator {
-  uint32_t version = 18;
+  uint32_t version = 23;
   void* (*alloc)(Allocator*, size_t) = allocate;
   void (*free)(Allocator*, void*) = release;
   const void* (*info)(const Allocator*) = [](const Allocator* self) -> const void* { return self->memory.get(); };
   void* (*reserve)(Allocator*, size_t) = allocate;
+  void* stats = nullptr;
+  void* (*alloc_on_stream)(Allocator*, size_t, void*) = [](Allocator* self, size_t bytes, void* stream) {
+    return allocate_on(self, bytes, stream ? call<jlong>(kSyncStreamGetHandle, stream) : 0);
+  };
   void* later_versions[12] = {};
 
   jlong id = 0;
   Owned<kReleaseMemoryInfo> memory;
-  Owned<kReleaseEnv> env;
 
-  static void* allocate(Allocator* self, size_t bytes) {
+  static void* allocate(Allocator* self, size_t bytes) { return allocate_on(self, bytes, 0); }
+
+  static void* allocate_on(Allocator* self, size_t bytes, jlong stream) {
     if (bytes == 0) return nullptr;
     Visit java;
-    jlong address = java ? java->CallStaticLongMethod(callbacks, allocate_method, self->id, static_cast<jlong>(bytes)) : 0;
+    auto size = static_cast<jlong>(bytes);
+    jlong address = java ? java->CallStaticLongMethod(callbacks, allocate_method, self->id, size, stream) : 0;
     if (java.failed()) throw Refused(java.failure().message);
     return reinterpret_cast<void*>(address);
   }
@@ -120,15 +124,17 @@ NATIVE(jstring, OrtBridge_find)(JNIEnv* env, jclass type) {
       throw std::runtime_error("No libonnxruntime.so is loaded in this process. Call OrtEnvironment.getEnvironment() first.");
     }
     if (!api) {
-      bool bound = (allocate_method = env->GetStaticMethodID(type, "allocate", "(JJ)J")) &&
+      bool bound = (allocate_method = env->GetStaticMethodID(type, "allocate", "(JJJ)J")) &&
                    (free_method = env->GetStaticMethodID(type, "free", "(JJ)V")) &&
                    (callbacks = static_cast<jclass>(env->NewGlobalRef(type)));
       if (!bound) throw std::bad_alloc();
       api = entry()->api(kApiVersion);
     }
     if (!api) {
-      throw std::runtime_error(std::string("ONNX Runtime ") + entry()->version() + " takes no allocators. Use a newer one.");
+      throw std::runtime_error(std::string("ONNX Runtime ") + entry()->version() + " is too old for the pool. Use a newer one.");
     }
+    constexpr int kLogWarnings = 2;
+    if (!environment) check(kCreateEnv, kLogWarnings, "cuda-pool", &environment);
     return env->NewStringUTF(entry()->version());
   });
 }
@@ -138,18 +144,13 @@ NATIVE(jlong, OrtBridge_registerAllocator)(JNIEnv* env, jclass, jboolean cuda, j
     auto allocator = std::make_unique<Allocator>();
     allocator->id = id;
     allocator->memory = memory_info(cuda, device);
-    allocator->env = environment();
-    check(kRegisterAllocator, allocator->env.get(), allocator.get());
+    check(kRegisterAllocator, environment, allocator.get());
     return reinterpret_cast<jlong>(allocator.release());
   });
 }
 
 NATIVE(void, OrtBridge_unregisterAllocator)(JNIEnv* env, jclass, jlong handle) {
-  guarded(env, [&] {
-    auto* allocator = reinterpret_cast<Allocator*>(handle);
-    Owned<kReleaseEnv> held = std::move(allocator->env);
-    check(kUnregisterAllocator, held.get(), allocator->memory.get());
-  });
+  guarded(env, [&] { check(kUnregisterAllocator, environment, reinterpret_cast<Allocator*>(handle)->memory.get()); });
 }
 
 NATIVE(jlong, OrtBridge_newTensor)
@@ -162,6 +163,21 @@ NATIVE(jlong, OrtBridge_newTensor)
     check(kCreateTensorWithData, memory_info(cuda, device).get(), address, bytes, sizes.data(),
           static_cast<size_t>(rank), element_type, &value);
     return reinterpret_cast<jlong>(value);
+  });
+}
+
+NATIVE(void, OrtBridge_findOutputsOnDevice)(JNIEnv* env, jclass, jlong session, jbooleanArray answers) {
+  guarded(env, [&] {
+    constexpr int kGpu = 1, kDeviceOnly = 0;
+    std::vector<void*> places(static_cast<size_t>(env->GetArrayLength(answers)));
+    check(kSessionGetMemoryInfoForOutputs, session, places.data(), places.size());
+    jsize index = 0;
+    for (void* place : places) {
+      int type = 0;
+      if (place) call<void>(kMemoryInfoGetDeviceType, place, &type);
+      jboolean on_device = type == kGpu && call<int>(kMemoryInfoGetDeviceMemType, place) == kDeviceOnly;
+      env->SetBooleanArrayRegion(answers, index++, 1, &on_device);
+    }
   });
 }
 

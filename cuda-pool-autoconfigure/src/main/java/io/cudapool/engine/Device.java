@@ -193,8 +193,8 @@ public final class Device {
 		this.driverPools = new DriverPools(this.lifecycle, engine.calls, this.heap, this.releases, config.shareable());
 		Supply supply = new GroupSupply(this.heap, this.streams.defaultStream, this.blocks, this.allocations, waiting,
 				this.tenants, this::holdingsOfThisThread, config.acquireTimeout(), this::afterGroupIsIdle);
-		this.groups = new Groups(this.lifecycle, this.streams, this.releases, this.completions, engine.spilled,
-				config.peerFlags(), supply, this.background, engine.clock);
+		this.groups = new Groups(this.lifecycle, this.modules, this.streams, this.releases, this.completions,
+				engine.spilled, config.peerFlags(), supply, this.background, engine.clock);
 		this.scopes = new Scopes(this.lifecycle, this.streams, this.endings, this.allocations, this.releases, frees,
 				config.zeroOnReuse(), this.groups);
 		this.trimmer = new Trimmer(this.lifecycle, this.heap, this.tenants, frees, hooks, this.groups.departures,

@@ -15,9 +15,11 @@ public interface NativeAllocator {
 	 * Allocates. Whatever this throws reaches the library as a C++ exception with the
 	 * same message; the {@code Throwable} itself is dropped.
 	 * @param bytes more than 0
+	 * @param stream the only stream on which the library will first use the memory, or 0
+	 * if it may use any
 	 * @return the address, which is not 0
 	 */
-	long allocate(long bytes);
+	long allocate(long bytes, long stream);
 
 	/**
 	 * Frees. Whatever this throws is logged and goes no further. It is not called once

@@ -8,6 +8,7 @@ import java.util.concurrent.atomic.AtomicLong;
 
 import io.cudapool.error.CudaUnavailableException;
 import io.cudapool.error.Internal;
+import org.jspecify.annotations.Nullable;
 
 /**
  * The calls of ONNX Runtime's C API that its Java API lacks. A call that ONNX Runtime
@@ -22,6 +23,8 @@ public final class OrtBridge {
 
 	private static final AtomicLong ids = new AtomicLong();
 
+	private static @Nullable OrtBridge opened;
+
 	private final String version;
 
 	private OrtBridge(String version) {
@@ -30,13 +33,30 @@ public final class OrtBridge {
 
 	/**
 	 * Loads the bridge and finds the {@code libonnxruntime} that Java has loaded. Call
-	 * {@code OrtEnvironment.getEnvironment()} first.
+	 * {@code OrtEnvironment.getEnvironment()} first. That environment then lives as long
+	 * as the process, even through ONNX Runtime's own shutdown hook.
 	 * @throws CudaUnavailableException if the bridge cannot load on this host
 	 * @throws IllegalStateException if ONNX Runtime is not loaded
 	 */
 	public static synchronized OrtBridge open() {
 		Bridge.load();
-		return new OrtBridge(find());
+		if (opened == null) {
+			String version = find();
+			requireNoShutdown();
+			opened = new OrtBridge(version);
+		}
+		return opened;
+	}
+
+	/** Throws once ONNX Runtime's shutdown hook may have released Java's environment. */
+	public static void requireNoShutdown() {
+		try {
+			Runtime.getRuntime().removeShutdownHook(new Thread());
+		}
+		catch (IllegalStateException ex) {
+			throw new IllegalStateException("The JVM is shutting down, and ONNX Runtime with it, so no model can be"
+					+ " loaded. Create the OnnxModels earlier.", ex);
+		}
 	}
 
 	/** The version of the native library, such as {@code 1.24.1}. */
@@ -48,8 +68,7 @@ public final class OrtBridge {
 	 * Serves the sessions that are created from now on with
 	 * {@code session.use_env_allocators=1}. The process has one environment, which takes
 	 * one allocator for each memory name and device: close the first before registering
-	 * another, which may replace it. The registration keeps that environment alive, even
-	 * through ONNX Runtime's own shutdown hook.
+	 * another, which may replace it.
 	 * @param memoryName {@code Cuda} or {@code Cpu}
 	 * @param device the device's number, or 0 for {@code Cpu}
 	 * @param allocator for {@code Cpu}, its addresses must be aligned to 64 bytes
@@ -90,6 +109,13 @@ public final class OrtBridge {
 		releaseValue(handle);
 	}
 
+	/** For each of a session's outputs, whether it is computed into device memory. */
+	public boolean[] outputsOnDevice(long session, int count) {
+		boolean[] answers = new boolean[count];
+		findOutputsOnDevice(session, answers);
+		return answers;
+	}
+
 	private static boolean isCuda(String memoryName) {
 		if (!memoryName.equals("Cuda") && !memoryName.equals("Cpu")) {
 			throw new IllegalArgumentException("There is no memory named " + memoryName + ". Use Cuda or Cpu.");
@@ -98,12 +124,12 @@ public final class OrtBridge {
 	}
 
 	/** Called by the library. */
-	static long allocate(long id, long bytes) {
+	static long allocate(long id, long bytes, long stream) {
 		Registration registration = registrations.get(id);
 		if (registration == null || registration.closed.get()) {
 			throw new IllegalStateException("The pool no longer serves this session. Load the model again.");
 		}
-		return registration.allocate(bytes);
+		return registration.allocate(bytes, stream);
 	}
 
 	/** Called by the library. */
@@ -122,6 +148,8 @@ public final class OrtBridge {
 
 	private static native long newTensor(boolean cuda, int device, long address, long bytes, long[] shape,
 			int elementType);
+
+	private static native void findOutputsOnDevice(long session, boolean[] answers);
 
 	private static native void releaseValue(long handle);
 
@@ -147,13 +175,13 @@ public final class OrtBridge {
 			this.allocator = allocator;
 		}
 
-		private long allocate(long bytes) {
+		private long allocate(long bytes, long stream) {
 			if (bytes < 0 || this.holds.getAndUpdate((count) -> (count > 0) ? count + 1 : 0) == 0) {
 				throw new IllegalStateException("Cannot allocate " + Long.toUnsignedString(bytes) + " bytes.");
 			}
 			long address = 0;
 			try {
-				address = this.allocator.allocate(bytes);
+				address = this.allocator.allocate(bytes, stream);
 			}
 			finally {
 				if (address == 0) {

@@ -38,6 +38,13 @@ public final class ChildJvm {
 		return run(command);
 	}
 
+	/** As {@link #run}, with an environment variable given as {@code NAME=value}. */
+	public static String runWithVariable(String variable, Class<?> main) throws IOException, InterruptedException {
+		List<String> command = command(main);
+		command.addAll(0, List.of("/usr/bin/env", variable));
+		return run(command);
+	}
+
 	/** Starts one that runs beside the test, which must end it. */
 	public static Process start(Class<?> main, String... arguments) throws IOException {
 		return new ProcessBuilder(command(main, arguments)).redirectErrorStream(true).start();

@@ -76,11 +76,6 @@ public final class StreamWork implements AutoCloseable {
 		return address;
 	}
 
-	/** The same as {@link #use}. */
-	public long useAlone(Span span) {
-		return use(span);
-	}
-
 	/** As {@link #use}, for the source of a copy. */
 	public long read(Span span) {
 		long address = declare(span.with(Span.READ_ONLY));

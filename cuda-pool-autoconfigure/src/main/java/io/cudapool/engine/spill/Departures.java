@@ -297,7 +297,7 @@ public final class Departures implements Relief {
 			forgetHostCopy(group);
 		}
 		group.state = State.LEAVING;
-		group.leftUnchanging = group.unchanging;
+		group.leftUnchanging = group.unchanging || group.checked;
 		group.work = null;
 		group.freed = null;
 		this.groups.recency.left(group);
@@ -333,6 +333,11 @@ public final class Departures implements Relief {
 		long size = group.size;
 		State end = State.RESIDENT;
 		try {
+			if (group.checked) {
+				long before = group.fingerprint;
+				group.fingerprint = this.groups.mover.fingerprint(extents);
+				this.groups.locked(() -> group.copied &= group.fingerprint == before);
+			}
 			if (extents.get(0).promised && !group.copied) {
 				this.groups.mover.copyOut(extents);
 				this.groups.locked(() -> group.copied = true);

@@ -89,6 +89,11 @@ public final class Group implements Residency, Holding {
 
 	volatile boolean unchanging;
 
+	volatile boolean checked;
+
+	/** Of the contents that the host has, if it is checked. */
+	long fingerprint;
+
 	volatile boolean closed;
 
 	volatile @Nullable Runnable reload;
@@ -112,6 +117,15 @@ public final class Group implements Residency, Holding {
 	public void markUnchanging() {
 		requireOpen();
 		this.unchanging = true;
+	}
+
+	/**
+	 * Keeps its host copy between spills, for contents that seldom change and whose
+	 * writes the pool cannot see. Each spill checks that copy by a fingerprint.
+	 */
+	public void checkCopyAtEachSpill() {
+		this.groups.mover.fingerprints.load();
+		this.checked = true;
 	}
 
 	public void reloadWith(Runnable function) {

@@ -24,6 +24,7 @@ import io.cudapool.engine.base.Log;
 import io.cudapool.engine.memory.Releases;
 import io.cudapool.engine.memory.Span;
 import io.cudapool.engine.spill.Group.State;
+import io.cudapool.engine.stream.Modules;
 import io.cudapool.engine.stream.Streams;
 import io.cudapool.error.CudaDriverException;
 import io.cudapool.error.Internal;
@@ -78,8 +79,9 @@ public final class Groups {
 	private volatile int count;
 
 	/** Wires the parts up, and makes no driver call. */
-	public Groups(Lifecycle device, Streams streams, Releases releases, Completions completions, HostStore store,
-			Map<Integer, Integer> peerFlags, Supply supply, Background background, LongSupplier clock) {
+	public Groups(Lifecycle device, Modules modules, Streams streams, Releases releases, Completions completions,
+			HostStore store, Map<Integer, Integer> peerFlags, Supply supply, Background background,
+			LongSupplier clock) {
 		this.device = device;
 		this.store = store;
 		this.supply = supply;
@@ -87,7 +89,7 @@ public final class Groups {
 		this.background = background;
 		this.threads = background.movers();
 		this.clock = clock;
-		this.mover = new Mover(device, streams, releases, store, peerFlags, supply::emptyCache, this::makeWay);
+		this.mover = new Mover(device, modules, streams, releases, store, peerFlags, supply::emptyCache, this::makeWay);
 		this.growth = new Growth(this, releases);
 		this.returns = new Returns(this);
 		this.departures = new Departures(this, background);

@@ -20,6 +20,7 @@ import io.cudapool.engine.memory.Releases;
 import io.cudapool.engine.memory.Room;
 import io.cudapool.engine.memory.Span;
 import io.cudapool.engine.memory.StreamWork;
+import io.cudapool.engine.stream.Modules;
 import io.cudapool.engine.stream.Streams;
 import io.cudapool.error.CudaDriverException;
 import io.cudapool.error.CudaOutOfMemoryException;
@@ -32,6 +33,8 @@ import org.jspecify.annotations.Nullable;
  * again.
  */
 final class Mover {
+
+	final Fingerprints fingerprints;
 
 	private final Lifecycle device;
 
@@ -48,9 +51,10 @@ final class Mover {
 	/** Spills other groups for an account's bytes, and says whether any has left. */
 	private final BiPredicate<Account, Long> makeWay;
 
-	Mover(Lifecycle device, Streams streams, Releases releases, HostStore store, Map<Integer, Integer> peerFlags,
-			Runnable emptyCache, BiPredicate<Account, Long> makeWay) {
+	Mover(Lifecycle device, Modules modules, Streams streams, Releases releases, HostStore store,
+			Map<Integer, Integer> peerFlags, Runnable emptyCache, BiPredicate<Account, Long> makeWay) {
 		this.device = device;
+		this.fingerprints = new Fingerprints(device, modules);
 		this.streams = streams;
 		this.releases = releases;
 		this.store = store;
@@ -90,6 +94,12 @@ final class Mover {
 		release(extent, driver);
 		driver.freeAddresses(extent.address, extent.size);
 		this.device.closers.remove(Objects.requireNonNull(extent.closer));
+	}
+
+	long fingerprint(List<Extent> extents) {
+		long[] fingerprint = { 0 };
+		onOwnStream((work) -> fingerprint[0] = this.fingerprints.of(extents, work));
+		return fingerprint[0];
 	}
 
 	/** Copies extents to the host, and returns once they are there. */

@@ -8,13 +8,14 @@ import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.Objects;
+import java.util.Set;
 
 import ai.onnxruntime.OnnxTensor;
 import ai.onnxruntime.OnnxTensorLike;
 import ai.onnxruntime.OnnxValue;
 import ai.onnxruntime.OrtException;
+import ai.onnxruntime.OrtSession;
 import io.cudapool.DeviceBuffer;
-import io.cudapool.driver.jcuda.HostMemory;
 import io.cudapool.engine.base.Text;
 import io.cudapool.engine.memory.Span;
 import io.cudapool.engine.memory.StreamWork;
@@ -35,21 +36,38 @@ final class Arguments implements AutoCloseable {
 
 	private final Home home;
 
-	private final List<OnnxTensor> made = new ArrayList<>();
+	private final Set<String> outputsOnDevice;
 
-	/** Beside the simulator, the host's copy of each tensor. */
+	private final List<OnnxTensorLike> made = new ArrayList<>();
+
+	private final List<PassThrough> passing = new ArrayList<>(0);
+
+	private Map<String, ?> pinned = Map.of();
+
+	/** The host's copy of each tensor that the CPU reads or writes. */
 	private final List<HostCopy> copies = new ArrayList<>();
 
 	private @Nullable StreamWork work;
 
-	Arguments(Home home) {
+	Arguments(Home home, Set<String> outputsOnDevice) {
 		this.home = home;
+		this.outputsOnDevice = outputsOnDevice;
 	}
 
 	/** Returns once the work that is queued on the tensors' buffers has ended. */
-	void add(Map<String, ?> given, Map<String, ?> pinned) throws OrtException {
+	void add(Map<String, ?> given, Set<String> requested, Map<String, ?> pinned) throws OrtException {
+		this.pinned = pinned;
 		for (Map.Entry<String, ?> input : given.entrySet()) {
 			OnnxTensorLike tensor = convert(input, OnnxTensorLike.class, false);
+			if (requested.contains(input.getKey()) || pinned.containsKey(input.getKey())) {
+				PassThrough passing = PassThrough.of(this.home.backend().environment(), input.getKey(),
+						input.getValue());
+				this.passing.add(passing);
+				tensor = passing.fed();
+				if (tensor != input.getValue()) {
+					this.made.add(tensor);
+				}
+			}
 			this.size += tensor.getInfo().getNumElements();
 			this.inputs.put(input.getKey(), tensor);
 		}
@@ -74,7 +92,11 @@ final class Arguments implements AutoCloseable {
 			if (written && tensor.buffer.isReadOnly()) {
 				throw invalid(entry, "is an output, but its buffer is read-only");
 			}
-			OnnxTensor wrapped = wrap(tensor, written);
+			if (written) {
+				tensor.buffer.span().requireWritable();
+			}
+			OnnxTensor wrapped = wrap(tensor, written,
+					this.home.backend().simulated() || (written && !this.outputsOnDevice.contains(entry.getKey())));
 			this.made.add(wrapped);
 			return type.cast(wrapped);
 		}
@@ -93,34 +115,39 @@ final class Arguments implements AutoCloseable {
 		return new IllegalArgumentException("The tensor " + Text.quote(entry.getKey()) + " " + problem + ".");
 	}
 
-	private OnnxTensor wrap(DeviceTensor tensor, boolean written) throws OrtException {
+	private OnnxTensor wrap(DeviceTensor tensor, boolean written, boolean onHost) throws OrtException {
 		if (this.work == null) {
 			this.work = new StreamWork(this.home.stream().state());
 		}
 		Span span = tensor.buffer.span();
-		long address = written ? this.work.useAlone(span) : this.work.use(span.with(Span.READ_ONLY));
+		long address = written ? this.work.write(span) : this.work.read(span);
 		Backend backend = this.home.backend();
-		TensorFactory factory = backend.tensors();
-		if (backend.simulated()) {
+		if (onHost) {
 			ByteBuffer bytes = ByteBuffer.allocateDirect(Math.toIntExact(span.size())).order(ByteOrder.nativeOrder());
 			this.copies.add(new HostCopy(tensor.buffer, bytes, written));
 			if (!written) {
 				tensor.buffer.copyTo(bytes.duplicate());
 			}
-			if (factory == null) {
-				return OnnxTensor.createTensor(backend.environment(), bytes, tensor.shape, tensor.type);
-			}
-			address = HostMemory.addressOf(bytes);
+			return OnnxTensor.createTensor(backend.environment(), bytes, tensor.shape, tensor.type);
 		}
-		return Objects.requireNonNull(factory)
+		return Objects.requireNonNull(backend.tensors())
 			.create(backend.memory(), backend.deviceOf(this.home.pool()), address, tensor);
 	}
 
-	/** Beside the simulator, copies the outputs to their buffers. */
-	void deliver() {
+	/** Fills the outputs that ONNX Runtime has not. */
+	void deliver(OrtSession.Result result) {
 		for (HostCopy copy : this.copies) {
 			if (copy.written) {
 				copy.buffer.copyFrom(copy.bytes.duplicate());
+			}
+		}
+		for (PassThrough input : this.passing) {
+			Object output = this.pinned.get(input.name());
+			if (output != null) {
+				input.fill(output);
+			}
+			else {
+				result.get(input.name()).ifPresent(input::outlive);
 			}
 		}
 	}
@@ -128,7 +155,7 @@ final class Arguments implements AutoCloseable {
 	@Override
 	public void close() {
 		try {
-			this.made.forEach(OnnxTensor::close);
+			this.made.forEach(OnnxTensorLike::close);
 		}
 		finally {
 			Reference.reachabilityFence(this.copies);

@@ -1,9 +1,14 @@
 package io.cudapool.guest.onnx;
 
 import java.lang.System.Logger.Level;
+import java.util.HashSet;
+import java.util.List;
+import java.util.Set;
+import java.util.stream.IntStream;
 
 import ai.onnxruntime.OrtEnvironment;
 import ai.onnxruntime.OrtProvider;
+import ai.onnxruntime.OrtSession;
 import io.cudapool.DevicePool;
 import io.cudapool.driver.CudaDriver;
 import io.cudapool.engine.base.Log;
@@ -26,6 +31,7 @@ record Backend(OrtEnvironment environment, boolean simulated, @Nullable OrtBridg
 		OrtBridge bridge;
 		try {
 			bridge = OrtBridge.open();
+
 		}
 		catch (CudaUnavailableException ex) {
 			if (!simulated) {
@@ -53,6 +59,32 @@ record Backend(OrtEnvironment environment, boolean simulated, @Nullable OrtBridg
 		catch (LinkageError ex) {
 			throw new CudaUnavailableException("ONNX Runtime's native library did not load: " + ex + ".",
 					"Use a jar of ONNX Runtime that has one for this platform.", ex);
+		}
+	}
+
+	/**
+	 * The outputs that a session computes into device memory. No other may be pinned
+	 * there: version 1.29 would have the CPU write to it, as GreedySearch does.
+	 */
+	Set<String> outputsOnDevice(OrtSession session) {
+		Set<String> found = new HashSet<>();
+		if (!this.simulated && this.bridge != null) {
+			List<String> names = List.copyOf(session.getOutputNames());
+			try {
+				boolean[] onDevice = this.bridge.outputsOnDevice(TensorFactory.handleOf(session), names.size());
+				IntStream.range(0, names.size()).filter((i) -> onDevice[i]).forEach((i) -> found.add(names.get(i)));
+			}
+			catch (IllegalStateException ex) {
+				Log.at(Level.DEBUG, "ONNX Runtime does not say where a model's outputs are", ex);
+			}
+		}
+		return found;
+	}
+
+	/** Without the bridge, nothing keeps the environment alive for a late load. */
+	void requireEnvironment() {
+		if (this.bridge == null) {
+			OrtBridge.requireNoShutdown();
 		}
 	}
 

@@ -13,6 +13,9 @@ import io.cudapool.DeviceMemory;
  */
 public final class DeviceTensor {
 
+	/** ONNX Runtime's kernels read and write vectors of this many bytes, unchecked. */
+	private static final int ALIGNMENT = 16;
+
 	final DeviceBuffer buffer;
 
 	final OnnxJavaType type;
@@ -31,7 +34,8 @@ public final class DeviceTensor {
 
 	/**
 	 * A tensor over the start of some memory.
-	 * @throws IllegalArgumentException if the memory is too small for the shape
+	 * @throws IllegalArgumentException if the memory is too small for the shape, or does
+	 * not start at a multiple of 16 bytes
 	 */
 	public static DeviceTensor of(DeviceMemory memory, OnnxJavaType type, long... shape) {
 		int elementType = elementTypeOf(type);
@@ -48,9 +52,9 @@ public final class DeviceTensor {
 			throw new IllegalArgumentException("A " + type + " tensor of shape " + Arrays.toString(own) + " needs "
 					+ bytes + " bytes, but the buffer has " + memory.sizeBytes() + ".");
 		}
-		if (memory.address() % type.size != 0) {
-			throw new IllegalArgumentException("A " + type + " tensor must start at a multiple of " + type.size
-					+ " bytes. Slice the buffer there.");
+		if (memory.address() % ALIGNMENT != 0) {
+			throw new IllegalArgumentException("A tensor must start at a multiple of " + ALIGNMENT
+					+ " bytes, or ONNX Runtime's kernels may fault. Slice the buffer there, or copy the slice.");
 		}
 		return new DeviceTensor(memory.asBuffer().slice(0, bytes), type, own, elementType);
 	}

@@ -20,10 +20,14 @@ final class GuardedOptions extends SessionOptions {
 
 	private static final String USE_POOL = "session.use_env_allocators";
 
+	private static final String OPTIONS_FROM_FILE = "ORT_LOAD_CONFIG_FROM_MODEL";
+
 	private static final Set<String> POOL_SETS = Set.of("device_id", "has_user_compute_stream", "user_compute_stream",
 			"gpu_mem_limit", "gpu_external_alloc", "gpu_external_free", "gpu_external_empty_cache");
 
 	private final boolean spillable;
+
+	private boolean simulated;
 
 	GuardedOptions(boolean spillable) {
 		this.spillable = spillable;
@@ -54,8 +58,13 @@ final class GuardedOptions extends SessionOptions {
 
 	/** Applies the pool's defaults, then the user's options, then what must hold. */
 	void configure(Home home, List<ModelSpec.Options> user, Map<String, String> cudaOptions) throws OrtException {
+		if ("1".equals(System.getenv(OPTIONS_FROM_FILE))) {
+			throw new IllegalStateException("The environment variable " + OPTIONS_FROM_FILE + "=1 has ONNX Runtime drop"
+					+ " a session's options, which would take the model out of the pool. Unset it, and use options(...).");
+		}
 		// A pattern is one block for all of a run's tensors, held for all of the run.
 		setMemoryPatternOptimization(false);
+		this.simulated = home.backend().simulated();
 		for (ModelSpec.Options options : user) {
 			options.apply(this);
 		}
@@ -75,6 +84,14 @@ final class GuardedOptions extends SessionOptions {
 		else if (home.backend().bridge() != null) {
 			// A refusal of memory on one of ONNX Runtime's workers would end the process.
 			setIntraOpNumThreads(1);
+		}
+	}
+
+	/** Beside the simulator a run has no workers, so it cannot share any. */
+	@Override
+	public void disablePerSessionThreads() throws OrtException {
+		if (!this.simulated) {
+			super.disablePerSessionThreads();
 		}
 	}
 

@@ -10,15 +10,12 @@ import io.cudapool.engine.stream.DeviceStream;
 import org.jspecify.annotations.Nullable;
 
 /**
- * An attempt to create a session. ONNX Runtime fills the weights on the default stream,
- * which does not wait for the model's. So each piece is handed out only after its
- * zeroing, and its last owner's work, have ended.
+ * An attempt to create a session. ONNX Runtime fills the weights on the legacy stream,
+ * which the model's stream does not wait for, so the attempt does.
  */
 final class Load extends Work {
 
 	private final @Nullable Weights weights;
-
-	private volatile boolean ended;
 
 	Load(Scope scope, LongConsumer onPeak, LongSupplier nanosLeft, @Nullable Weights weights) {
 		super(scope, onPeak, nanosLeft);
@@ -32,34 +29,9 @@ final class Load extends Work {
 	}
 
 	@Override
-	void received(Piece piece) {
-		if (this.weights != null && this.weights.takes(piece.span().size())) {
-			this.weights.add(piece);
-		}
-		settle(this.scope.stream);
-		super.received(piece);
-	}
-
-	@Override
-	void returned(Piece piece) {
-		super.returned(piece);
-		if (this.weights != null) {
-			this.weights.forget(piece);
-		}
-		if (!this.ended) {
-			awaitDefaultStream();
-		}
-	}
-
-	@Override
 	void end() {
-		this.ended = true;
-		Log.quietly("Waiting for a model's weights", this::awaitDefaultStream);
-	}
-
-	private void awaitDefaultStream() {
 		DeviceStream legacy = this.scope.stream.successor;
-		legacy.device.unlessBroken(() -> settle(legacy));
+		Log.quietly("Waiting for a model's weights", () -> legacy.device.unlessBroken(legacy.timeline::settle));
 	}
 
 }

@@ -80,7 +80,7 @@ public final class ModelSpec {
 	 * Lets the weights leave the card while the model is idle, as a
 	 * {@linkplain io.cudapool.SpillGroup spill group} of its name. A run brings them
 	 * back. Loading throws {@link IllegalArgumentException} if they may be shared with
-	 * another model, or hold state that runs would write.
+	 * another model.
 	 */
 	public ModelSpec spillable() {
 		this.spillable = true;
@@ -109,11 +109,12 @@ public final class ModelSpec {
 	}
 
 	/**
-	 * Loads the model from a file, waiting on a full pool.
+	 * Loads the model from a file on any file system, waiting on a full pool. A model
+	 * with external data must be on the default one.
 	 * @throws CudaOutOfMemoryException if its weights do not fit in time
 	 */
 	public OnnxModel load(Path file) throws OrtException {
-		return load((environment, settings) -> environment.createSession(file.toString(), settings));
+		return load((environment, settings) -> ModelFile.open(file, environment, settings));
 	}
 
 	/** As {@link #load(Path)}, from the file's bytes. */

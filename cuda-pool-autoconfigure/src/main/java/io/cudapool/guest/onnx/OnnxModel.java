@@ -52,6 +52,8 @@ public final class OnnxModel implements AutoCloseable {
 
 	private final Set<String> outputNames;
 
+	private final Set<String> outputsOnDevice;
+
 	private final Consumer<OnnxModel> whenClosed;
 
 	private final Needs needs = new Needs();
@@ -77,6 +79,7 @@ public final class OnnxModel implements AutoCloseable {
 		this.session = session;
 		this.inputNames = Collections.unmodifiableSet(session.getInputNames());
 		this.outputNames = Collections.unmodifiableSet(session.getOutputNames());
+		this.outputsOnDevice = home.backend().outputsOnDevice(session);
 		this.whenClosed = whenClosed;
 		this.turns = new Turns(home.pool().engine().refusals, home.usage().name);
 	}
@@ -92,9 +95,7 @@ public final class OnnxModel implements AutoCloseable {
 			try (Attempts attempts = new Attempts(home, weights, null)) {
 				session = attempts.make(0, (scope, onPeak, nanosLeft) -> new Load(scope, onPeak, nanosLeft, weights),
 						create);
-				if (weights != null) {
-					weights.afterCreation();
-				}
+
 			}
 			OnnxModel model = new OnnxModel(home, options, weights, session, whenClosed);
 			home.pool().withContext(() -> {
@@ -193,17 +194,15 @@ public final class OnnxModel implements AutoCloseable {
 		return whileOpen(() -> {
 			Result result = null;
 			try {
-				try (Arguments arguments = new Arguments(this.home);
+				try (Arguments arguments = new Arguments(this.home, this.outputsOnDevice);
 						Attempts attempts = new Attempts(this.home, this.weights, observed)) {
 					attempts.takeTurn(this.turns);
-					arguments.add(inputs, pinnedOutputs);
+					arguments.add(inputs, requestedOutputs, pinnedOutputs);
 					requireOpen(runOptions);
 					result = learn(arguments.size, attempts,
 							() -> this.session.run(arguments.inputs, requestedOutputs, arguments.outputs, runOptions));
-					arguments.deliver();
-					if (this.weights != null) {
-						this.weights.afterRun();
-					}
+					arguments.deliver(result);
+
 				}
 				this.home.usage().runs.increment();
 				return result;

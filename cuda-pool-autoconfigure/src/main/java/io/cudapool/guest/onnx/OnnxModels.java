@@ -65,6 +65,7 @@ public final class OnnxModels implements AutoCloseable {
 		if (this.closed) {
 			throw closed();
 		}
+		this.backend.requireEnvironment();
 		return this.backend;
 	}
 

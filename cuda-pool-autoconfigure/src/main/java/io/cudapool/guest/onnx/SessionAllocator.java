@@ -13,6 +13,7 @@ import io.cudapool.driver.jcuda.HostMemory;
 import io.cudapool.engine.Device;
 import io.cudapool.engine.base.Lifecycle;
 import io.cudapool.engine.memory.Span;
+import io.cudapool.engine.memory.StreamWork;
 import io.cudapool.guest.NativeAllocator;
 import io.cudapool.guest.OrtBridge;
 import org.jspecify.annotations.Nullable;
@@ -21,10 +22,14 @@ import org.jspecify.annotations.Nullable;
  * The allocator of one kind of ONNX Runtime's memory. The process has one environment,
  * which takes one allocator for each kind, so all the models of all pools share it.
  * <p>
- * ONNX Runtime names neither the session nor the stream, so a request belongs to the
- * {@link Work} of its thread. One from a thread without any is <i>foreign</i>: nothing is
- * known of its stream, so it is ready when it is handed out, and its free waits for the
- * whole device, as with {@code cudaMalloc} and {@code cudaFree}.
+ * ONNX Runtime does not name the session, so a request belongs to the {@link Work} of its
+ * thread. One from a thread without any is <i>foreign</i>: nothing is known of its
+ * stream, so it is ready when it is handed out, and its free waits for the whole device,
+ * as with {@code cudaMalloc} and {@code cudaFree}.
+ * <p>
+ * A request that names the model's stream may get a block whose zeroing, or last owner's
+ * work, is only queued there. Any other may be written on the legacy stream, which waits
+ * for neither, so it gets a block with nothing queued on it.
  * <p>
  * Beside the simulator ONNX Runtime gets host memory, and the pool's block only stands
  * for it.
@@ -51,7 +56,7 @@ final class SessionAllocator implements NativeAllocator {
 
 	private OrtBridge.@Nullable Registration registration;
 
-	private SessionAllocator(String key, boolean onHost) {
+	SessionAllocator(String key, boolean onHost) {
 		this.key = key;
 		this.onHost = onHost;
 	}
@@ -98,10 +103,10 @@ final class SessionAllocator implements NativeAllocator {
 	}
 
 	@Override
-	public long allocate(long bytes) {
+	public long allocate(long bytes, long stream) {
 		Work work = this.current.get();
 		try {
-			return handOut((work != null) ? work.take(bytes) : takeForeign(bytes), work);
+			return handOut((work != null) ? work.take(bytes) : takeForeign(bytes), work, stream);
 		}
 		catch (RuntimeException | Error ex) {
 			if (work != null) {
@@ -111,7 +116,7 @@ final class SessionAllocator implements NativeAllocator {
 		}
 	}
 
-	private long handOut(Span span, @Nullable Work work) {
+	private long handOut(Span span, @Nullable Work work, long stream) {
 		long address = 0;
 		try {
 			address = this.onHost ? HostMemory.allocate(span.size()) : span.address();
@@ -122,7 +127,9 @@ final class SessionAllocator implements NativeAllocator {
 			else {
 				span.label(FOREIGN);
 				span.markLongLived();
-				Work.settle(span.home());
+			}
+			if (!this.onHost && (work == null || stream != span.home().handle)) {
+				readyForAnyStream(span);
 			}
 			this.pieces.put(address, piece);
 			return address;
@@ -133,6 +140,13 @@ final class SessionAllocator implements NativeAllocator {
 			}
 			span.close();
 			throw ex;
+		}
+	}
+
+	private static void readyForAnyStream(Span span) {
+		span.noteUseOn(span.home().successor);
+		try (StreamWork work = new StreamWork(span.home())) {
+			work.stream.timeline.settle();
 		}
 	}
 

@@ -1,9 +1,13 @@
 package io.cudapool.guest.onnx;
 
 import java.lang.reflect.Constructor;
+import java.lang.reflect.Field;
+import java.lang.reflect.Method;
+import java.nio.ByteBuffer;
 
 import ai.onnxruntime.OnnxJavaType;
 import ai.onnxruntime.OnnxTensor;
+import ai.onnxruntime.OrtSession;
 import ai.onnxruntime.TensorInfo;
 import ai.onnxruntime.TensorInfo.OnnxTensorType;
 import io.cudapool.error.CudaUnavailableException;
@@ -47,6 +51,33 @@ final class TensorFactory {
 		catch (ReflectiveOperationException ex) {
 			this.bridge.releaseTensor(handle);
 			throw new IllegalStateException("Cannot make a tensor for " + like + ".", ex);
+		}
+	}
+
+	/** The bytes of a numeric tensor on the host. Its own getters give only copies. */
+	static ByteBuffer memoryOf(OnnxTensor tensor) {
+		if (tensor.getInfo().getNumElements() == 0) {
+			return ByteBuffer.allocate(0);
+		}
+		try {
+			Method view = OnnxTensor.class.getDeclaredMethod("getBuffer");
+			view.setAccessible(true);
+			return (ByteBuffer) view.invoke(tensor);
+		}
+		catch (ReflectiveOperationException ex) {
+			throw new IllegalStateException("Cannot reach the memory of " + tensor + ".", ex);
+		}
+	}
+
+	/** The session's {@code OrtSession*}. */
+	static long handleOf(OrtSession session) {
+		try {
+			Field handle = OrtSession.class.getDeclaredField("nativeHandle");
+			handle.setAccessible(true);
+			return handle.getLong(session);
+		}
+		catch (ReflectiveOperationException ex) {
+			throw new IllegalStateException("Cannot reach the native side of " + session + ".", ex);
 		}
 	}
 

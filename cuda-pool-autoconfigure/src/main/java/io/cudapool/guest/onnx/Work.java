@@ -8,8 +8,6 @@ import java.util.function.LongSupplier;
 import io.cudapool.engine.Scope;
 import io.cudapool.engine.admission.Request;
 import io.cudapool.engine.memory.Span;
-import io.cudapool.engine.memory.StreamWork;
-import io.cudapool.engine.stream.DeviceStream;
 import io.cudapool.heap.Block;
 import org.jspecify.annotations.Nullable;
 
@@ -71,13 +69,6 @@ class Work {
 
 	private static long sizeOf(long bytes) {
 		return Block.alignUp(Math.min(bytes, Request.LARGEST), Block.ALIGNMENT);
-	}
-
-	/** Waits for a stream's queued work. */
-	static void settle(DeviceStream stream) {
-		try (StreamWork work = new StreamWork(stream)) {
-			work.stream.timeline.settle();
-		}
 	}
 
 }

@@ -11,25 +11,19 @@ import io.cudapool.DeviceBuffer;
 import io.cudapool.SpillGroupStats;
 import io.cudapool.driver.simulated.SimulatedDriver;
 import io.cudapool.engine.memory.Models;
-import io.cudapool.engine.memory.Span;
 import io.cudapool.engine.spill.Group;
-import io.cudapool.support.LogCapture;
 import io.cudapool.support.Rig;
 import org.junit.jupiter.api.AfterEach;
 import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.condition.EnabledOnOs;
 import org.junit.jupiter.api.condition.OS;
-import org.junit.jupiter.params.ParameterizedTest;
-import org.junit.jupiter.params.provider.ValueSource;
 
 import static io.cudapool.guest.onnx.TestModel.ROWS_PER_MIB;
 import static io.cudapool.guest.onnx.TestModel.check;
 import static io.cudapool.support.Rig.MIB;
 import static org.assertj.core.api.Assertions.assertThat;
-import static org.assertj.core.api.Assertions.assertThatExceptionOfType;
 import static org.assertj.core.api.Assertions.assertThatIllegalArgumentException;
-import static org.assertj.core.api.Assertions.catchThrowable;
 
 @Tag("onnx-runtime")
 @EnabledOnOs(value = OS.LINUX, architectures = "amd64")
@@ -85,7 +79,7 @@ class OnnxSpillTests {
 		Models.Usage usage = this.rig.pool.engine().models.all().get(0);
 		assertThat(usage.usedBytes()).isEqualTo(this.rig.pool.stats().usedBytes()).isPositive();
 		check(model, 2, 5);
-		assertThatExceptionOfType(UnsupportedOperationException.class).isThrownBy(group::requireWritable);
+
 		assertThat(group.spill()).isTrue();
 		assertThat(usage.usedBytes()).isZero();
 		DeviceBuffer hog = this.rig.pool.allocate(10 * MIB);
@@ -112,29 +106,6 @@ class OnnxSpillTests {
 				.options((options) -> options.registerCustomOpsUsingFunction("f"))
 				.load(TestModel.bytes(1)))
 			.withMessageContaining("custom operators");
-	}
-
-	/** No operator of the CPU does either, so the pieces are made by hand. */
-	@ParameterizedTest
-	@ValueSource(booleans = { false, true })
-	void stateAmongTheWeightsIsFound(boolean changed) {
-		Home home = Home.open(this.models.backend(), this.rig.pool, "m", null, Duration.ZERO);
-		Weights weights = new Weights(home);
-		Span span = weights.group.allocate(home.stream().state(), 5 * MIB);
-		DeviceBuffer end = new DeviceBuffer(home.stream(), span).slice(5 * MIB - 4, 4);
-		weights.add(new Piece(span.address(), span, false, null));
-		assertThatIllegalArgumentException().isThrownBy(weights::afterCreation)
-			.withMessageContaining("5 MiB unwritten");
-		end.copyFrom(new int[] { 1 });
-		weights.afterCreation();
-		end.copyFrom(new int[] { changed ? 2 : 1 });
-		try (LogCapture log = new LogCapture()) {
-			weights.afterRun();
-			assertThat(log.text().contains("has changed its weights")).isEqualTo(changed);
-		}
-		assertThat(catchThrowable(end::zero) == null).as("still writable").isEqualTo(changed);
-		weights.close();
-		home.close();
 	}
 
 }

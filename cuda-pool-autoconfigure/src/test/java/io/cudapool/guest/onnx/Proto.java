@@ -13,7 +13,11 @@ import java.util.stream.Stream;
  */
 final class Proto {
 
-	private static final int FLOAT = 1;
+	static final int FLOAT = 1;
+
+	static final int INT64 = 7;
+
+	static final int BOOL = 9;
 
 	private final ByteArrayOutputStream out = new ByteArrayOutputStream();
 
@@ -59,6 +63,28 @@ final class Proto {
 		Stream.of(outputs.split(",")).forEach((output) -> node.text(2, output));
 		attributes.forEach((name, value) -> node.message(5, new Proto().text(1, name).number(3, value).number(20, 2)));
 		return message(1, node);
+	}
+
+	/** Adds an If node whose branches are the same graph. */
+	Proto branch(String outputs, String condition, Proto graph) {
+		Proto node = new Proto().text(4, "If").text(1, condition);
+		Stream.of(outputs.split(",")).forEach((output) -> node.text(2, output));
+		Stream.of("then_branch", "else_branch")
+			.forEach((name) -> node.message(5, new Proto().text(1, name).message(6, graph).number(20, 5)));
+		return message(1, node);
+	}
+
+	/** Adds an input of any shape, with a type as ONNX numbers it. */
+	Proto anyInput(String name, int type) {
+		return message(11, ofAnyShape(name, type));
+	}
+
+	Proto anyOutput(String name, int type) {
+		return message(12, ofAnyShape(name, type));
+	}
+
+	private static Proto ofAnyShape(String name, int type) {
+		return new Proto().text(1, name).message(2, new Proto().message(1, new Proto().number(1, type)));
 	}
 
 	Proto weight(String name, float[] values, long... shape) {

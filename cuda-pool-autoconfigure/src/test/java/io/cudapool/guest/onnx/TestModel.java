@@ -7,9 +7,12 @@ import java.util.Map;
 import ai.onnxruntime.OnnxTensor;
 import ai.onnxruntime.OrtEnvironment;
 import ai.onnxruntime.OrtException;
+import ai.onnxruntime.OrtProvider;
 import ai.onnxruntime.OrtSession;
+import io.cudapool.support.Rig;
 
 import static org.assertj.core.api.Assertions.assertThat;
+import static org.junit.jupiter.api.Assumptions.assumeTrue;
 
 /**
  * A model that takes its memory in three pieces: of one, two and five times its input.
@@ -84,6 +87,13 @@ public final class TestModel {
 		catch (OrtException ex) {
 			throw new AssertionError(ex);
 		}
+	}
+
+	/** Skips the test on a GPU, unless ONNX Runtime was built for CUDA. */
+	static OnnxModels models(Rig rig) {
+		assumeTrue(rig.isSimulated() || OrtEnvironment.getAvailableProviders().contains(OrtProvider.CUDA),
+				"onnxruntime_gpu is not on the class path");
+		return new OnnxModels(rig.pools);
 	}
 
 }
