@@ -61,7 +61,9 @@ public sealed interface DeviceAllocator permits DevicePool, Tenant {
 	/**
 	 * As {@code acquire}, without blocking. Cancelling the future, or completing it by
 	 * other means, leaves the queue and leaks nothing. When {@code cancel} answers false
-	 * the buffer had arrived already, and is the caller's to close.
+	 * the buffer had arrived already, and is the caller's to close. A buffer that is
+	 * dropped before any use, as when a later stage is cancelled, goes back once it has
+	 * been garbage-collected.
 	 */
 	CompletableFuture<DeviceBuffer> acquireAsync(CudaStream stream, long bytes, Duration timeout);
 

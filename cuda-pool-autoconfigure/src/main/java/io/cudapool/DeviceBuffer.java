@@ -32,6 +32,9 @@ import io.cudapool.heap.Block;
  */
 public final class DeviceBuffer implements DeviceMemory, AutoCloseable {
 
+	/** Beside the flags of a span: the pool frees it if it is dropped before any use. */
+	private static final int UNTOUCHED = 1 << 30;
+
 	private final CudaStream home;
 
 	private final Block block;
@@ -60,12 +63,23 @@ public final class DeviceBuffer implements DeviceMemory, AutoCloseable {
 	 */
 	@Internal
 	public DeviceBuffer(CudaStream home, Span span) {
+		this(home, span, span.flags());
+	}
+
+	private DeviceBuffer(CudaStream home, Span span, int flags) {
 		this.home = home;
 		this.block = span.block();
 		this.generation = span.generation();
 		this.address = span.address();
 		this.size = span.size();
-		this.flags = span.flags();
+		this.flags = flags;
+	}
+
+	/** A buffer for a future, which may drop it without telling anyone. */
+	static DeviceBuffer untouched(CudaStream home, Span span) {
+		DeviceBuffer buffer = new DeviceBuffer(home, span, span.flags() | UNTOUCHED);
+		home.device.leaks.untouched.add(span, buffer);
+		return buffer;
 	}
 
 	/**
@@ -74,8 +88,21 @@ public final class DeviceBuffer implements DeviceMemory, AutoCloseable {
 	 */
 	@Internal
 	public Span span() {
+		if ((this.flags & UNTOUCHED) != 0) {
+			try {
+				this.home.device.leaks.untouched.touch(this.block, this.generation);
+			}
+			finally {
+				Reference.reachabilityFence(this);
+			}
+		}
+		return peek();
+	}
+
+	/** As {@link #span}, for what does not count as a use. */
+	private Span peek() {
 		return new Span(this.home.releases, this.home.state, this.block, this.generation, this.address, this.size,
-				this.flags);
+				this.flags & ~UNTOUCHED);
 	}
 
 	private Transfers transfers() {
@@ -109,7 +136,7 @@ public final class DeviceBuffer implements DeviceMemory, AutoCloseable {
 
 	/** Whether the buffer, or its pool, was closed. */
 	public boolean isClosed() {
-		return span().isClosed();
+		return peek().isClosed();
 	}
 
 	public boolean isReadOnly() {
@@ -339,7 +366,7 @@ public final class DeviceBuffer implements DeviceMemory, AutoCloseable {
 
 	@Override
 	public String toString() {
-		return span().toString();
+		return peek().toString();
 	}
 
 }

@@ -155,12 +155,24 @@ public final class DevicePool implements DeviceAllocator {
 	}
 
 	/**
-	 * Closes the buffer that starts at an address, for code that kept only that. Unlike a
-	 * buffer, an address cannot tell whether it has gone to a new owner since.
-	 * @return whether a buffer was open there
+	 * Closes the buffer that starts at an address, for code that kept only that. It finds
+	 * only buffers that the application allocated outside a scope, and never a scope's, a
+	 * spill group's, a model's or libtorch's memory. An address cannot tell which of the
+	 * application's own buffers is meant, so free each once.
+	 * @return whether such a buffer was open there
 	 */
 	public boolean free(long address) {
 		return this.device.releases.free(address) || this.device.leaks.free(address);
+	}
+
+	/**
+	 * Closes the buffer that one of this pool's {@linkplain #suspectedLeaks reports} is
+	 * about, and never a later one at its address. Call it when no kernel of your own
+	 * will use that address again.
+	 * @return whether that buffer was still open
+	 */
+	public boolean free(LeakReport report) {
+		return report instanceof SuspectedLeak leak && this.device.leaks.freeWatched(leak.id());
 	}
 
 	/** The legacy default stream. */
@@ -245,7 +257,7 @@ public final class DevicePool implements DeviceAllocator {
 	/** The watched buffers of any kind that look leaked, largest first. */
 	public List<LeakReport> suspectedLeaks() {
 		this.device.leaks.check();
-		return this.device.leaks.suspects().stream().map(Snapshots::of).toList();
+		return this.device.leaks.suspects().stream().map(SuspectedLeak::of).toList();
 	}
 
 	/**

@@ -7,7 +7,7 @@ import org.jspecify.annotations.Nullable;
 
 /**
  * An open buffer that looks leaked. Its memory is never handed to anyone else, because
- * its address may still be in use; {@link DevicePool#free} takes it back.
+ * its address may still be in use; {@link DevicePool#free(LeakReport)} takes it back.
  */
 public interface LeakReport {
 

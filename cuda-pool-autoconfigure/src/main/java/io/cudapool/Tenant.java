@@ -45,17 +45,25 @@ final class Tenant implements DeviceAllocator {
 	public DeviceBuffer allocate(CudaStream stream, long bytes) {
 		Account current = account();
 		Block block = this.allocations.takePlain(stream.state, bytes, current);
-		return (block != null) ? new DeviceBuffer(stream, block, bytes)
-				: watched(stream, this.allocations.allocate(stream.state, bytes, current), null);
+		return (block != null) ? plain(stream, block, bytes)
+				: watched(stream, this.allocations.allocate(stream.state, bytes, current));
 	}
 
 	@Override
 	public Optional<DeviceBuffer> tryAllocate(CudaStream stream, long bytes) {
+		DeviceBuffer buffer;
 		try {
-			return Optional.of(allocate(stream, bytes));
+			buffer = allocate(stream, bytes);
 		}
 		catch (CudaOutOfMemoryException ex) {
 			return Optional.empty();
+		}
+		try {
+			return Optional.of(buffer);
+		}
+		catch (OutOfMemoryError ex) {
+			buffer.close();
+			throw ex;
 		}
 	}
 
@@ -64,8 +72,8 @@ final class Tenant implements DeviceAllocator {
 		Checks.requireNotNegative("acquire-timeout", timeout);
 		Account current = account();
 		Block block = this.allocations.takePlainInTurn(stream.state, bytes, current);
-		return (block != null) ? new DeviceBuffer(stream, block, bytes)
-				: watched(stream, this.device.scopes.acquire(stream.state, bytes, current, timeout), null);
+		return (block != null) ? plain(stream, block, bytes)
+				: watched(stream, this.device.scopes.acquire(stream.state, bytes, current, timeout));
 	}
 
 	@Override
@@ -74,7 +82,7 @@ final class Tenant implements DeviceAllocator {
 			Checks.requireNotNegative("acquire-timeout", timeout);
 			Throwable origin = this.device.leaks.origin();
 			return this.allocations.acquireAsync(stream.state, bytes, account(), timeout,
-					(span) -> watched(stream, span, origin));
+					(span) -> watch(DeviceBuffer.untouched(stream, span), span, origin));
 		}
 		catch (RuntimeException ex) {
 			return CompletableFuture.failedFuture(ex);
@@ -94,9 +102,30 @@ final class Tenant implements DeviceAllocator {
 		return current;
 	}
 
-	private DeviceBuffer watched(CudaStream stream, Span span, @Nullable Throwable origin) {
-		DeviceBuffer buffer = new DeviceBuffer(stream, span);
+	private DeviceBuffer plain(CudaStream stream, Block block, long bytes) {
+		try {
+			block.allowFreeByAddress();
+			return new DeviceBuffer(stream, block, bytes);
+		}
+		catch (OutOfMemoryError ex) {
+			this.device.releases.takeBack(stream.state, block, block.generation());
+			throw ex;
+		}
+	}
+
+	private DeviceBuffer watched(CudaStream stream, Span span) {
+		try {
+			return watch(new DeviceBuffer(stream, span), span, null);
+		}
+		catch (OutOfMemoryError ex) {
+			this.device.releases.takeBack(stream.state, span.block(), span.generation());
+			throw ex;
+		}
+	}
+
+	private DeviceBuffer watch(DeviceBuffer buffer, Span span, @Nullable Throwable origin) {
 		this.device.leaks.consider(span, Leak.DEVICE, buffer, null, origin);
+		span.block().allowFreeByAddress();
 		return buffer;
 	}
 

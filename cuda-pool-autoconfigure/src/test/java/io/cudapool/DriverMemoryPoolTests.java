@@ -1,5 +1,6 @@
 package io.cudapool;
 
+import java.time.Duration;
 import java.util.List;
 
 import io.cudapool.driver.CudaDriver;
@@ -246,6 +247,7 @@ class DriverMemoryPoolTests {
 				simulator.failNext("freeAsync", 1);
 				assertThatExceptionOfType(CudaDriverException.class).isThrownBy(buffer::close);
 			}
+			rig.tick(Duration.ZERO);
 			assertThat(simulator.allocatedBytes(0)).isZero();
 			assertThat((long) simulator.liveStreams()).as("only the device's own")
 				.isEqualTo(simulator.callCount("createBlockingStream"));

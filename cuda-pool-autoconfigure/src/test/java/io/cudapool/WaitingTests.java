@@ -342,17 +342,4 @@ class WaitingTests {
 		}
 	}
 
-	@Test
-	void freeingByAddressClosesAReservedBufferAndNotTheReservation() {
-		try (Rig rig = Rig.simulated(64 * MIB); CudaScope scope = rig.pools.scope().reserve(MIB, MIB).open()) {
-			for (DeviceBuffer part : List.of(scope.allocate(MIB), scope.allocate(MIB))) {
-				long address = part.address();
-				assertThat(List.of(rig.pool.free(address), part.isClosed(), rig.pool.free(address)))
-					.containsExactly(true, true, false);
-			}
-			scope.allocate(2 * MIB);
-			assertThat(rig.pool.stats().usedBytes()).isEqualTo(2 * MIB);
-		}
-	}
-
 }

@@ -118,8 +118,16 @@ public final class Allocations {
 		Request request = new Request(stream, bytes, account, List.of());
 		check(request, false);
 		Span span = (bytes == 0 || !this.waiting.isOccupied()) ? this.blocks.takeCached(request) : null;
-		return (span != null) ? CompletableFuture.completedFuture(wrapper.apply(span))
-				: this.waiting.enqueue(request, Background.nanos(timeout), wrapper);
+		if (span == null) {
+			return this.waiting.enqueue(request, Background.nanos(timeout), wrapper);
+		}
+		try {
+			return CompletableFuture.completedFuture(wrapper.apply(span));
+		}
+		catch (OutOfMemoryError ex) {
+			span.releases().takeBack(stream, span.block(), span.generation());
+			throw ex;
+		}
 	}
 
 	/** For admitted work: a block if nobody waits and it fits now; or null. */

@@ -149,32 +149,38 @@ final class Blocks {
 			return new Attempt(outcome, null);
 		}
 		boolean miss = outcome.kind() == Kind.MISS;
-		if (miss) {
-			this.events.miss(request.bytes(), System.nanoTime() - start);
+		Span span = prepare(stream, block, request.bytes(), miss ? Span.MISS : 0, isZeroing());
+		try {
+			if (miss) {
+				this.events.miss(request.bytes(), System.nanoTime() - start);
+			}
+			return new Attempt(outcome, span);
 		}
-		return new Attempt(outcome, prepare(stream, block, request.bytes(), miss ? Span.MISS : 0, isZeroing()));
+		catch (OutOfMemoryError ex) {
+			this.releases.takeBack(stream, block, span.generation());
+			throw ex;
+		}
 	}
 
 	private Span prepare(DeviceStream stream, Block block, long bytes, int flags, boolean zero) {
-		Span span = this.releases.open(stream, block, bytes, flags);
-		if (zero) {
-			try (StreamWork work = new StreamWork(stream)) {
-				// All of the block, since the next buffer on it may be a little longer.
-				work.zero(span.slice(0, block.size()));
-			}
-			catch (RuntimeException | Error ex) {
-				// Still dirty, so it must not rest in this tenant's cache.
-				this.heap.suspendCaching();
-				try {
-					span.close();
+		long generation = block.generation();
+		try {
+			Span span = this.releases.open(stream, block, bytes, flags);
+			if (zero) {
+				try (StreamWork work = new StreamWork(stream)) {
+					// All of the block, since the next buffer on it may be a little
+					// longer.
+					work.zero(span.slice(0, block.size()));
 				}
-				finally {
-					this.heap.resumeCaching();
-				}
-				throw ex;
 			}
+			return span;
 		}
-		return span;
+		catch (RuntimeException | Error ex) {
+			// Still dirty, so it must not rest in this tenant's cache.
+			block.keepOutOfCache();
+			this.releases.takeBack(stream, block, generation);
+			throw ex;
+		}
 	}
 
 }

@@ -199,8 +199,8 @@ public final class Device {
 				config.zeroOnReuse(), this.groups);
 		this.trimmer = new Trimmer(this.lifecycle, this.heap, this.tenants, frees, hooks, this.groups.departures,
 				flight, config.releaseThreshold());
-		this.housekeeping = new Housekeeping(this.lifecycle, this.heap, this.events, this.leaks, this.trimmer,
-				this.admission, this.modules, engine.clock, config.idleTrim(), config.initialSize(),
+		this.housekeeping = new Housekeeping(this.lifecycle, this.heap, this.events, this.leaks, this.releases,
+				this.trimmer, this.admission, this.modules, engine.clock, config.idleTrim(), config.initialSize(),
 				this.groups.departures, engine.spillIdle);
 		this.shedGroups = this.background.coalesced("Spilling for a drain or a lowered limit",
 				this.trimmer::spillExcess);

@@ -13,6 +13,7 @@ import io.cudapool.engine.base.Background;
 import io.cudapool.engine.base.Lifecycle;
 import io.cudapool.engine.base.Log;
 import io.cudapool.engine.memory.LeakTracker;
+import io.cudapool.engine.memory.Releases;
 import io.cudapool.engine.spill.Departures;
 import io.cudapool.engine.stream.Modules;
 import io.cudapool.error.Internal;
@@ -33,6 +34,8 @@ public final class Housekeeping {
 	private final Events events;
 
 	private final LeakTracker leaks;
+
+	private final Releases releases;
 
 	private final Trimmer trimmer;
 
@@ -56,15 +59,16 @@ public final class Housekeeping {
 
 	private long lastActive;
 
-	Housekeeping(Lifecycle device, Heap heap, Events events, LeakTracker leaks, Trimmer trimmer, Admission admission,
-			Modules modules, LongSupplier clock, Duration idleTrim, long initialSize, Departures departures,
-			Duration spillIdle) {
+	Housekeeping(Lifecycle device, Heap heap, Events events, LeakTracker leaks, Releases releases, Trimmer trimmer,
+			Admission admission, Modules modules, LongSupplier clock, Duration idleTrim, long initialSize,
+			Departures departures, Duration spillIdle) {
 		this.departures = departures;
 		this.spillIdleNanos = Background.nanos(spillIdle);
 		this.device = device;
 		this.heap = heap;
 		this.events = events;
 		this.leaks = leaks;
+		this.releases = releases;
 		this.trimmer = trimmer;
 		this.admission = admission;
 		this.modules = modules;
@@ -78,10 +82,12 @@ public final class Housekeeping {
 			return;
 		}
 		try {
-			Cleanup.each(List.<Runnable>of(this.leaks::check, this.leaks::renewCredit, this::probe,
-					this.admission::remind, this.events::collect, this.modules::collect, this::trim), Runnable::run);
+			Cleanup.each(
+					List.<Runnable>of(this.leaks::check, this.leaks::renewCredit, this::probe, this.admission::remind,
+							this.events::collect, this.modules::collect, this::trim, this.releases::retry),
+					Runnable::run);
 		}
-		catch (RuntimeException ex) {
+		catch (RuntimeException | OutOfMemoryError ex) {
 			Log.at(this.device.isSound() ? Level.WARNING : Level.DEBUG,
 					"Housekeeping failed on device " + this.device.id(), ex);
 		}

@@ -32,13 +32,27 @@ final class Arena {
 
 	/** Starts a list with one free block, and answers its first edge. */
 	Block addList(long address, long size) {
-		Block first = create(address, 0, Block.EDGE);
-		Block last = create(address + size, 0, Block.EDGE);
-		Block block = create(address, size, Block.FREE);
-		link(first, block);
-		link(block, last);
-		this.free.add(block);
+		Block first = newList(size);
+		addList(first, address);
 		return first;
+	}
+
+	/** Makes the objects of a list ahead of its memory, and answers its first edge. */
+	Block newList(long size) {
+		Block first = create(0, 0, Block.EDGE);
+		Block block = create(0, size, Block.FREE);
+		link(first, block);
+		link(block, create(0, 0, Block.EDGE));
+		return first;
+	}
+
+	/** Puts a {@linkplain #newList new list} to use. It allocates nothing. */
+	void addList(Block first, long address) {
+		Block block = first.next;
+		first.address = address;
+		block.address = address;
+		block.next.address = block.end();
+		this.free.add(block);
 	}
 
 	/** Takes a block that has memory, and that the stream can use without waiting. */

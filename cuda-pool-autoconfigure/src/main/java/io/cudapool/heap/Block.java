@@ -4,6 +4,7 @@ import java.lang.invoke.MethodHandles;
 import java.lang.invoke.VarHandle;
 
 import io.cudapool.error.Internal;
+import io.cudapool.order.Fence;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -43,7 +44,8 @@ public final class Block {
 
 	long padding2;
 
-	long padding3;
+	/** The generation that may be freed by its address alone. */
+	long freeableGeneration;
 
 	long stamp;
 
@@ -54,6 +56,11 @@ public final class Block {
 	int pins;
 
 	int bin;
+
+	boolean uncacheable;
+
+	/** Whether a closed block has work on a borrowed stream that no event covers. */
+	public volatile boolean unrecorded;
 
 	@Nullable Object attachment;
 
@@ -80,6 +87,11 @@ public final class Block {
 	@Nullable PendingRange firstPending;
 
 	@Nullable PendingRange lastPending;
+
+	/**
+	 * With {@link #stamp}, the work on a block that its placement has yet to take back.
+	 */
+	@Nullable Fence lastUsers;
 
 	Block() {
 	}
@@ -149,6 +161,18 @@ public final class Block {
 
 	public @Nullable Object attachment() {
 		return this.attachment;
+	}
+
+	/** Lets the present hold, and no later one, be {@linkplain Heap#find found}. */
+	public void allowFreeByAddress() {
+		this.freeableGeneration = this.generation;
+	}
+
+	/**
+	 * Has a held block go straight to the heap when it is closed, however late that is.
+	 */
+	public void keepOutOfCache() {
+		this.uncacheable = true;
 	}
 
 	/** Forgets the attachment of a block that was closed and has no pins. */

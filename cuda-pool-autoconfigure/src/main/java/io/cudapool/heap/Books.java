@@ -68,11 +68,31 @@ final class Books {
 		if (quota != null) {
 			quota.charge(block.size);
 		}
-		if (this.index != null) {
-			this.index.put(block.address, block);
+		if (this.index != null || this.listeners.length > 0) {
+			announce(block, true);
 		}
-		for (HeapListener listener : this.listeners) {
-			listener.taken(block);
+	}
+
+	/** Never fails for want of Java heap, since the block has changed hands already. */
+	private void announce(Block block, boolean taken) {
+		try {
+			if (this.index != null && taken) {
+				this.index.put(block.address, block);
+			}
+			else if (this.index != null) {
+				this.index.remove(block.address);
+			}
+			for (HeapListener listener : this.listeners) {
+				if (taken) {
+					listener.taken(block);
+				}
+				else {
+					listener.given(block);
+				}
+			}
+		}
+		catch (OutOfMemoryError ex) {
+			this.index = null;
 		}
 	}
 
@@ -91,15 +111,13 @@ final class Books {
 	}
 
 	void discharge(Block block) {
+		block.uncacheable = false;
 		this.taken -= block.size;
 		if (block.quota != null) {
 			block.quota.charge(-block.size);
 		}
-		if (this.index != null) {
-			this.index.remove(block.address);
-		}
-		for (HeapListener listener : this.listeners) {
-			listener.given(block);
+		if (this.index != null || this.listeners.length > 0) {
+			announce(block, false);
 		}
 	}
 

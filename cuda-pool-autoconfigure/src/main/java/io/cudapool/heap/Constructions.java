@@ -41,7 +41,7 @@ final class Constructions {
 	 * @return whether the block was built
 	 */
 	boolean run(Construction construction, Runnable built, Runnable abandoned) {
-		if (!this.lock.get(this::begin)) {
+		if (!begin()) {
 			return false;
 		}
 		boolean done = false;
@@ -76,9 +76,15 @@ final class Constructions {
 
 	/** A heap that has closed takes its claims back by itself. */
 	private boolean begin() {
-		boolean open = !this.closed.getAsBoolean();
-		this.underWay += open ? 1 : 0;
-		return open;
+		this.lock.lock();
+		try {
+			boolean open = !this.closed.getAsBoolean();
+			this.underWay += open ? 1 : 0;
+			return open;
+		}
+		finally {
+			this.lock.unlock();
+		}
 	}
 
 	private boolean runSteps(Construction construction) {

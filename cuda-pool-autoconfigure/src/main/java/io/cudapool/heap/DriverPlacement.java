@@ -74,6 +74,9 @@ public final class DriverPlacement extends Placement {
 
 	private int nextSweep = FIRST_SWEEP;
 
+	/** The address that the driver last accepted a free of. */
+	private long lastFreed;
+
 	private volatile long reserved;
 
 	public DriverPlacement(Events events, boolean shareable, Map<Integer, Integer> peerAccess) {
@@ -207,13 +210,14 @@ public final class DriverPlacement extends Placement {
 				return Outcome.refused(Kind.FRAGMENTED);
 			}
 			stream.orderBefore(stream.stamp(), user);
-			keep = true;
-			this.reserved = after;
+			Outcome outcome = Outcome.serving(after > before);
 			Block block = new Block();
 			block.address = address;
 			block.size = size;
 			this.taken.put(address, block);
-			return Outcome.served(block, after > before);
+			keep = true;
+			this.reserved = after;
+			return outcome.of(block);
 		}
 		finally {
 			if (!keep) {
@@ -269,6 +273,7 @@ public final class DriverPlacement extends Placement {
 	void give(Block block, Timeline home, long stamp, @Nullable Fence others) {
 		long address = block.address;
 		this.taken.remove(address);
+		this.lastFreed = 0;
 		try {
 			if (others != null || !home.ifTouchable((stream) -> free(address, home).size = block.size)) {
 				freeAfter(address, Fence.add(others, home, stamp));
@@ -276,6 +281,12 @@ public final class DriverPlacement extends Placement {
 		}
 		catch (CudaDriverException ex) {
 			this.unfreed.put(address, Fence.add(others, home, stamp));
+		}
+		catch (OutOfMemoryError ex) {
+			// The heap gives it again, which only a block that is not yet freed can bear.
+			if (this.lastFreed != address) {
+				throw ex;
+			}
 		}
 	}
 
@@ -299,13 +310,16 @@ public final class DriverPlacement extends Placement {
 
 	private void queue(QueuedFree free, long address, Timeline timeline) {
 		long stream = timeline.stream();
-		this.context.run((driver) -> driver.freeAsync(address, stream));
+		this.context.run((driver) -> {
+			driver.freeAsync(address, stream);
+			this.lastFreed = address;
+		});
 		try {
 			// Only this very event shows the driver that the host has seen the free.
 			insist(() -> this.context.queueOn(stream, (driver) -> driver.recordEvent(free.event, stream)));
 			free.recorded = true;
 		}
-		catch (CudaDriverException ex) {
+		catch (CudaDriverException | OutOfMemoryError ex) {
 			// The block is freed, so it must not be tried again.
 			free.recorded = false;
 		}

@@ -3,7 +3,6 @@ package io.cudapool.heap;
 import java.util.NavigableMap;
 import java.util.Objects;
 import java.util.concurrent.TimeUnit;
-import java.util.concurrent.atomic.AtomicBoolean;
 import java.util.concurrent.atomic.AtomicLong;
 import java.util.function.LongSupplier;
 import java.util.function.Supplier;
@@ -49,7 +48,15 @@ public final class Heap {
 
 	private final StreamCaches caches = new StreamCaches((block) -> giveBack(block, block.stamp, null));
 
+	// Made ahead, so that a full Java heap cannot leave the caches off.
+	private final Runnable suspend = this.caches::suspend;
+
+	private final Runnable resume = this.caches::resume;
+
 	private final Books books = new Books(this.caches);
+
+	/** Discharged blocks that the placement could not take back on a full Java heap. */
+	private final BlockQueue unplaced = new BlockQueue();
 
 	private volatile long limit;
 
@@ -155,7 +162,7 @@ public final class Heap {
 		while (true) {
 			Claim claim = claim(cache, size, requested, quota, manner);
 			if (claim.construction != null) {
-				if (construct(Objects.requireNonNull(claim.outcome.block()), claim.construction)) {
+				if (construct(claim, claim.construction)) {
 					return claim.outcome;
 				}
 				// Small pages may still be had, or other streams' pending ones.
@@ -188,16 +195,20 @@ public final class Heap {
 	}
 
 	private Claim claim(StreamCache cache, long size, long requested, @Nullable Quota quota, Manner manner) {
+		// Nothing is allocated once the block has left the placement.
+		Claim claim = new Claim();
 		this.lock.lock();
 		try {
 			// Closed caches keep what is free from changing until the answer is known.
 			this.caches.suspend();
+			placeLeftovers();
 			Kind refusal = refusal(cache, size, quota);
 			if (refusal != null) {
-				return new Claim(Outcome.refused(refusal), null);
+				claim.outcome = Outcome.refused(refusal);
+				return claim;
 			}
 			Block ready = this.placement.takeReady(size, cache.timeline);
-			Outcome outcome = (ready != null) ? Outcome.served(ready, false) : place(size, cache.timeline, manner);
+			Outcome outcome = (ready != null) ? claim.outcome.of(ready) : place(size, cache.timeline, manner);
 			Construction construction = this.placement.construction();
 			Block block = outcome.block();
 			if (block != null) {
@@ -206,7 +217,9 @@ public final class Heap {
 					handOut(block, outcome.kind() == Kind.MISS);
 				}
 			}
-			return new Claim(outcome, construction);
+			claim.outcome = outcome;
+			claim.construction = construction;
+			return claim;
 		}
 		finally {
 			try {
@@ -222,16 +235,24 @@ public final class Heap {
 	 * Builds a claimed block and publishes it. Returns false, with the claim undone, if
 	 * the driver runs out or the heap closes.
 	 */
-	private boolean construct(Block block, Construction construction) {
-		AtomicBoolean built = new AtomicBoolean();
-		Cleanup cleanup = new Cleanup();
-		cleanup.attempt(() -> built
-			.set(this.constructions.run(construction, () -> handOut(block, true), () -> this.books.discharge(block))));
-		if (!built.get()) {
-			cleanup.attempt(this::finishReleases);
+	private boolean construct(Claim claim, Construction construction) {
+		boolean built;
+		try {
+			built = this.constructions.run(construction, claim.publish, claim.discharge);
 		}
-		cleanup.finish();
-		return built.get();
+		catch (RuntimeException | Error ex) {
+			try {
+				finishReleases();
+			}
+			catch (RuntimeException later) {
+				ex.addSuppressed(later);
+			}
+			throw ex;
+		}
+		if (!built) {
+			finishReleases();
+		}
+		return built;
 	}
 
 	private void handOut(Block block, boolean miss) {
@@ -331,10 +352,11 @@ public final class Heap {
 						: Outcome.refused(Kind.RELEASING);
 			}
 		}
+		Outcome granted = Outcome.serving(true);
 		this.books.setAside(size, quota);
 		this.unbuiltRoom.addAndGet(size);
 		this.books.noteReserved(reserved());
-		return new Outcome(Kind.MISS, null, null);
+		return granted;
 	}
 
 	/** Notes that bytes which were set aside now have their page, or will get none. */
@@ -344,11 +366,15 @@ public final class Heap {
 
 	/** Undoes {@link #setRoomAside}, wholly or in part. */
 	public void takeBackRoom(long size, Quota quota) {
-		this.lock.run(() -> {
+		this.lock.lock();
+		try {
 			if (!this.closed) {
 				this.books.setAside(-size, quota);
 			}
-		});
+		}
+		finally {
+			this.lock.unlock();
+		}
 	}
 
 	private @Nullable Kind refusal(StreamCache cache, long size, @Nullable Quota quota) {
@@ -390,7 +416,27 @@ public final class Heap {
 
 	private void giveBack(Block block, long stamp, @Nullable Fence others) {
 		this.books.discharge(block);
-		this.placement.give(block, block.cache().timeline, stamp, others);
+		putBack(block, stamp, others);
+	}
+
+	private void putBack(Block block, long stamp, @Nullable Fence others) {
+		try {
+			this.placement.give(block, block.cache().timeline, stamp, others);
+		}
+		catch (OutOfMemoryError ex) {
+			block.stamp = stamp;
+			block.lastUsers = others;
+			this.unplaced.add(block);
+		}
+	}
+
+	private void placeLeftovers() {
+		for (int left = this.closed ? 0 : this.unplaced.size(); left > 0; left--) {
+			Block block = Objects.requireNonNull(this.unplaced.poll());
+			Fence others = block.lastUsers;
+			block.lastUsers = null;
+			putBack(block, block.stamp, others);
+		}
 	}
 
 	/** Reserves memory ahead of use, and returns whether it could be had. */
@@ -433,6 +479,7 @@ public final class Heap {
 
 	private Trimmed trimOnce(long target) {
 		return locked(() -> {
+			placeLeftovers();
 			long before = reserved();
 			if (this.closed || (before <= target && !this.placement.hasExcess())) {
 				return new Trimmed(0, null);
@@ -478,11 +525,11 @@ public final class Heap {
 
 	/** Empties and closes the caches until a matching {@link #resumeCaching}. */
 	public void suspendCaching() {
-		this.lock.run(this.caches::suspend);
+		this.lock.run(this.suspend);
 	}
 
 	public void resumeCaching() {
-		this.lock.run(this.caches::resume);
+		this.lock.run(this.resume);
 	}
 
 	/** Adds a listener. Caching is suspended while there is one. */
@@ -513,13 +560,15 @@ public final class Heap {
 		this.lock.giveWay();
 	}
 
-	/** The hold on the block that starts at an address, if there is one. */
+	/** The hold on the block that starts at an address, if it may be freed by that. */
 	public @Nullable Hold find(long address) {
 		this.lock.lock();
 		try {
 			Block block = this.closed ? null : this.books.takenAt(address, this.placement);
 			long generation = (block != null) ? block.generation() : 0;
-			return (block != null && (generation & 1) == 1) ? new Hold(block, block.cache(), generation) : null;
+			boolean found = block != null && block.address == address && (generation & 1) == 1
+					&& generation == block.freeableGeneration;
+			return (block != null && found) ? new Hold(block, block.cache(), generation) : null;
 		}
 		finally {
 			this.lock.unlock();
@@ -630,7 +679,22 @@ public final class Heap {
 	public record Hold(Block block, StreamCache cache, long generation) {
 	}
 
-	private record Claim(Outcome outcome, @Nullable Construction construction) {
+	/** One try at a block, with all the objects that finishing it takes. */
+	@SuppressWarnings("UnnecessaryLambda")
+	private final class Claim {
+
+		private Outcome outcome = Outcome.serving(false);
+
+		private @Nullable Construction construction;
+
+		private final Runnable publish = () -> handOut(block(), true);
+
+		private final Runnable discharge = () -> Heap.this.books.discharge(block());
+
+		private Block block() {
+			return Objects.requireNonNull(this.outcome.block());
+		}
+
 	}
 
 	private record Trimmed(long bytes, @Nullable Fence pending) {

@@ -30,13 +30,24 @@ final class HeapLock {
 	void lock() {
 		long thread = Thread.currentThread().getId();
 		if (!tryLock(thread) && !spin(thread)) {
+			lockContended(thread);
+		}
+	}
+
+	private void lockContended(long thread) {
+		try {
 			this.waiters.lock();
-			try {
-				poll(thread, Long.MAX_VALUE);
-			}
-			finally {
-				this.waiters.unlock();
-			}
+		}
+		catch (OutOfMemoryError ex) {
+			// A place in the queue takes Java heap, and a close must work without any.
+			poll(thread, Long.MAX_VALUE);
+			return;
+		}
+		try {
+			poll(thread, Long.MAX_VALUE);
+		}
+		finally {
+			this.waiters.unlock();
 		}
 	}
 

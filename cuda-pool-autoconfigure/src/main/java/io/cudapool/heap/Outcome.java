@@ -7,15 +7,29 @@ import org.jspecify.annotations.Nullable;
 /**
  * How a request that had no ready block ended.
  *
- * @param block the block, unless it was refused
- * @param pending with {@link Kind#PENDING}, the work to wait for before trying again
  * @hidden
  */
 @Internal
-public record Outcome(Kind kind, @Nullable Block block, @Nullable Fence pending) {
+public final class Outcome {
 
-	static Outcome served(Block block, boolean miss) {
-		return new Outcome(miss ? Kind.MISS : Kind.HIT, block, null);
+	private final Kind kind;
+
+	private final @Nullable Fence pending;
+
+	private @Nullable Block block;
+
+	public Outcome(Kind kind, @Nullable Block block, @Nullable Fence pending) {
+		this.kind = kind;
+		this.block = block;
+		this.pending = pending;
+	}
+
+	/**
+	 * A success, to be given its block by {@link #of}. It is made before that is taken,
+	 * so that a full Java heap cannot lose the block.
+	 */
+	static Outcome serving(boolean miss) {
+		return new Outcome(miss ? Kind.MISS : Kind.HIT, null, null);
 	}
 
 	static Outcome refused(Kind kind) {
@@ -25,6 +39,25 @@ public record Outcome(Kind kind, @Nullable Block block, @Nullable Fence pending)
 	/** Refused for the given cause, unless there is pending work that might lift it. */
 	static Outcome refused(Kind kind, @Nullable Fence pending) {
 		return new Outcome((pending != null) ? Kind.PENDING : kind, null, pending);
+	}
+
+	Outcome of(Block taken) {
+		this.block = taken;
+		return this;
+	}
+
+	public Kind kind() {
+		return this.kind;
+	}
+
+	/** The block, unless it was refused. */
+	public @Nullable Block block() {
+		return this.block;
+	}
+
+	/** With {@link Kind#PENDING}, the work to wait for before trying again. */
+	public @Nullable Fence pending() {
+		return this.pending;
 	}
 
 	public enum Kind {

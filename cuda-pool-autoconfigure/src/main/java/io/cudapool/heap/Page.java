@@ -13,6 +13,8 @@ final class Page {
 
 	long handle;
 
+	boolean retired;
+
 	final List<Slot> mappings = new ArrayList<>(2);
 
 	/** Null before its first use and after its last, when no work uses it. */

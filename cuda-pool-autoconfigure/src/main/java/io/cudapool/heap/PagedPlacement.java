@@ -287,9 +287,10 @@ public final class PagedPlacement extends ArenaPlacement {
 			if (!map(range, window, vacant, free)) {
 				return Outcome.refused(Kind.DRIVER, windows.obstacle());
 			}
+			Outcome outcome = Outcome.serving(vacancies > 0);
 			block = carve(range, window, size, user, claimed);
 			this.largePages.noteCreated(creating);
-			return Outcome.served(block, vacancies > 0);
+			return outcome.of(block);
 		}
 		finally {
 			if (block == null) {
@@ -303,15 +304,19 @@ public final class PagedPlacement extends ArenaPlacement {
 		Fence earlier = Fence.union(range.inheritedBy(window.address(), size),
 				PendingRanges.within(window.block(), window.address(), window.address() + size));
 		Fence.orderBefore(earlier, user);
-		Block block = range.arena.carve(window.block(), window.address(), size);
+		// Made first, so that nothing can fail once the block is cut.
+		Block[] block = new Block[1];
+		Construction rest = null;
 		if (!claimed.isEmpty()) {
 			List<Runnable> steps = claimed.stream().<Runnable>map((page) -> () -> this.pages.build(page)).toList();
-			this.construction = new Construction(steps, () -> this.pages.finish(claimed), () -> {
-				give(block, user, 0, earlier);
+			rest = new Construction(steps, () -> this.pages.finish(claimed), () -> {
+				give(block[0], user, 0, earlier);
 				claimed.forEach(this.pages::retire);
 			});
 		}
-		return block;
+		block[0] = range.arena.carve(window.block(), window.address(), size);
+		this.construction = rest;
+		return block[0];
 	}
 
 	/** The free pages that a stream need not wait for, or all of them. */

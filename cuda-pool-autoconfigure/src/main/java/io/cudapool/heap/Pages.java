@@ -3,7 +3,6 @@ package io.cudapool.heap;
 import java.util.ArrayDeque;
 import java.util.ArrayList;
 import java.util.Deque;
-import java.util.HashSet;
 import java.util.LinkedHashSet;
 import java.util.List;
 import java.util.Map;
@@ -133,9 +132,15 @@ final class Pages {
 	/** Maps a page at a slot that is no page's home. */
 	void map(Slot slot, Page page) {
 		unmap(slot);
-		this.context.run((driver) -> driver.map(slot.address, this.size, page.handle));
-		slot.page = page;
 		page.mappings.add(slot);
+		try {
+			this.context.run((driver) -> driver.map(slot.address, this.size, page.handle));
+		}
+		catch (RuntimeException | Error ex) {
+			page.mappings.remove(slot);
+			throw ex;
+		}
+		slot.page = page;
 	}
 
 	/** One call for several slots would cost as much as one for each. */
@@ -198,13 +203,13 @@ final class Pages {
 
 	/** Takes a large page that no work uses out of service, however far it was built. */
 	void retire(LargePage page) {
-		this.large.remove(page);
-		page.slot.large = null;
 		if (page.created) {
 			depart(new Departure(page.handle, page.bytes, List.of(page.slot),
 					page.mapped ? List.of(page.address) : List.of()));
 		}
-		else {
+		this.large.remove(page);
+		page.slot.large = null;
+		if (!page.created) {
 			page.slot.range.reset(page.slot);
 			addReserved(-page.bytes);
 			this.unbuilt.addAndGet(-page.bytes);
@@ -213,21 +218,48 @@ final class Pages {
 
 	/** Takes pages that no work uses, at any of their addresses, out of service. */
 	void retire(List<Page> idle) {
-		this.all.removeAll(new HashSet<>(idle));
-		for (Page page : idle) {
-			evict(page);
-			for (Slot slot : page.mappings) {
-				slot.page = null;
-				slot.accessible = false;
+		try {
+			for (Page page : idle) {
+				depart(new Departure(page.handle, this.size, page.mappings,
+						page.mappings.stream().map((slot) -> slot.address).toList()));
+				page.retired = true;
+				evict(page);
+				for (int i = 0; i < page.mappings.size(); i++) {
+					page.mappings.get(i).page = null;
+					page.mappings.get(i).accessible = false;
+				}
 			}
-			depart(new Departure(page.handle, this.size, page.mappings,
-					page.mappings.stream().map((slot) -> slot.address).toList()));
+		}
+		finally {
+			dropRetired();
 		}
 	}
 
+	/** It allocates nothing, since a full Java heap may have cut the retiring short. */
+	private void dropRetired() {
+		int kept = 0;
+		for (int i = 0; i < this.all.size(); i++) {
+			if (!this.all.get(i).retired) {
+				this.all.set(kept++, this.all.get(i));
+			}
+		}
+		while (this.all.size() > kept) {
+			this.all.remove(this.all.size() - 1);
+		}
+	}
+
+	/** Changes nothing if it fails. */
 	private void depart(Departure departure) {
-		departure.slots.forEach((slot) -> slot.leaving = true);
-		this.departures.add(departure);
+		try {
+			this.departures.add(departure);
+		}
+		catch (OutOfMemoryError ex) {
+			this.departures.remove(departure);
+			throw ex;
+		}
+		for (int i = 0; i < departure.slots.size(); i++) {
+			departure.slots.get(i).leaving = true;
+		}
 		this.retiredBytes += departure.bytes;
 	}
 

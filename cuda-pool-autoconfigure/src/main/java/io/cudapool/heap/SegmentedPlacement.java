@@ -37,7 +37,7 @@ public final class SegmentedPlacement extends ArenaPlacement {
 	private final LongConsumer free;
 
 	/** Oldest first. */
-	private final List<Segment> segments = new ArrayList<>();
+	private final ArrayList<Segment> segments = new ArrayList<>();
 
 	private final List<Segment> retired = new ArrayList<>();
 
@@ -95,10 +95,11 @@ public final class SegmentedPlacement extends ArenaPlacement {
 	private @Nullable Outcome takeAnyFree(long size, Timeline user) {
 		Arena own = arenaFor(size);
 		List<Arena> arenas = List.of(own, (own == this.small) ? this.large : this.small);
+		Outcome hit = Outcome.serving(false);
 		for (Arena arena : arenas) {
 			Block ready = arena.takeReady(size, user);
 			if (ready != null) {
-				return Outcome.served(ready, false);
+				return hit.of(ready);
 			}
 		}
 		for (Arena arena : arenas) {
@@ -108,7 +109,7 @@ public final class SegmentedPlacement extends ArenaPlacement {
 				if (user.isHost() && pending != null) {
 					return Outcome.refused(Outcome.Kind.PENDING, pending);
 				}
-				return Outcome.served(arena.takeInOrder(block, block.address, size, user), false);
+				return hit.of(arena.takeInOrder(block, block.address, size, user));
 			}
 		}
 		return null;
@@ -118,6 +119,11 @@ public final class SegmentedPlacement extends ArenaPlacement {
 		if (this.freeInFlight) {
 			return Outcome.refused(Kind.RELEASING);
 		}
+		// Made first, so that a full Java heap cannot lose the driver's memory.
+		Arena arena = arenaFor(size);
+		Block edge = arena.newList(segmentSize);
+		Segment segment = new Segment(edge, segmentSize, arena);
+		this.segments.ensureCapacity(this.segments.size() + 1);
 		long address;
 		try {
 			address = this.allocate.applyAsLong(segmentSize);
@@ -128,11 +134,10 @@ public final class SegmentedPlacement extends ArenaPlacement {
 			}
 			throw ex;
 		}
-		Arena arena = arenaFor(size);
-		Block edge = arena.addList(address, segmentSize);
-		this.segments.add(new Segment(edge, segmentSize, arena));
+		arena.addList(edge, address);
+		this.segments.add(segment);
 		this.reserved = reserved() + segmentSize;
-		return Outcome.served(arena.carve(edge.next, address, size), true);
+		return Outcome.serving(true).of(arena.carve(edge.next, address, size));
 	}
 
 	@Override

@@ -259,7 +259,7 @@ public final class StreamCache {
 
 	private boolean cache(Block block) {
 		long size = block.size;
-		if (!this.open) {
+		if (!this.open || block.uncacheable) {
 			return false;
 		}
 		int set = setOf(size);

@@ -127,24 +127,36 @@ public final class Completions {
 	}
 
 	private void poll() {
-		while (true) {
-			long pause = PAUSE_NANOS;
+		boolean more = true;
+		while (more) {
 			try {
-				pollOnce();
-				pause = pause();
+				more = pollAndPause();
 			}
 			catch (RuntimeException | Error ex) {
-				LOG.log(Level.WARNING, "A poll for the end of GPU work failed", ex);
-			}
-			// A set flag would make every pause end at once.
-			Thread.interrupted();
-			if (!this.waiting.isEmpty()) {
-				LockSupport.parkNanos(pause);
-			}
-			else if (!awaitArrival()) {
-				return;
+				// Even the log failed, as on a full Java heap. The waiters still need
+				// this thread.
+				LockSupport.parkNanos(LONGEST_PAUSE_NANOS);
 			}
 		}
+	}
+
+	/** Returns false once this thread has stopped being the poller. */
+	private boolean pollAndPause() {
+		long pause = PAUSE_NANOS;
+		try {
+			pollOnce();
+			pause = pause();
+		}
+		catch (RuntimeException | Error ex) {
+			LOG.log(Level.WARNING, "A poll for the end of GPU work failed", ex);
+		}
+		// A set flag would make every pause end at once.
+		Thread.interrupted();
+		if (this.waiting.isEmpty()) {
+			return awaitArrival();
+		}
+		LockSupport.parkNanos(pause);
+		return true;
 	}
 
 	/**
@@ -175,12 +187,14 @@ public final class Completions {
 	}
 
 	private void pollOnce() {
-		for (Entry entry = this.arrivals.poll(); entry != null; entry = this.arrivals.poll()) {
+		for (Entry entry = this.arrivals.peek(); entry != null; entry = this.arrivals.peek()) {
+			if (entry.timeline != null) {
+				this.waiting.computeIfAbsent(entry.timeline, (key) -> new PriorityQueue<>(Entry.BY_STAMP)).add(entry);
+			}
+			// Only now, since listing it may fail for want of Java heap.
+			this.arrivals.remove();
 			if (entry.timeline == null) {
 				entry.run();
-			}
-			else {
-				this.waiting.computeIfAbsent(entry.timeline, (key) -> new PriorityQueue<>(Entry.BY_STAMP)).add(entry);
 			}
 		}
 		long now = System.nanoTime();
@@ -241,6 +255,9 @@ public final class Completions {
 			}
 			catch (CudaDriverException ex) {
 				LOG.log(Level.DEBUG, "Could not tell whether GPU work has ended", ex);
+			}
+			catch (OutOfMemoryError ex) {
+				return false;
 			}
 			catch (RuntimeException | Error ex) {
 				this.failure = (this.failure != null) ? this.failure

@@ -252,6 +252,7 @@ public final class Admission {
 
 	/** Returns the heap's refusal, or null once the waiter is gone. */
 	private @Nullable Kind tryToServe(Waiter<?> waiter, List<Runnable> deliveries) {
+		Span found = null;
 		try {
 			if (Refusals.isOfRemovedTenant(waiter.request)) {
 				// The removal lifts its limit before it looks at the waiters.
@@ -259,11 +260,13 @@ public final class Admission {
 			}
 			Attempt attempt = waiter.attempt(this.heap);
 			Span span = (attempt != null) ? attempt.span() : null;
+			found = span;
 			if (attempt != null && span == null) {
 				this.pendingRoom.followUp(attempt.outcome());
 				return attempt.outcome().kind();
 			}
 			if (span != null && this.waiters.end(waiter)) {
+				this.waiters.forget(waiter);
 				deliveries.add(() -> this.waiters.tell(waiter, () -> waiter.deliver(span)));
 			}
 			else if (span != null) {
@@ -271,6 +274,11 @@ public final class Admission {
 			}
 		}
 		catch (RuntimeException | Error ex) {
+			if (found != null) {
+				// The Java heap ran out before its delivery was arranged.
+				found.releases().discard(found);
+				waiter.future.fail(ex);
+			}
 			this.waiters.fail(waiter, () -> ex);
 		}
 		unlist(waiter);

@@ -117,6 +117,13 @@ public final class Waiters {
 		return this.changed.poll();
 	}
 
+	/**
+	 * Lets go of a waiter that a pass has served, so that its buffer can be collected.
+	 */
+	void forget(Waiter<?> waiter) {
+		this.changed.remove(waiter);
+	}
+
 	/** Whether nobody waits, not even a passer. */
 	public boolean isEmpty() {
 		return this.all.isEmpty();

@@ -6,7 +6,6 @@ import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.ConcurrentLinkedQueue;
 import java.util.concurrent.Executor;
 import java.util.concurrent.Future;
-import java.util.concurrent.ScheduledThreadPoolExecutor;
 import java.util.concurrent.SynchronousQueue;
 import java.util.concurrent.ThreadFactory;
 import java.util.concurrent.ThreadPoolExecutor;
@@ -36,7 +35,7 @@ public final class Background {
 	private final ThreadPoolExecutor chores = new ThreadPoolExecutor(0, Integer.MAX_VALUE, IDLE_SECONDS,
 			TimeUnit.SECONDS, new SynchronousQueue<>(), daemons("cuda-pool-worker"));
 
-	private final ScheduledThreadPoolExecutor timer = new ScheduledThreadPoolExecutor(1, daemons("cuda-pool-timer"));
+	private final Timer timer = new Timer(daemons("cuda-pool-timer"));
 
 	private final Callbacks callbacks = new Callbacks(daemons("cuda-pool-callback"), this.timer);
 
@@ -51,9 +50,7 @@ public final class Background {
 	private final Callbacks movers = new Callbacks(daemons("cuda-pool-mover"), this.timer);
 
 	public Background() {
-		this.timer.setRemoveOnCancelPolicy(true);
-		this.timer.setKeepAliveTime(IDLE_SECONDS, TimeUnit.SECONDS);
-		this.timer.allowCoreThreadTimeOut(true);
+		Log.load();
 	}
 
 	public static long nanos(Duration time) {
@@ -131,14 +128,17 @@ public final class Background {
 		return this.callbacks;
 	}
 
-	/** Runs a task on the timer's own thread, so it must be short and never block. */
+	/**
+	 * Runs a task on the timer's own thread, so it must be short and never block. It is
+	 * run again if it meets a full Java heap.
+	 */
 	public Future<?> after(long delayNanos, Runnable task) {
-		return this.timer.schedule(() -> Log.quietly("A timer", task), delayNanos, TimeUnit.NANOSECONDS);
+		return this.timer.schedule(delayNanos, 0, task);
 	}
 
 	public Future<?> everySecond(Runnable chore) {
-		return this.timer.scheduleWithFixedDelay(() -> Log.quietly("Starting a chore", () -> execute(chore)), 1, 1,
-				TimeUnit.SECONDS);
+		long second = TimeUnit.SECONDS.toNanos(1);
+		return this.timer.schedule(second, second, () -> execute(() -> Log.quietly("A chore", chore)));
 	}
 
 }

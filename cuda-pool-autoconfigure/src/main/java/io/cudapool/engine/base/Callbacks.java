@@ -2,7 +2,6 @@ package io.cudapool.engine.base;
 
 import java.util.concurrent.Executor;
 import java.util.concurrent.LinkedBlockingQueue;
-import java.util.concurrent.ScheduledExecutorService;
 import java.util.concurrent.ThreadFactory;
 import java.util.concurrent.ThreadPoolExecutor;
 import java.util.concurrent.TimeUnit;
@@ -25,11 +24,11 @@ final class Callbacks implements Executor {
 
 	private final ThreadPoolExecutor threads;
 
-	private final ScheduledExecutorService timer;
+	private final Timer timer;
 
 	private final AtomicBoolean watching = new AtomicBoolean();
 
-	Callbacks(ThreadFactory factory, ScheduledExecutorService timer) {
+	Callbacks(ThreadFactory factory, Timer timer) {
 		this.threads = new ThreadPoolExecutor(USUAL, MOST, Background.IDLE_SECONDS, TimeUnit.SECONDS,
 				new LinkedBlockingQueue<>(), factory);
 		this.threads.allowCoreThreadTimeOut(true);
@@ -39,17 +38,36 @@ final class Callbacks implements Executor {
 	@Override
 	@Internal
 	public void execute(Runnable task) {
-		this.threads.execute(task);
-		watch();
+		AtomicBoolean taken = new AtomicBoolean();
+		try {
+			this.threads.execute(() -> {
+				if (!taken.getAndSet(true)) {
+					Log.quietly("A callback", task);
+				}
+			});
+			watch();
+		}
+		catch (RuntimeException | Error ex) {
+			// It may be queued all the same, and a task that was refused must never run.
+			if (!taken.getAndSet(true)) {
+				throw ex;
+			}
+		}
 	}
 
 	@SuppressWarnings("FutureReturnValueIgnored")
 	private void watch() {
 		if (!this.watching.get() && !this.threads.getQueue().isEmpty() && this.watching.compareAndSet(false, true)) {
-			this.timer.execute(() -> {
-				long completed = this.threads.getCompletedTaskCount();
-				this.timer.schedule(() -> resize(completed), STALL_MILLIS, TimeUnit.MILLISECONDS);
-			});
+			try {
+				this.timer.schedule(0, 0, () -> {
+					long completed = this.threads.getCompletedTaskCount();
+					this.timer.schedule(TimeUnit.MILLISECONDS.toNanos(STALL_MILLIS), 0, () -> resize(completed));
+				});
+			}
+			catch (RuntimeException | Error ex) {
+				this.watching.set(false);
+				throw ex;
+			}
 		}
 	}
 
@@ -60,6 +78,8 @@ final class Callbacks implements Executor {
 			}
 			else if (this.threads.getCompletedTaskCount() == completedBefore) {
 				this.threads.setCorePoolSize(Math.min(MOST, Math.max(USUAL, this.threads.getPoolSize() + 1)));
+				// A thread that met a full Java heap may have left no successor.
+				this.threads.prestartCoreThread();
 			}
 		}
 		finally {

@@ -1,7 +1,8 @@
 package io.cudapool.engine.base;
 
+import java.util.ArrayList;
 import java.util.List;
-import java.util.concurrent.CopyOnWriteArrayList;
+import java.util.stream.Stream;
 
 import io.cudapool.error.Internal;
 
@@ -12,7 +13,8 @@ import io.cudapool.error.Internal;
 @Internal
 public final class Listeners {
 
-	private final List<Runnable> all = new CopyOnWriteArrayList<>();
+	/** Copied on write, so that telling them allocates nothing. */
+	private volatile Runnable[] all = {};
 
 	private final String step;
 
@@ -22,14 +24,22 @@ public final class Listeners {
 	}
 
 	/** Has a listener told of each change, until the result is run. */
-	public Runnable add(Runnable listener) {
-		this.all.add(listener);
-		return () -> this.all.remove(listener);
+	public synchronized Runnable add(Runnable listener) {
+		this.all = Stream.concat(Stream.of(this.all), Stream.of(listener)).toArray(Runnable[]::new);
+		return () -> remove(listener);
+	}
+
+	private synchronized void remove(Runnable listener) {
+		List<Runnable> rest = new ArrayList<>(List.of(this.all));
+		rest.remove(listener);
+		this.all = rest.toArray(Runnable[]::new);
 	}
 
 	/** Tells each listener on this thread, in the order in which they were added. */
 	public void changed() {
-		this.all.forEach((listener) -> Log.quietly(this.step, listener));
+		for (Runnable listener : this.all) {
+			Log.quietly(this.step, listener);
+		}
 	}
 
 }

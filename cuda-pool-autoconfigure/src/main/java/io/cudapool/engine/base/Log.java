@@ -16,6 +16,13 @@ public final class Log {
 	private Log() {
 	}
 
+	/**
+	 * Loads what logging needs. A class that fails to load on a full heap never recovers.
+	 */
+	static void load() {
+		LOGGER.isLoggable(Level.WARNING);
+	}
+
 	public static void at(Level level, String message) {
 		at(level, message, null);
 	}
@@ -36,7 +43,17 @@ public final class Log {
 			step.run();
 		}
 		catch (RuntimeException | Error ex) {
-			at(Level.WARNING, what + " failed", ex);
+			failed(what, ex);
+		}
+	}
+
+	@SuppressWarnings("EmptyCatch")
+	private static void failed(String what, Throwable cause) {
+		try {
+			at(Level.WARNING, what + " failed", cause);
+		}
+		catch (VirtualMachineError ex) {
+			// There is no room even for the message.
 		}
 	}
 

@@ -18,4 +18,9 @@ public interface Disposer {
 	 */
 	void dispose(@Nullable Fence pending);
 
+	/** Whether a call that threw is to be made again later, until one succeeds. */
+	default boolean isRepeatable() {
+		return false;
+	}
+
 }

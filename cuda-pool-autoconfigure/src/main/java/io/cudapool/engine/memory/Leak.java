@@ -11,13 +11,14 @@ import org.jspecify.annotations.Nullable;
 /**
  * An open buffer, as the leak tracker saw it.
  *
+ * @param id what {@link LeakTracker#freeWatched} knows it by
  * @param kind such as {@code pinned}
  * @param collected whether nothing can reach it any more
  * @param allocatedAt the stack, from the first frame outside the pool
  */
 @Internal
-public record Leak(String kind, long address, long sizeBytes, boolean collected, boolean longLived, Duration age,
-		@Nullable String label, List<StackTraceElement> allocatedAt) {
+public record Leak(long id, String kind, long address, long sizeBytes, boolean collected, boolean longLived,
+		Duration age, @Nullable String label, List<StackTraceElement> allocatedAt) {
 
 	public static final String DEVICE = "device";
 

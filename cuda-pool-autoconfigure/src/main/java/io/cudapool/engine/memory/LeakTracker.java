@@ -7,10 +7,11 @@ import java.util.Arrays;
 import java.util.Comparator;
 import java.util.HashSet;
 import java.util.List;
-import java.util.Optional;
+import java.util.Map;
 import java.util.Set;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.ThreadLocalRandom;
+import java.util.concurrent.atomic.AtomicBoolean;
 import java.util.concurrent.atomic.AtomicInteger;
 import java.util.concurrent.atomic.AtomicLong;
 import java.util.function.LongSupplier;
@@ -24,7 +25,7 @@ import org.jspecify.annotations.Nullable;
 /**
  * Watches some or all of one device's buffers, of every kind, and reports those that are
  * collected unclosed or held too long. It frees none by itself, since its address may be
- * in use.
+ * in use, apart from the {@link UntouchedBuffers}.
  * <p>
  * Sampling spends a <i>credit</i> that is renewed each second. A quiet service thus has
  * every buffer watched, and a busy one pays a fixed price however fast it allocates.
@@ -41,6 +42,8 @@ public final class LeakTracker {
 
 	private static final int FRAMES_KEPT = 32;
 
+	public final UntouchedBuffers untouched = new UntouchedBuffers();
+
 	private final int device;
 
 	private final Mode mode;
@@ -51,7 +54,10 @@ public final class LeakTracker {
 
 	private final Runnable onCreditChange;
 
-	private final Set<Watch> watches = ConcurrentHashMap.newKeySet();
+	private final Map<Long, Watch> watches = new ConcurrentHashMap<>();
+
+	/** Starts anywhere, so that another pool's report matches nothing here. */
+	private final AtomicLong ids = new AtomicLong(ThreadLocalRandom.current().nextLong());
 
 	private final AtomicInteger credit = new AtomicInteger();
 
@@ -123,7 +129,7 @@ public final class LeakTracker {
 	 */
 	public Watch watch(Tracked memory, Object holder, @Nullable Object owner, @Nullable Throwable origin) {
 		Watch watch = new Watch(memory, holder, owner, (origin != null) ? origin : new Throwable());
-		this.watches.add(watch);
+		this.watches.put(watch.id, watch);
 		return watch;
 	}
 
@@ -138,9 +144,14 @@ public final class LeakTracker {
 	}
 
 	/** Counts and logs the buffers that have become suspect. */
-	public synchronized void check() {
+	public void check() {
+		this.untouched.reclaim();
+		logSuspects();
+	}
+
+	private synchronized void logSuspects() {
 		long now = this.clock.getAsLong();
-		for (Watch watch : this.watches) {
+		for (Watch watch : this.watches.values()) {
 			if (!watch.counted && watch.isSuspect(now)) {
 				watch.counted = true;
 				this.reported.incrementAndGet();
@@ -173,7 +184,8 @@ public final class LeakTracker {
 	}
 
 	private List<Leak> reports(Predicate<Watch> chosen, long now) {
-		return this.watches.stream()
+		return this.watches.values()
+			.stream()
 			.filter(chosen)
 			.map((watch) -> watch.report(now))
 			.sorted(Comparator.comparingLong(Leak::sizeBytes).reversed().thenComparingLong(Leak::address))
@@ -185,12 +197,16 @@ public final class LeakTracker {
 	 * open.
 	 */
 	public boolean free(long address) {
-		Optional<Tracked> found = this.watches.stream()
-			.map((watch) -> watch.memory)
-			.filter((memory) -> memory.address() == address && !memory.kind().equals(Leak.DEVICE) && memory.isOpen())
-			.findAny();
-		found.ifPresent(Tracked::close);
-		return found.isPresent();
+		return this.watches.values()
+			.stream()
+			.anyMatch((watch) -> watch.memory.address() == address && !watch.memory.kind().equals(Leak.DEVICE)
+					&& watch.free());
+	}
+
+	/** Closes the memory with that {@link Leak#id}, and returns whether it was open. */
+	public boolean freeWatched(long id) {
+		Watch watch = this.watches.get(id);
+		return watch != null && watch.free();
 	}
 
 	private static boolean isOwnFrame(StackTraceElement frame) {
@@ -216,6 +232,10 @@ public final class LeakTracker {
 	/** One watched buffer. */
 	public final class Watch {
 
+		private final Long id = LeakTracker.this.ids.incrementAndGet();
+
+		private final AtomicBoolean freeing = new AtomicBoolean();
+
 		private final Tracked memory;
 
 		private final WeakReference<Object> holder;
@@ -238,7 +258,23 @@ public final class LeakTracker {
 		}
 
 		public void end() {
-			LeakTracker.this.watches.remove(this);
+			LeakTracker.this.watches.remove(this.id);
+		}
+
+		private boolean free() {
+			if (this.freeing.getAndSet(true)) {
+				return false;
+			}
+			try {
+				boolean open = this.memory.isOpen();
+				if (open) {
+					this.memory.close();
+				}
+				return open;
+			}
+			finally {
+				this.freeing.set(false);
+			}
 		}
 
 		private boolean isCollected() {
@@ -262,7 +298,7 @@ public final class LeakTracker {
 				this.frames = stack;
 			}
 			Tracked open = this.memory;
-			return new Leak(open.kind(), open.address(), open.size(), isCollected(), open.isLongLived(),
+			return new Leak(this.id, open.kind(), open.address(), open.size(), isCollected(), open.isLongLived(),
 					Duration.ofNanos(now - this.since), open.label(), stack);
 		}
 

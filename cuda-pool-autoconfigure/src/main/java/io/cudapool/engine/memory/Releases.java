@@ -9,13 +9,15 @@ import java.util.stream.Stream;
 
 import io.cudapool.driver.Cleanup;
 import io.cudapool.driver.DeviceContext;
+import io.cudapool.driver.DriverCalls;
 import io.cudapool.engine.base.Lifecycle;
-import io.cudapool.engine.base.Log;
 import io.cudapool.engine.stream.Capture;
 import io.cudapool.engine.stream.DeviceStream;
 import io.cudapool.engine.stream.Loan;
+import io.cudapool.error.CudaDriverException;
 import io.cudapool.error.Internal;
 import io.cudapool.heap.Block;
+import io.cudapool.heap.BlockQueue;
 import io.cudapool.heap.Heap;
 import io.cudapool.heap.Quota;
 import io.cudapool.heap.StreamCache.Closing;
@@ -25,6 +27,9 @@ import org.jspecify.annotations.Nullable;
 /**
  * Takes one device's blocks back, together with the work that may still use them. Once
  * the device is closed it takes none, and the shutdown frees them all.
+ * <p>
+ * A release that fails, in the driver or on a full Java heap, still closes the buffer.
+ * Its block is kept from reuse until {@link #retry} succeeds.
  */
 @Internal
 public final class Releases {
@@ -44,6 +49,12 @@ public final class Releases {
 	private final Heap heap;
 
 	private final FreeWatch frees;
+
+	/** Closed blocks that are {@link Block#unrecorded}. */
+	private final BlockQueue unrecorded = new BlockQueue();
+
+	/** Closed blocks that could not be disposed of. */
+	private final BlockQueue undisposed = new BlockQueue();
 
 	public Releases(Lifecycle device, Heap heap, FreeWatch frees, UsageByLabel labels, LongLived longLived,
 			IntPredicate peers) {
@@ -114,20 +125,111 @@ public final class Releases {
 		if (block.size() == 0 || block.generation() != generation) {
 			return end(home, block, generation);
 		}
-		this.device.unlessBroken(() -> refuseUnsafeClose(home, block, generation));
+		try {
+			this.device.unlessBroken(() -> refuseUnsafeClose(home, block, generation));
+		}
+		catch (OutOfMemoryError ex) {
+			Lease lease = Lease.of(block);
+			if ((lease == null || !lease.wrapped) && endPinned(home, block, generation)) {
+				giveUpRecording(home, block);
+				unpin(home, block);
+			}
+			throw ex;
+		}
+		if (!endPinned(home, block, generation)) {
+			return false;
+		}
+		try {
+			// Now, since a borrowed stream may be destroyed before the last pin is off.
+			Cleanup.<DeviceStream>each(borrowedUsers(home, block), (user) -> recordUse(user, block));
+		}
+		catch (RuntimeException | Error ex) {
+			giveUpRecording(home, block);
+			throw ex;
+		}
+		finally {
+			unpin(home, block);
+		}
+		return true;
+	}
+
+	/** Ends a hold and leaves the caller a pin, unless the hold had ended already. */
+	private boolean endPinned(DeviceStream home, Block block, long generation) {
 		if (!home.cache.pin(block, generation)) {
 			return false;
 		}
 		boolean ended = end(home, block, generation);
-		// Now, since a borrowed stream may be destroyed before the last pin is off.
-		List<DeviceStream> borrowed = ended ? borrowedUsers(home, block) : List.of();
-		Cleanup.<DeviceStream>each(borrowed, (user) -> endUse(user, block));
-		// Not after a failure: memory whose work is unknown must never be reused.
-		unpin(home, block);
+		if (!ended) {
+			unpin(home, block);
+		}
 		return ended;
 	}
 
+	private static void giveUpRecording(DeviceStream home, Block block) {
+		block.unrecorded = block.size() > 0;
+		List<DeviceStream> users = Lease.usersOf(block);
+		// By index, since the Java heap may be full.
+		for (int i = 0; i <= users.size(); i++) {
+			Loan loan = ((i < users.size()) ? users.get(i) : home).loan;
+			if (loan != null) {
+				loan.forget(block);
+			}
+		}
+	}
+
+	/** Tries the releases that failed again. It may wait for the GPU. */
+	public void retry() {
+		for (int left = this.unrecorded.size(); left > 0; left--) {
+			Block block = Objects.requireNonNull(this.unrecorded.poll());
+			try {
+				borrowedUsers(homeOf(block), block).forEach(Releases::outlastWork);
+			}
+			catch (RuntimeException | Error ex) {
+				this.unrecorded.add(block);
+				throw ex;
+			}
+			block.unrecorded = false;
+			dispose(homeOf(block), block);
+		}
+		for (int left = this.undisposed.size(); left > 0; left--) {
+			Block block = Objects.requireNonNull(this.undisposed.poll());
+			dispose(homeOf(block), block);
+		}
+	}
+
+	/**
+	 * The handle may be dead by now, so only an idle context proves that the work ended.
+	 */
+	private static void outlastWork(DeviceStream user) {
+		user.device.unlessBroken(() -> user.device.context.run(DriverCalls::synchronizeContext));
+	}
+
+	private static DeviceStream homeOf(Block block) {
+		return (DeviceStream) block.cache().owner();
+	}
+
+	/** Closes a block that could not be handed out. The caller has a failure to throw. */
+	@SuppressWarnings("EmptyCatch")
+	public void takeBack(DeviceStream home, Block block, long generation) {
+		try {
+			close(home, block, generation);
+		}
+		catch (RuntimeException | OutOfMemoryError ex) {
+			// The release is tried again later.
+		}
+	}
+
+	/** Covers work that was queued on a pinned block while another thread closed it. */
 	static void endUse(DeviceStream user, Block block) {
+		try {
+			recordUse(user, block);
+		}
+		catch (CudaDriverException | OutOfMemoryError ex) {
+			giveUpRecording(user, block);
+		}
+	}
+
+	private static void recordUse(DeviceStream user, Block block) {
 		Loan loan = user.loan;
 		if (loan != null) {
 			user.device.unlessBroken(() -> loan.endUse(block));
@@ -161,8 +263,8 @@ public final class Releases {
 		try {
 			DeviceContext.twice(Objects.requireNonNull(span.home().loan)::record);
 		}
-		catch (RuntimeException ex) {
-			Log.quietly("Closing a buffer that could not be handed out", span::close);
+		catch (RuntimeException | Error ex) {
+			takeBack(span.home(), span.block(), span.generation());
 			throw ex;
 		}
 	}
@@ -172,26 +274,23 @@ public final class Releases {
 	 * now.
 	 */
 	public void discard(Span span) {
-		Loan loan = span.home().loan;
-		if (loan != null) {
-			loan.forget(span.block());
+		if (endPinned(span.home(), span.block(), span.generation())) {
+			Loan loan = span.home().loan;
+			if (loan != null) {
+				loan.forget(span.block());
+			}
+			unpin(span.home(), span.block());
 		}
-		end(span.home(), span.block(), span.generation());
 	}
 
 	/**
-	 * Closes the heap's buffer that starts at an address, and returns whether one was
+	 * Closes the buffer that starts at an address, if it
+	 * {@linkplain Block#allowFreeByAddress allows} that, and returns whether one was
 	 * open.
 	 */
 	public boolean free(long address) {
-		Span part = this.parts.get(address);
-		if (part != null) {
-			return close(part.home(), part.block(), part.generation());
-		}
 		Heap.Hold hold = this.heap.find(address);
-		Lease lease = (hold != null) ? Lease.of(hold.block()) : null;
-		return hold != null && (lease == null || !lease.reservation) && !this.labels.isKept(hold.block())
-				&& close((DeviceStream) hold.cache().owner(), hold.block(), hold.generation());
+		return hold != null && close((DeviceStream) hold.cache().owner(), hold.block(), hold.generation());
 	}
 
 	public boolean isCutFromReservation(Block block) {
@@ -208,10 +307,13 @@ public final class Releases {
 	/** Called once for each closed block, when it has no pins. */
 	void dispose(DeviceStream home, Block block) {
 		Lease lease = Lease.of(block);
-		if (lease == null && home.loan == null && home.captureInProgress() == null) {
+		if (block.unrecorded) {
+			this.unrecorded.add(block);
+		}
+		else if (lease == null && home.loan == null && home.captureInProgress() == null) {
 			giveBack(block, home.timeline.stamp(), null);
 		}
-		else if (block.size() > 0 && !isAdoptedByGraph(home, block)) {
+		else if (block.size() > 0) {
 			disposeWithCare(home, block, lease);
 		}
 	}
@@ -225,23 +327,49 @@ public final class Releases {
 	}
 
 	private void disposeWithCare(DeviceStream home, Block block, @Nullable Lease lease) {
-		Fence others = null;
-		if (lease != null) {
-			forget(lease, block);
-			others = Fence.union(null, lease.inherited);
-			for (DeviceStream user : lease.users()) {
-				others = Fence.add(others, user.timeline, lastUse(user));
+		Disposer disposer = (lease != null) ? lease.disposer : null;
+		Fence others;
+		long stamp;
+		Runnable disposal = null;
+		// All that can fail comes first, and may be repeated.
+		try {
+			if (isAdoptedByGraph(home, block)) {
+				return;
+			}
+			others = (lease != null) ? workAwayFromHome(lease) : null;
+			stamp = (home.loan != null) ? home.timeline.recorded() : home.timeline.stamp();
+			if (disposer != null) {
+				Fence pending = Fence.add(others, home.timeline, stamp);
+				disposal = () -> disposer.dispose(pending);
+			}
+			if (lease != null) {
+				forget(lease, block);
+			}
+			if (disposal != null && disposer != null && disposer.isRepeatable()) {
+				this.device.unlessBroken(disposal);
+				block.detach();
+				return;
 			}
 		}
-		long stamp = (home.loan != null) ? home.timeline.recorded() : home.timeline.stamp();
-		Disposer disposer = (lease != null) ? lease.disposer : null;
-		if (disposer != null) {
-			Fence pending = Fence.add(others, home.timeline, stamp);
-			this.device.unlessBroken(() -> disposer.dispose(pending));
+		catch (RuntimeException | Error ex) {
+			this.undisposed.add(block);
+			throw ex;
+		}
+		block.detach();
+		if (disposal != null) {
+			this.device.unlessBroken(disposal);
 		}
 		else if (others != null || !home.cache.offer(block)) {
 			giveBack(block, stamp, others);
 		}
+	}
+
+	private @Nullable Fence workAwayFromHome(Lease lease) {
+		Fence work = Fence.union(null, lease.inherited);
+		for (DeviceStream user : lease.users()) {
+			work = Fence.add(work, user.timeline, lastUse(user));
+		}
+		return work;
 	}
 
 	private void forget(Lease lease, Block block) {
@@ -251,7 +379,6 @@ public final class Releases {
 		if (watch != null) {
 			watch.end();
 		}
-		block.detach();
 	}
 
 	/**

@@ -7,7 +7,6 @@ import java.util.stream.Collectors;
 
 import io.cudapool.engine.base.Text;
 import io.cudapool.error.Internal;
-import io.cudapool.heap.Block;
 
 /**
  * Running totals of a pool's labelled bytes, so that a refusal can name who holds the
@@ -36,6 +35,7 @@ public final class UsageByLabel {
 
 	void forget(Lease lease, long size) {
 		count(lease, -size);
+		lease.label = null;
 	}
 
 	private void count(Lease lease, long bytes) {
@@ -54,11 +54,6 @@ public final class UsageByLabel {
 		Map<String, Long> all = new HashMap<>(this.totals);
 		this.kept.addTo(all);
 		return all;
-	}
-
-	/** Whether a guest holds a block, and alone may free it. */
-	boolean isKept(Block block) {
-		return this.kept.labelOf(block) != null;
 	}
 
 	/** The largest holders, such as {@code 'weights' 2 GiB, unlabelled 10 MiB}. */

@@ -135,7 +135,7 @@ public final class DriverPool implements Runnable {
 		try {
 			driver.freeAsync(address, stream);
 		}
-		catch (RuntimeException ex) {
+		catch (RuntimeException | Error ex) {
 			this.live.put(address, 0);
 			throw ex;
 		}
@@ -263,6 +263,14 @@ public final class DriverPool implements Runnable {
 		/** The stream to free on, instead of waiting. */
 		private volatile @Nullable DeviceStream freeOn;
 
+		// How far the disposal has come, since it is repeated after a failure.
+
+		private boolean uncounted;
+
+		private boolean freed;
+
+		private boolean released;
+
 		private Allocation(long address) {
 			this.address = address;
 		}
@@ -272,24 +280,31 @@ public final class DriverPool implements Runnable {
 		}
 
 		@Override
+		public boolean isRepeatable() {
+			return true;
+		}
+
+		@Override
 		public void dispose(@Nullable Fence pending) {
-			try {
-				if (DriverPool.this.origin == Origin.IMPORTED) {
-					Fence.outlast(pending);
-					dropImport();
-				}
-				else if (!freeOnStream(pending)) {
-					Fence.outlast(pending);
-					free();
-				}
+			if (this.released) {
+				return;
 			}
-			finally {
-				release();
+			if (DriverPool.this.origin == Origin.IMPORTED) {
+				Fence.outlast(pending);
+				dropImport();
 			}
+			else if (!this.freed && !freeOnStream(pending)) {
+				Fence.outlast(pending);
+				free();
+			}
+			this.released = true;
+			release();
 		}
 
 		private boolean freeOnStream(@Nullable Fence pending) {
 			DeviceStream stream = this.freeOn;
+			// A borrowed stream may be gone before a second try.
+			this.freeOn = null;
 			if (stream == null) {
 				return false;
 			}
@@ -306,19 +321,33 @@ public final class DriverPool implements Runnable {
 					return false;
 				}
 				Fence.orderBefore(pending, stream.timeline);
-				work.run((driver) -> queueFree(driver, this.address, work.handle()));
+				work.run((driver) -> freeOnce(driver, work.handle()));
 				return true;
 			}
 		}
 
 		private void free() {
-			DriverPool.this.device.context.run((driver) -> freeNow(driver, this.address));
+			DriverPool.this.device.context.run((driver) -> {
+				freeOnce(driver, DriverPool.this.freeing);
+				driver.synchronizeStream(DriverPool.this.freeing);
+			});
+		}
+
+		private void freeOnce(DriverCalls driver, long stream) {
+			if (!this.freed) {
+				queueFree(driver, this.address, stream);
+				this.freed = true;
+			}
 		}
 
 		private void dropImport() {
 			DriverPool.this.importLock.lock();
 			try {
-				Integer left = DriverPool.this.live.computeIfPresent(this.address, (key, count) -> count - 1);
+				if (!this.uncounted) {
+					DriverPool.this.live.computeIfPresent(this.address, (key, count) -> count - 1);
+					this.uncounted = true;
+				}
+				Integer left = DriverPool.this.live.get(this.address);
 				if (left != null && left == 0) {
 					DriverPool.this.imports.values().remove(this.address);
 					free();
