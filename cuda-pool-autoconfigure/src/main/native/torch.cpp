@@ -72,10 +72,11 @@ struct Torch {
   abi::__si_class_type_info out_of_memory{"N3c1016OutOfMemoryErrorE", error};
 };
 
-// The Java class that serves libtorch. One that is replaced is not deleted, as a call may still be reading it.
+// The Java class that serves libtorch. One that is replaced stays, to free the tensors of its pools.
 struct Server {
   jclass type, out_of_memory;
   jmethodID allocate, free, record_stream, empty_cache, is_serving;
+  const Server* replaced;
 };
 
 // Java sets this bit in the address of a block that the front cache may keep.
@@ -135,8 +136,9 @@ void refuse_capture(int, PoolId, std::function<bool(Stream)>) {
 
 const Server* bind(JNIEnv* env, jclass type, jclass out_of_memory) {
   Server bound{};
+  bound.replaced = server;
   bool complete = (bound.allocate = env->GetStaticMethodID(type, "allocate", "(JIJ)J")) &&
-                  (bound.free = env->GetStaticMethodID(type, "free", "(JZ)V")) &&
+                  (bound.free = env->GetStaticMethodID(type, "free", "(JZ)Z")) &&
                   (bound.record_stream = env->GetStaticMethodID(type, "recordStream", "(JJ)V")) &&
                   (bound.empty_cache = env->GetStaticMethodID(type, "emptyCache", "()V")) &&
                   (bound.is_serving = env->GetStaticMethodID(type, "isServing", "()Z")) &&
@@ -171,12 +173,14 @@ EXPORT void cudapool_free(void* address, size_t, int, Stream) noexcept {
   if (!address || !to) return;
   Freed freed = keep(address);
   if (freed == Freed::kKept) return;
-  if (Visit java; java) java->CallStaticVoidMethod(to->type, to->free, number(address), freed == Freed::kForJavaAndFull);
+  for (Visit java; to && !java.failed(); to = to->replaced) {
+    if (java->CallStaticBooleanMethod(to->type, to->free, number(address), freed == Freed::kForJavaAndFull)) return;
+  }
 }
 
 // libtorch takes an allocator only once, so it keeps calling the first copy of this library. Another class loader's
 // copy finds that one by this name, and has it call another class.
-EXPORT void cudapool_torch_serve_v2(JNIEnv* env, jclass type, jclass out_of_memory) {
+EXPORT void cudapool_torch_serve_v3(JNIEnv* env, jclass type, jclass out_of_memory) {
   const Server* old = server.load();
   if (old && env->IsSameObject(old->type, type)) return;
   if (old && (env->CallStaticBooleanMethod(old->type, old->is_serving) || env->ExceptionCheck())) {
@@ -213,10 +217,10 @@ NATIVE(jboolean, TorchBridge_isLoaded)(JNIEnv*, jclass) { return loaded_library(
 NATIVE(void, TorchBridge_install)(JNIEnv* env, jclass type, jclass out_of_memory) {
   guarded(env, [&] {
     void* program = dlopen(nullptr, RTLD_NOW);
-    if (void* first = torch ? nullptr : dlsym(program, "cudapool_torch_serve_v2")) {
-      return reinterpret_cast<decltype(&cudapool_torch_serve_v2)>(first)(env, type, out_of_memory);
+    if (void* first = torch ? nullptr : dlsym(program, "cudapool_torch_serve_v3")) {
+      return reinterpret_cast<decltype(&cudapool_torch_serve_v3)>(first)(env, type, out_of_memory);
     }
-    cudapool_torch_serve_v2(env, type, out_of_memory);
+    cudapool_torch_serve_v3(env, type, out_of_memory);
     if (!torch) install(loaded_library("libtorch_cuda.so"));
   });
 }

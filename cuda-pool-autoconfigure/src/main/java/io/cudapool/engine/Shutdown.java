@@ -75,6 +75,9 @@ final class Shutdown {
 			device.heap.abandon();
 
 			attempt(device, () -> device.lifecycle.context.close(idle && !this.keeping.contains(device)));
+			if (idle && this.keeping.contains(device)) {
+				attempt(device, device.kept::afterShutdown);
+			}
 		}
 	}
 

@@ -26,6 +26,8 @@ final class FrontCache implements OuterCache {
 
 	final Device device;
 
+	final OutlivingTensors outliving;
+
 	private final long handle;
 
 	private final SpanTable held;
@@ -41,6 +43,7 @@ final class FrontCache implements OuterCache {
 	FrontCache(Device device, SpanTable held) {
 		this.device = device;
 		this.held = held;
+		this.outliving = new OutlivingTensors(device);
 		this.handle = TorchBridge.createFront(device.id(), (int) Block.ALIGNMENT, (int) Block.LARGEST_SMALL,
 				MOST_SMALL_BYTES, MOST_LARGE, MOST_BLOCKS);
 	}

@@ -4,6 +4,7 @@ import java.util.Arrays;
 import java.util.List;
 import java.util.Objects;
 
+import io.cudapool.engine.Device;
 import io.cudapool.engine.memory.Span;
 import org.jspecify.annotations.Nullable;
 
@@ -54,6 +55,14 @@ final class SpanTable {
 
 	synchronized List<Span> all() {
 		return Arrays.stream(this.spans).filter(Objects::nonNull).toList();
+	}
+
+	List<Span> on(Device device) {
+		return all().stream().filter((span) -> span.home().device == device.lifecycle).toList();
+	}
+
+	synchronized boolean isEmpty() {
+		return this.count == 0;
 	}
 
 	private void set(int place, @Nullable Span span) {

@@ -1,5 +1,8 @@
 package io.cudapool.guest;
 
+import java.util.List;
+import java.util.concurrent.CopyOnWriteArrayList;
+
 import io.cudapool.CudaPools;
 import io.cudapool.error.CudaOutOfMemoryException;
 import org.jspecify.annotations.Nullable;
@@ -12,6 +15,9 @@ final class TorchBridge {
 
 	private static volatile @Nullable TorchMemory memory;
 
+	/** Those of closed pools in which libtorch still has tensors, the latest first. */
+	private static final List<TorchMemory> earlier = new CopyOnWriteArrayList<>();
+
 	private TorchBridge() {
 	}
 
@@ -23,6 +29,9 @@ final class TorchBridge {
 			}
 			throw new IllegalStateException(
 					"Other pools serve libtorch, and a process has only one. Close them first.");
+		}
+		if (old != null && !old.isEmpty() && !earlier.contains(old)) {
+			earlier.add(0, old);
 		}
 		memory = new TorchMemory(pools);
 		try {
@@ -56,16 +65,22 @@ final class TorchBridge {
 		}
 	}
 
-	static void free(long address, boolean frontIsFull) {
+	/** Returns false for an address that may be of another class loader's pools. */
+	static boolean free(long address, boolean frontIsFull) {
 		TorchMemory current = memory;
 		try {
-			if (current != null) {
-				current.free(address, frontIsFull);
-			}
+			return (current != null && current.free(address, frontIsFull)) || freeInEarlier(address);
 		}
 		catch (Throwable ex) {
 			Bridge.report("Freeing libtorch's memory", ex);
+			return true;
 		}
+	}
+
+	private static boolean freeInEarlier(long address) {
+		boolean freed = earlier.stream().anyMatch((old) -> old.free(address, false));
+		earlier.removeIf(TorchMemory::isEmpty);
+		return freed;
 	}
 
 	static void emptyCache() {

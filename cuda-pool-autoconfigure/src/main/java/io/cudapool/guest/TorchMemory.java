@@ -63,8 +63,9 @@ final class TorchMemory {
 			return front.mark(span, bytes);
 		}
 		catch (RuntimeException | Error ex) {
-			this.held.remove(span.address());
-			span.close();
+			if (!free(span.address(), false)) {
+				span.close();
+			}
 			throw ex;
 		}
 	}
@@ -72,29 +73,62 @@ final class TorchMemory {
 	private FrontCache front(int id) {
 		FrontCache front = this.latest;
 		if (front == null || front.device.id() != id) {
-			front = this.devices.computeIfAbsent(id, this::startFront);
+			front = this.devices.get(id);
+			front = (front != null) ? front : startFront(id);
 			this.latest = front;
 		}
 		return front;
 	}
 
-	private FrontCache startFront(int id) {
+	/** One at a time, so that of any two devices the later one sees the earlier. */
+	private synchronized FrontCache startFront(int id) {
+		FrontCache started = this.devices.get(id);
+		if (started != null) {
+			return started;
+		}
 		Device device = this.pools.require(id).engine();
+		for (FrontCache other : this.devices.values()) {
+			openIfLinked(device, other.device);
+			openIfLinked(other.device, device);
+		}
 		FrontCache front = new FrontCache(device, this.held);
 		device.kept.add(new Held(front));
 		front.start();
+		this.devices.put(id, front);
 		return front;
 	}
 
-	/** Ignores an address of earlier pools. */
-	void free(long address, boolean frontIsFull) {
-		Span span = this.held.remove(address);
-		if (span != null) {
-			span.close();
-			if (frontIsFull) {
-				front(span.home().device.id()).empty();
-			}
+	/**
+	 * Between linked devices libtorch copies with a kernel. The peer access that it
+	 * enables for that covers plain allocations, but neither pages nor a driver's pool.
+	 */
+	private static void openIfLinked(Device owner, Device peer) {
+		if (owner.lifecycle.isSound() && peer.lifecycle.isSound() && owner.calls.canAccessPeer(peer.id(), owner.id())) {
+			owner.heap.locked(() -> {
+				owner.heap.placement().openTo(peer.id());
+				return true;
+			});
 		}
+	}
+
+	boolean isEmpty() {
+		return this.held.isEmpty();
+	}
+
+	/** Returns false for an address that is not of these pools. */
+	boolean free(long address, boolean frontIsFull) {
+		Span span = this.held.remove(address);
+		if (span == null) {
+			return false;
+		}
+		span.close();
+		if (span.home().device.isClosed()) {
+			front(span.home().device.id()).outliving.free(address);
+		}
+		else if (frontIsFull) {
+			front(span.home().device.id()).empty();
+		}
+		return true;
 	}
 
 	/** Ignores memory that is not the pool's, as libtorch's own allocator does. */
@@ -156,9 +190,8 @@ final class TorchMemory {
 
 		@Override
 		public long bytes() {
-			long all = TorchMemory.this.held.all()
+			long all = TorchMemory.this.held.on(this.front.device)
 				.stream()
-				.filter((span) -> span.home().device == this.front.device.lifecycle)
 				.mapToLong((span) -> span.block().size())
 				.sum();
 			// Read last: a closed cache only shrinks, so a shutdown never counts too
@@ -170,6 +203,11 @@ final class TorchMemory {
 		public boolean holds(Block block) {
 			Span span = TorchMemory.this.held.get(block.address());
 			return span != null && span.block() == block;
+		}
+
+		@Override
+		public void afterShutdown() {
+			this.front.outliving.start(TorchMemory.this.held);
 		}
 
 	}

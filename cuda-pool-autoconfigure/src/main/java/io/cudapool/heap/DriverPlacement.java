@@ -83,7 +83,7 @@ public final class DriverPlacement extends Placement {
 		this.events = events;
 		this.context = events.context();
 		this.shareable = shareable;
-		this.peerAccess = peerAccess;
+		this.peerAccess = new HashMap<>(peerAccess);
 	}
 
 	/** The driver's pool; creates it. Called under the heap's lock. */
@@ -105,6 +105,34 @@ public final class DriverPlacement extends Placement {
 			driver.destroyPool(created);
 			throw ex;
 		}
+	}
+
+	@Override
+	public void openTo(int peer) {
+		this.peerAccess.put(peer, Cuda.ACCESS_READ_WRITE);
+		if (this.pool != 0) {
+			this.context.run((driver) -> driver.setPoolAccess(this.pool, peer, Cuda.ACCESS_READ_WRITE));
+		}
+	}
+
+	@Override
+	List<Remnant> remnants() {
+		return this.taken.values()
+			.stream()
+			.map((block) -> new Remnant(List.of(block.address), block.size, () -> freeNow(block.address)))
+			.toList();
+	}
+
+	private void freeNow(long address) {
+		this.context.run((driver) -> {
+			if (this.taken.containsKey(address)) {
+				driver.free(address);
+				this.taken.remove(address);
+			}
+			// The driver trims only frees that a synchronisation has seen.
+			driver.synchronizeContext();
+			driver.trimPool(this.pool, 0);
+		});
 	}
 
 	@Override

@@ -25,7 +25,8 @@ final class LargePage {
 
 	boolean created;
 
-	boolean mapped;
+	/** Also read by a thread that opens the pages to a peer. */
+	volatile boolean mapped;
 
 	LargePage(AddressRange range, int from, int to) {
 		this.address = range.addressOf(from);

@@ -94,6 +94,16 @@ public final class PagedPlacement extends ArenaPlacement {
 	}
 
 	@Override
+	public void openTo(int peer) {
+		this.pages.openTo(peer);
+	}
+
+	@Override
+	List<Remnant> remnants() {
+		return this.pages.remnants();
+	}
+
+	@Override
 	long unbuilt() {
 		return this.pages.unbuilt.get();
 	}

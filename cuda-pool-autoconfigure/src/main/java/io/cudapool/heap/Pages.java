@@ -8,8 +8,10 @@ import java.util.List;
 import java.util.Map;
 import java.util.Objects;
 import java.util.Set;
+import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.atomic.AtomicLong;
 
+import io.cudapool.driver.Cuda;
 import io.cudapool.driver.DeviceContext;
 import io.cudapool.order.Fence;
 import org.jspecify.annotations.Nullable;
@@ -65,7 +67,7 @@ final class Pages {
 		this.unitShift = Long.numberOfTrailingZeros(size);
 		this.reciprocal = ((1L << RECIPROCAL_BITS) - 1) / (size >>> this.unitShift) + 1;
 
-		this.peerAccess = peerAccess;
+		this.peerAccess = new ConcurrentHashMap<>(peerAccess);
 	}
 
 	long reserved() {
@@ -149,6 +151,29 @@ final class Pages {
 			this.context.run((driver) -> this.context.grantAccess(driver, slot.address, this.size, this.peerAccess));
 			slot.accessible = true;
 		}
+	}
+
+	/** A page that is being built is either mapped by now, or will see the new peer. */
+	void openTo(int peer) {
+		this.peerAccess.put(peer, Cuda.ACCESS_READ_WRITE);
+		for (Page page : this.all) {
+			page.mappings.forEach((slot) -> open(slot.address, this.size, peer));
+		}
+		this.large.stream().filter((page) -> page.mapped).forEach((page) -> open(page.address, page.bytes, peer));
+	}
+
+	private void open(long address, long bytes, int peer) {
+		this.context.run((driver) -> driver.setAccess(address, bytes, peer, Cuda.ACCESS_READ_WRITE));
+	}
+
+	List<Remnant> remnants() {
+		List<Remnant> remnants = new ArrayList<>();
+		for (Page page : this.all) {
+			List<Long> addresses = page.mappings.stream().map((slot) -> slot.address).toList();
+			remnants.add(new Remnant(addresses, this.size, () -> retire(List.of(page))));
+		}
+		this.large.forEach((page) -> remnants.add(new Remnant(List.of(page.address), page.bytes, () -> retire(page))));
+		return remnants;
 	}
 
 	/** Gives a large page its slots and its bytes, with no driver call. */

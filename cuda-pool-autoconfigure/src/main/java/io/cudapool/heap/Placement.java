@@ -110,6 +110,16 @@ public abstract class Placement {
 		return false;
 	}
 
+	/**
+	 * Lets another device's kernels read and write all that it holds, now and later.
+	 * Plain allocations need nothing: the peer's context enables access to those.
+	 */
+	public void openTo(int peer) {
+	}
+
+	/** All that it holds and has not retired, once it serves no more. */
+	abstract List<Remnant> remnants();
+
 	/** The free bytes that can neither be moved nor returned to the driver. */
 	abstract long stranded(long taken);
 

@@ -185,6 +185,14 @@ public final class SegmentedPlacement extends ArenaPlacement {
 			.toList();
 	}
 
+	@Override
+	List<Remnant> remnants() {
+		return this.segments.stream().map((segment) -> new Remnant(List.of(segment.edge.address), segment.size, () -> {
+			this.retired.add(segment);
+			this.segments.remove(segment);
+		})).toList();
+	}
+
 	private static long bytesOf(List<Segment> segments) {
 		return segments.stream().mapToLong(Segment::size).sum();
 	}

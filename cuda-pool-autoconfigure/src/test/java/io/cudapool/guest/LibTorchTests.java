@@ -19,11 +19,13 @@ import java.util.stream.IntStream;
 import javax.tools.ToolProvider;
 
 import com.sun.management.ThreadMXBean;
+import io.cudapool.AllocatorType;
 import io.cudapool.BlockInfo;
 import io.cudapool.CudaPools;
 import io.cudapool.DeviceBuffer;
 import io.cudapool.DevicePool;
 import io.cudapool.LeakDetection;
+import io.cudapool.MemorySize;
 import io.cudapool.autoconfigure.CudaPoolAutoConfiguration;
 import io.cudapool.autoconfigure.CudaPoolLibTorchAutoConfiguration;
 import io.cudapool.driver.Cuda;
@@ -42,6 +44,7 @@ import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
 import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.EnumSource;
 import org.junit.jupiter.params.provider.ValueSource;
 
 import org.springframework.boot.autoconfigure.AutoConfigurations;
@@ -396,7 +399,60 @@ class LibTorchTests {
 		assertThat(this.pool.stats().usedBytes()).isEqualTo(2 * MIB);
 		FakeTorch.free(next);
 		this.pools.close();
-		assertThat(this.simulator.allocatedBytes(0)).isEqualTo(2 * MIB);
+		assertThat(this.simulator.allocatedBytes(0)).isZero();
+	}
+
+	@ParameterizedTest
+	@EnumSource(names = { "PAGED", "SEGMENTED", "DRIVER" })
+	void tensorsThatOutliveThePoolsGiveTheirMemoryBackOneByOne(AllocatorType allocator) {
+		this.pools.addDevice(1, Rig.limited(1024 * MIB).withAllocator(allocator));
+		long first = FakeTorch.allocate(256, 1, 0);
+		long neighbour = FakeTorch.allocate(256, 1, 0);
+		long large = FakeTorch.allocate(128 * MIB, 1, 0);
+		this.pools.close();
+		long before = this.simulator.allocatedBytes(1);
+		this.pools = CudaPools.builder(this.driver).build();
+		DevicePool next = this.pools.addDevice(1, Rig.limited(LIMIT));
+		LibTorch.install(this.pools);
+		try (LogCapture log = new LogCapture()) {
+			fillFrom(next, large, 128 * MIB);
+			FakeTorch.free(large);
+			assertThat(this.simulator.allocatedBytes(1)).isPositive().isLessThanOrEqualTo(before - 128 * MIB);
+			FakeTorch.free(first);
+			fillFrom(next, neighbour, 256);
+			FakeTorch.free(neighbour);
+			assertThat(this.simulator.allocatedBytes(1)).isZero();
+			assertThat(log.text()).isEmpty();
+		}
+	}
+
+	@ParameterizedTest
+	@EnumSource(names = { "PAGED", "DRIVER" })
+	void eachDeviceThatItUsesCanWriteTheTensorsOfTheOthers(AllocatorType allocator) {
+		this.pools.close();
+		this.pools = CudaPools.builder(this.driver).build();
+		DevicePool first = this.pools.addDevice(0, Rig.limited(1024 * MIB).withAllocator(allocator));
+		DevicePool second = this.pools.addDevice(1,
+				Rig.limited(1024 * MIB).withAllocator(allocator).withInitialSize(MemorySize.of("32MiB")));
+		LibTorch.install(this.pools);
+		long small = FakeTorch.allocate(256, 0, 0);
+		long large = FakeTorch.allocate(256 * MIB, 0, 0);
+		long inReserve = FakeTorch.allocate(MIB, 1, 0);
+		long grown = FakeTorch.allocate(256 * MIB, 1, 0);
+		long later = FakeTorch.allocate(64 * MIB, 0, 0);
+		this.pools.pools().forEach((each) -> each.defaultStream().synchronize());
+		fillFrom(first, inReserve, MIB);
+		fillFrom(first, grown, 256 * MIB);
+		fillFrom(second, small, 256);
+		fillFrom(second, large, 256 * MIB);
+		fillFrom(second, later, 64 * MIB);
+		this.simulator.runAll();
+		assertThat(this.simulator.violations()).isEmpty();
+	}
+
+	/** A fill needs the same access as a kernel. */
+	private static void fillFrom(DevicePool device, long address, long bytes) {
+		device.engine().lifecycle.context.run((calls) -> calls.fill(address, (byte) 1, bytes, 0));
 	}
 
 	@Test
@@ -424,11 +480,14 @@ class LibTorchTests {
 			assertThatExceptionOfType(ReflectiveOperationException.class).isThrownBy(() -> install.invoke(null))
 				.havingCause()
 				.withMessageContaining("another class loader");
+			long outliving = FakeTorch.allocate(MIB, 0, 0);
 			this.pools.close();
 			try (AutoCloseable restarted = (AutoCloseable) install.invoke(null)) {
 				long tensor = FakeTorch.allocate(3 * MIB, 0, 0);
 				assertThat(restarted.toString()).contains("used=3 MiB");
 				FakeTorch.free(tensor);
+				FakeTorch.free(outliving);
+				assertThat(this.simulator.allocatedBytes(0)).isZero();
 				assertThatRuntimeException().isThrownBy(() -> FakeTorch.allocate(1L << 50, 0, 0))
 					.withMessageStartingWith("c10::OutOfMemoryError");
 			}

@@ -28,6 +28,11 @@ public final class KeptMemory {
 		return this.holders.stream().mapToLong(Holder::bytes).sum();
 	}
 
+	/** Leaves the abandoned heap, and the context, for the holder to close. */
+	public void afterShutdown() {
+		this.holders.forEach(Holder::afterShutdown);
+	}
+
 	void addTo(Map<String, Long> bytesByLabel) {
 		for (Holder holder : this.holders) {
 			long bytes = holder.bytes();
@@ -55,6 +60,9 @@ public final class KeptMemory {
 		long bytes();
 
 		boolean holds(Block block);
+
+		/** From now on it gives memory back to the driver as the library frees it. */
+		void afterShutdown();
 
 	}
 
