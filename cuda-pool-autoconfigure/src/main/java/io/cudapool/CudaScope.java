@@ -114,8 +114,9 @@ public final class CudaScope implements AutoCloseable {
 
 	/**
 	 * Lets one of the scope's buffers outlive it. You must then close the buffer
-	 * yourself, so call this when nothing more can fail. One that was cut from a
-	 * reservation holds all of that until it closes.
+	 * yourself, so call this when nothing more can fail. If it was cut from a
+	 * reservation, the rest of that goes back when the scope ends, except with the
+	 * {@code driver} allocator, which cannot split a block.
 	 * @return the same buffer
 	 * @throws IllegalArgumentException if the scope would not have closed it, or it is a
 	 * slice

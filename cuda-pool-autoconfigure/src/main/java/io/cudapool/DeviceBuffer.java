@@ -163,8 +163,9 @@ public final class DeviceBuffer implements DeviceMemory, AutoCloseable {
 
 	/**
 	 * Declares that work on another stream is about to use this buffer. That stream waits
-	 * for what the home stream has queued so far, and the memory is not reused before the
-	 * work that it has queued when the buffer is closed.
+	 * for what the buffer's other streams have queued so far, and the memory is not
+	 * reused before the work that it has queued when the buffer is closed. The work
+	 * counts as writing, unless this is a read-only view.
 	 */
 	public DeviceBuffer useOn(CudaStream stream) {
 		try (StreamWork work = new StreamWork(stream.state)) {
@@ -323,8 +324,9 @@ public final class DeviceBuffer implements DeviceMemory, AutoCloseable {
 	}
 
 	/**
-	 * As {@link #toByteArray}, with no thread waiting. The buffer may be closed straight
-	 * away, but must not be written to before the future completes.
+	 * As {@link #toByteArray}, with no thread waiting. The bytes are those of this point
+	 * in the stream, so the buffer may be written to or closed straight away. Only if
+	 * neither pinned nor device memory can hold a copy does the call wait for the stream.
 	 */
 	public CompletableFuture<byte[]> toByteArrayAsync() {
 		return this.home.device.asyncDownloads.toByteArray(span());

@@ -28,6 +28,14 @@ class AsyncDownloadTests {
 		}
 	}
 
+	@OnBothDrivers
+	void withoutPinnedMemoryTheCallStillOnlyQueuesWork(CudaDriver driver) {
+		try (Rig rig = withoutPinnedMemory(driver, 64 * MIB).warmUp()) {
+			overwriteDuringDownload(rig, 6 * MIB, rig.isSimulated());
+			assertThat(rig.pool.stats().usedBytes()).isZero();
+		}
+	}
+
 	@Test
 	void laterWritesAreNotSeenWithNoMemoryToSpare() {
 		try (Rig rig = withoutPinnedMemory(SimulatedDriver.create(), 6 * MIB)) {

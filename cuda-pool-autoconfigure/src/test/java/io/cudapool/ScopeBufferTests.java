@@ -4,6 +4,7 @@ import java.util.List;
 
 import io.cudapool.driver.CudaDriver;
 import io.cudapool.driver.simulated.SimulatedDriver;
+import io.cudapool.support.Allocator;
 import io.cudapool.support.OnBothDrivers;
 import io.cudapool.support.Rig;
 import io.cudapool.typed.DeviceArray;
@@ -104,10 +105,60 @@ class ScopeBufferTests {
 				})) {
 					spec.run((scope) -> scope.allocateZeroed(MIB));
 					assertThat(kept.toArray()).containsExactly(7, 8);
-					assertThat(rig.pool.stats().usedBytes()).isEqualTo(Math.max(256, reserved));
+					assertThat(rig.pool.stats().usedBytes()).isEqualTo(256);
 				}
 				assertThat(rig.pool.stats().usedBytes()).isZero();
 			}
+		}
+	}
+
+	@OnBothDrivers
+	void theRestOfAReservationServesOthersWhileKeptBuffersStayInPlace(CudaDriver driver) {
+		for (Allocator allocator : List.of(Allocator.PAGED, Allocator.SEGMENTED)) {
+			try (Rig rig = Rig.of(driver, allocator, 32 * MIB); CudaStream other = rig.pool.createStream()) {
+				List<DeviceBuffer> kept = rig.pools.scope().device(0).label("job").reserve(32 * MIB).call((scope) -> {
+					DeviceBuffer low = scope.upload(new int[] { 1 });
+					Rig.fill(other, scope.allocate(20 * MIB), 5);
+					DeviceBuffer high = scope.allocate(MIB);
+					Rig.fill(other, high, 2);
+					return List.of(scope.keep(low), scope.keep(high));
+				});
+				assertThat(rig.pool.stats().usedBytes()).isEqualTo(MIB + 256);
+				Rig.assertConsistent(rig.pool);
+				rig.pool.allocate(20 * MIB).zero().close();
+				assertThat(kept).extracting(Rig::word).containsExactly(1, 2);
+				kept.get(1).close();
+				assertThat(rig.pool.stats().usedBytes()).isEqualTo(256);
+				kept.get(0).close();
+				rig.pool.allocate(32 * MIB).zero().close();
+				rig.pool.emptyCache();
+				assertThat(rig.pool.stats().reservedBytes()).isZero();
+			}
+		}
+	}
+
+	@Test
+	void aBufferKeptFromAVeryLargeReservationHoldsOnlyItsOwnPage() {
+		try (Rig rig = Rig.simulated(2 * GIB)) {
+			try (DeviceBuffer kept = rig.pools.scope().reserve(GIB).call((scope) -> {
+				scope.allocateUninitialized(300 * MIB);
+				return scope.keep(scope.upload(new int[] { 7 }));
+			})) {
+				rig.pool.emptyCache();
+				assertThat(rig.pool.stats().reservedBytes()).isLessThanOrEqualTo(128 * MIB);
+				assertThat(Rig.word(kept)).isEqualTo(7);
+			}
+			rig.pool.emptyCache();
+			assertThat(rig.pool.stats().reservedBytes()).isZero();
+		}
+	}
+
+	@Test
+	void memoryThatIsZeroedBetweenTenantsIsNotZeroedAgain() {
+		try (Rig rig = Rig.simulated(GIB)) {
+			rig.pool.setTenant("acme", MemorySize.of("0"), MemorySize.of("1GiB"));
+			rig.pools.scope().tenant("acme").run((scope) -> scope.allocate(64));
+			assertThat(rig.simulator().callCount("fill")).isOne();
 		}
 	}
 

@@ -165,7 +165,7 @@ final class Blocks {
 	private Span prepare(DeviceStream stream, Block block, long bytes, int flags, boolean zero) {
 		long generation = block.generation();
 		try {
-			Span span = this.releases.open(stream, block, bytes, flags);
+			Span span = this.releases.open(stream, block, bytes, flags | (zero ? Span.ZEROED : 0));
 			if (zero) {
 				try (StreamWork work = new StreamWork(stream)) {
 					// All of the block, since the next buffer on it may be a little

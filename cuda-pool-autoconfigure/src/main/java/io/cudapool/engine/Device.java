@@ -189,7 +189,9 @@ public final class Device {
 		HostCopies copies = new HostCopies(engine.pinned, this.pinnedOwner, engine.bounceBuffers, engine.copyHelpers);
 		this.transfers = new Transfers(copies);
 		this.endings = new Endings(this.lifecycle, this.completions, this.background.callbacks());
-		this.asyncDownloads = new AsyncDownloads(copies, this.streams, this.endings);
+		this.asyncDownloads = new AsyncDownloads(copies, this.streams, this.endings,
+				(stream, bytes) -> waiting.isOccupied() ? null
+						: this.blocks.attempt(new Request(stream, bytes, this.tenants.anonymous, List.of())).span());
 		this.driverPools = new DriverPools(this.lifecycle, engine.calls, this.heap, this.releases, config.shareable());
 		Supply supply = new GroupSupply(this.heap, this.streams.defaultStream, this.blocks, this.allocations, waiting,
 				this.tenants, this::holdingsOfThisThread, config.acquireTimeout(), this::afterGroupIsIdle);

@@ -202,9 +202,8 @@ public final class Scope {
 	}
 
 	public Span acquire(long bytes, Duration patience) {
-		Span span = labelled(own(this.scopes.allocations.acquire(this.stream, bytes, this.account, patience, true,
+		return labelled(own(this.scopes.allocations.acquire(this.stream, bytes, this.account, patience, true,
 				() -> this.scopes.holdings(this), this.observed)));
-		return this.scopes.zeroAlways ? span.with(Span.ZEROED) : span;
 	}
 
 	/** Gives up its open spans, which the caller must close in time, and returns them. */
@@ -268,7 +267,7 @@ public final class Scope {
 		List<Span> open = end();
 		if (open != null) {
 			try {
-				Cleanup.each(open, Span::close);
+				closeSpans(open);
 				if (!this.stream.device.isClosed()) {
 					try (StreamWork work = new StreamWork(this.stream)) {
 						work.stream.timeline.settle();
@@ -278,6 +277,14 @@ public final class Scope {
 			finally {
 				giveBack();
 			}
+		}
+	}
+
+	private void closeSpans(List<Span> open) {
+		Cleanup.each(open, Span::close);
+		Reservation reserved = this.reservation;
+		if (reserved != null) {
+			reserved.end();
 		}
 	}
 
@@ -300,7 +307,7 @@ public final class Scope {
 			try {
 				if (open != null) {
 					try {
-						Cleanup.each(open, Span::close);
+						closeSpans(open);
 					}
 					finally {
 						giveBack();

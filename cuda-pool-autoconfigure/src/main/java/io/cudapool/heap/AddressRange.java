@@ -196,6 +196,18 @@ final class AddressRange implements Backing {
 		}
 	}
 
+	@Override
+	public long seamBelow(long address) {
+		LargePage page = slot(indexOf(address)).large;
+		return (page != null) ? page.address : address;
+	}
+
+	@Override
+	public long seamAbove(long address) {
+		LargePage page = slot(indexOf(address - 1)).large;
+		return (page != null) ? page.address + page.bytes : address;
+	}
+
 	/** The work that may still use a slot in which no taken block lies. */
 	@Nullable Fence workOn(Slot slot) {
 		return Fence.union(workOn(slot.address, this.pageSize), slot.inherited);

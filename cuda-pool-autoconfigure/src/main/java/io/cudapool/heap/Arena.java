@@ -133,6 +133,14 @@ final class Arena {
 		return taken;
 	}
 
+	/** Makes the first bytes of a taken block a taken block of their own. */
+	Block splitTaken(Block block, long size) {
+		this.backing.occupy(block.address, size);
+		this.backing.occupy(block.address + size, block.size - size);
+		this.backing.vacate(block.address, block.size);
+		return splitOff(block, size, Block.TAKEN);
+	}
+
 	/** Frees a taken block that the given work may still use. */
 	void give(Block block, Timeline timeline, long stamp, @Nullable Fence others) {
 		this.pendingRanges.stock(timeline);
@@ -188,7 +196,7 @@ final class Arena {
 		right.previous = left;
 	}
 
-	private void stockTwoBlocks() {
+	void stockTwoBlocks() {
 		while (this.spare == null || this.spare.nextInBin == null) {
 			Block block = newBlock();
 			block.nextInBin = this.spare;

@@ -27,4 +27,14 @@ interface Backing {
 	default void vacate(long address, long size) {
 	}
 
+	/** The nearest address, not above this one, at which a taken block may be split. */
+	default long seamBelow(long address) {
+		return address;
+	}
+
+	/** As {@link #seamBelow}, not below the address. */
+	default long seamAbove(long address) {
+		return address;
+	}
+
 }

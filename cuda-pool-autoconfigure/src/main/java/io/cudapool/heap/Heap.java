@@ -387,6 +387,33 @@ public final class Heap {
 		return (size > this.limit - this.books.taken()) ? Kind.LIMIT : null;
 	}
 
+	/**
+	 * Splits a pinned block, which keeps its upper part. The cut moves to the edge of a
+	 * large page that it would run through.
+	 * @param roundUp which way the cut may move
+	 * @return the lower part, held and charged as the block is; or null if either part
+	 * would be empty or the placement cannot split
+	 */
+	public @Nullable Block split(Block block, long address, boolean roundUp) {
+		return locked(() -> {
+			Arena arena = block.arena;
+			if (this.closed || arena == null || address <= block.address || address >= block.end()) {
+				return null;
+			}
+			long cut = roundUp ? arena.backing.seamAbove(address) : arena.backing.seamBelow(address);
+			if (cut <= block.address || cut >= block.end()) {
+				return null;
+			}
+			arena.stockTwoBlocks();
+			this.books.discharge(block);
+			Block low = arena.splitTaken(block, cut - block.address);
+			this.books.charge(low, block.cache(), low.size, block.quota);
+			this.books.charge(block, block.cache(), block.size, block.quota);
+			low.nextGeneration();
+			return low;
+		});
+	}
+
 	/** Takes back a closed block, which its home stream used up to the stamp. */
 	public void give(Block block, long stamp, @Nullable Fence others) {
 		this.lock.lock();

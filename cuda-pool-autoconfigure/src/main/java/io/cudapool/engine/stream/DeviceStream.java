@@ -47,7 +47,7 @@ public final class DeviceStream {
 	 */
 	public final ReadWriteLock queueing = new ReentrantReadWriteLock();
 
-	private final Heap heap;
+	public final Heap heap;
 
 	/** Takes over the copies of this stream's buffers once it is closed. */
 	public final DeviceStream successor;

@@ -4,11 +4,14 @@ import java.nio.ByteBuffer;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.concurrent.CompletableFuture;
+import java.util.function.Consumer;
 import java.util.function.Supplier;
 
 import io.cudapool.driver.Cleanup;
+import io.cudapool.engine.base.Log;
 import io.cudapool.engine.memory.Span;
 import io.cudapool.engine.memory.StreamWork;
+import io.cudapool.engine.stream.DeviceStream;
 import io.cudapool.engine.stream.Endings;
 import io.cudapool.engine.stream.Streams;
 import io.cudapool.error.Internal;
@@ -19,7 +22,9 @@ import org.jspecify.annotations.Nullable;
  * <p>
  * The array has the bytes as they are at that point of the stream, so all of the source
  * is read by work that the call itself queues: a copy into pinned memory. If too little
- * of that is free, the call waits for the stream and copies then.
+ * of that is free, it is a copy into spare device memory, the <i>snapshot</i>, which is
+ * downloaded later. With neither to be had, the call waits for the stream and copies
+ * then.
  */
 @Internal
 public final class AsyncDownloads {
@@ -28,12 +33,17 @@ public final class AsyncDownloads {
 
 	private final HostCopies copies;
 
+	private final Streams streams;
+
 	private final Endings endings;
 
-	@SuppressWarnings("UnusedVariable")
-	public AsyncDownloads(HostCopies copies, Streams streams, Endings endings) {
+	private final SpareMemory spare;
+
+	public AsyncDownloads(HostCopies copies, Streams streams, Endings endings, SpareMemory spare) {
 		this.copies = copies;
+		this.streams = streams;
 		this.endings = endings;
+		this.spare = spare;
 	}
 
 	public CompletableFuture<byte[]> toByteArray(Span source) {
@@ -42,7 +52,8 @@ public final class AsyncDownloads {
 			int length = HostData.arrayLength(source.size());
 			work.requireNoCapture("copy to the host");
 			long address = work.read(source);
-			if (!throughPinnedMemory(work, address, length, result)) {
+			if (!throughPinnedMemory(work, address, length, result)
+					&& !throughSnapshot(work, address, length, result)) {
 				byte[] bytes = new byte[length];
 				this.copies.copy(work, address, new HostData(ByteBuffer.wrap(bytes)), false);
 				result.complete(bytes);
@@ -96,6 +107,64 @@ public final class AsyncDownloads {
 		return bytes.array();
 	}
 
+	/** Returns false, with nothing queued, if the pool has no room for one. */
+	private boolean throughSnapshot(StreamWork work, long address, int length, CompletableFuture<byte[]> result) {
+		Span snapshot = this.spare.tryTake(work.stream, length);
+		if (snapshot == null) {
+			return false;
+		}
+		Runnable release;
+		try {
+			release = snapshot.hold();
+		}
+		finally {
+			// In this call, while a borrowed stream is known to be alive.
+			snapshot.close();
+		}
+		try {
+			work.queue((driver) -> driver.copy(snapshot.address(), address, length, work.handle()));
+			this.endings.after(work.stream, (failure) -> finish(result, failure, () -> download(snapshot), () -> {
+				wipe(snapshot);
+				release.run();
+			}));
+			return true;
+		}
+		catch (RuntimeException | Error ex) {
+			Log.quietly("Waiting for the snapshot of a failed download", work::synchronize);
+			wipe(snapshot);
+			release.run();
+			throw ex;
+		}
+	}
+
+	private byte[] download(Span snapshot) {
+		byte[] bytes = new byte[(int) snapshot.size()];
+		onOwnStream((own) -> this.copies.copy(own, snapshot.address(), new HostData(ByteBuffer.wrap(bytes)), false));
+		return bytes;
+	}
+
+	/** The snapshot belongs to no tenant, so it must not pass a tenant's data on. */
+	private void wipe(Span snapshot) {
+		if (snapshot.home().device.isSound()) {
+			Log.quietly("Wiping the snapshot of a download", () -> onOwnStream((own) -> own
+				.queue((driver) -> driver.fill(snapshot.address(), (byte) 0, snapshot.size(), own.handle()))));
+		}
+	}
+
+	/**
+	 * Works where nothing else is in the way. The pool does not know that this stream
+	 * uses the snapshot, so the work is waited for even if queueing fails.
+	 */
+	private void onOwnStream(Consumer<StreamWork> queue) {
+		int place = this.streams.lend();
+		try (StreamWork own = new StreamWork(this.streams.streamAt(place))) {
+			Cleanup.each(List.<Runnable>of(() -> queue.accept(own), own::synchronize), Runnable::run);
+		}
+		finally {
+			this.streams.giveBack(place);
+		}
+	}
+
 	/** Cleans up before the future ends, since its user's code may take long. */
 	private static void finish(CompletableFuture<byte[]> result, @Nullable RuntimeException failure,
 			Supplier<byte[]> read, Runnable cleanUp) {
@@ -110,6 +179,15 @@ public final class AsyncDownloads {
 				cleanUp.run();
 			}
 		});
+	}
+
+	/** Device memory that nobody waits for. */
+	@FunctionalInterface
+	public interface SpareMemory {
+
+		/** A buffer if one can be had without waiting, or null. */
+		@Nullable Span tryTake(DeviceStream stream, long bytes);
+
 	}
 
 }
