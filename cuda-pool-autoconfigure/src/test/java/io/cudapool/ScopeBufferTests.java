@@ -154,6 +154,34 @@ class ScopeBufferTests {
 	}
 
 	@Test
+	void aKeptBufferThatSharesAPageWithAnotherKeepsAllItsBytes() {
+		try (Rig rig = Rig.simulated(2 * GIB)) {
+			List<DeviceBuffer> kept = rig.pools.scope()
+				.reserve(GIB)
+				.call((scope) -> List.of(scope.keep(scope.allocate(256)),
+						scope.keep(scope.allocateUninitialized(300 * MIB))));
+			kept.get(0).close();
+			assertThat(rig.pool.stats().usedBytes()).isBetween(300 * MIB, 512 * MIB);
+			kept.get(1).close();
+			assertThat(rig.pool.stats().usedBytes()).isZero();
+			Rig.assertConsistent(rig.pool);
+		}
+	}
+
+	@Test
+	void theLabelOfASplitReservationCountsOnlyWhatIsKept() {
+		try (Rig rig = Rig.simulated(GIB)) {
+			DeviceBuffer kept = rig.pools.scope().label("job").reserve(MIB).call((scope) -> {
+				scope.allocate(4096);
+				return scope.keep(scope.allocate(256));
+			});
+			assertThat(rig.pool.engine().labels.totals()).containsEntry("job", 256L);
+			kept.close();
+			assertThat(rig.pool.engine().labels.totals()).doesNotContainKey("job");
+		}
+	}
+
+	@Test
 	void memoryThatIsZeroedBetweenTenantsIsNotZeroedAgain() {
 		try (Rig rig = Rig.simulated(GIB)) {
 			rig.pool.setTenant("acme", MemorySize.of("0"), MemorySize.of("1GiB"));

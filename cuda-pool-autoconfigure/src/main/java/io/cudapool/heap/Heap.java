@@ -388,20 +388,19 @@ public final class Heap {
 	}
 
 	/**
-	 * Splits a pinned block, which keeps its upper part. The cut moves to the edge of a
-	 * large page that it would run through.
-	 * @param roundUp which way the cut may move
-	 * @return the lower part, held and charged as the block is; or null if either part
-	 * would be empty or the placement cannot split
+	 * Makes what lies below an address in a taken block a held block of its own, with the
+	 * same home and quota. Where the memory cannot be split there, the cut moves towards
+	 * {@code bound}, but not past it.
+	 * @return the lower block, or null if there is no such cut
 	 */
-	public @Nullable Block split(Block block, long address, boolean roundUp) {
+	public @Nullable Block split(Block block, long address, long bound) {
 		return locked(() -> {
 			Arena arena = block.arena;
 			if (this.closed || arena == null || address <= block.address || address >= block.end()) {
 				return null;
 			}
-			long cut = roundUp ? arena.backing.seamAbove(address) : arena.backing.seamBelow(address);
-			if (cut <= block.address || cut >= block.end()) {
+			long cut = (bound > address) ? arena.backing.seamAbove(address) : arena.backing.seamBelow(address);
+			if (cut <= block.address || cut >= block.end() || Math.abs(cut - address) > Math.abs(bound - address)) {
 				return null;
 			}
 			arena.stockTwoBlocks();

@@ -7,7 +7,8 @@ import java.util.TreeMap;
 import io.cudapool.error.Internal;
 
 /**
- * The free parts of one piece of memory, cut by first fit. Its user guards it.
+ * The free parts of one piece of memory, cut by first fit. Its user guards it. A call
+ * that meets a full Java heap changes nothing.
  */
 @Internal
 public final class FreeRanges {
@@ -32,20 +33,21 @@ public final class FreeRanges {
 		return -1;
 	}
 
-	private long take(long offset, long length, long bytes) {
-		this.free.remove(offset);
+	private long take(Long offset, long length, long bytes) {
 		if (length > bytes) {
 			this.free.put(offset + bytes, length - bytes);
 		}
+		this.free.remove(offset);
 		return offset;
 	}
 
 	public void giveBack(long offset, long bytes) {
-		Long above = this.free.remove(offset + bytes);
-		long length = bytes + ((above != null) ? above : 0);
+		Long end = offset + bytes;
+		long length = bytes + this.free.getOrDefault(end, 0L);
 		Map.Entry<Long, Long> below = this.free.floorEntry(offset);
 		this.free.merge((below != null && below.getKey() + below.getValue() == offset) ? below.getKey() : offset,
 				length, Long::sum);
+		this.free.remove(end);
 	}
 
 	public boolean isAllFree() {

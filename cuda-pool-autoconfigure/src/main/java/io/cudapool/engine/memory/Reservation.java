@@ -3,8 +3,8 @@ package io.cudapool.engine.memory;
 import java.util.ArrayList;
 import java.util.Comparator;
 import java.util.List;
+import java.util.function.Supplier;
 
-import io.cudapool.driver.Cleanup;
 import io.cudapool.engine.stream.DeviceStream;
 import io.cudapool.error.Internal;
 import io.cudapool.heap.Block;
@@ -50,14 +50,22 @@ public final class Reservation {
 			return null;
 		}
 		DeviceStream stream = this.whole.home();
-		Span buffer = this.whole.releases().adopt(stream, part.address, bytes, part, null);
-		this.whole.releases().parts.put(buffer.address(), buffer);
+		Releases pool = this.whole.releases();
+		Span buffer = null;
 		try {
+			buffer = pool.adopt(stream, part.address, bytes, part, null);
+			pool.parts.put(buffer.address(), buffer);
 			Fence.orderBefore(pending(), stream.timeline);
 			return (part.fresh && this.whole.has(Span.ZEROED)) ? buffer.with(Span.ZEROED) : buffer;
 		}
-		catch (RuntimeException ex) {
-			buffer.close();
+		catch (RuntimeException | Error ex) {
+			if (buffer != null) {
+				pool.takeBack(stream, buffer.block(), buffer.generation());
+			}
+			else {
+				// Its range comes back with the whole, which needs no Java heap.
+				pool.unpin(stream, remove(part));
+			}
 			throw ex;
 		}
 	}
@@ -70,16 +78,27 @@ public final class Reservation {
 		if (bytes <= 0 || bytes > this.size) {
 			return null;
 		}
-		long size = Block.alignUp(bytes, Block.ALIGNMENT);
-		long offset = this.free.cut(size);
-		if (offset < 0) {
-			return null;
-		}
-		Part part = new Part(this.whole.address() + offset, size, offset >= this.touched, this.whole);
-		this.touched = Math.max(this.touched, offset + size);
-		this.whole.pin();
+		Part part = new Part(Block.alignUp(bytes, Block.ALIGNMENT), this.whole.block());
+		// Listed first, so that a full Java heap leaves no pin behind.
 		this.parts.add(part);
-		return part;
+		boolean pinned = false;
+		try {
+			long offset = this.free.cut(part.size);
+			if (offset < 0) {
+				return null;
+			}
+			part.address = this.whole.address() + offset;
+			part.fresh = offset >= this.touched;
+			this.touched = Math.max(this.touched, offset + part.size);
+			this.whole.pin();
+			pinned = true;
+			return part;
+		}
+		finally {
+			if (!pinned) {
+				this.parts.remove(this.parts.size() - 1);
+			}
+		}
 	}
 
 	/**
@@ -87,89 +106,164 @@ public final class Reservation {
 	 * only its parts' pins keep it.
 	 */
 	public void end() {
-		List<Runnable> releases = new ArrayList<>();
-		try {
-			splitAroundParts(releases);
-		}
-		finally {
-			Cleanup.each(releases, Runnable::run);
+		Piece piece = splitOffLowest();
+		while (piece != null) {
+			piece.release();
+			piece = splitOffLowest();
 		}
 	}
 
-	private synchronized void splitAroundParts(List<Runnable> releases) {
+	/** Makes the lowest cut that goes through no buffer, if one is left. */
+	private synchronized @Nullable Piece splitOffLowest() {
+		if (this.parts.isEmpty()) {
+			return null;
+		}
 		this.parts.sort(Comparator.comparingLong((part) -> part.address));
-		for (Part part : this.parts) {
-			splitAt(part.address, false, releases);
-			splitAt(part.address + part.size, true, releases);
-		}
-	}
-
-	/** Makes what lies below an address a block of its own, pinned by the parts in it. */
-	private void splitAt(long address, boolean roundUp, List<Runnable> releases) {
-		Block block = this.whole.block();
-		Block low = this.whole.home().heap.split(block, address, roundUp);
-		if (low == null) {
-			return;
-		}
-		Releases pool = this.whole.releases();
-		Span piece = pool.open(this.whole.home(), low, low.size(), 0);
-		releases.add(piece::close);
-		Lease original = Lease.attachTo(block);
-		pool.labels.forget(original, low.size());
-		Lease lease = Lease.attachTo(low);
-		lease.reservation = true;
-		lease.inherited = this.pending;
-		String label = original.label;
-		if (label != null) {
-			piece.label(label);
-		}
-		for (Part part : this.parts) {
-			if (part.address >= low.address() && part.address < block.address()) {
-				piece.pin();
-				part.within = piece;
-				releases.add(this.whole::unpin);
+		long gap = this.whole.address();
+		for (int i = 0; i < this.parts.size(); i++) {
+			Part part = this.parts.get(i);
+			long end = part.address + part.size;
+			if (part.within == this.whole.block()) {
+				long next = (i + 1 < this.parts.size()) ? this.parts.get(i + 1).address
+						: this.whole.address() + this.size;
+				Piece piece = new Piece();
+				if (piece.splitAt(part.address, gap) || piece.splitAt(end, next)) {
+					return piece;
+				}
 			}
+			gap = end;
 		}
+		return null;
 	}
 
 	/** Frees a part's range, and returns the block that it pinned. */
-	private synchronized Span giveBack(Part part, @Nullable Fence work) {
+	private synchronized Block giveBack(Part part, @Nullable Fence work) {
 		for (Fence fence = work; fence != null; fence = fence.next()) {
 			if (fence.timeline() != this.whole.home().timeline) {
 				this.pending = Fence.add(this.pending, fence.timeline(), fence.stamp());
 			}
 		}
-		Lease.attachTo(part.within.block()).inherited = this.pending;
+		Lease.attachTo(part.within).inherited = this.pending;
 		this.free.giveBack(part.address - this.whole.address(), part.size);
+		return remove(part);
+	}
+
+	private synchronized Block remove(Part part) {
 		this.parts.remove(part);
+		part.returned = true;
 		return part.within;
+	}
+
+	/**
+	 * A block that is split off the whole. It is made before the split, so that a full
+	 * Java heap cannot leave a buffer in a block that it does not pin.
+	 */
+	private final class Piece implements Supplier<Object> {
+
+		private final Lease lease = new Lease(null);
+
+		private Block block = Reservation.this.whole.block();
+
+		private long generation;
+
+		/** How many parts pin it now, and still the whole too. */
+		private int moved;
+
+		@Override
+		public Object get() {
+			return this.lease;
+		}
+
+		/**
+		 * With the monitor held, takes what lies below an address, and the parts in it.
+		 */
+		boolean splitAt(long address, long bound) {
+			Block rest = Reservation.this.whole.block();
+			DeviceStream home = Reservation.this.whole.home();
+			Block low = home.heap.split(rest, address, bound);
+			if (low == null) {
+				return false;
+			}
+			this.block = low;
+			this.generation = low.generation();
+			this.lease.reservation = true;
+			this.lease.inherited = Reservation.this.pending;
+			home.cache.attach(low, this);
+			for (int i = 0; i < Reservation.this.parts.size(); i++) {
+				Part part = Reservation.this.parts.get(i);
+				if (part.within == rest && part.address < rest.address()) {
+					home.cache.pin(low, this.generation);
+					part.within = low;
+					this.moved++;
+				}
+			}
+			moveLabel(Lease.attachTo(rest));
+			return true;
+		}
+
+		@SuppressWarnings("EmptyCatch")
+		private void moveLabel(Lease original) {
+			UsageByLabel labels = Reservation.this.whole.releases().labels;
+			String label = original.label;
+			if (label != null) {
+				try {
+					labels.forget(original, this.block.size());
+					labels.label(this.lease, this.block.size(), label);
+				}
+				catch (OutOfMemoryError ex) {
+					// Only a figure is off, and the block must still be released.
+				}
+				finally {
+					original.label = label;
+				}
+			}
+		}
+
+		/** Leaves the block to its parts, if it has any. Called without the monitor. */
+		void release() {
+			Span whole = Reservation.this.whole;
+			whole.releases().takeBack(whole.home(), this.block, this.generation);
+			for (int i = 0; i < this.moved; i++) {
+				whole.unpin();
+			}
+		}
+
 	}
 
 	/** One buffer's range. */
 	private final class Part implements Disposer {
 
-		private final long address;
-
 		private final long size;
 
+		private long address;
+
 		/** Whether no earlier buffer had any of its bytes. */
-		private final boolean fresh;
+		private boolean fresh;
 
 		/** The block that it pins. */
-		private Span within;
+		private Block within;
 
-		Part(long address, long size, boolean fresh, Span within) {
-			this.address = address;
+		private boolean returned;
+
+		Part(long size, Block within) {
 			this.size = size;
-			this.fresh = fresh;
 			this.within = within;
 		}
 
 		@Override
 		@Internal
 		public void dispose(@Nullable Fence work) {
-			Reservation.this.whole.releases().parts.remove(this.address);
-			giveBack(this, work).unpin();
+			if (!this.returned) {
+				Span whole = Reservation.this.whole;
+				whole.releases().parts.remove(this.address);
+				whole.releases().unpin(whole.home(), giveBack(this, work));
+			}
+		}
+
+		@Override
+		@Internal
+		public boolean isRepeatable() {
+			return true;
 		}
 
 	}
