@@ -24,8 +24,14 @@ public final class PinnedPool {
 	 */
 	public PinnedBuffer allocate(long bytes) {
 		PinnedBuffer buffer = new PinnedBuffer(this.heap.allocate(bytes));
-		buffer.memory.watchWith(buffer);
-		return buffer;
+		try {
+			buffer.memory.watchWith(buffer);
+			return buffer;
+		}
+		catch (OutOfMemoryError ex) {
+			buffer.close();
+			throw ex;
+		}
 	}
 
 	/** As {@link #allocate}, but empty when memory is short. */

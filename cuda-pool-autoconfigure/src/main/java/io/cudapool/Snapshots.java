@@ -8,7 +8,6 @@ import io.cudapool.driver.DeviceInfo;
 import io.cudapool.engine.Device;
 import io.cudapool.engine.base.Counts;
 import io.cudapool.engine.base.Lifecycle;
-import io.cudapool.engine.memory.Leak;
 import io.cudapool.engine.memory.ManagedAccount;
 import io.cudapool.engine.transfer.PinnedHeap;
 import io.cudapool.heap.HeapUsage;
@@ -66,11 +65,6 @@ final class Snapshots {
 				managed.counts().misses(), managed.counts().failures(), 0, 0);
 	}
 
-	static LeakReport of(Leak leak) {
-		return new OfLeak(leak.kind(), leak.address(), leak.sizeBytes(), leak.collected(), leak.age(), leak.label(),
-				leak.allocatedAt());
-	}
-
 	private static double fragmentation(HeapUsage usage) {
 		return (usage.reserved() == 0) ? 0 : (double) usage.stranded() / usage.reserved();
 	}
@@ -115,10 +109,6 @@ final class Snapshots {
 
 	record Combined(MemoryStats total, List<DeviceStats> devices,
 			List<Integer> failedDevices) implements CombinedStats {
-	}
-
-	record OfLeak(String kind, long address, long sizeBytes, boolean collected, Duration age, @Nullable String label,
-			List<StackTraceElement> allocatedAt) implements LeakReport {
 	}
 
 }

@@ -9,6 +9,8 @@ import io.cudapool.engine.base.Background;
 import io.cudapool.support.ChildJvm;
 import io.cudapool.support.JavaHeap;
 import io.cudapool.support.Rig;
+import io.cudapool.typed.ElementType;
+import io.cudapool.typed.ManagedMemory;
 import org.junit.jupiter.api.Test;
 
 import static io.cudapool.support.Rig.MIB;
@@ -23,6 +25,12 @@ class JavaHeapRunsOutTests {
 	void noBlockIsLostWhereverThatHappens() throws Exception {
 		assertThat(ChildJvm.run(JavaHeap.small("-XX:-UseTLAB", "-XX:MarkSweepAlwaysCompactCount=1"), Blocks.class))
 			.contains("Failed: true, used: 0");
+	}
+
+	@Test
+	void workOnBuffersOfEveryKindLeavesNoPinAndNoLock() throws Exception {
+		assertThat(ChildJvm.run(JavaHeap.small("-XX:-UseTLAB", "-XX:MarkSweepAlwaysCompactCount=1"), Work.class))
+			.contains("Failed: true, used: 0, managed: 0");
 	}
 
 	@Test
@@ -77,6 +85,48 @@ class JavaHeapRunsOutTests {
 			catch (OutOfMemoryError ex) {
 				// The pool finishes the release later.
 			}
+		}
+
+	}
+
+	static final class Work {
+
+		private Work() {
+		}
+
+		public static void main(String[] arguments) {
+			Rig rig = new Rig(SimulatedDriver.create(),
+					Rig.limited(64 * MIB).withLeakDetection(LeakDetection.OFF, Duration.ZERO));
+			boolean failed = false;
+			for (int room = -1; room < 640; room += 48) {
+				ManagedMemory<?> managed = ManagedMemory.allocate(rig.pool, ElementType.U8, 256);
+				try (CudaScope scope = rig.pools.scope().reserve(MIB).open()) {
+					DeviceBuffer part = scope.allocateUninitialized(256);
+					// The first round only loads the code.
+					if (room >= 0) {
+						JavaHeap.fillBut(room);
+					}
+					try {
+						scope.allocateUninitialized(256);
+						part.zero();
+					}
+					catch (OutOfMemoryError ex) {
+						failed = true;
+					}
+					Blocks.close(part);
+					try {
+						managed.close();
+					}
+					catch (OutOfMemoryError ex) {
+						// The pool finishes the release later.
+					}
+					JavaHeap.release();
+				}
+				rig.tick(Duration.ZERO);
+			}
+			System.out.println("Failed: " + failed + ", used: " + rig.pool.stats().usedBytes() + ", managed: "
+					+ rig.pools.managedStats().usedBytes());
+			Runtime.getRuntime().halt(0);
 		}
 
 	}

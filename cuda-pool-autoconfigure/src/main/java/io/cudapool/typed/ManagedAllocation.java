@@ -15,6 +15,7 @@ import io.cudapool.driver.Cuda;
 import io.cudapool.driver.DeviceContext;
 import io.cudapool.driver.DriverCalls;
 import io.cudapool.engine.base.Closers;
+import io.cudapool.engine.memory.Disposer;
 import io.cudapool.engine.memory.ManagedAccount;
 import io.cudapool.engine.memory.StreamWork;
 import io.cudapool.engine.transfer.HostWindows;
@@ -45,12 +46,14 @@ final class ManagedAllocation {
 
 	private final AtomicReference<Fate> fate = new AtomicReference<>(Fate.OPEN);
 
+	private volatile boolean gone;
+
 	private ManagedAllocation(CudaStream stream, long address, long bytes) {
 		this.pool = stream.pool();
 		this.context = this.pool.engine().lifecycle.context;
 		this.address = address;
 		this.buffer = new DeviceBuffer(stream,
-				this.pool.engine().releases.adopt(stream.state(), address, bytes, this::dispose, (peer) -> true));
+				this.pool.engine().releases.adopt(stream.state(), address, bytes, new Disposal(), (peer) -> true));
 	}
 
 	/** Charges the bytes, and takes over the memory that {@code source} answers. */
@@ -164,20 +167,34 @@ final class ManagedAllocation {
 		}
 	}
 
-	private void dispose(@Nullable Fence pending) {
-		// The driver's free waits too, but on a virtual thread's carrier.
-		Fence.outlast(pending);
-		letGo();
+	/** Frees and refunds the memory once, however often a failure has it called. */
+	private void letGo() {
+		if (!this.gone) {
+			this.context.run((driver) -> {
+				if (this.fate.get() != Fate.DISOWNED) {
+					driver.free(this.address);
+				}
+				this.gone = true;
+				this.pool.engine().lifecycle.closers.remove(this.closer);
+				this.pool.engine().managed.refund(this.buffer.sizeBytes());
+			});
+		}
 	}
 
-	private void letGo() {
-		this.context.run((driver) -> {
-			if (this.fate.get() != Fate.DISOWNED) {
-				driver.free(this.address);
-			}
-			this.pool.engine().lifecycle.closers.remove(this.closer);
-		});
-		this.pool.engine().managed.refund(this.buffer.sizeBytes());
+	private final class Disposal implements Disposer {
+
+		@Override
+		public void dispose(@Nullable Fence pending) {
+			// The driver's free waits too, but on a virtual thread's carrier.
+			Fence.outlast(pending);
+			letGo();
+		}
+
+		@Override
+		public boolean isRepeatable() {
+			return true;
+		}
+
 	}
 
 	private enum Fate {

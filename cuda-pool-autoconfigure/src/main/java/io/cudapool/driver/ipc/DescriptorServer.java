@@ -71,8 +71,14 @@ public final class DescriptorServer implements AutoCloseable {
 	private void serve() {
 		try {
 			while (!this.closing) {
-				acceptOne();
-				dropGonePeers();
+				try {
+					acceptOne();
+					dropGonePeers();
+				}
+				catch (OutOfMemoryError ex) {
+					// The Java heap may have room again by the next turn.
+					LockSupport.parkNanos(TURN_MILLIS * 1_000_000L);
+				}
 			}
 		}
 		finally {
@@ -117,6 +123,10 @@ public final class DescriptorServer implements AutoCloseable {
 		catch (IOException ex) {
 			LOG.log(Level.DEBUG, "An importer left " + this.path + " before the hand-over", ex);
 			drop(peer);
+		}
+		catch (OutOfMemoryError ex) {
+			drop(peer);
+			throw ex;
 		}
 	}
 

@@ -71,7 +71,7 @@ public final class Graph extends Capture {
 			work.requireNoCapture("launch a graph");
 			this.written.forEach(Span::requireWritable);
 			this.spans.forEach(work::declarePinned);
-			work.inOrder(() -> work.run((driver) -> driver.launchGraph(this.handle, work.handle())));
+			work.runInOrder((driver) -> driver.launchGraph(this.handle, work.handle()));
 		}
 		finally {
 			this.lock.unlock();
@@ -86,8 +86,14 @@ public final class Graph extends Capture {
 
 	void keep(Span span) {
 		span.pin();
+		try {
+			adopt(span::unpin);
+		}
+		catch (OutOfMemoryError ex) {
+			span.unpin();
+			throw ex;
+		}
 		this.spans.add(span);
-		adopt(span::unpin);
 	}
 
 	void noteWrite(Span span) {

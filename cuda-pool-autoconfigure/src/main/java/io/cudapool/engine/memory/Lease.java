@@ -2,9 +2,7 @@ package io.cudapool.engine.memory;
 
 import java.util.ArrayList;
 import java.util.List;
-import java.util.concurrent.locks.Lock;
-import java.util.concurrent.locks.ReadWriteLock;
-import java.util.concurrent.locks.ReentrantReadWriteLock;
+import java.util.concurrent.locks.StampedLock;
 import java.util.function.IntPredicate;
 
 import io.cudapool.engine.stream.DeviceStream;
@@ -52,7 +50,7 @@ public final class Lease {
 	private volatile List<DeviceStream> writers = List.of();
 
 	/** Set once work on it is queued away from its home; see {@link QueueingLocks}. */
-	private volatile @Nullable ReadWriteLock queueing;
+	private volatile @Nullable StampedLock queueing;
 
 	Lease(@Nullable Disposer disposer) {
 		this.disposer = disposer;
@@ -86,7 +84,7 @@ public final class Lease {
 		return (lease != null) ? lease.residency : null;
 	}
 
-	static @Nullable ReadWriteLock queueingLockOf(Block block) {
+	static @Nullable StampedLock queueingLockOf(Block block) {
 		Lease lease = of(block);
 		return (lease != null) ? lease.queueing : null;
 	}
@@ -94,15 +92,14 @@ public final class Lease {
 	/** Gives the block its queueing lock, at a moment when its home queues nothing. */
 	void shareBeyond(DeviceStream home) {
 		if (this.queueing == null) {
-			Lock exclusive = home.queueing.writeLock();
-			exclusive.lock();
+			long stamp = home.queueing.writeLock();
 			try {
 				if (this.queueing == null) {
-					this.queueing = new ReentrantReadWriteLock();
+					this.queueing = new StampedLock();
 				}
 			}
 			finally {
-				exclusive.unlock();
+				home.queueing.unlockWrite(stamp);
 			}
 		}
 	}

@@ -1,12 +1,12 @@
 package io.cudapool.engine.memory;
 
-import java.util.ArrayList;
 import java.util.Comparator;
 import java.util.List;
-import java.util.concurrent.locks.Lock;
-import java.util.concurrent.locks.ReadWriteLock;
+import java.util.concurrent.locks.StampedLock;
 
 import io.cudapool.engine.stream.DeviceStream;
+import io.cudapool.heap.Block;
+import org.jspecify.annotations.Nullable;
 
 /**
  * Keeps two threads from queueing conflicting work on one buffer at the same moment. Each
@@ -17,65 +17,74 @@ import io.cudapool.engine.stream.DeviceStream;
  * work holds only the home stream's lock, in shared mode, so that first use can wait for
  * it. Lock order: the stream's, and then the buffers' by address. None is held while
  * waiting for memory or for the end of GPU work.
+ * <p>
+ * No buffer of the work gets a lock while the stream's is held, so the locks to release
+ * are found again from the buffers, and a launch allocates nothing here.
  */
-final class QueueingLocks implements AutoCloseable {
+final class QueueingLocks {
 
 	/** A buffer that is named twice is locked for writing first. */
 	private static final Comparator<Span> LOCK_ORDER = Comparator.<Span>comparingLong((span) -> span.block().address())
 		.thenComparingInt((span) -> System.identityHashCode(span.block()))
 		.thenComparing((span) -> span.has(Span.READ_ONLY));
 
-	private final DeviceStream stream;
-
-	private final List<Span> spans;
-
-	private final List<Lock> held = new ArrayList<>(2);
-
-	/** The spans are pinned, and {@link #acquire} may sort them. */
-	QueueingLocks(DeviceStream stream, List<Span> spans) {
-		this.stream = stream;
-		this.spans = spans;
+	private QueueingLocks() {
 	}
 
-	void acquire() {
-		for (Span span : this.spans) {
-			if (span.home() != this.stream && span.block().size() > 0) {
+	/**
+	 * Takes all the locks, or none if it throws. The spans are pinned, and may be sorted.
+	 */
+	static void acquire(DeviceStream stream, List<Span> spans) {
+		for (int i = 0; i < spans.size(); i++) {
+			Span span = spans.get(i);
+			if (span.home() != stream && span.block().size() > 0) {
 				Lease.attachTo(span.block()).shareBeyond(span.home());
 			}
 		}
-		take(this.stream.queueing.readLock());
-		for (Span span : this.spans) {
-			if (Lease.queueingLockOf(span.block()) != null) {
-				lockBuffers();
+		stream.queueing.readLock();
+		for (int i = 0; i < spans.size(); i++) {
+			if (Lease.queueingLockOf(spans.get(i).block()) != null) {
+				lockBuffers(stream, spans);
 				return;
 			}
 		}
 	}
 
-	private void lockBuffers() {
-		this.spans.sort(LOCK_ORDER);
-		Object previous = null;
-		for (Span span : this.spans) {
-			ReadWriteLock lock = Lease.queueingLockOf(span.block());
-			if (lock != null && span.block() != previous) {
-				take(span.has(Span.READ_ONLY) ? lock.readLock() : lock.writeLock());
+	private static void lockBuffers(DeviceStream stream, List<Span> spans) {
+		int locked = 0;
+		try {
+			spans.sort(LOCK_ORDER);
+			for (; locked < spans.size(); locked++) {
+				StampedLock lock = lockAt(spans, locked);
+				if (lock != null) {
+					(spans.get(locked).has(Span.READ_ONLY) ? lock.asReadLock() : lock.asWriteLock()).lock();
+				}
 			}
-			previous = span.block();
+		}
+		catch (RuntimeException | Error ex) {
+			release(stream, spans, locked);
+			throw ex;
 		}
 	}
 
-	@SuppressWarnings("LockNotBeforeTry")
-	private void take(Lock lock) {
-		// Listed first, so that a full Java heap leaves no lock held.
-		this.held.add(lock);
-		lock.lock();
+	/** Lets go of the stream's lock, and of those of the first {@code count} spans. */
+	static void release(DeviceStream stream, List<Span> spans, int count) {
+		for (int i = 0; i < count; i++) {
+			StampedLock lock = lockAt(spans, i);
+			if (lock != null && spans.get(i).has(Span.READ_ONLY)) {
+				lock.tryUnlockRead();
+			}
+			else if (lock != null) {
+				lock.tryUnlockWrite();
+			}
+		}
+		stream.queueing.tryUnlockRead();
 	}
 
-	@Override
-	public void close() {
-		for (int i = this.held.size() - 1; i >= 0; i--) {
-			this.held.get(i).unlock();
-		}
+	/** The lock of a span's block, unless the span before it has the same block. */
+	private static @Nullable StampedLock lockAt(List<Span> spans, int index) {
+		Block block = spans.get(index).block();
+		return (index > 0 && spans.get(index - 1).block() == block) ? null : Lease.queueingLockOf(block);
 	}
 
 }

@@ -100,18 +100,20 @@ public record Span(Releases releases, DeviceStream home, Block block, long gener
 	 */
 	public Runnable hold() {
 		pin();
-		Residency residency = Lease.residencyOf(this.block);
-		if (residency == null) {
-			return this::unpin;
-		}
 		try {
+			Residency residency = Lease.residencyOf(this.block);
+			if (residency == null) {
+				return this::unpin;
+			}
+			List<Runnable> steps = List.of(() -> residency.release(null), this::unpin);
+			Runnable release = () -> Cleanup.each(steps, Runnable::run);
 			residency.hold();
+			return release;
 		}
 		catch (RuntimeException | Error ex) {
 			unpin();
 			throw ex;
 		}
-		return () -> Cleanup.each(List.<Runnable>of(() -> residency.release(null), this::unpin), Runnable::run);
 	}
 
 	void withLease(Consumer<Lease> action) {
@@ -194,7 +196,7 @@ public record Span(Releases releases, DeviceStream home, Block block, long gener
 		return fence;
 	}
 
-	private IllegalStateException closed() {
+	IllegalStateException closed() {
 		return new IllegalStateException(
 				"This buffer of " + Text.bytes(this.size) + " is closed" + (this.home.device.isClosed()
 						? ", because its pool is." : ". A scope closes its buffers when it ends."));

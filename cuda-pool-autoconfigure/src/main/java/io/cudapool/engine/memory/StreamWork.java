@@ -105,8 +105,12 @@ public final class StreamWork implements AutoCloseable {
 	 * between.
 	 */
 	public long declare(Span span) {
-		span.pin();
+		// Listed first, so that a full Java heap leaves no pin behind.
 		this.used.add(span);
+		if (!span.tryPin()) {
+			this.used.remove(this.used.size() - 1);
+			throw span.closed();
+		}
 		span.home().device.requireSound();
 		if (!span.isReadableOn(this.stream.device.id())) {
 			throw new IllegalArgumentException("A stream of device " + this.stream.device.id() + " cannot use " + span
@@ -125,18 +129,29 @@ public final class StreamWork implements AutoCloseable {
 
 	/** As {@link #declare}, for a buffer that is pinned already. */
 	void declarePinned(Span span) {
-		keepResident(span);
 		Residency residency = Lease.residencyOf(span.block());
-		if (residency != null && !span.has(Span.READ_ONLY) && !this.written.contains(residency)) {
-			this.written = this.written.isEmpty() ? new ArrayList<>(2) : this.written;
-			this.written.add(residency);
+		if (residency != null) {
+			keepResident(span);
+			if (!span.has(Span.READ_ONLY) && !this.written.contains(residency)) {
+				this.written = this.written.isEmpty() ? new ArrayList<>(2) : this.written;
+				this.written.add(residency);
+			}
 		}
 		this.unordered.add(span);
 	}
 
 	private void orderDeclared() {
-		this.unordered.forEach(this::order);
+		orderEach();
 		this.unordered.clear();
+	}
+
+	private void orderEach() {
+		for (int i = 0; i < this.unordered.size(); i++) {
+			Span span = this.unordered.get(i);
+			if (span.home() != this.stream || Lease.of(span.block()) != null) {
+				order(span);
+			}
+		}
 	}
 
 	private void order(Span span) {
@@ -159,7 +174,8 @@ public final class StreamWork implements AutoCloseable {
 	private void keepResident(Span span) {
 		Residency residency = Lease.residencyOf(span.block());
 		if (residency != null && (this.held == null || !this.held.contains(residency))) {
-			List<Residency> all = (this.held != null) ? this.held : new ArrayList<>(2);
+			List<Residency> all = new ArrayList<>((this.held != null) ? this.held : List.of());
+			all.add(residency);
 			boolean taken = residency.tryHold();
 			if (!taken && this.held != null) {
 				// Two launches that each held one part and waited for another could
@@ -171,7 +187,6 @@ public final class StreamWork implements AutoCloseable {
 					this.held = null;
 				}
 			}
-			all.add(residency);
 			if (!taken) {
 				residency.holdAll(all);
 			}
@@ -219,25 +234,59 @@ public final class StreamWork implements AutoCloseable {
 
 	/** As {@link #run}, and cheaper, for a call that only queues work. */
 	public void queue(Consumer<DriverCalls> call) {
-		inOrder(() -> this.stream.device.context.queue(call));
+		beginStep();
+		try {
+			this.stream.device.context.queue(call);
+		}
+		finally {
+			endStep();
+		}
 	}
 
 	/** As {@link #queue}, and cheaper still, for a kernel. */
 	public void launch(Consumer<DriverCalls> call) {
-		inOrder(() -> this.stream.device.context.queueOn(this.stream.handle, call));
+		beginStep();
+		try {
+			this.stream.device.context.queueOn(this.stream.handle, call);
+		}
+		finally {
+			endStep();
+		}
 	}
 
-	/** Orders the stream for the declared buffers and makes a call, as one step. */
-	void inOrder(Runnable call) {
-		if (this.unordered.isEmpty()) {
-			call.run();
-			return;
+	/** As {@link #queue}, for a call that needs all that {@link #run} gives. */
+	void runInOrder(Consumer<DriverCalls> call) {
+		beginStep();
+		try {
+			run(call);
 		}
-		try (QueueingLocks locks = new QueueingLocks(this.stream, this.unordered)) {
-			locks.acquire();
-			this.awaited = List.of();
-			orderDeclared();
-			call.run();
+		finally {
+			endStep();
+		}
+	}
+
+	/**
+	 * Orders the stream for the declared buffers, and keeps other threads' work on them
+	 * out until {@link #endStep}.
+	 */
+	private void beginStep() {
+		if (!this.unordered.isEmpty()) {
+			QueueingLocks.acquire(this.stream, this.unordered);
+			try {
+				this.awaited = List.of();
+				orderEach();
+			}
+			catch (RuntimeException | Error ex) {
+				endStep();
+				throw ex;
+			}
+		}
+	}
+
+	private void endStep() {
+		if (!this.unordered.isEmpty()) {
+			QueueingLocks.release(this.stream, this.unordered, this.unordered.size());
+			this.unordered.clear();
 		}
 	}
 
@@ -258,29 +307,59 @@ public final class StreamWork implements AutoCloseable {
 	@Override
 	public void close() {
 		try {
-			Cleanup cleanup = new Cleanup();
 			if (this.held != null) {
-				// Not sooner: while this waited for other memory, its own may have left
-				// and returned with a new copy on the host.
-				cleanup.attempt(() -> this.written.forEach(Residency::noteWrite));
-				cleanup.attempt(this::releaseHeld);
+				endResidence();
 			}
-			for (Span span : this.used) {
-				cleanup.attempt(() -> letGo(span));
-			}
-			cleanup.finish();
 		}
 		finally {
-			this.stream.exit();
+			try {
+				letGoOfAll();
+			}
+			finally {
+				this.stream.exit();
+			}
+		}
+	}
+
+	private void endResidence() {
+		try {
+			// Not sooner: while this waited for other memory, its own may have left and
+			// returned with a new copy on the host.
+			for (int i = 0; i < this.written.size(); i++) {
+				this.written.get(i).noteWrite();
+			}
+		}
+		finally {
+			releaseHeld();
+		}
+	}
+
+	/** Takes every pin off. It allocates nothing, since the Java heap may be full. */
+	private void letGoOfAll() {
+		Throwable first = null;
+		for (int i = 0; i < this.used.size(); i++) {
+			try {
+				letGo(this.used.get(i));
+			}
+			catch (RuntimeException | Error ex) {
+				first = (first != null) ? first : ex;
+			}
+		}
+		if (first != null) {
+			throw Cleanup.unchecked(first);
 		}
 	}
 
 	private void letGo(Span span) {
-		if (this.stream.loan != null && !span.isHeld()) {
-			// It was closed meanwhile, perhaps before this work was queued.
-			Releases.endUse(this.stream, span.block());
+		try {
+			if (this.stream.loan != null && !span.isHeld()) {
+				// It was closed meanwhile, perhaps before this work was queued.
+				Releases.endUse(this.stream, span.block());
+			}
 		}
-		span.unpin();
+		finally {
+			span.unpin();
+		}
 	}
 
 }

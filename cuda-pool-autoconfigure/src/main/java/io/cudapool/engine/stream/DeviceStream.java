@@ -4,8 +4,7 @@ import java.util.List;
 import java.util.concurrent.atomic.AtomicInteger;
 import java.util.concurrent.atomic.AtomicReference;
 import java.util.concurrent.locks.LockSupport;
-import java.util.concurrent.locks.ReadWriteLock;
-import java.util.concurrent.locks.ReentrantReadWriteLock;
+import java.util.concurrent.locks.StampedLock;
 import java.util.function.Consumer;
 
 import io.cudapool.driver.Cleanup;
@@ -45,7 +44,7 @@ public final class DeviceStream {
 	 * Shared by the threads that are queueing work on buffers, and taken alone when one
 	 * of this stream's buffers is first used on another.
 	 */
-	public final ReadWriteLock queueing = new ReentrantReadWriteLock();
+	public final StampedLock queueing = new StampedLock();
 
 	public final Heap heap;
 
@@ -123,7 +122,7 @@ public final class DeviceStream {
 			}
 			return open;
 		}
-		catch (RuntimeException ex) {
+		catch (RuntimeException | Error ex) {
 			exit();
 			throw ex;
 		}

@@ -86,12 +86,19 @@ public final class PinnedHeap {
 			requireSound(current.owner.device());
 			throw refuse(Refusals.reasonOf(outcome.kind()), bytes);
 		}
-		PinnedMemory buffer = new PinnedMemory(current, outcome.block(), bytes, outcome.kind() == Outcome.Kind.MISS);
-		if (this.devices.get().stream().anyMatch((device) -> device.zeroing().getAsBoolean())) {
-			// It may have staged another tenant's data.
-			buffer.zero();
+		Block block = outcome.block();
+		try {
+			PinnedMemory buffer = new PinnedMemory(current, block, bytes, outcome.kind() == Outcome.Kind.MISS);
+			if (this.devices.get().stream().anyMatch((device) -> device.zeroing().getAsBoolean())) {
+				// It may have staged another tenant's data.
+				buffer.zero();
+			}
+			return buffer;
 		}
-		return buffer;
+		catch (RuntimeException | Error ex) {
+			current.heap.give(block, 0, null);
+			throw ex;
+		}
 	}
 
 	/** One staged piece can split the only free range that is large enough. */
@@ -134,9 +141,10 @@ public final class PinnedHeap {
 			return null;
 		}
 		Piece piece = null;
+		Block block = null;
 		try {
 			StreamCache cache = current.cacheOf(stream);
-			Block block = (cache == null) ? null : forHost ? cache.takeIdle(size) : cache.take(size, size, null);
+			block = (cache == null) ? null : forHost ? cache.takeIdle(size) : cache.take(size, size, null);
 			block = (block != null) ? block : takeForStaging(current, size);
 			piece = (block != null) ? new Piece(current, this.staging, stream, cache, block) : null;
 			return piece;
@@ -144,6 +152,10 @@ public final class PinnedHeap {
 		finally {
 			if (piece == null) {
 				this.staging.remove(size);
+				if (block != null) {
+					// From the stream's cache, it may still carry an earlier copy.
+					current.heap.give(block, (block.cache() == current.cache) ? 0 : stream.timeline.stamp(), null);
+				}
 			}
 		}
 	}
@@ -291,8 +303,16 @@ public final class PinnedHeap {
 		Outcome take(long bytes) {
 			long size = Block.alignUp(bytes, Block.ALIGNMENT);
 			Block block = this.heap.takeReady(this.cache, size, bytes, null);
-			return (block != null) ? new Outcome(Outcome.Kind.HIT, block, null)
-					: this.heap.take(this.cache, size, bytes, null);
+			if (block == null) {
+				return this.heap.take(this.cache, size, bytes, null);
+			}
+			try {
+				return new Outcome(Outcome.Kind.HIT, block, null);
+			}
+			catch (OutOfMemoryError ex) {
+				this.heap.give(block, 0, null);
+				throw ex;
+			}
 		}
 
 	}
