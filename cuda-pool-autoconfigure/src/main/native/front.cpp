@@ -8,19 +8,9 @@
 #include <vector>
 
 #include "jvm.h"
+#include "plain_allocator.h"
 
 namespace cudapool {
-
-// std::allocator would need a newer libstdc++ than the bridge asks for.
-template <class T>
-struct PlainAllocator {
-  using value_type = T;
-  PlainAllocator() = default;
-  template <class Other>
-  PlainAllocator(const PlainAllocator<Other>&) {}
-  T* allocate(size_t count) { return static_cast<T*>(::operator new(count * sizeof(T))); }
-  void deallocate(T* memory, size_t) { ::operator delete(memory); }
-};
 
 using Addresses = std::vector<jlong, PlainAllocator<jlong>>;
 

@@ -1,4 +1,6 @@
-// ONNX Runtime's side of the bridge. Its C API is a table of functions that only ever grows at its end.
+// The allocator that ONNX Runtime is given, and the calls that its Java binding lacks.
+#include "ort.h"
+
 #include <dlfcn.h>
 
 #include <cstdint>
@@ -10,58 +12,21 @@
 #include "jvm.h"
 
 namespace cudapool {
+
+void* const* api;
+
 namespace {
-
-// The first version that has every slot below.
-constexpr uint32_t kApiVersion = 23;
-
-enum Slot {
-  kGetErrorMessage = 2,
-  kCreateEnv = 3,
-  kCreateTensorWithData = 49,
-  kCreateMemoryInfo = 68,
-  kReleaseStatus = 93,
-  kReleaseMemoryInfo = 94,
-  kReleaseValue = 96,
-  kRegisterAllocator = 176,
-  kUnregisterAllocator = 177,
-  kMemoryInfoGetDeviceType = 225,
-  kMemoryInfoGetDeviceMemType = 321,
-  kSessionGetMemoryInfoForOutputs = 381,
-  kSyncStreamGetHandle = 384,
-};
 
 struct ApiBase {
   void* const* (*api)(uint32_t version);
   const char* (*version)();
 };
 
-void* const* api;
 // Another reference to Java's environment, of which a process has one. It is never released: ONNX Runtime's shutdown
 // hook releases Java's, while other hooks may still load and run models.
 void* environment;
 jclass callbacks;
 jmethodID allocate_method, free_method;
-
-template <class Result, class... Arguments>
-Result call(Slot slot, Arguments... arguments) {
-  return reinterpret_cast<Result (*)(Arguments...)>(api[slot])(arguments...);
-}
-
-template <Slot slot>
-struct Release {
-  void operator()(void* object) const { call<void>(slot, object); }
-};
-
-template <Slot slot>
-using Owned = std::unique_ptr<void, Release<slot>>;
-
-template <class... Arguments>
-void check(Slot slot, Arguments... arguments) {
-  if (Owned<kReleaseStatus> status{call<void*>(slot, arguments...)}) {
-    throw std::runtime_error(call<const char*>(kGetErrorMessage, status.get()));
-  }
-}
 
 // The name must be a literal, because some versions keep the pointer.
 Owned<kReleaseMemoryInfo> memory_info(bool cuda, int device) {
@@ -180,5 +145,3 @@ NATIVE(void, OrtBridge_findOutputsOnDevice)(JNIEnv* env, jclass, jlong session, 
     }
   });
 }
-
-NATIVE(void, OrtBridge_releaseValue)(JNIEnv*, jclass, jlong value) { call<void>(kReleaseValue, value); }

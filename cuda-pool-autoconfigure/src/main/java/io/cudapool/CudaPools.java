@@ -102,12 +102,7 @@ public final class CudaPools implements AutoCloseable {
 		return new Builder(driver);
 	}
 
-	/**
-	 * What the library's other packages work with.
-	 * @hidden
-	 */
-	@Internal
-	public Engine engine() {
+	Engine engine() {
 		return this.engine;
 	}
 
@@ -156,7 +151,7 @@ public final class CudaPools implements AutoCloseable {
 			}
 			DeviceSetup setup = new DeviceSetup(this.engine.calls, this.visible.get(id), settings);
 			Device device = new Device(this.engine, setup.toConfig(), context);
-			DevicePool pool = new DevicePool(device, setup, this.engine.standIns);
+			DevicePool pool = new DevicePool(device, setup, this.engine.platformThreads);
 			settings.tenants().forEach((name, budget) -> pool.setTenant(name, budget.guaranteed(), budget.limit()));
 			start(device, setup);
 			this.engine.devices.add(device);

@@ -20,8 +20,8 @@ import io.cudapool.engine.spill.Group;
 import io.cudapool.engine.transfer.HostData;
 
 /**
- * One piece of GPU work: a device, a stream on loan, and buffers that are closed when the
- * scope ends. Its allocations wait on a full pool, as {@code acquire} does. Ending it
+ * One piece of GPU work: a device, a stream on guard, and buffers that are closed when
+ * the scope ends. Its allocations wait on a full pool, as {@code acquire} does. Ending it
  * waits for its queued work, so a fault surfaces in the scope that caused it. Safe for
  * use from any thread.
  *
@@ -138,19 +138,13 @@ public final class CudaScope implements AutoCloseable {
 
 	/** Takes what the scope needs before it starts. */
 	void prepare(List<Group> groups, long reserved) {
-		if (!groups.isEmpty()) {
-			this.scope.use(groups, reserved, this::watch);
-		}
-		else if (reserved > 0) {
-			watch(this.scope.reserve(reserved));
+		if (!groups.isEmpty() || reserved > 0) {
+			this.scope.prepare(groups, reserved, this::watch);
 		}
 	}
 
 	CompletableFuture<?> prepareAsync(List<Group> groups, long reserved) {
-		if (!groups.isEmpty()) {
-			return this.scope.useAsync(groups, reserved, this::watch);
-		}
-		return (reserved > 0) ? this.scope.reserveAsync(reserved, this::watch)
+		return (!groups.isEmpty() || reserved > 0) ? this.scope.prepareAsync(groups, reserved, this::watch)
 				: CompletableFuture.completedFuture(null);
 	}
 

@@ -11,11 +11,10 @@ import io.cudapool.engine.memory.Graph;
 import io.cudapool.engine.memory.Releases;
 import io.cudapool.engine.memory.Span;
 import io.cudapool.engine.memory.StreamWork;
+import io.cudapool.engine.stream.CompletionCallbacks;
 import io.cudapool.engine.stream.DeviceStream;
-import io.cudapool.engine.stream.Endings;
 import io.cudapool.engine.stream.KernelSignature;
 import io.cudapool.engine.stream.LoadedKernel;
-import io.cudapool.error.Internal;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -119,8 +118,8 @@ public final class CudaStream implements AutoCloseable {
 		CompletableFuture<@Nullable Void> done = new CompletableFuture<>();
 		try (StreamWork work = new StreamWork(this.state)) {
 			work.requireNoCapture("wait for the stream");
-			this.device.endings.after(this.state,
-					(failure) -> Endings.<@Nullable Void>complete(done, failure, () -> null));
+			this.device.completionCallbacks.after(this.state,
+					(failure) -> CompletionCallbacks.<@Nullable Void>complete(done, failure, () -> null));
 		}
 		catch (RuntimeException ex) {
 			done.completeExceptionally(ex);
@@ -150,12 +149,7 @@ public final class CudaStream implements AutoCloseable {
 		this.state.close();
 	}
 
-	/**
-	 * What the library's other packages work with.
-	 * @hidden
-	 */
-	@Internal
-	public DeviceStream state() {
+	DeviceStream state() {
 		return this.state;
 	}
 

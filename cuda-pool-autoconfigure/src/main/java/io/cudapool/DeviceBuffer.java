@@ -15,7 +15,6 @@ import io.cudapool.engine.memory.Span;
 import io.cudapool.engine.memory.StreamWork;
 import io.cudapool.engine.transfer.HostData;
 import io.cudapool.engine.transfer.Transfers;
-import io.cudapool.error.Internal;
 import io.cudapool.heap.Block;
 
 /**
@@ -57,12 +56,7 @@ public final class DeviceBuffer implements DeviceMemory, AutoCloseable {
 		this.flags = 0;
 	}
 
-	/**
-	 * A buffer over memory that another of the library's packages has taken.
-	 * @hidden
-	 */
-	@Internal
-	public DeviceBuffer(CudaStream home, Span span) {
+	DeviceBuffer(CudaStream home, Span span) {
 		this(home, span, span.flags());
 	}
 
@@ -82,12 +76,7 @@ public final class DeviceBuffer implements DeviceMemory, AutoCloseable {
 		return buffer;
 	}
 
-	/**
-	 * What the library's other packages work with.
-	 * @hidden
-	 */
-	@Internal
-	public Span span() {
+	Span span() {
 		if ((this.flags & UNTOUCHED) != 0) {
 			try {
 				this.home.device.leaks.untouched.touch(this.block, this.generation);

@@ -10,8 +10,8 @@ import java.util.function.Supplier;
 
 import io.cudapool.driver.DeviceInfo;
 import io.cudapool.engine.Device;
+import io.cudapool.engine.PlatformThreads;
 import io.cudapool.engine.Scope;
-import io.cudapool.engine.StandIns;
 import io.cudapool.engine.stream.DeviceStream;
 import io.cudapool.error.CudaDriverException;
 import io.cudapool.error.Internal;
@@ -29,7 +29,7 @@ public final class DevicePool implements DeviceAllocator {
 
 	private final DeviceSetup setup;
 
-	private final StandIns standIns;
+	private final PlatformThreads platformThreads;
 
 	final Tenant anonymous;
 
@@ -38,20 +38,15 @@ public final class DevicePool implements DeviceAllocator {
 	/** What users see of the streams that scopes are lent, by place. */
 	private final Map<Integer, CudaStream> lentStreams = new ConcurrentHashMap<>();
 
-	DevicePool(Device device, DeviceSetup setup, StandIns standIns) {
+	DevicePool(Device device, DeviceSetup setup, PlatformThreads platformThreads) {
 		this.device = device;
 		this.setup = setup;
-		this.standIns = standIns;
+		this.platformThreads = platformThreads;
 		this.anonymous = new Tenant(this, device, device.tenants.anonymous);
 		this.defaultStream = new CudaStream(this, device.streams.defaultStream);
 	}
 
-	/**
-	 * What the library's other packages work with.
-	 * @hidden
-	 */
-	@Internal
-	public Device engine() {
+	Device engine() {
 		return this.device;
 	}
 
@@ -195,7 +190,7 @@ public final class DevicePool implements DeviceAllocator {
 	 */
 	public CudaStream borrowStream(long handle) {
 		DeviceStream stream = this.device.streams.borrow(handle);
-		return (stream.loan != null) ? new CudaStream(this, stream) : this.defaultStream;
+		return (stream.guard != null) ? new CudaStream(this, stream) : this.defaultStream;
 	}
 
 	/**
@@ -222,7 +217,7 @@ public final class DevicePool implements DeviceAllocator {
 	 */
 	public <T extends @Nullable Object> T withContext(Supplier<T> action) {
 		this.device.lifecycle.requireSound();
-		return this.standIns.call(() -> this.device.lifecycle.context.bound(action));
+		return this.platformThreads.call(() -> this.device.lifecycle.context.bound(action));
 	}
 
 	public DeviceStats stats() {
@@ -288,7 +283,7 @@ public final class DevicePool implements DeviceAllocator {
 	 * @return the bytes released
 	 */
 	public long spill() {
-		return this.device.lifecycle.isSound() ? this.device.groups.departures.spillAll() + emptyCache() : 0;
+		return this.device.lifecycle.isSound() ? this.device.groups.evictions.spillAll() + emptyCache() : 0;
 	}
 
 	/**

@@ -218,25 +218,21 @@ public final class ScopeSpec {
 	public <T extends @Nullable Object> CompletableFuture<T> callAsync(
 			Function<CudaScope, ? extends CompletionStage<T>> work) {
 		Objects.requireNonNull(work, "work");
-		return AsyncScope.start(this.pools.engine().background, this.executor,
-				new AsyncSteps<>(this, work, observeAsync()));
-	}
-
-	/** Begins on the caller's thread, since that is where its trace is. */
-	private @Nullable Observed observeAsync() {
-		Observer observer = this.pools.engine().observer.get();
-		if (observer == null) {
-			return null;
+		Observed observed = null;
+		try {
+			DevicePool chosen = choose();
+			Account account = accountOn(chosen.engine());
+			observed = chosen.engine().observe(Observer.Type.ASYNC, account, this.label);
+			Runnable started = chosen.engine().waiting.admitAsync(account);
+			return AsyncScope.start(this.pools.engine().background, this.executor,
+					new AsyncSteps<>(this, chosen, account, work, observed, started));
 		}
-		List<DevicePool> candidates = (this.pool != null) ? List.of(this.pool) : this.pools.pools();
-		String name = this.tenant;
-		// An unknown name could be any text, which must not become a meter's tag.
-		if (name != null && candidates.stream().noneMatch((device) -> device.engine().tenants.has(name))) {
-			return null;
+		catch (RuntimeException ex) {
+			if (observed != null) {
+				observed.end(ex);
+			}
+			return CompletableFuture.failedFuture(ex);
 		}
-		return Observed.begin(observer, Observer.Type.ASYNC,
-				(candidates.size() == 1) ? candidates.get(0).id() : Observer.NO_DEVICE, (name != null) ? name : "",
-				this.label);
 	}
 
 	private Account accountOn(Device device) {
@@ -275,12 +271,20 @@ public final class ScopeSpec {
 			return Double.MAX_VALUE / 2;
 		}
 		return (double) (device.heap.used() + this.reserved) / Math.max(1, capacity)
-				+ device.streams.scopes() * SCOPE_LOAD + device.waiters.countAll();
+				+ device.streams.scopes() * SCOPE_LOAD + device.waiters.count()
+				+ device.waiting.unstarted() * SCOPE_LOAD;
 	}
 
 	private static final class AsyncSteps<T extends @Nullable Object> implements AsyncScope.Steps<T> {
 
 		private final ScopeSpec spec;
+
+		private final DevicePool pool;
+
+		private final Account account;
+
+		/** Gives up its place among the calls that have yet to begin. */
+		private final Runnable started;
 
 		private final Function<CudaScope, ? extends CompletionStage<T>> work;
 
@@ -288,8 +292,11 @@ public final class ScopeSpec {
 
 		private @Nullable CudaScope scope;
 
-		AsyncSteps(ScopeSpec spec, Function<CudaScope, ? extends CompletionStage<T>> work,
-				@Nullable Observed observed) {
+		AsyncSteps(ScopeSpec spec, DevicePool pool, Account account,
+				Function<CudaScope, ? extends CompletionStage<T>> work, @Nullable Observed observed, Runnable started) {
+			this.pool = pool;
+			this.account = account;
+			this.started = started;
 			this.observed = observed;
 			this.spec = spec;
 			this.work = work;
@@ -297,12 +304,7 @@ public final class ScopeSpec {
 
 		@Override
 		public Scope open() {
-			DevicePool chosen = this.spec.choose();
-			if (this.observed != null) {
-				this.observed.runsOn(chosen.id());
-			}
-			this.scope = this.spec.openEmpty(chosen, this.spec.accountOn(chosen.engine()), Scope.Style.ASYNCHRONOUS,
-					this.observed);
+			this.scope = this.spec.openEmpty(this.pool, this.account, Scope.Style.ASYNCHRONOUS, this.observed);
 			return this.scope.scope;
 		}
 
@@ -318,12 +320,14 @@ public final class ScopeSpec {
 
 		@Override
 		public CompletionStage<T> work() {
+			this.started.run();
 			CudaScope open = Objects.requireNonNull(this.scope);
 			return (this.observed != null) ? this.observed.within(() -> this.work.apply(open)) : this.work.apply(open);
 		}
 
 		@Override
 		public void ended(@Nullable Throwable failure) {
+			this.started.run();
 			if (this.observed != null) {
 				this.observed.end(failure);
 			}

@@ -5,7 +5,6 @@ import java.util.Objects;
 import io.cudapool.engine.base.Text;
 import io.cudapool.engine.spill.Group;
 import io.cudapool.error.CudaOutOfMemoryException;
-import io.cudapool.error.Internal;
 
 /**
  * A set of buffers that may leave the card while it is idle, and comes back at the same
@@ -112,12 +111,7 @@ public final class SpillGroup implements AutoCloseable {
 		this.group.close();
 	}
 
-	/**
-	 * What the library's other packages work with.
-	 * @hidden
-	 */
-	@Internal
-	public Group engine() {
+	Group engine() {
 		return this.group;
 	}
 

@@ -82,7 +82,7 @@ class ArchitectureTests {
 		noClasses().that()
 			.resideInAPackage("io.cudapool.engine..")
 			.and()
-			.haveNameNotMatching(".*\\.(Device|Engine|Shutdown)(\\$.*)?")
+			.haveNameNotMatching(".*\\.(Device|Engine|Shutdown|GuestAccess)(\\$.*)?")
 			.should()
 			.dependOnClassesThat()
 			.belongToAnyOf(Device.class, Engine.class)

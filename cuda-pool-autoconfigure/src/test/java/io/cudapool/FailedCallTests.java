@@ -211,7 +211,7 @@ class FailedCallTests {
 			words.forEach((buffer, word) -> assertThat(Rig.word(buffer)).isEqualTo(word));
 			this.fault.armed = true;
 			groups.forEach(this::close);
-			Rig.until(() -> pool.engine().groups.departures.isEmpty() && pool.stats().usedBytes() == 0);
+			Rig.until(() -> pool.engine().groups.evictions.isEmpty() && pool.stats().usedBytes() == 0);
 			assertThat(this.rig.pools.engine().spilled.usedBytes()).isZero();
 		}
 
@@ -244,7 +244,7 @@ class FailedCallTests {
 		}
 
 		private void assertBooksMatch() {
-			if (this.rig.pool.engine().groups.departures.isEmpty()) {
+			if (this.rig.pool.engine().groups.evictions.isEmpty()) {
 				assertThat(unaccountedBytes()).isLessThanOrEqualTo(slack(this.outer));
 			}
 			else {

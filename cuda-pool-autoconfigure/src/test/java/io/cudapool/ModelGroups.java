@@ -89,7 +89,7 @@ final class ModelGroups {
 	/** Waits for the moves that a step has begun, and returns the bytes on the device. */
 	long settle() {
 		Groups groups = this.rig.pool.engine().groups;
-		Rig.until(() -> groups.departures.leavingBytes() == 0);
+		Rig.until(() -> groups.evictions.leavingBytes() == 0);
 		return this.entries.stream()
 			.filter((entry) -> entry.group.isResident())
 			.mapToLong((entry) -> entry.group.sizeBytes())
@@ -102,7 +102,7 @@ final class ModelGroups {
 			entry.parts.forEach(Part::check);
 			entry.group.close();
 		}
-		Rig.until(this.rig.pool.engine().groups.departures::isEmpty);
+		Rig.until(this.rig.pool.engine().groups.evictions::isEmpty);
 		Rig.until(() -> this.rig.pools.engine().spilled.usedBytes() == 0);
 	}
 

@@ -264,8 +264,8 @@ class SpillConflictTests {
 
 	/** How many there have been, once the last spill has ended. */
 	private static long restores(Rig rig) {
-		Rig.until(() -> rig.pool.engine().groups.departures.leavingBytes() == 0);
-		return rig.pool.engine().groups.restores.moves();
+		Rig.until(() -> rig.pool.engine().groups.evictions.leavingBytes() == 0);
+		return rig.pool.engine().groups.restores().moves();
 	}
 
 	private static ScopeSpec using(Rig rig, List<SpillGroup> groups) {

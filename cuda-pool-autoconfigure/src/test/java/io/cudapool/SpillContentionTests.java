@@ -101,15 +101,15 @@ class SpillContentionTests {
 	void requestsThatShareARestoreMakeRoomOnce() {
 		try (Rig rig = patient(this.driver, 3 * PAGE)) {
 			List<Index> indexes = indexes(rig.pool, 4);
-			Rig.until(() -> rig.pool.engine().groups.departures.leavingBytes() == 0);
-			long spills = rig.pool.engine().groups.spills.moves();
+			Rig.until(() -> rig.pool.engine().groups.evictions.leavingBytes() == 0);
+			long spills = rig.pool.engine().groups.spills().moves();
 			stall("unmap");
 			List<Holder> holders = IntStream.range(0, 3).mapToObj((i) -> new Holder(rig, indexes.get(0))).toList();
 			Rig.until(() -> rig.pool.stats().waiting() == 3);
 			this.gate.complete(true);
 			holders.forEach(Holder::end);
-			Rig.until(() -> rig.pool.engine().groups.departures.leavingBytes() == 0);
-			assertThat(rig.pool.engine().groups.spills.moves() - spills).isOne();
+			Rig.until(() -> rig.pool.engine().groups.evictions.leavingBytes() == 0);
+			assertThat(rig.pool.engine().groups.spills().moves() - spills).isOne();
 		}
 	}
 
@@ -134,7 +134,7 @@ class SpillContentionTests {
 			finally {
 				secondUnmap.complete(true);
 			}
-			Rig.until(() -> rig.pool.engine().groups.departures.leavingBytes() == 0);
+			Rig.until(() -> rig.pool.engine().groups.evictions.leavingBytes() == 0);
 		}
 	}
 

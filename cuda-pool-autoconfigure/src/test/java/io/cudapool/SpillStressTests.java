@@ -14,7 +14,7 @@ import io.cudapool.driver.CudaDriver;
 import io.cudapool.driver.Grid;
 import io.cudapool.driver.jcuda.NvidiaDriver;
 import io.cudapool.driver.simulated.SimulatedDriver;
-import io.cudapool.engine.spill.Departures;
+import io.cudapool.engine.spill.Evictions;
 import io.cudapool.error.CudaPoolException;
 import io.cudapool.support.ChildJvm;
 import io.cudapool.support.DriverProxy;
@@ -82,7 +82,7 @@ class SpillStressTests {
 	private static CudaDriver hasty(CudaDriver driver) {
 		return DriverProxy.affirming(driver,
 				(call) -> Set.of("isEventComplete", "isStreamIdle").contains(call) && StackWalker.getInstance()
-					.walk((frames) -> frames.anyMatch((frame) -> frame.getClassName().equals(Departures.class.getName())
+					.walk((frames) -> frames.anyMatch((frame) -> frame.getClassName().equals(Evictions.class.getName())
 							&& frame.getMethodName().equals("begin"))));
 	}
 
@@ -96,9 +96,9 @@ class SpillStressTests {
 			Rig.inThreads(STREAMS, (thread) -> work(rig, new Random(thread), thread, steps, fixed, errors));
 			Rig.until(() -> rig.pool.engine().streams.scopes() == 0);
 			assertThat(rig.pool.stats().peakReservedBytes()).isLessThanOrEqualTo(LIMIT);
-			Result result = new Result(rig.pool.engine().groups.restores.moves(), Rig.word(errors));
+			Result result = new Result(rig.pool.engine().groups.restores().moves(), Rig.word(errors));
 			fixed.forEach((one) -> one.group.close());
-			Rig.until(rig.pool.engine().groups.departures::isEmpty);
+			Rig.until(rig.pool.engine().groups.evictions::isEmpty);
 			assertThat(rig.pools.engine().spilled.usedBytes()).isZero();
 			return result;
 		}

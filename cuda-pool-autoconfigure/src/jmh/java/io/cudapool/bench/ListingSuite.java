@@ -12,6 +12,7 @@ import io.cudapool.CudaPools;
 import io.cudapool.CudaStream;
 import io.cudapool.DeviceBuffer;
 import io.cudapool.DevicePool;
+import io.cudapool.Internals;
 import io.cudapool.PoolSettings;
 import io.cudapool.trace.AllocationRecorder;
 
@@ -31,7 +32,7 @@ record ListingSuite(Report report, Rounds rounds) {
 			CudaStream stream = pool.createStream();
 			List<DeviceBuffer> open = IntStream.range(0, BLOCKS).mapToObj((i) -> pool.allocate(stream, 512)).toList();
 			AllocationRecorder recorder = new AllocationRecorder(pool);
-			Runnable atOnce = () -> pool.engine().heap.locked(pool::blocks);
+			Runnable atOnce = () -> Internals.engine(pool).heap.locked(pool::blocks);
 			measure("blocks and map", stream, pool::blocks, atOnce);
 			recorder.record(AllocationRecorder.MAX_EVENTS);
 			IntStream.range(0, AllocationRecorder.MAX_EVENTS).forEach((i) -> pool.allocate(stream, 512).close());

@@ -12,6 +12,7 @@ import com.sun.management.ThreadMXBean;
 import io.cudapool.CudaPools;
 import io.cudapool.CudaStream;
 import io.cudapool.DeviceBuffer;
+import io.cudapool.Internals;
 import io.cudapool.PoolSettings;
 import io.cudapool.engine.memory.Span;
 import io.cudapool.support.DriverProxy;
@@ -105,11 +106,11 @@ final class MicroSuite {
 	private static long bufferObjectBytes() {
 		ThreadMXBean threads = (ThreadMXBean) ManagementFactory.getThreadMXBean();
 		try (CudaPools pools = Gpu.open(PoolSettings.defaults()); DeviceBuffer buffer = pools.allocate(0, 0)) {
-			Span span = buffer.span();
+			Span span = Internals.span(buffer);
 			DeviceBuffer[] copies = new DeviceBuffer[10_000];
 			long before = threads.getCurrentThreadAllocatedBytes();
 			for (int i = 0; i < copies.length; i++) {
-				copies[i] = new DeviceBuffer(buffer.stream(), span);
+				copies[i] = Internals.buffer(buffer.stream(), span);
 			}
 			return (threads.getCurrentThreadAllocatedBytes() - before) / copies.length;
 		}

@@ -15,6 +15,7 @@ import java.util.stream.Stream;
 import io.cudapool.BlockInfo;
 import io.cudapool.CudaPools;
 import io.cudapool.DevicePool;
+import io.cudapool.Internals;
 import io.cudapool.MemorySize;
 import io.cudapool.TenantStats;
 import io.cudapool.error.Internal;
@@ -178,7 +179,7 @@ public class CudaPoolEndpoint {
 				MemorySize limit = MemorySize.of(values.get(2));
 				for (DevicePool pool : selected) {
 					long total = pool.device().totalBytes();
-					pool.engine().tenants.check(name, guaranteed.toBytes(total), limit.toBytes(total));
+					Internals.engine(pool).tenants.check(name, guaranteed.toBytes(total), limit.toBytes(total));
 				}
 				yield releasingNothing((pool) -> pool.setTenant(name, guaranteed, limit));
 			}

@@ -11,6 +11,7 @@ import java.util.concurrent.Future;
 import java.util.regex.Pattern;
 
 import io.cudapool.CudaPools;
+import io.cudapool.Internals;
 import io.cudapool.error.Internal;
 
 import org.springframework.beans.factory.ObjectProvider;
@@ -61,7 +62,7 @@ public class CudaPoolPage implements AutoCloseable {
 		this.paths = paths;
 		this.history = new UsageHistory(pools);
 		this.refusals = new RecentRefusals(pools, System::nanoTime);
-		this.sampling = pools.engine().background.everySecond(this::sample);
+		this.sampling = Internals.engine(pools).background.everySecond(this::sample);
 	}
 
 	private void sample() {

@@ -11,6 +11,7 @@ import io.cudapool.CombinedStats;
 import io.cudapool.CudaPools;
 import io.cudapool.DevicePool;
 import io.cudapool.DeviceStats;
+import io.cudapool.Internals;
 import io.cudapool.LeakReport;
 import io.cudapool.MemoryStats;
 import io.cudapool.SpillGroupStats;
@@ -53,7 +54,7 @@ final class Descriptions {
 		answer.put("failedDevices", stats.failedDevices());
 		answer.put("pinned", memory(this.pools.pinned().stats()));
 		answer.put("managed", memory(this.pools.managedStats()));
-		answer.put("spilled", spilled(this.pools.engine().spilled));
+		answer.put("spilled", spilled(Internals.engine(this.pools).spilled));
 		return answer;
 	}
 
@@ -80,14 +81,14 @@ final class Descriptions {
 		answer.put("tenants", stats.tenants().stream().map(Descriptions::tenant).toList());
 		answer.put("noTenantBytes",
 				Math.max(0, stats.usedBytes() - stats.tenants().stream().mapToLong(TenantStats::usedBytes).sum()));
-		List<Models.Usage> models = pool.engine().models.all();
+		List<Models.Usage> models = Internals.engine(pool).models.all();
 		answer.put("models", models.stream().map(Descriptions::model).toList());
-		answer.put("holders", Holders.of(stats.usedBytes(), pool.engine().labels.totals(), stats.spillGroups(),
+		answer.put("holders", Holders.of(stats.usedBytes(), Internals.engine(pool).labels.totals(), stats.spillGroups(),
 				models.stream().map((model) -> model.name).collect(Collectors.toSet())));
 		answer.put("spillGroups", stats.spillGroups().stream().map(Descriptions::group).toList());
-		answer.put("spills", traffic(pool.engine().groups.spills));
-		answer.put("restores", traffic(pool.engine().groups.restores));
-		cardFreeBytes(pool.engine().lifecycle).ifPresent((free) -> {
+		answer.put("spills", traffic(Internals.engine(pool).groups.spills()));
+		answer.put("restores", traffic(Internals.engine(pool).groups.restores()));
+		cardFreeBytes(Internals.engine(pool).lifecycle).ifPresent((free) -> {
 			answer.put("cardFreeBytes", free);
 			answer.put("outsideBytes", Math.max(0, stats.device().totalBytes() - free - stats.reservedBytes()));
 		});

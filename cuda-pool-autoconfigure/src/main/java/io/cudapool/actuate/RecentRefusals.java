@@ -10,6 +10,7 @@ import java.util.function.LongSupplier;
 
 import io.cudapool.CudaPools;
 import io.cudapool.DevicePool;
+import io.cudapool.Internals;
 
 /**
  * How many requests were refused in the last minute, so that the page can tell present
@@ -62,10 +63,10 @@ final class RecentRefusals {
 		Map<String, Long> counts = new HashMap<>();
 		for (DevicePool pool : this.pools.pools()) {
 			counts.put(Integer.toString(pool.id()),
-					pool.engine().tally.sinceStart(pool.engine().heap.usage()).failures());
+					Internals.engine(pool).tally.sinceStart(Internals.engine(pool).heap.usage()).failures());
 		}
-		counts.put("pinned", this.pools.engine().pinned.counts().failures());
-		counts.put("managed", this.pools.engine().managed.counts().failures());
+		counts.put("pinned", Internals.engine(this.pools).pinned.counts().failures());
+		counts.put("managed", Internals.engine(this.pools).managed.counts().failures());
 		return counts;
 	}
 

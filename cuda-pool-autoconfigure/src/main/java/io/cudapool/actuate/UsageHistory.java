@@ -10,6 +10,7 @@ import java.util.concurrent.TimeUnit;
 
 import io.cudapool.CudaPools;
 import io.cudapool.DevicePool;
+import io.cudapool.Internals;
 
 /**
  * Each device's latest samples of usage, so that the page opens on what led up to now.
@@ -29,9 +30,9 @@ final class UsageHistory {
 
 	void sample() {
 		for (DevicePool pool : this.pools.pools()) {
-			long used = pool.engine().heap.used();
-			add(pool.id(), new Sample(System.nanoTime(), used, Math.max(0, pool.engine().heap.reserved() - used),
-					pool.engine().heap.limit()));
+			long used = Internals.engine(pool).heap.used();
+			add(pool.id(), new Sample(System.nanoTime(), used,
+					Math.max(0, Internals.engine(pool).heap.reserved() - used), Internals.engine(pool).heap.limit()));
 		}
 	}
 

@@ -3,6 +3,7 @@ package io.cudapool.autoconfigure;
 import java.util.concurrent.Future;
 
 import io.cudapool.CudaPools;
+import io.cudapool.Internals;
 import org.jspecify.annotations.Nullable;
 
 import org.springframework.beans.factory.DisposableBean;
@@ -37,7 +38,7 @@ final class LivenessWatch implements SmartInitializingSingleton, DisposableBean 
 
 	@Override
 	public void afterSingletonsInstantiated() {
-		this.checks = this.pools.engine().background.everySecond(this::check);
+		this.checks = Internals.engine(this.pools).background.everySecond(this::check);
 	}
 
 	void check() {

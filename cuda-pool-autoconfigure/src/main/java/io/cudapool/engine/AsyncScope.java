@@ -9,7 +9,7 @@ import java.util.concurrent.atomic.AtomicReference;
 import java.util.function.Consumer;
 
 import io.cudapool.engine.base.Background;
-import io.cudapool.engine.stream.Endings;
+import io.cudapool.engine.stream.CompletionCallbacks;
 import io.cudapool.error.Internal;
 import org.jspecify.annotations.Nullable;
 
@@ -122,17 +122,18 @@ public final class AsyncScope<T extends @Nullable Object> {
 	private void end(State from, @Nullable T value, @Nullable Throwable failure) {
 		if (this.state.compareAndSet(from, State.ENDING)) {
 			// Not here, since the stage may have been completed on an event loop.
-			this.background.inSequence(() -> this.background.callbacks().execute(() -> close(from, value, failure)));
+			this.background.inSequence(() -> this.background.movers().execute(() -> close(from, value, failure)));
 		}
 	}
 
 	private void close(State from, @Nullable T value, @Nullable Throwable failure) {
 		Scope open = this.scope;
 		if (open == null) {
-			deliver(value, failure);
+			this.background.callbacks().execute(() -> deliver(value, failure));
 		}
 		else {
-			open.closeAsync(from == State.WORKING, (fault) -> deliver(value, (failure != null) ? failure : fault));
+			open.closeAsync(from == State.WORKING, (fault) -> this.background.callbacks()
+				.execute(() -> deliver(value, (failure != null) ? failure : fault)));
 		}
 	}
 
@@ -141,7 +142,7 @@ public final class AsyncScope<T extends @Nullable Object> {
 		Throwable cause = (failure instanceof CompletionException && failure.getCause() != null) ? failure.getCause()
 				: failure;
 		this.steps.ended((cause != null || !this.result.isDone()) ? cause : outsideFailure());
-		Runnable completion = () -> Endings.complete(this.result, cause, () -> value);
+		Runnable completion = () -> CompletionCallbacks.complete(this.result, cause, () -> value);
 		if (!this.result.isDone()) {
 			runOnExecutor(completion, (rejection) -> completion.run());
 		}

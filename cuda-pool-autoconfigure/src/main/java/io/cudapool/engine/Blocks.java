@@ -15,6 +15,7 @@ import io.cudapool.heap.Block;
 import io.cudapool.heap.Heap;
 import io.cudapool.heap.Outcome;
 import io.cudapool.heap.Outcome.Kind;
+import io.cudapool.heap.Quota;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -86,21 +87,21 @@ final class Blocks {
 	}
 
 	/** As {@link #takePlain}, for a block that the leak detector never sees. */
-	@Nullable Block takeUnwatched(DeviceStream stream, long bytes, Account account) {
+	@Nullable Block takeUnwatched(DeviceStream stream, long bytes, Quota account) {
 		return allowsReuseAsIs() ? takeFree(stream, bytes, account) : null;
 	}
 
-	private @Nullable Block takeFree(DeviceStream stream, long bytes, Account account) {
+	private @Nullable Block takeFree(DeviceStream stream, long bytes, Quota account) {
 		if (stream.device != this.device || bytes <= 0 || bytes > Request.LARGEST) {
 			return null;
 		}
 		long size = Block.alignUp(bytes, Block.ALIGNMENT);
 		Block block = stream.cache.take(size, bytes, account);
-		return (block != null || stream.loan != null || isZeroing()) ? block
+		return (block != null || stream.guard != null || isZeroing()) ? block
 				: takePlainFromHeap(stream, size, bytes, account);
 	}
 
-	private @Nullable Block takePlainFromHeap(DeviceStream stream, long size, long bytes, Account account) {
+	private @Nullable Block takePlainFromHeap(DeviceStream stream, long size, long bytes, Quota account) {
 		Block block = this.heap.takeReady(stream.cache, size, bytes, account);
 		if (block != null && isZeroing()) {
 			// The first tenant came meanwhile.
@@ -117,27 +118,21 @@ final class Blocks {
 		if (request.bytes() == 0) {
 			return this.releases.adopt(stream, 0, 0, null, null);
 		}
-		Block block = stream.cache.take(request.size(), request.bytes(), request.account());
+		Block block = stream.cache.take(request.size(), request.bytes(), request.quota());
 		return (block != null) ? prepare(stream, block, request.bytes(), 0, this.zeroAlways) : null;
 	}
 
 	/** A free block of the heap that needs no new memory. */
 	@Nullable Span takeReady(Request request) {
-		Block block = this.heap.takeReady(request.stream().cache, request.size(), request.bytes(), request.account());
+		Block block = this.heap.takeReady(request.stream().cache, request.size(), request.bytes(), request.quota());
 		return (block != null) ? prepare(request.stream(), block, request.bytes(), 0, isZeroing()) : null;
 	}
 
 	/** Tries everything that the heap can do without blocking. */
 	Attempt attempt(Request request) {
 		DeviceStream stream = request.stream();
-		if (request.roomOnly()) {
-			Outcome outcome = this.heap.setRoomAside(request.size(), request.account());
-			this.device.requireSound();
-			return new Attempt(outcome, (outcome.kind() == Kind.MISS)
-					? this.releases.room(stream, request.size(), request.account()) : null);
-		}
 		long start = System.nanoTime();
-		Outcome outcome = this.heap.take(stream.cache, request.size(), request.bytes(), request.account());
+		Outcome outcome = this.heap.take(stream.cache, request.size(), request.bytes(), request.quota());
 		Block block = outcome.block();
 		if (outcome.kind() == Kind.DETACHED) {
 			this.device.requireSound();

@@ -9,15 +9,14 @@ import io.cudapool.driver.DeviceContext;
 import io.cudapool.driver.DriverCalls;
 import io.cudapool.engine.admission.Account;
 import io.cudapool.engine.admission.Admission;
-import io.cudapool.engine.admission.Bookings;
+import io.cudapool.engine.admission.Capacity;
+import io.cudapool.engine.admission.Granter;
 import io.cudapool.engine.admission.Holding;
 import io.cudapool.engine.admission.Hooks;
-import io.cudapool.engine.admission.Need;
-import io.cudapool.engine.admission.Obstacle;
 import io.cudapool.engine.admission.PendingRoom;
 import io.cudapool.engine.admission.Refusals;
-import io.cudapool.engine.admission.Relief;
 import io.cudapool.engine.admission.Request;
+import io.cudapool.engine.admission.Shortfalls;
 import io.cudapool.engine.admission.Tenants;
 import io.cudapool.engine.admission.Waiters;
 import io.cudapool.engine.admission.Waiting;
@@ -38,9 +37,13 @@ import io.cudapool.engine.memory.OpenBuffers;
 import io.cudapool.engine.memory.Releases;
 import io.cudapool.engine.memory.UsageByLabel;
 import io.cudapool.engine.sharing.DriverPools;
+import io.cudapool.engine.spill.Evictions;
+import io.cudapool.engine.spill.GroupTable;
 import io.cudapool.engine.spill.Groups;
-import io.cudapool.engine.spill.Supply;
-import io.cudapool.engine.stream.Endings;
+import io.cudapool.engine.spill.Growth;
+import io.cudapool.engine.spill.Mover;
+import io.cudapool.engine.spill.Sweeper;
+import io.cudapool.engine.stream.CompletionCallbacks;
 import io.cudapool.engine.stream.Modules;
 import io.cudapool.engine.stream.Streams;
 import io.cudapool.engine.transfer.AsyncDownloads;
@@ -98,7 +101,9 @@ public final class Device {
 
 	public final Waiters waiters;
 
-	public final Bookings bookings;
+	public final Waiting waiting;
+
+	public final GuestAccess guests;
 
 	public final Models models = new Models(this.labels);
 
@@ -110,7 +115,7 @@ public final class Device {
 
 	public final AsyncDownloads asyncDownloads;
 
-	public final Endings endings;
+	public final CompletionCallbacks completionCallbacks;
 
 	public final DriverPools driverPools;
 
@@ -169,41 +174,50 @@ public final class Device {
 		this.blocks = new Blocks(this.lifecycle, this.heap, this.releases, this.tenants, this.leaks, flight,
 				config.zeroOnReuse());
 		this.observer = engine.observer;
-		this.waiters = new Waiters(this.background, flight);
-		Relief relief = new LateRelief();
-		this.refusals = new Refusals(this.lifecycle, this.heap, this.tenants, relief, this.labels, this.tally, flight,
-				config.maxWaiters());
-		Obstacle obstacle = new Obstacle(this.lifecycle, this.heap, longLived, this.tenants);
-		Hooks hooks = new Hooks(engine.hooks, id, this.background, this::reviewWaiters);
+		this.waiters = new Waiters(engine.clock, flight, this::reviewWaiters);
+		Sweeper sweeper = new Sweeper(
+				new GroupTable(this.lifecycle, engine.spilled, engine.clock, this::afterGroupIsIdle),
+				new Mover(this.lifecycle, this.modules, this.streams, this.releases, engine.spilled, config.peerFlags(),
+						() -> this.heap.trim(0, false)),
+				this.completions, this.background);
+		Evictions evictions = new Evictions(sweeper, this::countStranded, this::reviewIfAnyWait);
+		Capacity capacity = new Capacity(this.lifecycle, this.heap, longLived, this.tenants, config.minFree(),
+				engine.clock);
+		Hooks hooks = new Hooks(engine.hooks, id, this.background, engine.clock, this::reviewWaiters);
+		Shortfalls shortfalls = new Shortfalls(this.tenants, capacity, hooks, evictions, this.waiters);
+		this.refusals = new Refusals(this.lifecycle, this.heap, this.tenants, shortfalls, this.labels, this.tally,
+				flight, config.maxWaiters());
 		PendingRoom pendingRoom = new PendingRoom(this.lifecycle, this.heap, this.completions, this.streams::queuedWork,
 				this.background, this::serveWaiters);
-		this.admission = new Admission(this.lifecycle, this.tenants, this.waiters, obstacle, hooks, relief, pendingRoom,
-				this.refusals, frees, this.background, this.blocks::attempt);
-		Waiting waiting = new Waiting(this.admission, this.waiters, obstacle, pendingRoom, hooks, relief, this.refusals,
+		this.admission = new Admission(this.lifecycle, this.tenants, this.waiters, capacity,
+				new Granter(this.lifecycle, this.heap, this.releases, this.tenants, this.blocks::attempt), shortfalls,
+				pendingRoom, this.refusals, frees, this.background);
+		this.waiting = new Waiting(this.admission, this.tenants, this.waiters, capacity, pendingRoom, this.refusals,
 				this.background, config.acquireTimeout());
-		this.bookings = new Bookings(this.lifecycle, this.tenants, this.waiters, this.refusals, this.background);
-		this.allocations = new Allocations(this.lifecycle, this.blocks, new GrowthPause(this.heap), waiting,
-				this.refusals);
+		this.allocations = new Allocations(this.blocks, new GrowthPause(this.heap), this.waiting, this.refusals,
+				this.background.callbacks());
 		this.pinnedOwner = new PinnedHeap.Owner(this.lifecycle, engine.calls, this.events, this.leaks,
 				this.blocks::isZeroing);
 		HostCopies copies = new HostCopies(engine.pinned, this.pinnedOwner, engine.bounceBuffers, engine.copyHelpers);
 		this.transfers = new Transfers(copies);
-		this.endings = new Endings(this.lifecycle, this.completions, this.background.callbacks());
-		this.asyncDownloads = new AsyncDownloads(copies, this.streams, this.endings,
-				(stream, bytes) -> waiting.isOccupied() ? null
-						: this.blocks.attempt(new Request(stream, bytes, this.tenants.anonymous, List.of())).span());
+		this.completionCallbacks = new CompletionCallbacks(this.lifecycle, this.completions,
+				this.background.callbacks());
+		this.asyncDownloads = new AsyncDownloads(copies, this.streams, this.completionCallbacks,
+				(stream, bytes) -> this.waiting.isOccupied() ? null
+						: this.blocks.attempt(new Request(stream, bytes, this.tenants.anonymous)).span());
 		this.driverPools = new DriverPools(this.lifecycle, engine.calls, this.heap, this.releases, config.shareable());
-		Supply supply = new GroupSupply(this.heap, this.streams.defaultStream, this.blocks, this.allocations, waiting,
-				this.tenants, this::holdingsOfThisThread, config.acquireTimeout(), this::afterGroupIsIdle);
-		this.groups = new Groups(this.lifecycle, this.modules, this.streams, this.releases, this.completions,
-				engine.spilled, config.peerFlags(), supply, this.background, engine.clock);
-		this.scopes = new Scopes(this.lifecycle, this.streams, this.endings, this.allocations, this.releases, frees,
-				config.zeroOnReuse(), this.groups);
-		this.trimmer = new Trimmer(this.lifecycle, this.heap, this.tenants, frees, hooks, this.groups.departures,
-				flight, config.releaseThreshold());
+		this.groups = new Groups(sweeper, evictions,
+				new Growth(sweeper, this.releases, this.waiting, this.refusals, this.blocks::isZeroing), this.heap,
+				this.waiting, shortfalls, this::holdingsOfThisThread, config.acquireTimeout(), this.background);
+		this.scopes = new Scopes(this.streams,
+				new CompletionCallbacks(this.lifecycle, this.completions, this.background.movers()),
+				this.background.movers(), this.allocations, this.releases, frees, config.zeroOnReuse(), this.groups);
+		this.trimmer = new Trimmer(this.lifecycle, this.heap, this.tenants, frees, hooks, evictions, flight,
+				config.releaseThreshold());
 		this.housekeeping = new Housekeeping(this.lifecycle, this.heap, this.events, this.leaks, this.releases,
-				this.trimmer, this.admission, this.modules, engine.clock, config.idleTrim(), config.initialSize(),
-				this.groups.departures, engine.spillIdle);
+				this.trimmer, this.waiting, this.modules, engine.clock, config.idleTrim(), config.initialSize(),
+				evictions, engine.spillIdle);
+		this.guests = new GuestAccess(this, this.blocks, this.admission, this.background);
 		this.shedGroups = this.background.coalesced("Spilling for a drain or a lowered limit",
 				this.trimmer::spillExcess);
 
@@ -237,10 +251,9 @@ public final class Device {
 		}
 	}
 
-	private void afterBudgetChange() {
+	private void afterBudgetChange(Account account) {
 		reconsiderHits();
-		this.admission.failImpossible();
-		this.admission.serve();
+		this.waiting.budgetChanged(account);
 	}
 
 	private void failWaitersIfBroken() {
@@ -251,7 +264,7 @@ public final class Device {
 	}
 
 	void failWaiters() {
-		this.admission.failImpossible();
+		this.waiting.failImpossible();
 	}
 
 	private void countLongLived(@Nullable Quota account, long bytes) {
@@ -261,10 +274,21 @@ public final class Device {
 		}
 	}
 
-	private void afterGroupIsIdle() {
-		if (!this.waiters.isEmpty()) {
+	private void countStranded(Account account, long bytes) {
+		this.heap.locked(() -> {
+			countLongLived(account, bytes);
+			return true;
+		});
+	}
+
+	private void reviewIfAnyWait() {
+		if (this.admission.isOccupied()) {
 			reviewWaiters();
 		}
+	}
+
+	private void afterGroupIsIdle(Account account) {
+		this.admission.groupIsIdle(account);
 		if (this.trimmer.isShedding()) {
 			this.shedGroups.run();
 		}
@@ -292,31 +316,6 @@ public final class Device {
 				+ " addresses for the paged one. Raise the process's limit on virtual memory (ulimit -v), or lower cuda.pool.limit.");
 		this.background.execute(this.tenants::followHeap);
 		return placement;
-	}
-
-	/** The spill groups, which are made after the admission that they queue in. */
-	private final class LateRelief implements Relief {
-
-		@Override
-		public boolean isEmpty() {
-			return Device.this.groups.departures.isEmpty();
-		}
-
-		@Override
-		public long leavingBytes() {
-			return Device.this.groups.departures.leavingBytes();
-		}
-
-		@Override
-		public boolean makeRoom(Need need) {
-			return Device.this.groups.departures.makeRoom(need);
-		}
-
-		@Override
-		public @Nullable Stranded strandedFor(Request request, long ofOwn, long inAll) {
-			return Device.this.groups.departures.strandedFor(request, ofOwn, inAll);
-		}
-
 	}
 
 }

@@ -35,7 +35,7 @@ public final class Engine {
 
 	public final Background background = new Background();
 
-	public final StandIns standIns = new StandIns(this.background);
+	public final PlatformThreads platformThreads = new PlatformThreads(this.background);
 
 	public final PinnedHeap pinned;
 

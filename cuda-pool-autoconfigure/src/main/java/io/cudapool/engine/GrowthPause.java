@@ -43,7 +43,7 @@ final class GrowthPause {
 		DeviceStream stream = request.stream();
 		long start = System.nanoTime();
 		if (mostNanos <= 0 || start - this.next < 0 || !stream.device.context.runsUnattended()
-				|| !request.account().admits(request.size())) {
+				|| !request.quota().admits(request.size())) {
 			return;
 		}
 		long backlog = stream.timeline.stamp();
@@ -57,7 +57,7 @@ final class GrowthPause {
 			}
 			long waited = System.nanoTime() - start;
 			if (work != null && (waited >= Math.min(mostNanos, LONG_NANOS)
-					|| (waited >= SHORT_NANOS && (stream.loan != null || stream.timeline.poll(backlog))))) {
+					|| (waited >= SHORT_NANOS && (stream.guard != null || stream.timeline.poll(backlog))))) {
 				this.next = start + (1 + REST) * waited;
 				return;
 			}

@@ -8,13 +8,13 @@ import java.util.function.LongSupplier;
 
 import io.cudapool.driver.Cleanup;
 import io.cudapool.driver.DriverCalls;
-import io.cudapool.engine.admission.Admission;
+import io.cudapool.engine.admission.Waiting;
 import io.cudapool.engine.base.Background;
 import io.cudapool.engine.base.Lifecycle;
 import io.cudapool.engine.base.Log;
 import io.cudapool.engine.memory.LeakTracker;
 import io.cudapool.engine.memory.Releases;
-import io.cudapool.engine.spill.Departures;
+import io.cudapool.engine.spill.Evictions;
 import io.cudapool.engine.stream.Modules;
 import io.cudapool.error.Internal;
 import io.cudapool.heap.Heap;
@@ -39,7 +39,7 @@ public final class Housekeeping {
 
 	private final Trimmer trimmer;
 
-	private final Admission admission;
+	private final Waiting waiting;
 
 	private final Modules modules;
 
@@ -49,7 +49,7 @@ public final class Housekeeping {
 
 	private final long initialSize;
 
-	private final Departures departures;
+	private final Evictions evictions;
 
 	private final long spillIdleNanos;
 
@@ -60,9 +60,9 @@ public final class Housekeeping {
 	private long lastActive;
 
 	Housekeeping(Lifecycle device, Heap heap, Events events, LeakTracker leaks, Releases releases, Trimmer trimmer,
-			Admission admission, Modules modules, LongSupplier clock, Duration idleTrim, long initialSize,
-			Departures departures, Duration spillIdle) {
-		this.departures = departures;
+			Waiting waiting, Modules modules, LongSupplier clock, Duration idleTrim, long initialSize,
+			Evictions evictions, Duration spillIdle) {
+		this.evictions = evictions;
 		this.spillIdleNanos = Background.nanos(spillIdle);
 		this.device = device;
 		this.heap = heap;
@@ -70,7 +70,7 @@ public final class Housekeeping {
 		this.leaks = leaks;
 		this.releases = releases;
 		this.trimmer = trimmer;
-		this.admission = admission;
+		this.waiting = waiting;
 		this.modules = modules;
 		this.clock = clock;
 		this.idleNanos = Background.nanos(idleTrim);
@@ -83,7 +83,7 @@ public final class Housekeeping {
 		}
 		try {
 			Cleanup.each(
-					List.<Runnable>of(this.leaks::check, this.leaks::renewCredit, this::probe, this.admission::remind,
+					List.<Runnable>of(this.leaks::check, this.leaks::renewCredit, this::probe, this.waiting::remind,
 							this.events::collect, this.modules::collect, this::trim, this.releases::retry),
 					Runnable::run);
 		}
@@ -105,7 +105,7 @@ public final class Housekeeping {
 		this.trimmer.shedExcess();
 		this.trimmer.askForExcess();
 		this.trimmer.makeWay();
-		this.departures.tidy(this.spillIdleNanos);
+		this.evictions.tidy(this.spillIdleNanos);
 		long threshold = this.trimmer.releaseThreshold();
 		this.trimmer.trim(isIdle() ? Math.min(threshold, this.initialSize) : threshold, false);
 	}

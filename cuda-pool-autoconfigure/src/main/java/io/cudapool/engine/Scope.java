@@ -9,27 +9,28 @@ import java.util.function.Consumer;
 
 import io.cudapool.driver.Cleanup;
 import io.cudapool.engine.admission.Account;
+import io.cudapool.engine.admission.Grant;
+import io.cudapool.engine.admission.Need;
 import io.cudapool.engine.admission.Request;
+import io.cudapool.engine.admission.Spillable;
+import io.cudapool.engine.admission.Waiting;
+import io.cudapool.engine.base.Background;
 import io.cudapool.engine.base.Log;
 import io.cudapool.engine.base.Observed;
 import io.cudapool.engine.memory.Reservation;
 import io.cudapool.engine.memory.Span;
 import io.cudapool.engine.memory.StreamWork;
 import io.cudapool.engine.spill.Group;
-import io.cudapool.engine.spill.Groups;
 import io.cudapool.engine.stream.DeviceStream;
 import io.cudapool.error.Internal;
 import io.cudapool.heap.Block;
 import org.jspecify.annotations.Nullable;
 
 /**
- * One piece of GPU work: a stream on loan, and the spans that are closed when it ends.
+ * One piece of GPU work: a stream on guard, and the spans that are closed when it ends.
  */
 @Internal
 public final class Scope {
-
-	/** The place of a stream that the scope's maker brought. */
-	static final int NOT_LENT = -1;
 
 	/** The place of its stream among those that are lent. */
 	public final int place;
@@ -85,72 +86,63 @@ public final class Scope {
 		this.scopes.adopt(this);
 	}
 
-	/** Takes one block for the scope's buffers to be cut from, and returns it. */
-	public Span reserve(long bytes) {
-		Span whole = acquire(bytes);
-		this.reservation = new Reservation(whole);
-		return whole;
-	}
-
 	/**
-	 * As {@link #reserve}, without blocking. {@code watch} is shown the block once the
-	 * scope owns it.
-	 */
-	public CompletableFuture<Span> reserveAsync(long bytes, Consumer<Span> watch) {
-		return this.scopes.allocations.acquireAsync(this.stream, bytes, this.account, this.timeout, (whole) -> {
-			take(List.of(), whole, watch);
-			return whole;
-		});
-	}
-
-	/**
-	 * Holds spill groups until the scope ends, together with a reservation. It holds
-	 * nothing while it waits.
+	 * Takes a reservation and holds spill groups until the scope ends, all in one step.
 	 * @param bytes the reservation, or 0 for none
 	 * @param watch shown the reservation's block
 	 */
-	public void use(List<Group> wanted, long bytes, Consumer<Span> watch) {
-		Groups all = this.scopes.groups;
-		if (all.tryHold(wanted)) {
-			Span whole = null;
+	public void prepare(List<Group> wanted, long bytes, Consumer<Span> watch) {
+		Waiting waiting = this.scopes.allocations.waiting;
+		long start = waiting.now();
+		Request request = checked(bytes);
+		if (this.scopes.groups.tryHold(wanted, Spillable.Use.SCOPE)) {
 			boolean taken = false;
 			try {
-				whole = (bytes > 0) ? this.scopes.allocations.tryInTurn(this.stream, bytes, this.account) : null;
-				if (bytes == 0 || whole != null) {
-					take(wanted, whole, watch);
-					taken = true;
-					return;
-				}
+				Span whole = (bytes > 0) ? this.scopes.allocations.tryInTurn(request, Background.nanos(this.timeout))
+						: null;
+				taken = (bytes == 0 || whole != null) && take(wanted, whole, watch);
 			}
 			finally {
 				if (!taken) {
 					wanted.forEach((group) -> group.release(null));
 				}
 			}
-		}
-		long start = (this.observed != null) ? System.nanoTime() : 0;
-		try {
-			all.awaitAndHold(wanted, reservationOf(bytes), this.scopes.holdings(this), this.timeout,
-					(whole) -> take(wanted, whole, watch));
-		}
-		finally {
-			if (this.observed != null) {
-				this.observed.waitedSince(start);
+			if (taken) {
+				return;
 			}
 		}
+		Need need = needOf(wanted, request, start).holding(this.scopes.holdings(this)).observedBy(this.observed);
+		try (Grant grant = waiting.await(need)) {
+			take(grant, wanted, bytes, watch);
+		}
 	}
 
-	/** As {@link #use(List, long, Consumer)}, without blocking. */
-	public CompletableFuture<?> useAsync(List<Group> wanted, long bytes, Consumer<Span> watch) {
-		return this.scopes.groups.gather(wanted, reservationOf(bytes), List.of(), this.timeout,
-				(whole) -> take(wanted, whole, watch));
+	/** As {@link #prepare}, without blocking. */
+	public CompletableFuture<?> prepareAsync(List<Group> wanted, long bytes, Consumer<Span> watch) {
+		Waiting waiting = this.scopes.allocations.waiting;
+		return waiting.enqueue(needOf(wanted, checked(bytes), waiting.now()), false, this.scopes.workers,
+				(grant) -> take(grant, wanted, bytes, watch));
 	}
 
-	private @Nullable Request reservationOf(long bytes) {
-		return (bytes > 0) ? new Request(this.stream, bytes, this.account, List.of()) : null;
+	private Request checked(long bytes) {
+		Request request = new Request(this.stream, bytes, this.account);
+		this.scopes.allocations.refusals.check(request, true);
+		return request;
 	}
 
-	private void take(List<Group> wanted, @Nullable Span whole, Consumer<Span> watch) {
+	private Need needOf(List<Group> wanted, Request request, long start) {
+		return ((request.bytes() > 0) ? Need.block(request).using(wanted, Spillable.Use.SCOPE)
+				: Need.groups(wanted, Spillable.Use.SCOPE))
+			.within(start, Background.nanos(this.timeout));
+	}
+
+	private boolean take(Grant grant, List<Group> wanted, long bytes, Consumer<Span> watch) {
+		take(wanted, (bytes > 0) ? grant.block() : null, watch);
+		grant.handOverGroups();
+		return true;
+	}
+
+	private boolean take(List<Group> wanted, @Nullable Span whole, Consumer<Span> watch) {
 		if (whole != null) {
 			this.reservation = new Reservation(labelled(own(whole)));
 			watch.accept(whole);
@@ -161,6 +153,7 @@ public final class Scope {
 			}
 			this.groups = wanted;
 		}
+		return true;
 	}
 
 	List<Group> groups() {
@@ -194,23 +187,30 @@ public final class Scope {
 	public @Nullable Span takePlain(long bytes) {
 		Block block = this.account.isRemoved() ? null
 				: this.scopes.allocations.takePlainInTurn(this.stream, bytes, this.account);
-		return (block != null) ? labelled(own(this.scopes.releases.open(this.stream, block, bytes, 0))) : null;
+		if (block == null) {
+			return null;
+		}
+		long generation = block.generation();
+		try {
+			return labelled(own(this.scopes.releases.open(this.stream, block, bytes, 0)));
+		}
+		catch (OutOfMemoryError ex) {
+			this.scopes.releases.takeBack(this.stream, block, generation);
+			throw ex;
+		}
 	}
 
 	public Span acquire(long bytes) {
-		return acquire(bytes, (this.style == Style.ASYNCHRONOUS) ? Duration.ZERO : this.timeout);
-	}
-
-	public Span acquire(long bytes, Duration patience) {
-		return labelled(own(this.scopes.allocations.acquire(this.stream, bytes, this.account, patience, true,
-				() -> this.scopes.holdings(this), this.observed)));
-	}
-
-	/** Gives up its open spans, which the caller must close in time, and returns them. */
-	public synchronized List<Span> disown() {
-		List<Span> open = this.spans.stream().filter((span) -> !span.isClosed()).toList();
-		this.spans.clear();
-		return open;
+		Span span = this.scopes.allocations.acquire(new Request(this.stream, bytes, this.account),
+				(this.style == Style.ASYNCHRONOUS) ? Duration.ZERO : this.timeout, true,
+				() -> this.scopes.holdings(this), this.observed);
+		try {
+			return labelled(own(span));
+		}
+		catch (OutOfMemoryError ex) {
+			this.scopes.releases.takeBack(this.stream, span.block(), span.generation());
+			throw ex;
+		}
 	}
 
 	/** Gives up one open span, and returns whether it was the scope's. */
@@ -281,10 +281,14 @@ public final class Scope {
 	}
 
 	private void closeSpans(List<Span> open) {
-		Cleanup.each(open, Span::close);
-		Reservation reserved = this.reservation;
-		if (reserved != null) {
-			reserved.end();
+		try {
+			Cleanup.each(open, Span::close);
+		}
+		finally {
+			Reservation reserved = this.reservation;
+			if (reserved != null) {
+				reserved.end();
+			}
 		}
 	}
 
@@ -323,7 +327,7 @@ public final class Scope {
 		if (worked && open != null) {
 			try (StreamWork work = new StreamWork(this.stream)) {
 				if (!work.stream.timeline.isIdle()) {
-					this.scopes.endings.after(this.stream, finish::accept);
+					this.scopes.completionCallbacks.after(this.stream, finish::accept);
 					return;
 				}
 			}
@@ -361,9 +365,7 @@ public final class Scope {
 			held.forEach((group) -> Log.quietly("Letting go of a spill group",
 					() -> group.releaseAfterScope(this.stream.timeline, this.stamp)));
 		}
-		if (this.place != NOT_LENT) {
-			this.scopes.streams.giveBack(this.place);
-		}
+		this.scopes.streams.giveBack(this.place);
 		// Only now can the pages that its work used be unmapped.
 		this.scopes.frees.freed();
 	}

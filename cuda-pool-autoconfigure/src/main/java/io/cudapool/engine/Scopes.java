@@ -3,20 +3,17 @@ package io.cudapool.engine;
 import java.time.Duration;
 import java.util.ArrayList;
 import java.util.List;
-import java.util.Objects;
-import java.util.function.Supplier;
+import java.util.concurrent.Executor;
 
 import io.cudapool.engine.admission.Account;
 import io.cudapool.engine.admission.Holding;
-import io.cudapool.engine.admission.Job;
-import io.cudapool.engine.base.Lifecycle;
+import io.cudapool.engine.admission.Request;
 import io.cudapool.engine.memory.FreeWatch;
 import io.cudapool.engine.memory.Releases;
 import io.cudapool.engine.memory.Span;
-import io.cudapool.engine.spill.Group;
 import io.cudapool.engine.spill.Groups;
+import io.cudapool.engine.stream.CompletionCallbacks;
 import io.cudapool.engine.stream.DeviceStream;
-import io.cudapool.engine.stream.Endings;
 import io.cudapool.engine.stream.Streams;
 import io.cudapool.error.Internal;
 import org.jspecify.annotations.Nullable;
@@ -33,11 +30,12 @@ import org.jspecify.annotations.Nullable;
 @Internal
 public final class Scopes {
 
-	final Lifecycle device;
-
 	final Streams streams;
 
-	final Endings endings;
+	/** Like the next, it runs the pool's own steps and none of users' code. */
+	final CompletionCallbacks completionCallbacks;
+
+	final Executor workers;
 
 	final Allocations allocations;
 
@@ -51,12 +49,12 @@ public final class Scopes {
 
 	private final ThreadLocal<OfThread> ofThread = ThreadLocal.withInitial(OfThread::new);
 
-	Scopes(Lifecycle device, Streams streams, Endings endings, Allocations allocations, Releases releases,
-			FreeWatch frees, boolean zeroAlways, Groups groups) {
+	Scopes(Streams streams, CompletionCallbacks completionCallbacks, Executor workers, Allocations allocations,
+			Releases releases, FreeWatch frees, boolean zeroAlways, Groups groups) {
 		this.groups = groups;
-		this.device = device;
+		this.workers = workers;
 		this.streams = streams;
-		this.endings = endings;
+		this.completionCallbacks = completionCallbacks;
 		this.allocations = allocations;
 		this.releases = releases;
 		this.frees = frees;
@@ -78,51 +76,12 @@ public final class Scopes {
 	}
 
 	/**
-	 * Opens a scope on the caller's stream, which ends before the calling thread goes on.
-	 * A stand-in may allocate for it while that thread waits. It is for work that a drain
-	 * lets finish.
-	 */
-	public Scope openOn(DeviceStream stream, Account account, String label, Duration timeout) {
-		this.device.requireSound();
-		Scope scope = new Scope(this, Scope.NOT_LENT, stream, account, label, timeout, Scope.Style.CONFINED);
-		adopt(scope);
-		return scope;
-	}
-
-	/**
-	 * Begins a job, to which the calling thread's requests belong until {@link #endJob}.
-	 */
-	public Job beginJob(Account account) {
-		Job job = new Job(account, holdings(null));
-		this.ofThread.get().job = job;
-		return job;
-	}
-
-	public void endJob() {
-		this.ofThread.get().job = null;
-	}
-
-	/**
-	 * Makes a request that names no scope, on a stand-in for the thread that opened one
-	 * with {@link #openOn}. That thread's scopes then wait with the request.
-	 */
-	public Span asOpenerOf(Scope scope, Supplier<Span> request) {
-		OfThread own = this.ofThread.get();
-		this.ofThread.set(Objects.requireNonNull(scope.with));
-		try {
-			return request.get();
-		}
-		finally {
-			this.ofThread.set(own);
-		}
-	}
-
-	/**
 	 * A blocking request outside any scope, which still keeps its thread's scopes
 	 * waiting.
 	 */
 	public Span acquire(DeviceStream stream, long bytes, Account account, Duration timeout) {
-		return this.allocations.acquire(stream, bytes, account, timeout, false, () -> holdings(null), null);
+		return this.allocations.acquire(new Request(stream, bytes, account), timeout, false, () -> holdings(null),
+				null);
 	}
 
 	/** Notes that the calling thread uses a scope. */
@@ -161,8 +120,7 @@ public final class Scopes {
 		if (asking != null) {
 			holdings.addAll(asking.groups());
 		}
-		OfThread opener = (asking != null && asking.place == Scope.NOT_LENT) ? asking.with : null;
-		OfThread current = (opener != null) ? opener : this.ofThread.get();
+		OfThread current = this.ofThread.get();
 		for (Scope scope : current.scopes) {
 			if (scope != asking && scope.with == current && (scope.isConfined() || !current.handsOn)) {
 				scope.groups().forEach((group) -> holdings.add(scope.isConfined() ? group : group.presumed()));
@@ -171,13 +129,7 @@ public final class Scopes {
 				}
 			}
 		}
-		if (current.job != null) {
-			holdings.add(current.job);
-		}
-		Group reloading = this.groups.reloadingHere();
-		if (reloading != null) {
-			holdings.add(reloading);
-		}
+		holdings.addAll(Groups.heldByReload());
 		return holdings;
 	}
 
@@ -221,8 +173,6 @@ public final class Scopes {
 		private final List<Scope> scopes = new ArrayList<>(2);
 
 		private int nextPruning = 8;
-
-		private @Nullable Job job;
 
 		private volatile boolean handsOn;
 

@@ -8,7 +8,7 @@ import io.cudapool.engine.base.FlightEvents;
 import io.cudapool.engine.base.Lifecycle;
 import io.cudapool.engine.base.Log;
 import io.cudapool.engine.memory.FreeWatch;
-import io.cudapool.engine.spill.Departures;
+import io.cudapool.engine.spill.Evictions;
 import io.cudapool.error.CudaPoolException;
 import io.cudapool.error.Internal;
 import io.cudapool.heap.Heap;
@@ -31,7 +31,7 @@ public final class Trimmer {
 
 	private final Hooks hooks;
 
-	private final Departures departures;
+	private final Evictions evictions;
 
 	private final FlightEvents events;
 
@@ -43,14 +43,14 @@ public final class Trimmer {
 	 */
 	private volatile boolean shedding;
 
-	Trimmer(Lifecycle device, Heap heap, Tenants tenants, FreeWatch frees, Hooks hooks, Departures departures,
+	Trimmer(Lifecycle device, Heap heap, Tenants tenants, FreeWatch frees, Hooks hooks, Evictions evictions,
 			FlightEvents events, long releaseThreshold) {
 		this.device = device;
 		this.heap = heap;
 		this.tenants = tenants;
 		this.frees = frees;
 		this.hooks = hooks;
-		this.departures = departures;
+		this.evictions = evictions;
 		this.events = events;
 		this.releaseThreshold = releaseThreshold;
 	}
@@ -116,7 +116,7 @@ public final class Trimmer {
 	void askForExcess() {
 		long left = spillExcess();
 		if (left > 0) {
-			this.hooks.ask(left, System.nanoTime());
+			this.hooks.ask(left, this.hooks.moment());
 		}
 	}
 
@@ -130,7 +130,7 @@ public final class Trimmer {
 		// The free parts of used pages matter only once the used bytes themselves fit.
 		long excess = (usage.used() > allowed) ? usage.used() - allowed
 				: Math.min(usage.used(), usage.used() + usage.stranded() - allowed);
-		return (excess > 0) ? excess - this.departures.shed(excess) : 0;
+		return (excess > 0) ? excess - this.evictions.shed(excess) : 0;
 	}
 
 	/**

@@ -53,7 +53,13 @@ public class CudaOutOfMemoryException extends CudaPoolException {
 		/**
 		 * Every holder of memory was waiting for more, and this one was chosen to fail.
 		 */
-		DEADLOCK
+		DEADLOCK,
+
+		/**
+		 * Time ran out behind other requests: for a lane of a model, or for a spill group
+		 * that was being brought back.
+		 */
+		BUSY
 
 	}
 

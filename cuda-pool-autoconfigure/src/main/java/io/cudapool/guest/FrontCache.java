@@ -1,6 +1,6 @@
 package io.cudapool.guest;
 
-import io.cudapool.engine.Device;
+import io.cudapool.engine.GuestAccess;
 import io.cudapool.engine.memory.Span;
 import io.cudapool.engine.stream.DeviceStream;
 import io.cudapool.heap.Block;
@@ -24,7 +24,7 @@ final class FrontCache implements OuterCache {
 	/** How many large blocks may be reused without best fit having seen them. */
 	private static final int MOST_LARGE = 4;
 
-	final Device device;
+	final GuestAccess device;
 
 	final OutlivingTensors outliving;
 
@@ -40,7 +40,7 @@ final class FrontCache implements OuterCache {
 	/** Guarded by this, which is taken last. */
 	private boolean heapAllows;
 
-	FrontCache(Device device, SpanTable held) {
+	FrontCache(GuestAccess device, SpanTable held) {
 		this.device = device;
 		this.held = held;
 		this.outliving = new OutlivingTensors(device);
@@ -50,7 +50,7 @@ final class FrontCache implements OuterCache {
 
 	void start() {
 		this.device.lifecycle.onChange(this::update);
-		this.device.heap.attach(this);
+		this.device.cacheHost().attach(this);
 	}
 
 	/**
@@ -67,13 +67,13 @@ final class FrontCache implements OuterCache {
 	/** Lets best fit see the large blocks, before a large request that missed. */
 	void makeWayFor(long bytes) {
 		if (Block.isLarge(bytes)) {
-			this.device.heap.locked(() -> handBack(false));
+			this.device.cacheHost().locked(() -> handBack(false));
 		}
 	}
 
 	/** For a cache that is full, most likely of sizes that nobody wants any more. */
 	void empty() {
-		this.device.heap.locked(() -> handBack(true));
+		this.device.cacheHost().locked(() -> handBack(true));
 	}
 
 	@Override
@@ -94,7 +94,7 @@ final class FrontCache implements OuterCache {
 			Span span = this.held.remove(this.released[this.releasedCount - 1]);
 			this.releasedCount--;
 			if (span != null) {
-				this.device.heap.takeBack(span.home().cache, span.block(), span.generation());
+				this.device.cacheHost().takeBack(span.home().cache, span.block(), span.generation());
 			}
 		}
 	}
@@ -106,13 +106,12 @@ final class FrontCache implements OuterCache {
 	}
 
 	private synchronized void update() {
-		TorchBridge.setFrontOpen(this.handle,
-				this.heapAllows && this.device.heap.isCacheable() && this.device.allocations.allowsReuseAsIs());
+		TorchBridge.setFrontOpen(this.handle, this.heapAllows && this.device.allowsReuseAsIs());
 	}
 
 	@Override
 	public Quota quota() {
-		return this.device.tenants.anonymous;
+		return this.device.account(null);
 	}
 
 	@Override

@@ -1,5 +1,6 @@
 package io.cudapool.guest;
 
+import java.lang.reflect.Field;
 import java.util.Map;
 import java.util.Objects;
 import java.util.concurrent.ConcurrentHashMap;
@@ -26,6 +27,8 @@ public final class OrtBridge {
 	private static @Nullable OrtBridge opened;
 
 	private final String version;
+
+	private boolean standsIn;
 
 	private OrtBridge(String version) {
 		this.version = version;
@@ -91,8 +94,7 @@ public final class OrtBridge {
 	 * Makes a tensor over memory that it does not own.
 	 * @param memoryName {@code Cuda} or {@code Cpu}
 	 * @param onnxElementType a value of {@code ONNXTensorElementDataType}
-	 * @return an {@code OrtValue*}, which an {@code OnnxTensor} or {@link #releaseTensor}
-	 * must release
+	 * @return an {@code OrtValue*}, which an {@code OnnxTensor} must release
 	 */
 	public long createTensor(String memoryName, int device, long address, long bytes, long[] shape,
 			int onnxElementType) {
@@ -104,9 +106,23 @@ public final class OrtBridge {
 				onnxElementType);
 	}
 
-	/** Releases a tensor that no {@code OnnxTensor} took over. */
-	public void releaseTensor(long handle) {
-		releaseValue(handle);
+	/**
+	 * Puts a copy of the C API's table in the binding's place, in which the bridge stands
+	 * in for some calls. Only the first call does anything.
+	 * @param binding the field that has the table
+	 */
+	public synchronized void standIn(Field binding) throws IllegalAccessException {
+		if (!this.standsIn) {
+			binding.setLong(null, copyTable(binding.getLong(null)));
+			this.standsIn = true;
+		}
+	}
+
+	/**
+	 * Whether {@code setTerminate(true)} was last called on an {@code OrtRunOptions*}.
+	 */
+	public boolean isTerminated(long runOptions) {
+		return hasTerminateFlag(runOptions);
 	}
 
 	/** For each of a session's outputs, whether it is computed into device memory. */
@@ -151,7 +167,9 @@ public final class OrtBridge {
 
 	private static native void findOutputsOnDevice(long session, boolean[] answers);
 
-	private static native void releaseValue(long handle);
+	private static native long copyTable(long table);
+
+	private static native boolean hasTerminateFlag(long runOptions);
 
 	/**
 	 * An allocator's place in the environment. After {@link #close}, sessions that still

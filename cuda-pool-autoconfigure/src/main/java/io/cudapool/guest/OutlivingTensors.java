@@ -5,7 +5,7 @@ import java.util.TreeMap;
 
 import io.cudapool.driver.DeviceContext;
 import io.cudapool.driver.DriverCalls;
-import io.cudapool.engine.Device;
+import io.cudapool.engine.GuestAccess;
 import io.cudapool.heap.Remains;
 import org.jspecify.annotations.Nullable;
 
@@ -15,12 +15,12 @@ import org.jspecify.annotations.Nullable;
  */
 final class OutlivingTensors {
 
-	private final Device device;
+	private final GuestAccess device;
 
 	/** Null before the shutdown has ended, and after the last tensor. */
 	private @Nullable Remains remains;
 
-	OutlivingTensors(Device device) {
+	OutlivingTensors(GuestAccess device) {
 		this.device = device;
 	}
 
@@ -31,7 +31,7 @@ final class OutlivingTensors {
 	synchronized void start(SpanTable table) {
 		NavigableMap<Long, Long> blocks = new TreeMap<>();
 		table.on(this.device).forEach((span) -> blocks.put(span.address(), span.block().size()));
-		this.remains = new Remains(this.device.heap, blocks);
+		this.remains = this.device.remains(blocks);
 		giveBack(this.remains);
 	}
 
@@ -55,7 +55,7 @@ final class OutlivingTensors {
 			context.run(DriverCalls::synchronizeContext);
 			left.freeUnused();
 			if (left.isEmpty()) {
-				this.device.heap.close();
+				this.device.closeHeap();
 				this.remains = null;
 			}
 		}

@@ -4,7 +4,7 @@ import java.util.Arrays;
 import java.util.List;
 import java.util.Objects;
 
-import io.cudapool.engine.Device;
+import io.cudapool.engine.GuestAccess;
 import io.cudapool.engine.memory.Span;
 import org.jspecify.annotations.Nullable;
 
@@ -57,7 +57,7 @@ final class SpanTable {
 		return Arrays.stream(this.spans).filter(Objects::nonNull).toList();
 	}
 
-	List<Span> on(Device device) {
+	List<Span> on(GuestAccess device) {
 		return all().stream().filter((span) -> span.home().device == device.lifecycle).toList();
 	}
 

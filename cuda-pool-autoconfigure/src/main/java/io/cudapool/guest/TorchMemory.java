@@ -4,7 +4,8 @@ import java.util.Map;
 import java.util.concurrent.ConcurrentHashMap;
 
 import io.cudapool.CudaPools;
-import io.cudapool.engine.Device;
+import io.cudapool.Internals;
+import io.cudapool.engine.GuestAccess;
 import io.cudapool.engine.memory.KeptMemory;
 import io.cudapool.engine.memory.Span;
 import io.cudapool.engine.stream.DeviceStream;
@@ -43,18 +44,16 @@ final class TorchMemory {
 	}
 
 	static boolean isClosed(CudaPools pools) {
-		return pools.pools().stream().allMatch((pool) -> pool.engine().lifecycle.isClosed());
+		return pools.pools().stream().allMatch((pool) -> Internals.guests(pool).lifecycle.isClosed());
 	}
 
 	/** Returns the address as {@link FrontCache#mark} gives it. */
 	long allocate(long bytes, int id, long handle) {
 		FrontCache front = front(id);
-		Device device = front.device;
-		DeviceStream stream = device.streams.adopt(handle);
+		GuestAccess device = front.device;
+		DeviceStream stream = device.stream(handle);
 		front.makeWayFor(bytes);
-		Block block = device.allocations.takeUnwatched(stream, bytes, device.tenants.anonymous);
-		Span span = (block != null) ? device.releases.open(stream, block, bytes, 0)
-				: device.allocations.allocate(stream, bytes, device.tenants.anonymous);
+		Span span = device.allocate(stream, bytes);
 		try {
 			this.held.put(span);
 			// This fails once the device is closed, so a shutdown counts every block that
@@ -86,29 +85,16 @@ final class TorchMemory {
 		if (started != null) {
 			return started;
 		}
-		Device device = this.pools.require(id).engine();
+		GuestAccess device = Internals.guests(this.pools.require(id));
 		for (FrontCache other : this.devices.values()) {
-			openIfLinked(device, other.device);
-			openIfLinked(other.device, device);
+			device.openIfLinked(other.device);
+			other.device.openIfLinked(device);
 		}
 		FrontCache front = new FrontCache(device, this.held);
-		device.kept.add(new Held(front));
+		device.keep(new Held(front));
 		front.start();
 		this.devices.put(id, front);
 		return front;
-	}
-
-	/**
-	 * Between linked devices libtorch copies with a kernel. The peer access that it
-	 * enables for that covers plain allocations, but neither pages nor a driver's pool.
-	 */
-	private static void openIfLinked(Device owner, Device peer) {
-		if (owner.lifecycle.isSound() && peer.lifecycle.isSound() && owner.calls.canAccessPeer(peer.id(), owner.id())) {
-			owner.heap.locked(() -> {
-				owner.heap.placement().openTo(peer.id());
-				return true;
-			});
-		}
 	}
 
 	boolean isEmpty() {
@@ -139,7 +125,7 @@ final class TorchMemory {
 		}
 		if (handle == 0) {
 			// libtorch does not say whose default stream it means.
-			this.devices.values().forEach((front) -> span.noteUseOn(front.device.streams.defaultStream));
+			this.devices.values().forEach((front) -> span.noteUseOn(front.device.stream(0)));
 		}
 		else {
 			span.noteUseOn(streamOf(handle, front(span.home().device.id()).device));
@@ -147,9 +133,9 @@ final class TorchMemory {
 	}
 
 	/** A copy between devices records a stream of the other one. */
-	private DeviceStream streamOf(long handle, Device likeliest) {
+	private DeviceStream streamOf(long handle, GuestAccess likeliest) {
 		try {
-			return likeliest.streams.adopt(handle);
+			return likeliest.stream(handle);
 		}
 		catch (IllegalArgumentException ex) {
 			for (FrontCache front : this.devices.values()) {
@@ -162,9 +148,9 @@ final class TorchMemory {
 		}
 	}
 
-	private static @Nullable DeviceStream adoptIfOwn(Device device, long handle) {
+	private static @Nullable DeviceStream adoptIfOwn(GuestAccess device, long handle) {
 		try {
-			return device.streams.adopt(handle);
+			return device.stream(handle);
 		}
 		catch (IllegalArgumentException ex) {
 			return null;

@@ -156,7 +156,11 @@ public final class Block {
 	}
 
 	public @Nullable Quota quota() {
-		return this.quota;
+		return (this.quota != null) ? this.quota.payer() : null;
+	}
+
+	boolean isPaidBy(Quota payer) {
+		return quota() == payer;
 	}
 
 	public @Nullable Object attachment() {

@@ -27,7 +27,7 @@ import org.jspecify.annotations.Nullable;
  * The driver's own size cap cannot be changed once a pool exists, so the limit is kept
  * here: an allocation that takes the pool past it is undone before anyone sees it. If its
  * stream is busy, the memory that it added cannot be trimmed yet. That <i>excess</i> is
- * kept off the books, and nothing is allocated until it has gone.
+ * kept off the accounting, and nothing is allocated until it has gone.
  *
  * @hidden
  */

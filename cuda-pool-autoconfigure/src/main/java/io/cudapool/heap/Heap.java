@@ -31,7 +31,7 @@ import org.jspecify.annotations.Nullable;
  * @hidden
  */
 @Internal
-public final class Heap {
+public final class Heap implements OuterCache.Host {
 
 	/** Growing past the most used bytes by one part in so many is worth no pause. */
 	private static final int SLACK = 32;
@@ -53,7 +53,7 @@ public final class Heap {
 
 	private final Runnable resume = this.caches::resume;
 
-	private final Books books = new Books(this.caches);
+	private final Accounting accounting = new Accounting(this.caches);
 
 	/** Discharged blocks that the placement could not take back on a full Java heap. */
 	private final BlockQueue unplaced = new BlockQueue();
@@ -120,7 +120,7 @@ public final class Heap {
 	}
 
 	public long reserved() {
-		return this.placement.reserved() + this.books.aside();
+		return this.placement.reserved() + this.accounting.aside();
 	}
 
 	public boolean isCacheable() {
@@ -139,8 +139,8 @@ public final class Heap {
 			}
 			Block block = this.placement.takeReady(size, cache.timeline);
 			if (block != null) {
-				this.books.charge(block, cache, requested, quota);
-				this.books.handOut(block, false);
+				this.accounting.charge(block, cache, requested, quota);
+				this.accounting.handOut(block, false);
 			}
 			return block;
 		}
@@ -156,17 +156,17 @@ public final class Heap {
 	 */
 	public Outcome take(StreamCache cache, long size, long requested, @Nullable Quota quota) {
 		if (this.lock.isHeldByCurrentThread()) {
-			return claim(cache, size, requested, quota, Manner.NOT_NOW).outcome;
+			return claim(cache, size, requested, quota, BuildMode.NOT_NOW).outcome;
 		}
-		Manner manner = Manner.UNLOCKED;
+		BuildMode mode = BuildMode.UNLOCKED;
 		while (true) {
-			Claim claim = claim(cache, size, requested, quota, manner);
+			BlockTry claim = claim(cache, size, requested, quota, mode);
 			if (claim.construction != null) {
 				if (construct(claim, claim.construction)) {
 					return claim.outcome;
 				}
 				// Small pages may still be had, or other streams' pending ones.
-				manner = Manner.PLAIN;
+				mode = BuildMode.PLAIN;
 			}
 			else if (claim.outcome.kind() == Kind.RELEASING && !freeWaitsForKernels()) {
 				finishReleases();
@@ -188,15 +188,15 @@ public final class Heap {
 				return null;
 			}
 			this.caches.drainAll();
-			long most = Math.max(this.books.peakUsed(), this.books.taken() + size);
-			return this.placement.workThatSparesGrowth(size, user, most + most / SLACK - this.books.aside(),
-					this.limit - this.books.aside());
+			long most = Math.max(this.accounting.peakUsed(), this.accounting.taken() + size);
+			return this.placement.workThatSparesGrowth(size, user, most + most / SLACK - this.accounting.aside(),
+					this.limit - this.accounting.aside());
 		});
 	}
 
-	private Claim claim(StreamCache cache, long size, long requested, @Nullable Quota quota, Manner manner) {
+	private BlockTry claim(StreamCache cache, long size, long requested, @Nullable Quota quota, BuildMode mode) {
 		// Nothing is allocated once the block has left the placement.
-		Claim claim = new Claim();
+		BlockTry claim = new BlockTry();
 		this.lock.lock();
 		try {
 			// Closed caches keep what is free from changing until the answer is known.
@@ -208,11 +208,11 @@ public final class Heap {
 				return claim;
 			}
 			Block ready = this.placement.takeReady(size, cache.timeline);
-			Outcome outcome = (ready != null) ? claim.outcome.of(ready) : place(size, cache.timeline, manner);
+			Outcome outcome = (ready != null) ? claim.outcome.of(ready) : place(size, cache.timeline, mode);
 			Construction construction = this.placement.construction();
 			Block block = outcome.block();
 			if (block != null) {
-				this.books.charge(block, cache, requested, quota);
+				this.accounting.charge(block, cache, requested, quota);
 				if (construction == null) {
 					handOut(block, outcome.kind() == Kind.MISS);
 				}
@@ -235,7 +235,7 @@ public final class Heap {
 	 * Builds a claimed block and publishes it. Returns false, with the claim undone, if
 	 * the driver runs out or the heap closes.
 	 */
-	private boolean construct(Claim claim, Construction construction) {
+	private boolean construct(BlockTry claim, Construction construction) {
 		boolean built;
 		try {
 			built = this.constructions.run(construction, claim.publish, claim.discharge);
@@ -256,11 +256,11 @@ public final class Heap {
 	}
 
 	private void handOut(Block block, boolean miss) {
-		this.books.noteReserved(reserved());
-		this.books.handOut(block, miss);
+		this.accounting.noteReserved(reserved());
+		this.accounting.handOut(block, miss);
 	}
 
-	private Outcome place(long size, Timeline user, Manner manner) {
+	private Outcome place(long size, Timeline user, BuildMode mode) {
 		try {
 			this.placement.prepare(this.limit);
 		}
@@ -270,10 +270,11 @@ public final class Heap {
 			}
 			this.placement = this.fallback.get();
 			this.fallback = null;
-			return place(size, user, manner);
+			return place(size, user, mode);
 		}
 		long allowed = allowed();
-		return blameDevice(this.placement.take(size, user, Math.max(0, allowed - this.books.aside()), manner), allowed);
+		return blameDevice(this.placement.take(size, user, Math.max(0, allowed - this.accounting.aside()), mode),
+				allowed);
 	}
 
 	/**
@@ -316,6 +317,15 @@ public final class Heap {
 		return (guard != null) ? guard.getAsLong() - unbuilt : Long.MAX_VALUE;
 	}
 
+	/**
+	 * The most that could be taken, whatever the limit, if the device can spare that much
+	 * more. The caller has the lock. A page that is created meanwhile may count twice.
+	 */
+	public long obtainable(LongSupplier spareBytes) {
+		long all = reserved() + spareBytes.getAsLong() - this.placement.unbuilt() - this.unbuiltRoom.get();
+		return this.placement.capacity(Math.max(0, all));
+	}
+
 	public boolean isGrowthGuarded() {
 		return this.spare != null;
 	}
@@ -336,16 +346,16 @@ public final class Heap {
 	}
 
 	private Outcome setAsideOnce(long size, Quota quota) {
-		if (this.closed || !quota.admits(size) || size > this.limit - this.books.taken()) {
+		if (this.closed || !quota.admits(size) || size > this.limit - this.accounting.taken()) {
 			this.caches.drainAll();
 		}
-		if (this.closed || !quota.admits(size) || size > this.limit - this.books.taken()) {
+		if (this.closed || !quota.admits(size) || size > this.limit - this.accounting.taken()) {
 			return Outcome.refused(this.closed ? Kind.DETACHED : !quota.admits(size) ? Kind.QUOTA : Kind.LIMIT);
 		}
 		long allowed = allowed();
 		if (size > allowed - reserved()) {
 			this.caches.drainAll();
-			Fence pending = this.placement.release(Math.max(0, allowed - this.books.aside() - size));
+			Fence pending = this.placement.release(Math.max(0, allowed - this.accounting.aside() - size));
 			if (size > allowed - reserved()) {
 				return this.placement.retired().isEmpty()
 						? blameDevice(Outcome.refused(Kind.FRAGMENTED, pending), allowed)
@@ -353,9 +363,9 @@ public final class Heap {
 			}
 		}
 		Outcome granted = Outcome.serving(true);
-		this.books.setAside(size, quota);
+		this.accounting.setAside(size, quota);
 		this.unbuiltRoom.addAndGet(size);
-		this.books.noteReserved(reserved());
+		this.accounting.noteReserved(reserved());
 		return granted;
 	}
 
@@ -369,7 +379,7 @@ public final class Heap {
 		this.lock.lock();
 		try {
 			if (!this.closed) {
-				this.books.setAside(-size, quota);
+				this.accounting.setAside(-size, quota);
 			}
 		}
 		finally {
@@ -384,7 +394,7 @@ public final class Heap {
 		if (quota != null && !quota.admits(size)) {
 			return Kind.QUOTA;
 		}
-		return (size > this.limit - this.books.taken()) ? Kind.LIMIT : null;
+		return (size > this.limit - this.accounting.taken()) ? Kind.LIMIT : null;
 	}
 
 	/**
@@ -404,10 +414,10 @@ public final class Heap {
 				return null;
 			}
 			arena.stockTwoBlocks();
-			this.books.discharge(block);
+			this.accounting.discharge(block);
 			Block low = arena.splitTaken(block, cut - block.address);
-			this.books.charge(low, block.cache(), low.size, block.quota);
-			this.books.charge(block, block.cache(), block.size, block.quota);
+			this.accounting.charge(low, block.cache(), low.size, block.quota);
+			this.accounting.charge(block, block.cache(), block.size, block.quota);
 			low.nextGeneration();
 			return low;
 		});
@@ -430,10 +440,7 @@ public final class Heap {
 		}
 	}
 
-	/**
-	 * Ends the hold on a block from an {@link OuterCache}, which only its home stream
-	 * used. The caller has the lock.
-	 */
+	@Override
 	public void takeBack(StreamCache home, Block block, long generation) {
 		if (home.end(block, generation) && !this.closed) {
 			giveBack(block, home.timeline.stamp(), null);
@@ -441,7 +448,7 @@ public final class Heap {
 	}
 
 	private void giveBack(Block block, long stamp, @Nullable Fence others) {
-		this.books.discharge(block);
+		this.accounting.discharge(block);
 		putBack(block, stamp, others);
 	}
 
@@ -477,11 +484,11 @@ public final class Heap {
 
 	private Outcome reserveOnce(long bytes, Timeline timeline) {
 		return locked(() -> {
-			Outcome outcome = this.closed ? Outcome.refused(Kind.DETACHED) : place(bytes, timeline, Manner.PLAIN);
+			Outcome outcome = this.closed ? Outcome.refused(Kind.DETACHED) : place(bytes, timeline, BuildMode.PLAIN);
 			Block block = outcome.block();
 			if (block != null) {
 				this.placement.give(block, timeline, 0, null);
-				this.books.noteReserved(reserved());
+				this.accounting.noteReserved(reserved());
 			}
 			return outcome;
 		});
@@ -511,7 +518,7 @@ public final class Heap {
 				return new Trimmed(0, null);
 			}
 			this.caches.drainAll();
-			Fence pending = this.placement.release(Math.max(0, target - this.books.aside()));
+			Fence pending = this.placement.release(Math.max(0, target - this.accounting.aside()));
 			return new Trimmed(Math.max(0, before - reserved()), pending);
 		});
 	}
@@ -537,6 +544,7 @@ public final class Heap {
 		this.lock.run(() -> this.caches.add(cache));
 	}
 
+	@Override
 	public void attach(OuterCache cache) {
 		this.lock.run(() -> this.caches.add(cache));
 	}
@@ -545,7 +553,7 @@ public final class Heap {
 	public void detach(StreamCache cache) {
 		this.lock.run(() -> {
 			this.caches.remove(cache);
-			this.books.addCounts(cache.takeHits(), 0);
+			this.accounting.addCounts(cache.takeHits(), 0);
 		});
 	}
 
@@ -562,14 +570,14 @@ public final class Heap {
 	public void addListener(HeapListener listener) {
 		this.lock.run(() -> {
 			suspendCaching();
-			this.books.addListener(listener);
+			this.accounting.addListener(listener);
 		});
 	}
 
 	/** Removes a listener, if it is there. */
 	public void removeListener(HeapListener listener) {
 		this.lock.run(() -> {
-			if (this.books.removeListener(listener)) {
+			if (this.accounting.removeListener(listener)) {
 				resumeCaching();
 			}
 		});
@@ -590,7 +598,7 @@ public final class Heap {
 	public @Nullable Hold find(long address) {
 		this.lock.lock();
 		try {
-			Block block = this.closed ? null : this.books.takenAt(address, this.placement);
+			Block block = this.closed ? null : this.accounting.takenAt(address, this.placement);
 			long generation = (block != null) ? block.generation() : 0;
 			boolean found = block != null && block.address == address && (generation & 1) == 1
 					&& generation == block.freeableGeneration;
@@ -620,7 +628,7 @@ public final class Heap {
 
 	/** The used bytes, without locking: exact only while nothing changes. */
 	public long used() {
-		return this.books.used();
+		return this.accounting.used();
 	}
 
 	/** The bytes that are charged to a quota but rest in the caches. */
@@ -633,10 +641,10 @@ public final class Heap {
 		boolean exact = this.lock.tryLock(1, TimeUnit.SECONDS);
 		try {
 			if (!exact || this.closed) {
-				return this.books.usage(reserved(), 0, 0, exact);
+				return this.accounting.usage(reserved(), 0, 0, exact);
 			}
-			return this.books.usage(reserved(), this.placement.freeBlocks() + this.caches.cachedBlocks(),
-					this.placement.stranded(this.books.taken() - this.books.aside()), true);
+			return this.accounting.usage(reserved(), this.placement.freeBlocks() + this.caches.cachedBlocks(),
+					this.placement.stranded(this.accounting.taken() - this.accounting.aside()), true);
 		}
 		finally {
 			if (exact) {
@@ -647,11 +655,11 @@ public final class Heap {
 
 	/** Counts hits and misses on from those of a heap that this one replaces. */
 	public void continueCounts(HeapUsage earlier) {
-		this.books.addCounts(earlier.hits(), earlier.misses());
+		this.accounting.addCounts(earlier.hits(), earlier.misses());
 	}
 
 	public void resetPeaks() {
-		this.lock.run(() -> this.books.resetPeaks(reserved()));
+		this.lock.run(() -> this.accounting.resetPeaks(reserved()));
 	}
 
 	/**
@@ -666,7 +674,7 @@ public final class Heap {
 		});
 		this.constructions.awaitEnd();
 		this.retirements.between(() -> {
-			this.books.clear();
+			this.accounting.clear();
 			cleanup.attempt(this.placement::close);
 		});
 		cleanup.attempt(() -> this.retirements.free(this.placement));
@@ -697,6 +705,7 @@ public final class Heap {
 		}
 	}
 
+	@Override
 	public <T extends @Nullable Object> T locked(Supplier<T> action) {
 		return this.lock.get(action);
 	}
@@ -707,7 +716,7 @@ public final class Heap {
 
 	/** One try at a block, with all the objects that finishing it takes. */
 	@SuppressWarnings("UnnecessaryLambda")
-	private final class Claim {
+	private final class BlockTry {
 
 		private Outcome outcome = Outcome.serving(false);
 
@@ -715,7 +724,7 @@ public final class Heap {
 
 		private final Runnable publish = () -> handOut(block(), true);
 
-		private final Runnable discharge = () -> Heap.this.books.discharge(block());
+		private final Runnable discharge = () -> Heap.this.accounting.discharge(block());
 
 		private Block block() {
 			return Objects.requireNonNull(this.outcome.block());

@@ -1,6 +1,9 @@
 package io.cudapool.heap;
 
+import java.util.function.Supplier;
+
 import io.cudapool.error.Internal;
+import org.jspecify.annotations.Nullable;
 
 /**
  * Freed blocks that a guest keeps on its own side. They stay held until they are handed
@@ -28,5 +31,20 @@ public interface OuterCache {
 	long cachedBlocks();
 
 	long hits();
+
+	/** The heap, as such a cache uses it. */
+	interface Host {
+
+		void attach(OuterCache cache);
+
+		<T extends @Nullable Object> T locked(Supplier<T> action);
+
+		/**
+		 * Ends the hold on a block that only its home stream used. The caller has the
+		 * lock.
+		 */
+		void takeBack(StreamCache home, Block block, long generation);
+
+	}
 
 }

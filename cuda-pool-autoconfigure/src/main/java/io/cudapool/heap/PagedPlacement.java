@@ -115,22 +115,22 @@ public final class PagedPlacement extends ArenaPlacement {
 
 	@Override
 	Outcome take(long size, Timeline user, long limit) {
-		return take(size, user, limit, Manner.PLAIN);
+		return take(size, user, limit, BuildMode.PLAIN);
 	}
 
 	@Override
-	Outcome take(long size, Timeline user, long limit, Manner manner) {
+	Outcome take(long size, Timeline user, long limit, BuildMode mode) {
 		AddressRange own = this.ranges.get((arenaFor(size) == this.small) ? 0 : 1);
-		Outcome outcome = build(own, size, user, user, limit, manner);
+		Outcome outcome = build(own, size, user, user, limit, mode);
 		if (isStuck(outcome)) {
-			outcome = build(own, size, user, null, limit, manner);
+			outcome = build(own, size, user, null, limit, mode);
 		}
 		if (!isStuck(outcome)) {
 			return outcome;
 		}
 		// The last room may be in the other arena's partly used pages.
 		Outcome other = build(this.ranges.get(1 - this.ranges.indexOf(own)), size, user, null,
-				(outcome.kind() == Kind.DRIVER) ? 0 : limit, manner);
+				(outcome.kind() == Kind.DRIVER) ? 0 : limit, mode);
 		if (!isStuck(other)) {
 			return other;
 		}
@@ -258,7 +258,7 @@ public final class PagedPlacement extends ArenaPlacement {
 	 * @param readyFor the stream that must not have to wait, or null if it may
 	 */
 	private Outcome build(AddressRange range, long size, Timeline user, @Nullable Timeline readyFor, long limit,
-			Manner manner) {
+			BuildMode mode) {
 		long search = this.pages.nextSearch();
 		List<Page> free = freePages(readyFor);
 		free.forEach((page) -> page.freeIn = search);
@@ -272,7 +272,7 @@ public final class PagedPlacement extends ArenaPlacement {
 		int firstUntouched = Math.max(window.from(), range.slotsUsed);
 		int vacancies = vacant.size() + Math.max(0, window.to() - firstUntouched);
 		int creating = Math.max(0, vacancies - free.size());
-		if ((manner == Manner.NOT_NOW && vacancies >= LargePages.THRESHOLD)
+		if ((mode == BuildMode.NOT_NOW && vacancies >= LargePages.THRESHOLD)
 				|| (limit > 0 && this.largePages.makeWay(creating, window.address(), window.address() + size))) {
 			return Outcome.refused(Kind.RELEASING);
 		}
@@ -280,14 +280,15 @@ public final class PagedPlacement extends ArenaPlacement {
 			return Outcome.refused(Kind.FRAGMENTED, windows.obstacle());
 		}
 		boolean many = creating >= LargePages.THRESHOLD;
-		if (many && manner == Manner.PLAIN && this.context.call(DriverCalls::freeMemory) < creating * this.pages.size) {
+		if (many && mode == BuildMode.PLAIN
+				&& this.context.call(DriverCalls::freeMemory) < creating * this.pages.size) {
 			return Outcome.refused(Kind.DRIVER, windows.obstacle());
 		}
 
 		List<LargePage> claimed = new ArrayList<>();
 		Block block = null;
 		try {
-			if (many && manner == Manner.UNLOCKED) {
+			if (many && mode == BuildMode.UNLOCKED) {
 				this.largePages.claim(range, window, size, creating, claimed);
 			}
 			for (int index = firstUntouched; index < window.to(); index = range.after(index)) {

@@ -12,7 +12,7 @@ import org.jspecify.annotations.Nullable;
  * Where a heap's blocks come from. Every method but {@link #reserved}, {@link #unbuilt}
  * and {@link #capacity} is called under the heap's lock, and none calls the driver before
  * the first block is asked for or makes a call that waits for the GPU. A method that
- * throws leaves the books right.
+ * throws leaves the accounting right.
  *
  * @hidden
  */
@@ -61,7 +61,7 @@ public abstract class Placement {
 	abstract Outcome take(long size, Timeline user, long limit);
 
 	/** As the other, for a placement that may leave a {@link #construction}. */
-	Outcome take(long size, Timeline user, long limit, Manner manner) {
+	Outcome take(long size, Timeline user, long limit, BuildMode mode) {
 		return take(size, user, limit);
 	}
 

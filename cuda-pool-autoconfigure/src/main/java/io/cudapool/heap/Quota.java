@@ -14,6 +14,11 @@ public interface Quota {
 
 	boolean admits(long bytes);
 
+	/** The quota that this one's bytes count for in the end. Needs no lock. */
+	default Quota payer() {
+		return this;
+	}
+
 	/** Charges bytes, or refunds them when negative. */
 	void charge(long bytes);
 

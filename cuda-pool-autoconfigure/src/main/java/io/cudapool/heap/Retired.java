@@ -6,7 +6,7 @@ package io.cudapool.heap;
  *
  * @param bytes its size
  * @param free frees it; run with no lock of the heap held
- * @param forget takes it off the books once it is freed; run under the heap's lock
+ * @param forget takes it off the accounting once it is freed; run under the heap's lock
  */
 record Retired(long bytes, Runnable free, Runnable forget) {
 }

@@ -210,7 +210,7 @@ public final class StreamCache {
 	}
 
 	/** Pins a block, if that generation still holds it. */
-	public boolean pin(Block block, long generation) {
+	public boolean retain(Block block, long generation) {
 		lock();
 		boolean held = block.generation() == generation;
 		if (held) {
@@ -221,7 +221,7 @@ public final class StreamCache {
 	}
 
 	/** Takes a pin off, and answers whether the caller must now dispose of the block. */
-	public boolean unpin(Block block) {
+	public boolean relinquish(Block block) {
 		lock();
 		boolean last = --block.pins == 0 && !block.isHeld();
 		unlock();
@@ -333,7 +333,7 @@ public final class StreamCache {
 		long bytes = 0;
 		lock();
 		for (int way = MARGIN; way < this.blocks.length; way++) {
-			bytes += (this.sizes[way] != 0 && this.blocks[way].quota == quota) ? this.sizes[way] : 0;
+			bytes += (this.sizes[way] != 0 && this.blocks[way].isPaidBy(quota)) ? this.sizes[way] : 0;
 		}
 		unlock();
 		return bytes;

@@ -6,6 +6,7 @@ import io.cudapool.DeviceBuffer;
 import io.cudapool.DeviceMemory;
 import io.cudapool.DevicePool;
 import io.cudapool.DriverMemoryPool;
+import io.cudapool.Internals;
 import io.cudapool.PoolSettings;
 import io.cudapool.driver.jcuda.JCudaHandles;
 import jcuda.Pointer;
@@ -56,7 +57,7 @@ public final class JCudaInterop {
 
 	/** The pool's context, which this starts if the pool was idle. */
 	public static CUcontext toContext(DevicePool pool) {
-		return JCudaHandles.toContext(pool.engine().lifecycle.context.handle());
+		return JCudaHandles.toContext(Internals.engine(pool).lifecycle.context.handle());
 	}
 
 	/**

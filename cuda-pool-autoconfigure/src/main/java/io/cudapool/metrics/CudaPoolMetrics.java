@@ -7,6 +7,7 @@ import java.util.function.Supplier;
 import io.cudapool.CudaPools;
 import io.cudapool.DevicePool;
 import io.cudapool.DeviceStats;
+import io.cudapool.Internals;
 import io.cudapool.MemoryStats;
 import io.cudapool.engine.admission.Waiters;
 import io.cudapool.engine.base.Counts;
@@ -41,27 +42,31 @@ public final class CudaPoolMetrics implements MeterBinder, AutoCloseable {
 			bindDevice(all.with("device", Integer.toString(pool.id())).with("kind", "device"), pool, timers);
 		}
 		all.onRemoval(timers::close);
-		bindShared(all.with("kind", "pinned"), this.pools.pinned()::stats, () -> this.pools.engine().pinned.counts());
-		bindShared(all.with("kind", "managed"), this.pools::managedStats, () -> this.pools.engine().managed.counts());
-		HostStore spilled = this.pools.engine().spilled;
+		bindShared(all.with("kind", "pinned"), this.pools.pinned()::stats,
+				() -> Internals.engine(this.pools).pinned.counts());
+		bindShared(all.with("kind", "managed"), this.pools::managedStats,
+				() -> Internals.engine(this.pools).managed.counts());
+		HostStore spilled = Internals.engine(this.pools).spilled;
 		all.with("kind", "spilled").memory(spilled::usedBytes, spilled::pinnedBytes, spilled::limit);
 	}
 
 	private void bindDevice(Meters meters, DevicePool pool, ScopeTimers timers) {
 		SharedSnapshot<DeviceStats> stats = new SharedSnapshot<>(pool::stats, System::nanoTime);
-		meters.memory(() -> pool.engine().heap.used(), () -> pool.engine().heap.reserved(),
-				() -> pool.engine().heap.limit());
+		meters.memory(() -> Internals.engine(pool).heap.used(), () -> Internals.engine(pool).heap.reserved(),
+				() -> Internals.engine(pool).heap.limit());
 		meters.fragmentation(stats.figure(MemoryStats::fragmentation));
-		meters.allocations(() -> pool.engine().tally.sinceStart(pool.engine().heap.usage()));
-		meters.gauge("waiting", "Requests that are waiting for memory", null, () -> pool.engine().waiters.countAll());
+		meters.allocations(() -> Internals.engine(pool).tally.sinceStart(Internals.engine(pool).heap.usage()));
+		meters.gauge("waiting", "Requests that are waiting for memory", null,
+				() -> Internals.engine(pool).waiters.count());
 		meters.gauge("failed", "1 once a sticky error has ruined the device", null,
 				() -> pool.failure().isPresent() ? 1 : 0);
-		meters.counter("leaks", "Buffers that came to be suspected of leaking", () -> pool.engine().leaks.reported());
-		Waiters waiters = pool.engine().waiters;
+		meters.counter("leaks", "Buffers that came to be suspected of leaking",
+				() -> Internals.engine(pool).leaks.reported());
+		Waiters waiters = Internals.engine(pool).waiters;
 		meters.timer("wait", "Waits for memory that have ended", waiters::waits, waiters::waitedNanos);
-		Models models = pool.engine().models;
+		Models models = Internals.engine(pool).models;
 		Following.start(meters, models::watch, models::all, CudaPoolMetrics::bindModel);
-		SpillMeters.bind(meters, pool.engine().groups);
+		SpillMeters.bind(meters, Internals.engine(pool).groups);
 		meters.onRemoval(TenantMeters.follow(pool, meters, timers)::close);
 	}
 

@@ -3,6 +3,7 @@ package io.cudapool.metrics;
 import java.util.concurrent.atomic.AtomicReference;
 
 import io.cudapool.CudaPools;
+import io.cudapool.Internals;
 import io.cudapool.engine.base.Observer;
 import io.micrometer.observation.ObservationRegistry;
 import org.jspecify.annotations.Nullable;
@@ -18,7 +19,7 @@ public final class CudaPoolObservations implements AutoCloseable {
 	private final Observer observer;
 
 	private CudaPoolObservations(CudaPools pools, ObservationRegistry registry) {
-		this.place = pools.engine().observer;
+		this.place = Internals.engine(pools).observer;
 		this.observer = new ScopeObserver(pools, registry);
 	}
 

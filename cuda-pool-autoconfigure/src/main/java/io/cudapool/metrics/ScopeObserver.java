@@ -12,14 +12,14 @@ import io.micrometer.observation.Observation;
 import io.micrometer.observation.ObservationRegistry;
 import org.jspecify.annotations.Nullable;
 
+import org.springframework.boot.autoconfigure.condition.ConditionalOnWebApplication.Type;
+
 /**
  * Turns what the core says of a scope into a Micrometer observation.
  */
 final class ScopeObserver implements Observer {
 
 	static final String NAME = "cuda.pool.scope";
-
-	static final String ANY_DEVICE = "any";
 
 	/** Told when a scope outlasts its tenant. Empty until a tenant is removed. */
 	final Set<ScopeTimers> timers = new CopyOnWriteArraySet<>();
@@ -54,7 +54,7 @@ final class ScopeObserver implements Observer {
 	}
 
 	private static String deviceTag(int device) {
-		return (device != NO_DEVICE) ? Integer.toString(device) : ANY_DEVICE;
+		return Integer.toString(device);
 	}
 
 	private void afterEnd(int device, String tenant) {

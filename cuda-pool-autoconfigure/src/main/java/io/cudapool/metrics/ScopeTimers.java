@@ -1,6 +1,7 @@
 package io.cudapool.metrics;
 
 import io.cudapool.CudaPools;
+import io.cudapool.Internals;
 import io.micrometer.core.instrument.Meter;
 import io.micrometer.core.instrument.MeterRegistry;
 import org.jspecify.annotations.Nullable;
@@ -23,7 +24,7 @@ final class ScopeTimers {
 
 	/** Called after a device has lost a tenant. */
 	void follow(String tenant) {
-		if (this.pools.engine().observer.get() instanceof ScopeObserver observer) {
+		if (Internals.engine(this.pools).observer.get() instanceof ScopeObserver observer) {
 			observer.timers.add(this);
 		}
 		remove(tenant);
@@ -44,17 +45,17 @@ final class ScopeTimers {
 		}
 	}
 
-	/** Whether the device of a tag has a tenant; for no tag or "any", whether one has. */
+	/** Whether the device of a tag has a tenant; for no tag, whether one has. */
 	static boolean has(CudaPools pools, @Nullable String device, String tenant) {
-		boolean any = device == null || device.equals(ScopeObserver.ANY_DEVICE);
+		boolean any = device == null;
 		return pools.pools()
 			.stream()
-			.anyMatch(
-					(pool) -> (any || Integer.toString(pool.id()).equals(device)) && pool.engine().tenants.has(tenant));
+			.anyMatch((pool) -> (any || Integer.toString(pool.id()).equals(device))
+					&& Internals.engine(pool).tenants.has(tenant));
 	}
 
 	void close() {
-		if (this.pools.engine().observer.get() instanceof ScopeObserver observer) {
+		if (Internals.engine(this.pools).observer.get() instanceof ScopeObserver observer) {
 			observer.timers.remove(this);
 		}
 	}

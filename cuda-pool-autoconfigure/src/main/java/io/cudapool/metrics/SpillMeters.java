@@ -5,7 +5,7 @@ import java.util.List;
 import io.cudapool.engine.spill.Group;
 import io.cudapool.engine.spill.Groups;
 import io.cudapool.engine.spill.Groups.Figures;
-import io.cudapool.engine.spill.Groups.Place;
+import io.cudapool.engine.spill.Groups.Location;
 import io.cudapool.engine.spill.Traffic;
 import io.micrometer.core.instrument.binder.BaseUnits;
 
@@ -21,12 +21,12 @@ final class SpillMeters {
 	}
 
 	static void bind(Meters device, Groups groups) {
-		bindTraffic(device.with("direction", "spill"), groups.spills);
-		bindTraffic(device.with("direction", "restore"), groups.restores);
+		bindTraffic(device.with("direction", "spill"), groups.spills());
+		bindTraffic(device.with("direction", "restore"), groups.restores());
 		SharedSnapshot<List<Figures>> all = new SharedSnapshot<>(groups::figures, System::nanoTime);
-		bindPlace(device.with("place", "device"), all, Place.DEVICE);
-		bindPlace(device.with("place", "host"), all, Place.HOST);
-		bindPlace(device.with("place", "dropped"), all, Place.DROPPED);
+		bindPlace(device.with("place", "device"), all, Location.DEVICE);
+		bindPlace(device.with("place", "host"), all, Location.HOST);
+		bindPlace(device.with("place", "dropped"), all, Location.DROPPED);
 		Following.start(device, groups::watch, () -> groups.oldest(MOST_GROUPS),
 				(meters, group) -> bindGroup(meters, groups, group));
 	}
@@ -37,7 +37,7 @@ final class SpillMeters {
 				traffic::bytes);
 	}
 
-	private static void bindPlace(Meters meters, SharedSnapshot<List<Figures>> all, Place place) {
+	private static void bindPlace(Meters meters, SharedSnapshot<List<Figures>> all, Location place) {
 		meters.gauge("spill.groups", "Spill groups in a place", null,
 				all.figure((groups) -> (double) groups.stream().filter((group) -> group.place() == place).count()));
 		meters.gauge("spill.size", "Size of the spill groups in a place", BaseUnits.BYTES, all.figure((

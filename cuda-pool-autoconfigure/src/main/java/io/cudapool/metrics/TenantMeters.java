@@ -4,7 +4,6 @@ import java.util.ArrayDeque;
 import java.util.HashMap;
 import java.util.Map;
 import java.util.Queue;
-import java.util.Set;
 import java.util.concurrent.locks.ReentrantLock;
 import java.util.function.DoubleSupplier;
 import java.util.function.Function;
@@ -12,6 +11,7 @@ import java.util.function.ToDoubleFunction;
 import java.util.stream.Collectors;
 
 import io.cudapool.DevicePool;
+import io.cudapool.Internals;
 import io.cudapool.TenantStats;
 import io.micrometer.core.instrument.binder.BaseUnits;
 import org.jspecify.annotations.Nullable;
@@ -35,7 +35,7 @@ final class TenantMeters {
 	/** What removes each tenant's meters. Guarded by the lock, like the next. */
 	private final Map<String, Queue<Runnable>> removals = new HashMap<>();
 
-	private @Nullable AutoCloseable watch;
+	private @Nullable Runnable watch;
 
 	private TenantMeters(DevicePool pool, Meters device, ScopeTimers timers) {
 		this.timers = timers;
@@ -46,8 +46,8 @@ final class TenantMeters {
 
 	static TenantMeters follow(DevicePool pool, Meters device, ScopeTimers timers) {
 		TenantMeters meters = new TenantMeters(pool, device, timers);
-		meters.watch = pool.engine().tenants.watch(meters::update);
-		meters.update();
+		meters.watch = Internals.engine(pool).tenants.watch((account) -> meters.update(account.name));
+		meters.byName().keySet().forEach(meters::update);
 		return meters;
 	}
 
@@ -55,29 +55,24 @@ final class TenantMeters {
 		return this.pool.stats().tenants().stream().collect(Collectors.toMap(TenantStats::name, Function.identity()));
 	}
 
-	private void update() {
+	private void update(String name) {
 		this.lock.lock();
 		try {
 			if (this.watch != null) {
 				this.stats.expire();
-				Set<String> names = byName().keySet();
-				this.removals.keySet().stream().filter((name) -> !names.contains(name)).forEach(this.timers::follow);
-				keepOnly(names);
+				boolean exists = Internals.engine(this.pool).tenants.has(name);
+				if (exists && !this.removals.containsKey(name)) {
+					register(name);
+				}
+				else if (!exists && this.removals.containsKey(name)) {
+					this.timers.follow(name);
+					this.removals.remove(name).forEach(Runnable::run);
+				}
 			}
 		}
 		finally {
 			this.lock.unlock();
 		}
-	}
-
-	private void keepOnly(Set<String> names) {
-		this.removals.forEach((name, steps) -> {
-			if (!names.contains(name)) {
-				steps.forEach(Runnable::run);
-			}
-		});
-		this.removals.keySet().retainAll(names);
-		names.stream().filter((name) -> !this.removals.containsKey(name)).forEach(this::register);
 	}
 
 	private void register(String name) {
@@ -105,23 +100,17 @@ final class TenantMeters {
 
 	/** Removes the meters, and stops following the tenants. */
 	void close() {
-		AutoCloseable ended;
 		this.lock.lock();
 		try {
-			ended = this.watch;
-			this.watch = null;
-			keepOnly(Set.of());
+			if (this.watch != null) {
+				this.watch.run();
+				this.watch = null;
+			}
+			this.removals.values().forEach((steps) -> steps.forEach(Runnable::run));
+			this.removals.clear();
 		}
 		finally {
 			this.lock.unlock();
-		}
-		try {
-			if (ended != null) {
-				ended.close();
-			}
-		}
-		catch (Exception ex) {
-			throw new IllegalStateException("Could not stop watching the tenants of " + this.pool + ".", ex);
 		}
 	}
 

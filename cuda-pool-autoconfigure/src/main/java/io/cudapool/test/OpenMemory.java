@@ -9,6 +9,7 @@ import java.util.function.ToLongFunction;
 
 import io.cudapool.CudaPools;
 import io.cudapool.DevicePool;
+import io.cudapool.Internals;
 import io.cudapool.MemorySize;
 import io.cudapool.engine.base.Log;
 import io.cudapool.engine.memory.Leak;
@@ -34,7 +35,7 @@ final class OpenMemory {
 	OpenMemory(CudaPools pools) {
 		this.pools = pools;
 		for (DevicePool pool : pools.pools()) {
-			pool.engine().leaks.open().forEach((buffer) -> this.buffers.add(Allocation.of(pool, buffer)));
+			Internals.engine(pool).leaks.open().forEach((buffer) -> this.buffers.add(Allocation.of(pool, buffer)));
 		}
 		this.streams = count(Streams::leftOpen);
 		this.scopes = count(Streams::scopes);
@@ -49,7 +50,7 @@ final class OpenMemory {
 		List<String> leaks = new ArrayList<>();
 		int count = 0;
 		for (DevicePool pool : this.pools.pools()) {
-			for (Leak buffer : pool.engine().leaks.open()) {
+			for (Leak buffer : Internals.engine(pool).leaks.open()) {
 				if (!buffer.longLived() && !this.buffers.contains(Allocation.of(pool, buffer))
 						&& ++count <= MOST_NAMED) {
 					leaks.add(describe(pool, buffer));
@@ -75,7 +76,7 @@ final class OpenMemory {
 	}
 
 	private long countGroups() {
-		return this.pools.pools().stream().mapToLong((pool) -> pool.engine().groups.count()).sum();
+		return this.pools.pools().stream().mapToLong((pool) -> Internals.engine(pool).groups.count()).sum();
 	}
 
 	private static void warn(String test, long count, String what) {
@@ -86,7 +87,10 @@ final class OpenMemory {
 	}
 
 	private long count(ToLongFunction<Streams> figure) {
-		return this.pools.pools().stream().mapToLong((pool) -> figure.applyAsLong(pool.engine().streams)).sum();
+		return this.pools.pools()
+			.stream()
+			.mapToLong((pool) -> figure.applyAsLong(Internals.engine(pool).streams))
+			.sum();
 	}
 
 	private static String describe(DevicePool pool, Leak buffer) {

@@ -8,6 +8,7 @@ import java.util.Map;
 import io.cudapool.CudaPools;
 import io.cudapool.DevicePool;
 import io.cudapool.DeviceState;
+import io.cudapool.Internals;
 import io.cudapool.driver.DriverCalls;
 import io.cudapool.driver.KernelTwin;
 import io.cudapool.driver.simulated.SimulatedDriver;
@@ -56,7 +57,7 @@ public final class SimulatedGpu {
 		this.driver.occupy(device, pool.device().totalBytes());
 		List<Span> taken = this.fillers.computeIfAbsent(device, (id) -> new ArrayList<>());
 		pool.emptyCache();
-		Device engine = pool.engine();
+		Device engine = Internals.engine(pool);
 		long size = Long.highestOneBit(pool.stats().cachedBytes());
 		while (size >= Block.ALIGNMENT) {
 			Span filler = takeIfRoom(engine, size);
@@ -141,7 +142,7 @@ public final class SimulatedGpu {
 	/** Makes a driver call, which is how a pool learns of a sticky error. */
 	private static boolean responds(DevicePool pool) {
 		try {
-			pool.engine().lifecycle.context.run(DriverCalls::freeMemory);
+			Internals.engine(pool).lifecycle.context.run(DriverCalls::freeMemory);
 			return true;
 		}
 		catch (CudaPoolException ex) {

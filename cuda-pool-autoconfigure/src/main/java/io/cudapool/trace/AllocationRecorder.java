@@ -9,6 +9,7 @@ import java.util.concurrent.TimeUnit;
 
 import io.cudapool.BlockInfo;
 import io.cudapool.DevicePool;
+import io.cudapool.Internals;
 import io.cudapool.engine.stream.DeviceStream;
 import io.cudapool.error.Internal;
 import io.cudapool.heap.Block;
@@ -51,7 +52,7 @@ public final class AllocationRecorder {
 	/**
 	 * What was live when recording stopped; null while it runs and before it first has.
 	 */
-	private @Nullable List<Event.Claim> liveAtStop;
+	private @Nullable List<Event.Memory> liveAtStop;
 
 	public AllocationRecorder(DevicePool pool) {
 		this.pool = pool;
@@ -67,7 +68,7 @@ public final class AllocationRecorder {
 			throw new IllegalArgumentException(String.format(Locale.ROOT,
 					"Cannot keep %d events. Ask for 1 to %d, or for 0 to stop.", events, MAX_EVENTS));
 		}
-		Heap heap = this.pool.engine().heap;
+		Heap heap = Internals.engine(this.pool).heap;
 		if (events > 0) {
 			EventRing next = new EventRing(events);
 			if (this.capacity > 0) {
@@ -121,7 +122,7 @@ public final class AllocationRecorder {
 	}
 
 	private void catchUp(EventRing copy) {
-		Heap heap = this.pool.engine().heap;
+		Heap heap = Internals.engine(this.pool).heap;
 		while (!heap.locked(() -> copy.catchUpWith(this.ring, EVENTS_AT_A_TIME))) {
 			heap.giveWay();
 		}

@@ -10,13 +10,13 @@ import io.cudapool.BlockInfo;
  * @param thread the thread's id, or 0 if the event was inferred
  * @param micros the time since the epoch
  */
-record Event(boolean allocation, Claim claim, long thread, long micros) {
+record Event(boolean allocation, Memory claim, long thread, long micros) {
 
 	/** The requested bytes at an address, and their home stream's handle. */
-	record Claim(long address, long bytes, long stream) {
+	record Memory(long address, long bytes, long stream) {
 
-		static Claim of(BlockInfo block) {
-			return new Claim(block.address(), block.requestedBytes(), block.streamHandle());
+		static Memory of(BlockInfo block) {
+			return new Memory(block.address(), block.requestedBytes(), block.streamHandle());
 		}
 
 	}

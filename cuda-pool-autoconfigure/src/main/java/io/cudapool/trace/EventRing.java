@@ -76,7 +76,7 @@ final class EventRing extends AbstractList<Event> implements RandomAccess {
 	public Event get(int index) {
 		int at = placeOf(Objects.checkIndex(index, this.size)) * WORDS;
 		long bytes = this.words[at + 1];
-		return new Event(bytes >= 0, new Event.Claim(this.words[at], Math.max(bytes, ~bytes), this.words[at + 2]),
+		return new Event(bytes >= 0, new Event.Memory(this.words[at], Math.max(bytes, ~bytes), this.words[at + 2]),
 				this.words[at + 3], this.words[at + 4]);
 	}
 

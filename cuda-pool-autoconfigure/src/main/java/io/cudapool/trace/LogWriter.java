@@ -29,7 +29,7 @@ final class LogWriter {
 
 	private static void write(List<Event> events, Writer out) throws IOException {
 		for (Event event : events) {
-			Event.Claim claim = event.claim();
+			Event.Memory claim = event.claim();
 			out.write(event.thread() + "," + TIME.format(Instant.EPOCH.plus(event.micros(), ChronoUnit.MICROS))
 					+ (event.allocation() ? ",allocate,0x" : ",free,0x") + Long.toHexString(claim.address()) + ","
 					+ claim.bytes() + ",0x" + Long.toHexString(claim.stream()) + "\n");

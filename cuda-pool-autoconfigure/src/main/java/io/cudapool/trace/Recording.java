@@ -8,7 +8,7 @@ import java.util.TreeMap;
 import java.util.stream.Stream;
 
 import io.cudapool.BlockInfo;
-import io.cudapool.trace.Event.Claim;
+import io.cudapool.trace.Event.Memory;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -19,16 +19,16 @@ import org.jspecify.annotations.Nullable;
  * @param blocks in address order
  * @param micros the moment, since the epoch
  */
-record Recording(List<Event> events, @Nullable List<Claim> liveAtStop, List<BlockInfo> blocks, long micros) {
+record Recording(List<Event> events, @Nullable List<Memory> liveAtStop, List<BlockInfo> blocks, long micros) {
 
-	static List<Claim> claimsOf(List<BlockInfo> blocks) {
-		return blocks.stream().filter((block) -> block.state() == BlockInfo.State.USED).map(Claim::of).toList();
+	static List<Memory> claimsOf(List<BlockInfo> blocks) {
+		return blocks.stream().filter((block) -> block.state() == BlockInfo.State.USED).map(Memory::of).toList();
 	}
 
 	/** Allocations of what was live before the first event. */
 	List<Event> prologue() {
-		Map<Long, Claim> live = new TreeMap<>();
-		for (Claim claim : (this.liveAtStop != null) ? this.liveAtStop : claimsOf(this.blocks)) {
+		Map<Long, Memory> live = new TreeMap<>();
+		for (Memory claim : (this.liveAtStop != null) ? this.liveAtStop : claimsOf(this.blocks)) {
 			live.put(claim.address(), claim);
 		}
 		for (int i = this.events.size() - 1; i >= 0; i--) {
@@ -49,12 +49,12 @@ record Recording(List<Event> events, @Nullable List<Claim> liveAtStop, List<Bloc
 		if (this.liveAtStop == null) {
 			return List.of();
 		}
-		List<Claim> live = claimsOf(this.blocks);
+		List<Memory> live = claimsOf(this.blocks);
 		return Stream.concat(onlyIn(this.liveAtStop, live, false), onlyIn(live, this.liveAtStop, true)).toList();
 	}
 
-	private Stream<Event> onlyIn(List<Claim> these, List<Claim> others, boolean allocation) {
-		Set<Claim> excluded = new HashSet<>(others);
+	private Stream<Event> onlyIn(List<Memory> these, List<Memory> others, boolean allocation) {
+		Set<Memory> excluded = new HashSet<>(others);
 		return these.stream()
 			.filter((claim) -> !excluded.contains(claim))
 			.map((claim) -> new Event(allocation, claim, 0, this.micros));

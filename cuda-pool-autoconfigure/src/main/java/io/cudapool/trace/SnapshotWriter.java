@@ -14,7 +14,7 @@ import java.util.stream.Stream;
 
 import io.cudapool.BlockInfo;
 import io.cudapool.heap.Block;
-import io.cudapool.trace.Event.Claim;
+import io.cudapool.trace.Event.Memory;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -94,8 +94,8 @@ final class SnapshotWriter {
 		epilogue.forEach((event) -> include(gone, event.claim()));
 		recording.blocks().forEach((block) -> exclude(gone, block.address(), end(block)));
 		gone.forEach(
-				(from, to) -> ending.add(entry("segment_free", new Claim(from, to - from, 0), recording.micros())));
-		ending.add(entry("snapshot", new Claim(0, 0, 0), recording.micros()));
+				(from, to) -> ending.add(entry("segment_free", new Memory(from, to - from, 0), recording.micros())));
+		ending.add(entry("snapshot", new Memory(0, 0, 0), recording.micros()));
 		return Stream.concat(
 				Stream.concat(recording.events().stream(), epilogue.stream()).flatMap(SnapshotWriter::entries),
 				ending.stream());
@@ -106,13 +106,13 @@ final class SnapshotWriter {
 			.map((action) -> entry(action, event.claim(), event.micros()));
 	}
 
-	private static Map<String, Object> entry(String action, Claim claim, long micros) {
+	private static Map<String, Object> entry(String action, Memory claim, long micros) {
 		return Map.of("action", action, "addr", claim.address(), "size", claim.bytes(), "stream", claim.stream(),
 				"time_us", micros, "frames", List.of());
 	}
 
 	/** Adds to a set of disjoint ranges, which maps each start to its end. */
-	private static void include(NavigableMap<Long, Long> ranges, Claim claim) {
+	private static void include(NavigableMap<Long, Long> ranges, Memory claim) {
 		long from = claim.address();
 		long to = from + Block.alignUp(claim.bytes(), Block.ALIGNMENT);
 		Map.Entry<Long, Long> touching = ranges.floorEntry(to);

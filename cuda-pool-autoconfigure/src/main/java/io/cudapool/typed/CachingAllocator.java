@@ -12,6 +12,7 @@ import io.cudapool.DeviceBuffer;
 import io.cudapool.DevicePool;
 import io.cudapool.DeviceState;
 import io.cudapool.DeviceStats;
+import io.cudapool.Internals;
 import io.cudapool.driver.CudaDriver;
 import io.cudapool.engine.memory.Span;
 import io.cudapool.error.CudaOutOfMemoryException;
@@ -231,7 +232,7 @@ public final class CachingAllocator implements AutoCloseable {
 		DeviceBuffer buffer = stream.pool().allocate(stream, type.sizeBytes(count));
 		if (count > 0) {
 			Counters counts = countersOf(type);
-			(buffer.span().has(Span.MISS) ? counts.misses() : counts.hits()).increment();
+			(Internals.span(buffer).has(Span.MISS) ? counts.misses() : counts.hits()).increment();
 		}
 		return buffer;
 	}

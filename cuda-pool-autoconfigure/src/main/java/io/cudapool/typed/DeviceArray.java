@@ -8,6 +8,7 @@ import java.util.concurrent.CompletableFuture;
 import io.cudapool.CudaStream;
 import io.cudapool.DeviceBuffer;
 import io.cudapool.DeviceMemory;
+import io.cudapool.Internals;
 import io.cudapool.engine.memory.Span;
 import io.cudapool.engine.memory.SpanOwner;
 import io.cudapool.engine.transfer.HostData;
@@ -64,7 +65,7 @@ public abstract sealed class DeviceArray<A, S extends DeviceArray<A, S>> impleme
 	@Override
 	@Internal
 	public Span span() {
-		return this.buffer.span();
+		return Internals.span(this.buffer);
 	}
 
 	@Override

@@ -10,6 +10,7 @@ import java.util.function.ToLongFunction;
 import io.cudapool.CudaStream;
 import io.cudapool.DeviceBuffer;
 import io.cudapool.DevicePool;
+import io.cudapool.Internals;
 import io.cudapool.MemorySize;
 import io.cudapool.driver.Cuda;
 import io.cudapool.driver.DeviceContext;
@@ -50,35 +51,35 @@ final class ManagedAllocation {
 
 	private ManagedAllocation(CudaStream stream, long address, long bytes) {
 		this.pool = stream.pool();
-		this.context = this.pool.engine().lifecycle.context;
+		this.context = Internals.engine(this.pool).lifecycle.context;
 		this.address = address;
-		this.buffer = new DeviceBuffer(stream,
-				this.pool.engine().releases.adopt(stream.state(), address, bytes, new Disposal(), (peer) -> true));
+		this.buffer = Internals.buffer(stream, Internals.engine(this.pool).releases.adopt(Internals.stream(stream),
+				address, bytes, new Disposal(), (peer) -> true));
 	}
 
 	/** Charges the bytes, and takes over the memory that {@code source} answers. */
 	static ManagedAllocation open(CudaStream stream, long bytes, ToLongFunction<DriverCalls> source) {
 		DevicePool pool = stream.pool();
-		pool.engine().managed.requireUsable(pool.engine().lifecycle);
+		Internals.engine(pool).managed.requireUsable(Internals.engine(pool).lifecycle);
 		if (!pool.device().supportsManagedMemory()) {
 			throw new UnsupportedOperationException(
 					"Device " + pool.id() + " has no managed memory. Use device buffers and copy.");
 		}
-		try (StreamWork work = new StreamWork(stream.state())) {
+		try (StreamWork work = new StreamWork(Internals.stream(stream))) {
 			work.requireNoCapture("allocate managed memory");
 			return (bytes == 0) ? new ManagedAllocation(stream, 0, 0) : charged(stream, bytes, source);
 		}
 	}
 
 	private static ManagedAllocation charged(CudaStream stream, long bytes, ToLongFunction<DriverCalls> source) {
-		ManagedAccount account = stream.pool().engine().managed;
+		ManagedAccount account = Internals.engine(stream.pool()).managed;
 		account.charge(bytes);
 		ManagedAllocation result = null;
 		try {
-			result = stream.state().device.context.call((driver) -> {
+			result = Internals.stream(stream).device.context.call((driver) -> {
 				ManagedAllocation allocation = new ManagedAllocation(stream, source.applyAsLong(driver), bytes);
 				// Inside the call, which a shutdown waits for.
-				stream.state().device.closers.add(allocation.closer, Closers.Phase.MANAGED_MEMORY);
+				Internals.stream(stream).device.closers.add(allocation.closer, Closers.Phase.MANAGED_MEMORY);
 				return allocation;
 			});
 			return result;
@@ -121,7 +122,7 @@ final class ManagedAllocation {
 	}
 
 	private <T> T whenIdle(Supplier<T> action) {
-		return this.buffer.span().whileOpen((pendingWork) -> {
+		return Internals.span(this.buffer).whileOpen((pendingWork) -> {
 			if (this.buffer.sizeBytes() > 0) {
 				for (Fence fence = pendingWork.get(); fence != null; fence = fence.next()) {
 					// Asking an idle stream costs far less than waiting for an event on
@@ -175,8 +176,8 @@ final class ManagedAllocation {
 					driver.free(this.address);
 				}
 				this.gone = true;
-				this.pool.engine().lifecycle.closers.remove(this.closer);
-				this.pool.engine().managed.refund(this.buffer.sizeBytes());
+				Internals.engine(this.pool).lifecycle.closers.remove(this.closer);
+				Internals.engine(this.pool).managed.refund(this.buffer.sizeBytes());
 			});
 		}
 	}

@@ -17,6 +17,7 @@ import io.cudapool.CudaStream;
 import io.cudapool.DeviceBuffer;
 import io.cudapool.DeviceMemory;
 import io.cudapool.DevicePool;
+import io.cudapool.Internals;
 import io.cudapool.MemorySize;
 import io.cudapool.engine.memory.Span;
 import io.cudapool.engine.memory.StreamWork;
@@ -64,7 +65,8 @@ public final class ManagedMemory<E> implements DeviceMemory, AutoCloseable {
 		this.buffer = allocation.buffer;
 		this.initial = initial;
 		this.attached = new Attached(initial, null);
-		stream().pool().engine().leaks.consider(this.buffer.span().with(Span.MISS), "managed", this, null, null);
+		Internals.engine(stream().pool()).leaks.consider(Internals.span(this.buffer).with(Span.MISS), "managed", this,
+				null, null);
 	}
 
 	/** Allocates on the default stream, attached globally. The contents are undefined. */
@@ -322,9 +324,9 @@ public final class ManagedMemory<E> implements DeviceMemory, AutoCloseable {
 	}
 
 	private ManagedMemory<E> prefetch(CudaStream stream, int target, DevicePool involved) {
-		try (StreamWork work = new StreamWork(stream.state())) {
+		try (StreamWork work = new StreamWork(Internals.stream(stream))) {
 			work.requireNoCapture("prefetch");
-			long address = work.read(this.buffer.span());
+			long address = work.read(Internals.span(this.buffer));
 			if (!isEmpty() && involved.device().concurrentManagedAccess()
 					&& stream.pool().device().concurrentManagedAccess()) {
 				work.run((driver) -> driver.prefetch(address, sizeBytes(), target, work.handle()));
@@ -344,9 +346,9 @@ public final class ManagedMemory<E> implements DeviceMemory, AutoCloseable {
 			throw new IllegalArgumentException("Managed memory cannot be attached to the default stream alone."
 					+ " Use a stream from DevicePool.createStream().");
 		}
-		try (StreamWork work = new StreamWork(stream.state())) {
+		try (StreamWork work = new StreamWork(Internals.stream(stream))) {
 			work.requireNoCapture("attach managed memory");
-			long address = work.use(this.buffer.span());
+			long address = work.use(Internals.span(this.buffer));
 			if (!isEmpty()) {
 				work.run((driver) -> driver.attach(work.handle(), address, flags));
 			}

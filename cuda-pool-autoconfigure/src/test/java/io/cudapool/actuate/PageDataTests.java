@@ -13,6 +13,7 @@ import io.cudapool.BlockInfo;
 import io.cudapool.CudaPools;
 import io.cudapool.DeviceBuffer;
 import io.cudapool.DevicePool;
+import io.cudapool.Internals;
 import io.cudapool.SpillGroup;
 import io.cudapool.driver.simulated.SimulatedDriver;
 import io.cudapool.error.CudaOutOfMemoryException;
@@ -118,7 +119,7 @@ class PageDataTests {
 	void aModelHoldsItsLabelAndItsGroupAndASpilledGroupHoldsNothing() {
 		try (CudaPools pools = CudaPools.create(SimulatedDriver.create())) {
 			DevicePool pool = pools.pools().get(0);
-			pool.engine().models.add("bert");
+			Internals.engine(pool).models.add("bert");
 			pool.createSpillGroup("bert").allocate(4 << 20).label("weights");
 			SpillGroup away = pool.createSpillGroup("away");
 			away.allocate(2 << 20);

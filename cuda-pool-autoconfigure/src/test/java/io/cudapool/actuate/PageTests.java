@@ -12,6 +12,7 @@ import io.cudapool.CudaStream;
 import io.cudapool.DeviceBuffer;
 import io.cudapool.DevicePool;
 import io.cudapool.DeviceState;
+import io.cudapool.Internals;
 import io.cudapool.MemorySize;
 import io.cudapool.PinnedBuffer;
 import io.cudapool.SpillGroup;
@@ -286,7 +287,7 @@ class PageTests {
 			DevicePool pool = server.pool(0);
 			String tenant = "a-tenant-with-a-long-name-that-has-to-wrap-on-a-phone";
 			pool.setTenant(tenant, MemorySize.of("1.25GiB"), MemorySize.of("10.5GiB"));
-			pool.engine().models.add("<i>resnet");
+			Internals.engine(pool).models.add("<i>resnet");
 			pool.tenant(tenant).createSpillGroup(MARKUP).allocate(32 * MIB);
 			List<DeviceBuffer> buffers = new ArrayList<>(
 					List.of(pool.allocate(40 * MIB).label("<i>resnet"), pool.allocate(4 * MIB)));

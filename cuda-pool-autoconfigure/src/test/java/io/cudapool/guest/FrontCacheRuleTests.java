@@ -14,6 +14,7 @@ import io.cudapool.AllocatorType;
 import io.cudapool.CudaPools;
 import io.cudapool.DeviceBuffer;
 import io.cudapool.DevicePool;
+import io.cudapool.Internals;
 import io.cudapool.MemorySize;
 import io.cudapool.PoolSettings;
 import io.cudapool.driver.DriverCalls;
@@ -127,8 +128,8 @@ class FrontCacheRuleTests {
 	}
 
 	private static boolean work(DevicePool pool, Random random, NavigableMap<Long, Long> live) {
-		long[] streams = { 0, pool.engine().lifecycle.context.call(DriverCalls::createStream),
-				pool.engine().lifecycle.context.call(DriverCalls::createStream) };
+		long[] streams = { 0, Internals.engine(pool).lifecycle.context.call(DriverCalls::createStream),
+				Internals.engine(pool).lifecycle.context.call(DriverCalls::createStream) };
 		List<Long> held = new ArrayList<>();
 		for (int round = 0; round < 6000; round++) {
 			long stream = streams[random.nextInt(3)];
@@ -137,7 +138,7 @@ class FrontCacheRuleTests {
 				long address = FakeTorch.allocate(bytes, pool.id(), stream);
 				claim(live, address, bytes);
 				held.add(address);
-				pool.engine().lifecycle.context.run((calls) -> calls.fill(address, (byte) 1, 64, stream));
+				Internals.engine(pool).lifecycle.context.run((calls) -> calls.fill(address, (byte) 1, 64, stream));
 				if (random.nextInt(20) == 0) {
 					FakeTorch.recordStream(address, streams[1]);
 				}

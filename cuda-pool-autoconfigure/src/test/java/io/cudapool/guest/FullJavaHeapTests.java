@@ -6,6 +6,7 @@ import java.util.concurrent.TimeoutException;
 
 import io.cudapool.CudaPools;
 import io.cudapool.DevicePool;
+import io.cudapool.Internals;
 import io.cudapool.driver.simulated.SimulatedDriver;
 import io.cudapool.support.ChildJvm;
 import io.cudapool.support.DriverProxy;
@@ -87,8 +88,8 @@ class FullJavaHeapTests {
 					return "";
 				});
 				if (!state.isEmpty()) {
-					System.out.println("Round " + room + ": " + state + ", heap's lock "
-							+ inOtherThread(() -> pool.engine().heap.ifFree(Thread::onSpinWait) ? "free" : "held"));
+					System.out.println("Round " + room + ": " + state + ", heap's lock " + inOtherThread(
+							() -> Internals.engine(pool).heap.ifFree(Thread::onSpinWait) ? "free" : "held"));
 					break;
 				}
 			}
@@ -96,7 +97,7 @@ class FullJavaHeapTests {
 				pool.allocate(GIB).close();
 				return "all served";
 			});
-			long used = pool.engine().heap.used();
+			long used = Internals.engine(pool).heap.used();
 			String closed = inOtherThread(() -> {
 				pools.close();
 				return "closed";

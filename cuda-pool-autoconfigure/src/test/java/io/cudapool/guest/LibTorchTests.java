@@ -15,7 +15,6 @@ import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.atomic.AtomicBoolean;
 import java.util.concurrent.locks.LockSupport;
 import java.util.stream.IntStream;
-
 import javax.tools.ToolProvider;
 
 import com.sun.management.ThreadMXBean;
@@ -24,6 +23,7 @@ import io.cudapool.BlockInfo;
 import io.cudapool.CudaPools;
 import io.cudapool.DeviceBuffer;
 import io.cudapool.DevicePool;
+import io.cudapool.Internals;
 import io.cudapool.LeakDetection;
 import io.cudapool.MemorySize;
 import io.cudapool.autoconfigure.CudaPoolAutoConfiguration;
@@ -113,7 +113,7 @@ class LibTorchTests {
 	}
 
 	private static long streamOn(DevicePool pool) {
-		return pool.engine().lifecycle.context.call(DriverCalls::createStream);
+		return Internals.engine(pool).lifecycle.context.call(DriverCalls::createStream);
 	}
 
 	@Test
@@ -160,7 +160,7 @@ class LibTorchTests {
 		long tensor = FakeTorch.allocate(MIB, 0, home);
 		long waits = this.simulator.callCount("waitForEvent");
 		try (SimulatedDriver.Hold hold = this.simulator.hold(side)) {
-			other.engine().lifecycle.context.run((calls) -> calls.fill(scratch, (byte) 1, 256, side));
+			Internals.engine(other).lifecycle.context.run((calls) -> calls.fill(scratch, (byte) 1, 256, side));
 			if (record) {
 				FakeTorch.recordStream(tensor, side);
 			}
@@ -227,7 +227,7 @@ class LibTorchTests {
 		long other = streamOn(this.pool);
 		long address = FakeTorch.allocate(LIMIT, 0, stream);
 		try (SimulatedDriver.Hold hold = this.simulator.hold(stream)) {
-			this.pool.engine().lifecycle.context.run((calls) -> calls.fill(address, (byte) 1, LIMIT, stream));
+			Internals.engine(this.pool).lifecycle.context.run((calls) -> calls.fill(address, (byte) 1, LIMIT, stream));
 			FakeTorch.free(address);
 			assertThat(FakeTorch.allocate(LIMIT, 0, other)).isEqualTo(address);
 			assertThat(this.simulator.callCount("waitForEvent")).isOne();
@@ -392,7 +392,7 @@ class LibTorchTests {
 		}
 		assertThat(this.simulator.allocatedBytes(0)).isEqualTo(2 * MIB);
 		start();
-		this.pool.engine().lifecycle.context.run((calls) -> calls.fill(live, (byte) 1, 2 * MIB, 0));
+		Internals.engine(this.pool).lifecycle.context.run((calls) -> calls.fill(live, (byte) 1, 2 * MIB, 0));
 		this.simulator.runAll();
 		long next = FakeTorch.allocate(2 * MIB, 0, 0);
 		FakeTorch.free(live);
@@ -452,7 +452,7 @@ class LibTorchTests {
 
 	/** A fill needs the same access as a kernel. */
 	private static void fillFrom(DevicePool device, long address, long bytes) {
-		device.engine().lifecycle.context.run((calls) -> calls.fill(address, (byte) 1, bytes, 0));
+		Internals.engine(device).lifecycle.context.run((calls) -> calls.fill(address, (byte) 1, bytes, 0));
 	}
 
 	@Test

@@ -67,9 +67,9 @@ class InterleavingTests {
 			AtomicInteger usesAfterDisposal = new AtomicInteger();
 			Runnable close = () -> disposals.addAndGet((cache.close(block, generation) == Closing.DISPOSE) ? 1 : 0);
 			together(close, close, () -> {
-				if (cache.pin(block, generation)) {
+				if (cache.retain(block, generation)) {
 					usesAfterDisposal.addAndGet(disposals.get());
-					disposals.addAndGet(cache.unpin(block) ? 1 : 0);
+					disposals.addAndGet(cache.relinquish(block) ? 1 : 0);
 				}
 			});
 			check(disposals.get() == 1 && usesAfterDisposal.get() == 0);

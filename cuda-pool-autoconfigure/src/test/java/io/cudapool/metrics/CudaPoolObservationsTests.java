@@ -11,6 +11,7 @@ import java.util.function.Supplier;
 import io.cudapool.CudaPools;
 import io.cudapool.CudaScope;
 import io.cudapool.DeviceBuffer;
+import io.cudapool.Internals;
 import io.cudapool.MemorySize;
 import io.cudapool.ScopeSpec;
 import io.cudapool.SpillGroup;
@@ -235,8 +236,8 @@ class CudaPoolObservationsTests {
 
 	@Test
 	void aScopeThatNobodyWatchesHasNoObservation() {
-		Supplier<Observed> observe = () -> this.rig.pool.engine()
-			.observe(Observer.Type.BLOCKING, this.rig.pool.engine().tenants.anonymous, null);
+		Supplier<Observed> observe = () -> Internals.engine(this.rig.pool)
+			.observe(Observer.Type.BLOCKING, Internals.engine(this.rig.pool).tenants.anonymous, null);
 		assertThat(observe.get()).isNotNull();
 		this.observations.close();
 		assertThat(observe.get()).isNull();

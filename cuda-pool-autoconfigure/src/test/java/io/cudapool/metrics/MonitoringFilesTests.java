@@ -7,6 +7,7 @@ import java.util.List;
 import java.util.regex.MatchResult;
 import java.util.regex.Pattern;
 
+import io.cudapool.Internals;
 import io.cudapool.MemorySize;
 import io.cudapool.support.Rig;
 import io.micrometer.core.instrument.observation.DefaultMeterObservationHandler;
@@ -35,7 +36,7 @@ class MonitoringFilesTests {
 			new CudaPoolMetrics(rig.pools).bindTo(meters);
 			CudaPoolObservations.start(rig.pools, observations);
 			rig.pool.setTenant("search", MemorySize.ZERO, MemorySize.of("50%"));
-			rig.pool.engine().models.add("ranker");
+			Internals.engine(rig.pool).models.add("ranker");
 			rig.pools.scope().using(rig.pool.createSpillGroup("index")).run((scope) -> scope.allocate(MIB));
 			assertThat(seriesIn(Files.readString(DEPLOY.resolve(file)))).isNotEmpty()
 				.isSubsetOf(seriesIn(meters.scrape()));

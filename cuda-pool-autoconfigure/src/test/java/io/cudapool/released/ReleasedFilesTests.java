@@ -10,6 +10,7 @@ import io.cudapool.CudaPools;
 import io.cudapool.DevicePool;
 import io.cudapool.DeviceStats;
 import io.cudapool.DriverMemoryPool;
+import io.cudapool.Internals;
 import io.cudapool.LeakDetection;
 import io.cudapool.PeerAccess;
 import io.cudapool.TenantStats;
@@ -98,7 +99,7 @@ class ReleasedFilesTests {
 				assertThat(all.getGuests().getLibtorch().isEnabled()).isTrue();
 				CudaPools pools = context.getBean(CudaPools.class);
 				assertThat(pools.stats().devices()).map(DeviceStats::limitBytes).containsExactly(4 * GIB, 4 * GIB);
-				assertThat(pools.engine().spilled.limit()).isEqualTo(512 * MIB);
+				assertThat(Internals.engine(pools).spilled.limit()).isEqualTo(512 * MIB);
 			});
 	}
 

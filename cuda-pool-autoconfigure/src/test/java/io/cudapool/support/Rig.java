@@ -20,6 +20,7 @@ import io.cudapool.CudaStream;
 import io.cudapool.DeviceMemory;
 import io.cudapool.DevicePool;
 import io.cudapool.DeviceState;
+import io.cudapool.Internals;
 import io.cudapool.PoolSettings;
 import io.cudapool.driver.CudaDriver;
 import io.cudapool.driver.Grid;
@@ -99,7 +100,7 @@ public final class Rig implements AutoCloseable {
 	/** Moves the clock on, and does the chores of that second. */
 	public void tick(Duration time) {
 		this.clock.addAndGet(time.toNanos());
-		this.pools.pools().forEach((one) -> one.engine().housekeeping.run());
+		this.pools.pools().forEach((one) -> Internals.engine(one).housekeeping.run());
 	}
 
 	/** Keeps a stream busy: for this long on a GPU, until waited for on the simulator. */

@@ -13,6 +13,7 @@ import java.util.stream.IntStream;
 import ai.onnxruntime.OrtEnvironment;
 import io.cudapool.CudaPools;
 import io.cudapool.DevicePool;
+import io.cudapool.Internals;
 import io.cudapool.autoconfigure.CudaPoolAutoConfiguration;
 import io.cudapool.autoconfigure.CudaPoolOnnxAutoConfiguration;
 import io.cudapool.driver.DriverCalls;
@@ -66,7 +67,7 @@ final class Bench implements AutoCloseable {
 	}
 
 	long freeOnCard() {
-		return this.pool.engine().lifecycle.context.call(DriverCalls::freeMemory);
+		return Internals.engine(this.pool).lifecycle.context.call(DriverCalls::freeMemory);
 	}
 
 	void say(String format, Object... values) {

@@ -19,6 +19,7 @@ import ai.onnxruntime.OrtException;
 import io.cudapool.CudaStream;
 import io.cudapool.DeviceBuffer;
 import io.cudapool.DevicePool;
+import io.cudapool.Internals;
 import io.cudapool.MemorySize;
 import io.cudapool.error.CudaOutOfMemoryException;
 import io.cudapool.guest.onnx.DeviceTensor;
@@ -226,7 +227,7 @@ public final class FourSessions {
 				this.bench.judge(share >= 0.99,
 						"32 threads under %.2f GiB: %.1f%% of %d answered (target 99%%), %.1f/s, %d retries",
 						limit / GIB, 100 * share, 32 * each, 32 * each / seconds,
-						pool.engine().models.all().get(0).retries.sum());
+						Internals.engine(pool).models.all().get(0).retries.sum());
 				this.bench.judge(pool.stats().usedBytes() == weights,
 						"afterwards %d bytes are in use (target: the weights, %d)", pool.stats().usedBytes(), weights);
 			});

@@ -11,6 +11,7 @@ import java.util.stream.IntStream;
 
 import ai.onnxruntime.OrtException;
 import io.cudapool.DevicePool;
+import io.cudapool.Internals;
 import io.cudapool.MemorySize;
 import io.cudapool.SpillGroupStats;
 import io.cudapool.error.CudaOutOfMemoryException;
@@ -116,7 +117,10 @@ public final class TwentyModels {
 		serve("spilling", (model, request) -> ask(model, Session.of(this.models.get(model)), request));
 		this.bench.say("%d of %d are resident; %d retries",
 				this.bench.pool.stats().spillGroups().stream().filter(SpillGroupStats::resident).count(), this.count,
-				this.bench.pool.engine().models.all().stream().mapToLong((usage) -> usage.retries.sum()).sum());
+				Internals.engine(this.bench.pool).models.all()
+					.stream()
+					.mapToLong((usage) -> usage.retries.sum())
+					.sum());
 	}
 
 	private Session open(int model) throws OrtException {

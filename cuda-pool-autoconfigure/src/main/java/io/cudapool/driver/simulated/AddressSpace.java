@@ -58,7 +58,7 @@ final class AddressSpace {
 
 	List<Run> read(Work work, Engine engine, long address, long bytes) {
 		List<Run> runs = new ArrayList<>();
-		for (Piece piece : resolve(work, engine, address, bytes, false)) {
+		for (Slice piece : resolve(work, engine, address, bytes, false)) {
 			piece.storage().read(piece.offset(), piece.bytes(), runs);
 		}
 		return runs;
@@ -71,7 +71,7 @@ final class AddressSpace {
 		}
 		int index = 0;
 		long used = 0;
-		for (Piece piece : resolve(work, engine, address, bytes, true)) {
+		for (Slice piece : resolve(work, engine, address, bytes, true)) {
 			long done = 0;
 			while (done < piece.bytes()) {
 				Run run = runs.get(index);
@@ -87,11 +87,11 @@ final class AddressSpace {
 		}
 	}
 
-	private List<Piece> resolve(Work work, Engine engine, long address, long bytes, boolean write) {
+	private List<Slice> resolve(Work work, Engine engine, long address, long bytes, boolean write) {
 		if (bytes < 0 || address + bytes < address) {
 			throw violation(work, write, address, bytes, "that is out of bounds.");
 		}
-		List<Piece> pieces = new ArrayList<>(2);
+		List<Slice> pieces = new ArrayList<>(2);
 		long at = address;
 		while (at < address + bytes) {
 			Map.Entry<Long, Region> entry = this.regions.floorEntry(at);
@@ -106,7 +106,7 @@ final class AddressSpace {
 			}
 			long length = Math.min(region.end(), address + bytes) - at;
 			track(work, region, at, length, write);
-			pieces.add(new Piece(region.storage, region.offsetOf(at), length));
+			pieces.add(new Slice(region.storage, region.offsetOf(at), length));
 			at += length;
 		}
 		return pieces;
@@ -159,7 +159,7 @@ final class AddressSpace {
 
 	}
 
-	private record Piece(Storage storage, long offset, long bytes) {
+	private record Slice(Storage storage, long offset, long bytes) {
 	}
 
 }

@@ -1,11 +1,14 @@
 package io.cudapool.engine.admission;
 
+import java.util.Set;
+import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.atomic.AtomicInteger;
 import java.util.concurrent.atomic.LongAdder;
 
 import io.cudapool.engine.base.Text;
 import io.cudapool.error.Internal;
 import io.cudapool.heap.Quota;
+import org.jspecify.annotations.Nullable;
 
 /**
  * One tenant's budget and holdings on one device, or those of the requests that name no
@@ -19,14 +22,17 @@ public final class Account implements Quota {
 
 	final LongAdder failures = new LongAdder();
 
-	/** Its requests in the queue, including those that have yet to be tried. */
-	final AtomicInteger waiting = new AtomicInteger();
+	/** Its tickets that have no outcome yet. */
+	final Set<Ticket> tickets = ConcurrentHashMap.newKeySet();
 
-	/** Those of them that were tried and must wait. */
+	/** The places that {@code max-waiters} bounds. Each model has its own. */
 	final AtomicInteger queued = new AtomicInteger();
 
-	/** Its jobs that wait for their {@linkplain Turns turn}. */
-	final AtomicInteger inLines = new AtomicInteger();
+	/** Its tickets in the queue, at every model too. */
+	final AtomicInteger waiting = new AtomicInteger();
+
+	/** Its asynchronous calls that have neither begun their work nor ended. */
+	final AtomicInteger unstarted = new AtomicInteger();
 
 	/** The bytes that nobody else may use. */
 	volatile long guaranteed;
@@ -35,12 +41,19 @@ public final class Account implements Quota {
 
 	volatile boolean removed;
 
-	/** Includes the blocks that rest in the streams' caches. */
+	/** Includes the blocks that rest in the streams' caches, and unspent credit. */
 	long used;
 
 	long longLived;
 
-	private final Ledger ledger;
+	long unspentCredit;
+
+	/** Whether it is in the chain that {@link Ledger#drainEased} shows. */
+	boolean isEased;
+
+	@Nullable Account nextEased;
+
+	final Ledger ledger;
 
 	Account(Ledger ledger, String name) {
 		this.ledger = ledger;
@@ -65,14 +78,6 @@ public final class Account implements Quota {
 	/** How much of some holdings lies beyond the guarantee. */
 	long sharedPart(long bytes) {
 		return Math.max(0, bytes - this.guaranteed);
-	}
-
-	boolean isOverOwnLimit(long size) {
-		return size > this.limit - this.used;
-	}
-
-	boolean isWithinGuarantee(long size) {
-		return size <= this.guaranteed - this.used;
 	}
 
 	@Override

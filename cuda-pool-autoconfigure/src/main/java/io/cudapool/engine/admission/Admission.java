@@ -1,60 +1,62 @@
 package io.cudapool.engine.admission;
 
 import java.util.ArrayList;
+import java.util.Comparator;
 import java.util.HashMap;
-import java.util.LinkedHashMap;
+import java.util.Iterator;
 import java.util.LinkedHashSet;
 import java.util.List;
 import java.util.Map;
+import java.util.NavigableSet;
 import java.util.Objects;
 import java.util.Set;
+import java.util.TreeSet;
+import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.atomic.AtomicBoolean;
 import java.util.concurrent.locks.ReentrantLock;
-import java.util.function.Consumer;
-import java.util.function.Function;
+import java.util.function.Supplier;
 
+import com.google.errorprone.annotations.concurrent.GuardedBy;
 import io.cudapool.engine.admission.Claim.Rank;
-import io.cudapool.engine.admission.Losers.Loser;
 import io.cudapool.engine.base.Background;
 import io.cudapool.engine.base.Lifecycle;
 import io.cudapool.engine.base.Log;
 import io.cudapool.engine.memory.FreeWatch;
-import io.cudapool.engine.memory.Span;
 import io.cudapool.error.CudaOutOfMemoryException.Reason;
 import io.cudapool.error.Internal;
+import io.cudapool.heap.Outcome;
 import io.cudapool.heap.Outcome.Kind;
 import org.jspecify.annotations.Nullable;
 
 /**
- * Serves the requests that wait for one device, in the order that the {@link Policy}
- * gives.
+ * Makes the passes over one device's tickets, in the order that the {@link Policy} gives.
  * <p>
- * A <i>pass</i> serves whoever can be served, and only then asks the hooks for what is
- * still short. While anyone waits, every free makes a pass. A waiter joins <i>before</i>
+ * While anyone waits for memory, every free makes a pass. A ticket joins <i>before</i>
  * its first pass, so no free can slip between the two unseen. A <i>review</i> is a pass
- * on a background thread that also looks at every holder, passer and job, and fails those
- * that wait in vain.
- * <p>
- * Nothing under the lock waits for the GPU or runs users' code. It is taken before a
- * borrowed stream's and the heap's.
+ * on a background thread that also searches for deadlocks.
  */
 @Internal
 public final class Admission {
 
+	/** Scopes change hands, and hooks hang, with nobody saying so. */
 	private static final long REVIEW_NANOS = TimeUnit.MILLISECONDS.toNanos(40);
+
+	/**
+	 * A deadlock's victim gets this long for hooks, or another thread, to free memory.
+	 */
+	private static final long GRACE_NANOS = TimeUnit.MILLISECONDS.toNanos(750);
 
 	private final Lifecycle device;
 
 	private final Ledger ledger;
 
-	private final Policy policy;
-
 	private final Waiters waiters;
 
-	private final Obstacle obstacle;
+	private final Capacity capacity;
 
-	private final Hooks hooks;
+	private final Granter granter;
 
 	private final Shortfalls shortfalls;
 
@@ -66,45 +68,58 @@ public final class Admission {
 
 	private final Background background;
 
-	private final Function<Request, Attempt> heap;
-
 	private final Runnable review;
 
 	private final ReentrantLock lock = new ReentrantLock();
 
-	/** The waiters that the policy knows. */
-	private final Map<Claim, Waiter<?>> listed = new HashMap<>();
+	@GuardedBy("lock")
+	private final Policy policy;
 
-	/** The holders, passers and jobs among them. */
-	private final Set<Waiter<?>> reviewed = new LinkedHashSet<>();
+	/** The holders and the unqueued tickets, each of which has a thread. */
+	@GuardedBy("lock")
+	private final NavigableSet<Ticket> urgent = new TreeSet<>(
+			Comparator.<Ticket, Rank>comparing((ticket) -> ticket.rank).thenComparingLong((ticket) -> ticket.arrival));
+
+	/** What must wait until the lock is off. */
+	@GuardedBy("lock")
+	private final List<Runnable> deliveries = new ArrayList<>();
+
+	/** The accounts whose groups have fallen idle since the last pass. */
+	private final Set<Account> idled = ConcurrentHashMap.newKeySet();
 
 	private final AtomicBoolean reviewIsDue = new AtomicBoolean();
 
-	private final AtomicBoolean hooksAreDue = new AtomicBoolean();
+	private final AtomicBoolean reminded = new AtomicBoolean();
 
-	/** Wires it up. {@code heap} tries one request without blocking. */
-	public Admission(Lifecycle device, Tenants tenants, Waiters waiters, Obstacle obstacle, Hooks hooks, Relief relief,
-			PendingRoom pendingRoom, Refusals refusals, FreeWatch frees, Background background,
-			Function<Request, Attempt> heap) {
+	private volatile boolean contended;
+
+	public Admission(Lifecycle device, Tenants tenants, Waiters waiters, Capacity capacity, Granter granter,
+			Shortfalls shortfalls, PendingRoom pendingRoom, Refusals refusals, FreeWatch frees, Background background) {
 		this.device = device;
 		this.ledger = tenants.ledger;
 		this.policy = new Policy(this.ledger);
 		this.waiters = waiters;
-		this.obstacle = obstacle;
-		this.hooks = hooks;
-		this.shortfalls = new Shortfalls(this.ledger, obstacle, hooks, relief, waiters);
+		this.capacity = capacity;
+		this.granter = granter;
+		this.shortfalls = shortfalls;
 		this.pendingRoom = pendingRoom;
 		this.refusals = refusals;
 		this.frees = frees;
 		this.background = background;
-		this.heap = heap;
-		this.review = background.coalesced("Reviewing the waiters", () -> locked(this::review));
+		this.review = background.coalesced("Reviewing the waiters", () -> locked(true, () -> {
+		}));
+	}
+
+	/** Whether a new request must go behind others. */
+	public boolean isOccupied() {
+		return this.contended || this.waiters.anyForMemory();
 	}
 
 	/** Makes a pass. */
 	public void serve() {
-		this.hooks.noteFree();
-		locked(this::pass);
+		this.shortfalls.hooks.noteFree();
+		locked(false, () -> {
+		});
 	}
 
 	public boolean isInPass() {
@@ -116,271 +131,339 @@ public final class Admission {
 		this.review.run();
 	}
 
-	/** Makes a pass, in which the hooks are asked even if they have answered. */
-	public void remind() {
-		this.hooksAreDue.set(true);
-		serve();
+	/** Makes a review that looks at every line, and asks hooks that have answered. */
+	void remind() {
+		this.reminded.set(true);
+		locked(true, () -> {
+		});
 	}
 
-	/**
-	 * Fails the waiters that the device or the budgets can no longer serve. It takes no
-	 * lock.
-	 */
-	public void failImpossible() {
-		for (Waiter<?> waiter : this.waiters.all()) {
-			failIfImpossible(waiter);
-		}
-		reviewSoon();
-	}
-
-	private void failIfImpossible(Waiter<?> waiter) {
-		if (!this.device.isSound()) {
-			this.waiters.fail(waiter, () -> this.refusals.unavailable(waiter.request.account()));
-		}
-		else if (this.refusals.isImpossible(waiter.request)) {
-			this.waiters.fail(waiter, () -> this.refusals.impossible(waiter.request, " under the new limit"));
+	/** Says that a group has fallen idle or left. Takes no lock. */
+	public void groupIsIdle(Account account) {
+		if (!this.waiters.isEmpty()) {
+			this.idled.add(account);
+			if (isOccupied()) {
+				reviewSoon();
+			}
 		}
 	}
 
-	/**
-	 * Gives a new waiter its first pass.
-	 * @param patient whether to wait for the lock, rather than leave that to a review
-	 */
-	void admit(Waiter<?> waiter, boolean patient) {
-		// It may have missed a change that came after its request was checked.
-		failIfImpossible(waiter);
-		if (patient) {
-			serve();
-		}
-		else if (!tryServe()) {
-			reviewSoon();
-		}
-		if (waiter.needsReview() && !waiter.hasEnded()) {
-			reviewSoon();
+	/** Takes back the credit of a run that must wait, and so cannot be counted on. */
+	public void endCredit(Grant grant) {
+		locked(false, () -> this.granter.lower(grant, Long.MAX_VALUE, true));
+	}
+
+	/** Takes back promised bytes that a load is about to ask for as pages. */
+	public void lowerCredit(Grant grant, long bytes) {
+		this.granter.lower(grant, bytes, false);
+	}
+
+	@SuppressWarnings("GuardedBy")
+	private void afterRun(Grant grant) {
+		locked(false, () -> giveBackRun(grant));
+	}
+
+	@GuardedBy("lock")
+	private void giveBackRun(Grant grant) {
+		this.granter.lower(grant, Long.MAX_VALUE, true);
+		if (grant.hasLane) {
+			grant.hasLane = false;
+			this.policy.change(Objects.requireNonNull(grant.need.lanes), -1, 0);
 		}
 	}
 
-	private boolean tryServe() {
+	/** As {@link #serve}, but returns false where that would wait for a lock. */
+	@SuppressWarnings("GuardedBy")
+	boolean tryServe() {
 		if (this.lock.isHeldByCurrentThread() || !this.lock.tryLock()) {
 			return false;
 		}
-		List<Runnable> deliveries = new ArrayList<>();
 		try {
-			return this.frees.ifHeapIsFree(() -> pass(deliveries));
+			return this.frees.ifHeapIsFree(() -> pass(false));
+		}
+		finally {
+			unlockAndDeliver();
+		}
+	}
+
+	/** Makes a change, and then a pass. What is closed during a pass starts no other. */
+	@SuppressWarnings("GuardedBy")
+	private void locked(boolean reviewing, Runnable change) {
+		if (this.lock.isHeldByCurrentThread()) {
+			change.run();
+			return;
+		}
+		this.lock.lock();
+		try {
+			change.run();
+			pass(reviewing);
+		}
+		finally {
+			unlockAndDeliver();
+		}
+	}
+
+	@GuardedBy("lock")
+	private void unlockAndDeliver() {
+		List<Runnable> due;
+		try {
+			due = List.copyOf(this.deliveries);
+			this.deliveries.clear();
 		}
 		finally {
 			this.lock.unlock();
-			deliveries.forEach(Runnable::run);
 		}
+		due.forEach((delivery) -> Log.quietly("Completing a request", delivery));
 	}
 
-	private void locked(Consumer<List<Runnable>> action) {
-		// A buffer that is closed during a pass must not start another.
-		if (!this.lock.isHeldByCurrentThread()) {
-			List<Runnable> deliveries = new ArrayList<>();
-			this.lock.lock();
-			try {
-				action.accept(deliveries);
-			}
-			finally {
-				this.lock.unlock();
-				deliveries.forEach(Runnable::run);
-			}
+	@GuardedBy("lock")
+	private void pass(boolean reviewing) {
+		long start = this.shortfalls.hooks.moment();
+		boolean again = this.reminded.getAndSet(false);
+		if (again) {
+			this.policy.wakeAll();
 		}
-	}
-
-	private void pass(List<Runnable> deliveries) {
-		List<Waiter<?>> arrivals = new ArrayList<>();
-		boolean askAgain = this.hooksAreDue.getAndSet(false);
-		catchUp(arrivals);
-		Obstacle.Refused refused = null;
-		while (!this.listed.isEmpty() && this.device.isSound()) {
-			Claim claim = this.policy.next((refused != null) ? refused.size() - 1 : Long.MAX_VALUE,
-					this.obstacle.largestEver(), this.shortfalls.leavingBytes());
-			if (claim == null) {
-				break;
-			}
-			long used = this.ledger.used();
-			Kind refusal = tryToServe(waiterOf(claim), deliveries);
-			// Requests that do not queue may have come meanwhile. A budget that one of
-			// them
-			// used up says nothing of other accounts, and the policy sees it by now.
-			if (refusal != null && refusal != Kind.QUOTA) {
-				refused = new Obstacle.Refused(claim.size(), refusal, Math.max(used, this.ledger.used()));
-				this.obstacle.note(refused);
-			}
+		List<Ticket> arrivals = catchUp();
+		// An uncontended run is served without switching the streams' caches off.
+		if (!this.contended && (this.policy.isContended() || again)) {
+			serveAll(false);
 		}
-		this.obstacle.update(refused);
-		for (Waiter<?> waiter : arrivals) {
-			settleIn(waiter);
+		watchFrees();
+		if (this.contended) {
+			serveAll(!arrivals.isEmpty());
 		}
-		if (this.shortfalls.canHelp() && !this.listed.isEmpty() && this.device.isSound()) {
-			List<Waiter<?>> fronts = new ArrayList<>(
-					arrivals.stream().filter((waiter) -> waiter.isPasser() || waiter.timeoutNanos == 0).toList());
-			this.policy.fronts(this.obstacle.largestEver()).forEach((claim) -> fronts.add(waiterOf(claim)));
-			Log.quietly("Asking the reclaim hooks", () -> this.shortfalls.ask(fronts, askAgain));
+		arrivals.forEach(this::settleIn);
+		if (this.contended && this.device.isSound()) {
+			seekHelp(arrivals, again, start);
+		}
+		if (reviewing && this.device.isSound()) {
+			breakDeadlocks(start);
 		}
 		// Only now, so that even a timeout of 0 has started the hooks.
-		arrivals.forEach((waiter) -> waiter.tried = true);
-		this.frees.set(this, () -> !this.listed.isEmpty());
+		arrivals.forEach((ticket) -> ticket.tried = true);
+		watchFrees();
+		reviewLater(
+				reviewing || arrivals.stream().allMatch((ticket) -> ticket.rank != Rank.HOLDER || ticket.hasLeft()));
 	}
 
-	/** Tells the policy who has come and gone. */
-	private void catchUp(List<Waiter<?>> arrivals) {
-		for (Waiter<?> waiter = this.waiters.poll(); waiter != null; waiter = this.waiters.poll()) {
-			if (waiter.hasEnded()) {
-				unlist(waiter);
+	@GuardedBy("lock")
+	private void watchFrees() {
+		boolean now = this.policy.isContended();
+		if (now != this.contended) {
+			this.frees.set(this, () -> now);
+			this.contended = now;
+		}
+	}
+
+	/** Tells the policy who has come and gone, and returns the new tickets. */
+	@GuardedBy("lock")
+	private List<Ticket> catchUp() {
+		List<Ticket> arrivals = new ArrayList<>(1);
+		for (Ticket ticket = this.waiters.poll(); ticket != null; ticket = this.waiters.poll()) {
+			if (!ticket.groups.isEmpty()) {
+				requirePossible(ticket);
 			}
-			else {
-				this.listed.put(waiter.claim, waiter);
-				this.policy.add(waiter.claim);
-				if (waiter.needsReview()) {
-					this.reviewed.add(waiter);
+			if (ticket.hasLeft()) {
+				unlist(ticket);
+				continue;
+			}
+			if (this.policy.add(ticket)) {
+				arrivals.add(ticket);
+				if (ticket.rank != Rank.NEWCOMER) {
+					this.urgent.add(ticket);
 				}
-				arrivals.add(waiter);
+			}
+			if (ticket.costsNothing() && !this.shortfalls.areGroupsOwed()) {
+				grant(ticket);
 			}
 		}
-		this.frees.set(this, () -> !this.listed.isEmpty());
+		for (Iterator<Account> accounts = this.idled.iterator(); accounts.hasNext();) {
+			Account account = accounts.next();
+			accounts.remove();
+			this.policy.wake(account);
+		}
+		return arrivals;
 	}
 
-	private void unlist(Waiter<?> waiter) {
-		if (this.listed.remove(waiter.claim) != null) {
-			this.policy.remove(waiter.claim);
-			this.reviewed.remove(waiter);
+	/** Fails a ticket that no waiting could serve. It takes no lock. */
+	void requirePossible(Ticket ticket) {
+		Supplier<RuntimeException> refusal = this.refusals.objectionTo(ticket);
+		if (refusal != null) {
+			this.waiters.fail(ticket, refusal);
 		}
 	}
 
-	/** Returns the heap's refusal, or null once the waiter is gone. */
-	private @Nullable Kind tryToServe(Waiter<?> waiter, List<Runnable> deliveries) {
-		Span found = null;
+	@GuardedBy("lock")
+	private void unlist(Ticket ticket) {
+		if (this.policy.remove(ticket)) {
+			this.urgent.remove(ticket);
+			this.shortfalls.forget(ticket);
+		}
+	}
+
+	@GuardedBy("lock")
+	private void serveAll(boolean measure) {
+		if (measure || this.capacity.isStale() || !this.shortfalls.evictor.isEmpty()) {
+			this.capacity.measure();
+		}
+		Capacity.Refused refused = null;
+		while (this.policy.isContended() && this.device.isSound()) {
+			Policy locked = this.policy;
+			this.capacity.drainEased(locked::wake);
+			Ticket ticket = (Ticket) this.policy.next((refused != null) ? refused.size() - 1 : Long.MAX_VALUE,
+					this.capacity.largestEver(), this.shortfalls.evictor.leavingBytes());
+			if (ticket == null) {
+				break;
+			}
+			long used = this.ledger.used.total;
+			long size = ticket.placedBytes();
+			Kind refusal = grant(ticket);
+			// A request that does not queue may have used up a budget meanwhile. That
+			// says nothing of other accounts, and the policy sees it by now.
+			if (refusal != null && refusal != Kind.QUOTA) {
+				refused = new Capacity.Refused(size, refusal, Math.max(used, this.ledger.used.total));
+				this.capacity.note(refused);
+			}
+			if (refusal == Kind.DRIVER) {
+				this.capacity.measure();
+			}
+		}
+		this.capacity.note(refused);
+	}
+
+	/** Returns the heap's refusal, or null once the ticket has left. */
+	@GuardedBy("lock")
+	private @Nullable Kind grant(Ticket ticket) {
+		Grant grant = new Grant(ticket, this::afterRun);
 		try {
-			if (Refusals.isOfRemovedTenant(waiter.request)) {
-				// The removal lifts its limit before it looks at the waiters.
-				failIfImpossible(waiter);
+			if (ticket.account.removed) {
+				// The removal lifts its limit before it looks at the tickets.
+				requirePossible(ticket);
 			}
-			Attempt attempt = waiter.attempt(this.heap);
-			Span span = (attempt != null) ? attempt.span() : null;
-			found = span;
-			if (attempt != null && span == null) {
-				this.pendingRoom.followUp(attempt.outcome());
-				return attempt.outcome().kind();
+			ticket.grant = grant;
+			List<CompletableFuture<?>> restores = new ArrayList<>(0);
+			Outcome refusal = ticket.hasLeft() ? null : this.granter.take(ticket, grant, restores);
+			if (refusal != null) {
+				ticket.grant = null;
+				grant.discard();
+				this.pendingRoom.followUp(refusal);
+				return refusal.kind();
 			}
-			if (span != null && this.waiters.end(waiter)) {
-				this.waiters.forget(waiter);
-				deliveries.add(() -> this.waiters.tell(waiter, () -> waiter.deliver(span)));
+			unlist(ticket);
+			if (ticket.lanes != null) {
+				this.policy.change(ticket.lanes, 1, 0);
+				grant.hasLane = true;
 			}
-			else if (span != null) {
-				deliveries.add(() -> Log.quietly("Giving back memory that came too late", () -> waiter.discard(span)));
-			}
+			this.deliveries.add(this.waiters.leave(ticket, Ticket.State.GRANTED)
+					? () -> deliver(ticket, grant, restores) : grant::discard);
 		}
 		catch (RuntimeException | Error ex) {
-			if (found != null) {
-				// The Java heap ran out before its delivery was arranged.
-				found.releases().discard(found);
-				waiter.future.fail(ex);
-			}
-			this.waiters.fail(waiter, () -> ex);
+			Log.quietly("Undoing a grant", grant::discard);
+			this.waiters.fail(ticket, () -> ex);
+			unlist(ticket);
 		}
-		unlist(waiter);
 		return null;
 	}
 
-	/**
-	 * Only now is it known that a new waiter must wait, so only now can a full queue
-	 * refuse it.
-	 */
-	private void settleIn(Waiter<?> waiter) {
-		if (!waiter.hasEnded() && waiter.timeoutNanos > 0) {
-			if (!waiter.isPasser() && waiter.claim.account().queued.get() >= this.refusals.maxWaiters) {
-				refuse(waiter, Reason.QUEUE_FULL);
+	@SuppressWarnings("FutureReturnValueIgnored")
+	private void deliver(Ticket ticket, Grant grant, List<CompletableFuture<?>> restores) {
+		CompletableFuture.allOf(restores.toArray(CompletableFuture[]::new)).whenComplete((done, failure) -> {
+			if (failure == null) {
+				this.waiters.succeed(ticket, grant);
 			}
 			else {
-				this.waiters.markQueued(waiter);
+				this.waiters.fail(ticket, () -> Objects.requireNonNullElse(failure.getCause(), failure));
+			}
+		});
+	}
+
+	/**
+	 * Only now is it known that a new ticket must wait, so only now can a full queue
+	 * refuse it.
+	 */
+	@GuardedBy("lock")
+	private void settleIn(Ticket ticket) {
+		if (!ticket.hasLeft() && ticket.need.timeoutNanos > 0) {
+			if (ticket.rank != Rank.UNQUEUED && ticket.need.replaced == null
+					&& ticket.places().get() >= this.refusals.maxWaiters) {
+				refuse(ticket, Reason.QUEUE_FULL);
+			}
+			else {
+				this.waiters.markQueued(ticket);
 			}
 		}
 	}
 
-	@SuppressWarnings("FutureReturnValueIgnored")
-	private void review(List<Runnable> deliveries) {
-		long start = System.nanoTime();
-		this.reviewed.forEach(this::promoteIfFollowed);
-		pass(deliveries);
-		if (this.reviewed.isEmpty() || !this.device.isSound()) {
+	/** Seeks memory for those who are next, and fails the unqueued that will get none. */
+	@GuardedBy("lock")
+	private void seekHelp(List<Ticket> arrivals, boolean again, long start) {
+		List<Claim> fronts = this.policy.fronts(this.capacity.largestEver());
+		if (this.shortfalls.canHelp()) {
+			Set<Ticket> next = new LinkedHashSet<>(this.urgent);
+			fronts.forEach((front) -> next.add((Ticket) front));
+			arrivals.stream().filter((ticket) -> ticket.need.timeoutNanos == 0).forEach(next::add);
+			Log.quietly("Making room", () -> this.shortfalls.seek(next, again));
+		}
+		List<Ticket> unqueued = this.urgent.descendingSet()
+			.stream()
+			.takeWhile((ticket) -> ticket.rank == Rank.UNQUEUED)
+			.toList();
+		for (Ticket ticket : unqueued) {
+			Reason reason = this.capacity.reasonFor(ticket);
+			// Memory that was freed since it was tried starts another pass.
+			if (reason != Reason.PENDING_FREES && !this.shortfalls.isRelieved(ticket)
+					&& this.shortfalls.hadAnswer(ticket, start) && (this.capacity.refusalOf(ticket) != null
+							|| !this.ledger.fits(ticket.missing(), this.ledger.used))) {
+				refuse(ticket, reason);
+			}
+		}
+	}
+
+	@GuardedBy("lock")
+	private void breakDeadlocks(long start) {
+		Map<Claim, List<Holding>> holdings = new HashMap<>();
+		for (Ticket ticket : this.urgent) {
+			boolean old = this.waiters.ageOf(ticket) > GRACE_NANOS;
+			List<Holding> held = ticket.need.holdings.stream()
+				.filter((holding) -> (old || !holding.isPresumed())
+						&& (holding.heldBytes() > 0 || holding.gate() != null))
+				.toList();
+			if (ticket.rank == Rank.HOLDER && !ticket.hasLeft() && ticket.need.timeoutNanos > 0 && !held.isEmpty()) {
+				holdings.put(ticket, held);
+			}
+		}
+		if (holdings.isEmpty()) {
 			return;
 		}
-		if (this.reviewIsDue.compareAndSet(false, true)) {
+		long largestNow = this.capacity.largestUnfragmented();
+		for (Claim claim : new Deadlocks(this.ledger, holdings).findVictims(largestNow,
+				Math.max(largestNow, this.capacity.largestEver()))) {
+			Ticket victim = (Ticket) claim;
+			if (!this.shortfalls.isRelieved(victim)
+					&& (this.shortfalls.hadAnswer(victim, start) || this.waiters.ageOf(victim) > GRACE_NANOS)) {
+				refuse(victim, Reason.DEADLOCK);
+			}
+		}
+	}
+
+	@GuardedBy("lock")
+	@SuppressWarnings("FutureReturnValueIgnored")
+	private void reviewLater(boolean searched) {
+		if (!searched) {
+			reviewSoon();
+		}
+		else if (!this.urgent.isEmpty() && this.reviewIsDue.compareAndSet(false, true)) {
 			this.background.after(REVIEW_NANOS, () -> {
 				this.reviewIsDue.set(false);
 				reviewSoon();
 			});
 		}
-		Losers search = new Losers(this.ledger, this.reviewed);
-		List<Loser> losers = search.find(this.obstacle.largestUnfragmented(), this.obstacle.largestProven());
-		Map<Waiter<?>, Reason> inVain = new LinkedHashMap<>();
-		losers.forEach((loser) -> inVain.put(loser.waiter(), Reason.DEADLOCK));
-		for (Waiter<?> waiter : this.reviewed) {
-			Kind kind = waiter.isPasser() ? this.obstacle.of(waiter.claim) : null;
-			if (kind != null && !Obstacle.isPassing(kind)) {
-				inVain.put(waiter, Refusals.reasonOf(kind));
-			}
-		}
-		this.shortfalls.ask(inVain.keySet(), false);
-		inVain.keySet().removeIf((waiter) -> !isBeyondHelp(waiter, start));
-		List<Loser> due = losers.stream().filter((loser) -> inVain.containsKey(loser.waiter())).toList();
-		due.forEach(this::fail);
-		if (!due.isEmpty()) {
-			search.noteFailed();
-		}
-		inVain.forEach((waiter, reason) -> {
-			if (waiter.isPasser()) {
-				refuse(waiter, reason);
-			}
-		});
 	}
 
-	/** A job with holders in line behind it must go first, as they would. */
-	private void promoteIfFollowed(Waiter<?> waiter) {
-		Claim claim = waiter.claim;
-		if (claim.rank() == Rank.NEWCOMER && waiter.job != null && waiter.job.keepsMemory()) {
-			Claim promoted = new Claim(claim.account(), claim.size(), Rank.HOLDER, claim.arrival());
-			this.listed.put(promoted, waiter);
-			this.policy.add(promoted);
-			waiter.claim = promoted;
-			this.listed.remove(claim);
-			this.policy.remove(claim);
-		}
-	}
-
-	private boolean isBeyondHelp(Waiter<?> waiter, long moment) {
-		return !waiter.isRelieved && (this.shortfalls.hadAnswer(waiter, moment)
-				|| (!waiter.isPasser() && waiter.age() > Losers.GRACE_NANOS));
-	}
-
-	private void fail(Loser loser) {
-		Job job = loser.waiter().job;
-		Job behind = loser.behind();
-		if (behind != null) {
-			Turns line = Objects.requireNonNull(job).turn;
-			if (line != null) {
-				line.expel(behind);
-			}
-			return;
-		}
-		if (job != null && loser.forGood()) {
-			job.loseForGood();
-		}
-		refuse(loser.waiter(), Reason.DEADLOCK);
-	}
-
-	private void refuse(Waiter<?> waiter, Reason reason) {
-		this.waiters.fail(waiter, () -> this.refusals.refuse(waiter.request, reason, ""));
-		unlist(waiter);
-		// It may have held others up.
-		reviewSoon();
-	}
-
-	private Waiter<?> waiterOf(Claim claim) {
-		return Objects.requireNonNull(this.listed.get(claim));
+	@GuardedBy("lock")
+	private void refuse(Ticket ticket, Reason reason) {
+		this.waiters.expire(ticket, this.refusals.refusal(ticket, reason, ""));
+		unlist(ticket);
 	}
 
 }

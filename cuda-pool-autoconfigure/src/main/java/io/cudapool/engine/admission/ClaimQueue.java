@@ -1,13 +1,14 @@
 package io.cudapool.engine.admission;
 
 import java.util.SplittableRandom;
+import java.util.function.Predicate;
 
 import org.jspecify.annotations.Nullable;
 
 /**
- * Claims in order of arrival, which finds the first that is no larger than some size
- * without looking at the others. It is a treap whose nodes know the smallest size below
- * them, so each operation takes logarithmic time.
+ * Claims in order of arrival, which finds the first that passes a test without looking at
+ * those that cost more than some size. It is a treap whose nodes know the smallest size
+ * below them, so each operation takes logarithmic time.
  */
 final class ClaimQueue {
 
@@ -25,21 +26,19 @@ final class ClaimQueue {
 		this.root = remove(this.root, claim);
 	}
 
-	@Nullable Claim first() {
-		return firstAtMost(Long.MAX_VALUE);
+	/** Looks no further than a last arrival. */
+	@Nullable Claim first(long size, long last, Predicate<Claim> test) {
+		return first(this.root, Math.max(0, size), last, test);
 	}
 
-	@Nullable Claim firstAtMost(long size) {
-		Node node = this.root;
-		while (node != null && node.smallest <= size) {
-			if (node.earlier != null && node.earlier.smallest <= size) {
-				node = node.earlier;
+	private static @Nullable Claim first(@Nullable Node tree, long size, long last, Predicate<Claim> test) {
+		for (Node node = tree; node != null && node.smallest <= size; node = node.later) {
+			Claim earlier = first(node.earlier, size, last, test);
+			if (earlier != null || node.claim.arrival > last) {
+				return earlier;
 			}
-			else if (node.claim.size() <= size) {
+			if (node.claim.leastCost() <= size && test.test(node.claim)) {
 				return node.claim;
-			}
-			else {
-				node = node.later;
 			}
 		}
 		return null;
@@ -49,7 +48,7 @@ final class ClaimQueue {
 		if (tree == null) {
 			return node;
 		}
-		if (node.claim.arrival() < tree.claim.arrival()) {
+		if (node.claim.arrival < tree.claim.arrival) {
 			Node child = insert(tree.earlier, node);
 			return (child.weight > tree.weight) ? child.with(child.earlier, tree.with(child.later, tree.later))
 					: tree.with(child, tree.later);
@@ -63,10 +62,10 @@ final class ClaimQueue {
 		if (tree == null) {
 			return null;
 		}
-		if (claim.arrival() == tree.claim.arrival()) {
+		if (claim.arrival == tree.claim.arrival) {
 			return join(tree.earlier, tree.later);
 		}
-		return (claim.arrival() < tree.claim.arrival()) ? tree.with(remove(tree.earlier, claim), tree.later)
+		return (claim.arrival < tree.claim.arrival) ? tree.with(remove(tree.earlier, claim), tree.later)
 				: tree.with(tree.earlier, remove(tree.later, claim));
 	}
 
@@ -92,14 +91,14 @@ final class ClaimQueue {
 
 		Node(Claim claim) {
 			this.claim = claim;
-			this.weight = new SplittableRandom(claim.arrival()).nextLong();
-			this.smallest = claim.size();
+			this.weight = new SplittableRandom(claim.arrival).nextLong();
+			this.smallest = claim.leastCost();
 		}
 
 		Node with(@Nullable Node left, @Nullable Node right) {
 			this.earlier = left;
 			this.later = right;
-			this.smallest = Math.min(this.claim.size(), Math.min((left != null) ? left.smallest : Long.MAX_VALUE,
+			this.smallest = Math.min(this.claim.leastCost(), Math.min((left != null) ? left.smallest : Long.MAX_VALUE,
 					(right != null) ? right.smallest : Long.MAX_VALUE));
 			return this;
 		}

@@ -1,6 +1,7 @@
 package io.cudapool.engine.admission;
 
 import io.cudapool.error.Internal;
+import org.jspecify.annotations.Nullable;
 
 /**
  * Memory that stays in use for as long as a request waits, such as that of its scope.
@@ -22,6 +23,21 @@ public interface Holding {
 	 */
 	default boolean isPresumed() {
 		return false;
+	}
+
+	/** The gate of which it has one place, if any. */
+	default @Nullable Gate gate() {
+		return null;
+	}
+
+	/** A place in a gate, with no memory. */
+	record AtGate(Object owner, Account account, Gate gate) implements Holding {
+
+		@Override
+		public long heldBytes() {
+			return 0;
+		}
+
 	}
 
 }

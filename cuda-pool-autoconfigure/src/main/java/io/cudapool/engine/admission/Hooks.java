@@ -7,6 +7,7 @@ import java.util.Set;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.atomic.AtomicLong;
+import java.util.function.LongSupplier;
 
 import io.cudapool.engine.base.Background;
 import io.cudapool.engine.base.Log;
@@ -40,8 +41,13 @@ public final class Hooks {
 
 	private final AtomicLong frees = new AtomicLong();
 
+	private final AtomicLong moments = new AtomicLong();
+
+	private final LongSupplier clock;
+
 	/** {@code hooks} may change at any time. */
-	public Hooks(List<Hook> hooks, int device, Background background, Runnable afterCall) {
+	public Hooks(List<Hook> hooks, int device, Background background, LongSupplier clock, Runnable afterCall) {
+		this.clock = clock;
 		this.hooks = hooks;
 		this.device = device;
 		this.background = background;
@@ -50,6 +56,11 @@ public final class Hooks {
 
 	boolean isEmpty() {
 		return this.hooks.isEmpty();
+	}
+
+	/** A number that orders shortfalls and calls, even within one tick of the clock. */
+	public long moment() {
+		return this.moments.incrementAndGet();
 	}
 
 	/** Counts a free, if it is a hook that makes it. */
@@ -66,14 +77,14 @@ public final class Hooks {
 
 	/**
 	 * Starts the idle hooks that have yet to answer.
-	 * @param since when the shortfall began, by {@link System#nanoTime}
+	 * @param since the {@link #moment} when the shortfall began
 	 */
 	public synchronized void ask(long bytes, long since) {
 		this.latest.entrySet().removeIf((last) -> last.getValue().done && !this.hooks.contains(last.getKey()));
 		for (Hook hook : this.hooks) {
 			Call last = this.latest.get(hook);
-			if (last == null || (last.done && last.started - since < 0)) {
-				Call call = new Call(last);
+			if (last == null || (last.done && last.started < since)) {
+				Call call = new Call(last, moment(), this.clock.getAsLong());
 				this.background.execute(() -> run(hook, bytes, call));
 				this.latest.put(hook, call);
 			}
@@ -86,7 +97,7 @@ public final class Hooks {
 			.map(this.latest::get)
 			.allMatch((call) -> call != null
 					&& (call.answered(since, moment) || (call.previous != null && call.previous.answered(since, moment))
-							|| (!call.done && moment - call.started >= GRACE_NANOS)));
+							|| (!call.done && this.clock.getAsLong() - call.startNanos >= GRACE_NANOS)));
 	}
 
 	private void run(Hook hook, long bytes, Call call) {
@@ -94,7 +105,7 @@ public final class Hooks {
 		Log.quietly("The reclaim hook " + hook.name(), () -> hook.reclaim(this.device, bytes));
 		this.calling.remove(Thread.currentThread());
 		synchronized (this) {
-			call.ended = System.nanoTime();
+			call.ended = moment();
 			call.done = true;
 		}
 		this.afterCall.run();
@@ -111,7 +122,9 @@ public final class Hooks {
 
 	private static final class Call {
 
-		private final long started = System.nanoTime();
+		private final long started;
+
+		private final long startNanos;
 
 		private @Nullable Call previous;
 
@@ -119,7 +132,9 @@ public final class Hooks {
 
 		private boolean done;
 
-		Call(@Nullable Call previous) {
+		Call(@Nullable Call previous, long started, long startNanos) {
+			this.started = started;
+			this.startNanos = startNanos;
 			this.previous = previous;
 			if (previous != null) {
 				previous.previous = null;
@@ -127,7 +142,7 @@ public final class Hooks {
 		}
 
 		boolean answered(long since, long moment) {
-			return this.done && this.started - since >= 0 && moment - this.ended >= 0;
+			return this.done && this.started >= since && moment >= this.ended;
 		}
 
 	}

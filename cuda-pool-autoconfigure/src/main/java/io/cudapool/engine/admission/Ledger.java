@@ -1,5 +1,11 @@
 package io.cudapool.engine.admission;
 
+import java.util.function.Consumer;
+import java.util.function.ObjLongConsumer;
+import java.util.function.ToLongFunction;
+
+import org.jspecify.annotations.Nullable;
+
 /**
  * The arithmetic of one device's budgets. An account's bytes up to its guarantee are its
  * alone, and the rest come from the room that all share.
@@ -9,28 +15,67 @@ package io.cudapool.engine.admission;
  */
 final class Ledger {
 
-	private volatile long capacity;
+	/** An empty pool. */
+	static final Usage NOTHING = usage((account) -> 0, (account, bytes) -> {
+	});
+
+	/** What is taken, and the credit that runs have yet to spend. */
+	final Usage used = usage((account) -> account.used, (account, bytes) -> account.used = bytes);
+
+	final Usage longLived = usage((account) -> account.longLived, (account, bytes) -> account.longLived = bytes);
+
+	/** How many runs have credit. */
+	int runs;
+
+	private volatile long limit;
+
+	private volatile long ofCard = Long.MAX_VALUE;
 
 	private volatile long guaranteed;
 
-	private long used;
+	private volatile long squeezes;
 
-	private long sharedUsed;
+	/** The first of a chain, which grows without allocating. */
+	private @Nullable Account eased;
 
-	private long longLived;
-
-	private long sharedLongLived;
-
-	Ledger(long capacity) {
-		this.capacity = capacity;
+	Ledger(long limit) {
+		this.limit = limit;
 	}
 
+	private static Usage usage(ToLongFunction<Account> getter, ObjLongConsumer<Account> setter) {
+		return new Usage() {
+
+			@Override
+			long of(Account account) {
+				return getter.applyAsLong(account);
+			}
+
+			@Override
+			void set(Account account, long bytes) {
+				setter.accept(account, bytes);
+			}
+
+		};
+	}
+
+	/** The most that the pool's limit lets be used. */
+	long limit() {
+		return this.limit;
+	}
+
+	/** The least of that and what the card can give. */
 	long capacity() {
-		return this.capacity;
+		return Math.min(this.limit, this.ofCard);
 	}
 
-	void setCapacity(long capacity) {
-		this.capacity = capacity;
+	void setLimit(long bytes) {
+		squeezeIf(bytes < this.limit);
+		this.limit = bytes;
+	}
+
+	void setCard(long bytes) {
+		squeezeIf(bytes < capacity());
+		this.ofCard = bytes;
 	}
 
 	/** The sum of all guarantees. */
@@ -38,87 +83,100 @@ final class Ledger {
 		return this.guaranteed;
 	}
 
-	long used() {
-		return this.used;
+	/** A number that is new whenever every account may have less to hope for. */
+	long squeezes() {
+		return this.squeezes;
 	}
 
-	long longLived() {
-		return this.longLived;
+	private void squeezeIf(boolean less) {
+		this.squeezes = squeezes() + (less ? 1 : 0);
 	}
 
-	long sharedLongLived() {
-		return this.sharedLongLived;
-	}
-
-	void setBudget(Account account, long guarantee, long limit) {
-		long usedBefore = account.sharedPart(account.used);
-		long longLivedBefore = account.sharedPart(account.longLived);
-		this.guaranteed = guaranteed() + guarantee - account.guaranteed;
+	void setBudget(Account account, long guarantee, long most) {
+		long usedBytes = account.used;
+		long longLivedBytes = account.longLived;
+		long before = account.guaranteed;
+		this.used.shared += Math.max(0, usedBytes - guarantee) - account.sharedPart(usedBytes);
+		this.longLived.shared += Math.max(0, longLivedBytes - guarantee) - account.sharedPart(longLivedBytes);
+		this.guaranteed = guaranteed() + guarantee - before;
 		account.guaranteed = guarantee;
-		account.limit = limit;
-		this.sharedUsed += account.sharedPart(account.used) - usedBefore;
-		this.sharedLongLived += account.sharedPart(account.longLived) - longLivedBefore;
+		account.limit = most;
+		squeezeIf(guarantee > before);
+		ease(account);
 	}
 
 	void charge(Account account, long bytes) {
-		this.sharedUsed += account.sharedPart(account.used + bytes) - account.sharedPart(account.used);
-		account.used += bytes;
-		this.used += bytes;
+		this.used.add(account, bytes);
+		if (bytes < 0) {
+			ease(account);
+		}
 	}
 
 	void countLongLived(Account account, long bytes) {
-		this.sharedLongLived += account.sharedPart(account.longLived + bytes) - account.sharedPart(account.longLived);
-		account.longLived += bytes;
-		this.longLived += bytes;
+		this.longLived.add(account, bytes);
+		squeezeIf(bytes > 0);
+	}
+
+	private void ease(Account account) {
+		if (!account.isEased) {
+			account.isEased = true;
+			account.nextEased = this.eased;
+			this.eased = account;
+		}
+	}
+
+	/** Shows each account that has given bytes back, or got a new budget, since last. */
+	void drainEased(Consumer<Account> action) {
+		for (Account account = this.eased; account != null; account = this.eased) {
+			action.accept(account);
+			this.eased = account.nextEased;
+			account.nextEased = null;
+			account.isEased = false;
+		}
 	}
 
 	/**
-	 * Whether the budgets allow a block. The pool's own limit is the heap's to check.
+	 * Whether the budgets allow a block. Unless some room is spoken for, the pool's own
+	 * limit is the heap's to check.
 	 */
 	boolean admits(Account account, long size) {
-		return !account.isOverOwnLimit(size)
-				&& (this.guaranteed == 0 || size <= unguarded(account, account.used, this.sharedUsed));
+		return (this.guaranteed == 0 && this.runs == 0) ? size <= account.limit - account.used
+				: size <= room(account, this.used);
 	}
 
-	/** The most that an account can be given now. */
-	long roomNow(Account account) {
-		return room(account, account.used, this.used, this.sharedUsed);
+	/** The most that an account can be given beside some usage. */
+	long room(Account account, Usage usage) {
+		return room(account, usage, capacity());
 	}
 
-	/** The most that it could be given if every short-lived buffer closed. */
-	long roomEver(Account account) {
-		return room(account, account.longLived, this.longLived, this.sharedLongLived);
-	}
-
-	/** The most that it could be given in an empty pool. */
+	/** The most that the limits let an account have in an empty pool. */
 	long ceiling(Account account) {
-		return room(account, 0, 0, 0);
+		return room(account, NOTHING, this.limit);
 	}
 
-	/**
-	 * The most that an account can be given beside some holdings.
-	 * @param own the account's part of them
-	 * @param total all of them
-	 * @param shared what lies beyond their accounts' guarantees
-	 */
-	long room(Account account, long own, long total, long shared) {
-		return Math.min(Math.min(account.limit - own, this.capacity - total), unguarded(account, own, shared));
+	long room(Account account, Usage usage, long capacity) {
+		long own = usage.of(account);
+		long unguarded = Math.max(0, account.guaranteed - own) + Math.max(0, sharedRoom(capacity) - usage.shared);
+		return Math.min(Math.min(account.limit - own, capacity - usage.total), unguarded);
 	}
 
-	/** How many bytes must close before a request within its own limit fits. */
-	long shortfall(Account account, long size) {
-		long beyondGuarantee = size - Math.max(0, account.guaranteed - account.used);
-		long shared = (beyondGuarantee > 0) ? beyondGuarantee - (sharedRoom() - this.sharedUsed) : 0;
-		return Math.max(0, Math.max(shared, size - (this.capacity - this.used)));
+	boolean fits(Demand demand, Usage usage) {
+		return fits(demand, usage, capacity());
 	}
 
-	/** What others' guarantees leave to an account. */
-	private long unguarded(Account account, long own, long shared) {
-		return Math.max(0, account.guaranteed - own) + Math.max(0, sharedRoom() - shared);
+	boolean fits(Demand demand, Usage usage, long capacity) {
+		return shortfall(demand, usage, capacity) == 0 && demand.overOwnLimit(usage) == null;
 	}
 
-	private long sharedRoom() {
-		return Math.max(0, this.capacity - this.guaranteed);
+	/** How many bytes must go before a demand that is within its own limits fits. */
+	long shortfall(Demand demand, Usage usage, long capacity) {
+		long shared = demand.sharedPart(usage);
+		return Math.max(0, Math.max((shared > 0) ? shared - (sharedRoom(capacity) - usage.shared) : 0,
+				(demand.total > 0) ? demand.total - (capacity - usage.total) : 0));
+	}
+
+	private long sharedRoom(long capacity) {
+		return Math.max(0, capacity - this.guaranteed);
 	}
 
 }

@@ -1,87 +1,141 @@
 package io.cudapool.engine.admission;
 
-import java.util.function.Consumer;
+import java.util.List;
+import java.util.concurrent.CancellationException;
+import java.util.function.BooleanSupplier;
+import java.util.stream.Stream;
 
-import io.cudapool.engine.admission.Claim.Rank;
+import io.cudapool.engine.base.Observed;
 import io.cudapool.error.Internal;
+import org.jspecify.annotations.Nullable;
 
 /**
- * What one waiter lacks, for a {@link Relief} to make room for. Its sizes are valid only
- * during that call.
+ * All that one call must have before it can go on. Each method changes this object, which
+ * is for one thread and one ticket.
  */
 @Internal
 public final class Need {
 
-	/** How long later requests may go on using the memory that it waits for. */
-	private static final long PATIENCE_NANOS = 250_000_000;
+	final Account account;
 
-	private final Ledger ledger;
+	final Kind kind;
 
-	private final Waiter<?> waiter;
+	/** What it cannot do without, apart from its groups. */
+	final long bytes;
 
-	private final boolean inPieces;
+	@Nullable Request block;
 
-	private final Consumer<Throwable> onFailure;
+	@Nullable RunCredit credit;
 
-	Need(Ledger ledger, Waiter<?> waiter, boolean inPieces, Consumer<Throwable> onFailure) {
-		this.ledger = ledger;
-		this.waiter = waiter;
-		this.inPieces = inPieces;
-		this.onFailure = onFailure;
+	long expected;
+
+	@Nullable Lanes lanes;
+
+	List<Spillable> groups = List.of();
+
+	Spillable.Use use = Spillable.Use.SCOPE;
+
+	List<Holding> holdings = List.of();
+
+	boolean queues = true;
+
+	long start;
+
+	long timeoutNanos;
+
+	@Nullable BooleanSupplier cancelled;
+
+	@Nullable Grant replaced;
+
+	@Nullable Observed observed;
+
+	private Need(Account account, Kind kind, long bytes) {
+		this.account = account;
+		this.kind = kind;
+		this.bytes = bytes;
 	}
 
-	public Account account() {
-		return this.waiter.claim.account();
+	public static Need block(Request request) {
+		Need need = new Need(request.account(), Kind.BLOCK, request.size());
+		need.block = request;
+		return need;
 	}
 
-	/** How many of its own account's bytes must go. */
-	public long ofOwn() {
-		return Math.max(0, this.waiter.claim.size() - (account().limit - account().used));
+	/** Bytes for new pages of a spill group. */
+	public static Need pages(Account account, long bytes) {
+		return new Need(account, Kind.PAGES, bytes);
 	}
 
-	/**
-	 * How many bytes must go in all. Where the heap and not a budget refuses it, any will
-	 * help.
-	 */
-	public long inAll() {
-		return Math.max(this.inPieces ? 1 : 0,
-				Math.max(ofOwn(), this.ledger.shortfall(account(), this.waiter.claim.size())));
-	}
-
-	public boolean hasEnded() {
-		return this.waiter.hasEnded();
-	}
-
-	/** Whether it has waited for so long that nobody new may go first. */
-	public boolean isOverdue() {
-		return !hasEnded() && this.waiter.age() > PATIENCE_NANOS;
-	}
-
-	/**
-	 * Whether memory that an errand has gathered so far may be taken. The oldest errand
-	 * always gets on, unless its tenant's limit or long-lived memory stops it anyway.
-	 * @param total all that the errand needs at once
-	 */
-	public boolean mayTakeFrom(Errand errand, long total) {
-		Waiter<?> other = errand.waiter;
-		if (other == null || other.hasEnded()) {
-			return false;
-		}
-		Account theirs = other.claim.account();
-		if (total > this.ledger.roomEver(theirs) && other.claim.size() < total) {
-			return other != this.waiter;
-		}
-		return other != this.waiter
-				&& (this.waiter.claim.rank() != Rank.NEWCOMER || other.claim.arrival() > this.waiter.claim.arrival()
-						|| (theirs != account() && theirs.isOverOwnLimit(other.claim.size())));
+	public static Need groups(List<? extends Spillable> groups, Spillable.Use use) {
+		return pages(groups.get(0).account(), 0).using(groups, use);
 	}
 
 	/**
-	 * Fails the waiter, since making room for it has failed. It may be called at any
-	 * time.
+	 * Credit for a call that allocates piece by piece. It waits for the expected bytes
+	 * only while other such calls are under way, so a wrong guess never strands it.
+	 * @param least what it is known to need
 	 */
-	public void fail(Throwable cause) {
-		this.onFailure.accept(cause);
+	public static Need credit(RunCredit credit, long least, long expected, @Nullable Lanes lanes) {
+		Need need = new Need(credit.payer(), Kind.CREDIT, least);
+		need.credit = credit;
+		need.expected = Math.min(Math.max(least, expected), Request.LARGEST);
+		need.lanes = lanes;
+		return need;
+	}
+
+	public Need using(List<? extends Spillable> wanted, Spillable.Use why) {
+		this.groups = List.copyOf(wanted);
+		this.use = why;
+		return this;
+	}
+
+	/** Names what stays in use while it waits. */
+	public Need holding(List<Holding> held) {
+		this.holdings = held;
+		return this;
+	}
+
+	public Need alsoHolding(Holding held) {
+		return (held.heldBytes() > 0) ? holding(Stream.concat(this.holdings.stream(), Stream.of(held)).toList()) : this;
+	}
+
+	/** Sets the deadline. {@code since} is by {@link Waiting#now}. */
+	public Need within(long since, long nanos) {
+		this.start = since;
+		this.timeoutNanos = nanos;
+		return this;
+	}
+
+	/**
+	 * Has it take what is free out of turn, and wait only while room is being made for
+	 * it.
+	 */
+	public Need withoutQueueing() {
+		this.queues = false;
+		return this;
+	}
+
+	/** Has it end with a {@link CancellationException} soon after a flag is set. */
+	public Need cancelledWhen(@Nullable BooleanSupplier flag) {
+		this.cancelled = flag;
+		return this;
+	}
+
+	/** Has it give an earlier grant back, and queue in that one's place. */
+	public Need inPlaceOf(@Nullable Grant earlier) {
+		this.replaced = earlier;
+		return this;
+	}
+
+	public Need observedBy(@Nullable Observed observer) {
+		this.observed = observer;
+		return this;
+	}
+
+	enum Kind {
+
+		BLOCK, PAGES, CREDIT
+
 	}
 
 }

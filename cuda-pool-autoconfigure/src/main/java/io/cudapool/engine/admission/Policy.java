@@ -1,9 +1,16 @@
 package io.cudapool.engine.admission;
 
 import java.util.ArrayList;
-import java.util.LinkedHashMap;
+import java.util.Comparator;
+import java.util.HashMap;
+import java.util.LinkedHashSet;
 import java.util.List;
 import java.util.Map;
+import java.util.NavigableMap;
+import java.util.Objects;
+import java.util.Set;
+import java.util.TreeMap;
+import java.util.function.Predicate;
 
 import io.cudapool.engine.admission.Claim.Rank;
 import org.jspecify.annotations.Nullable;
@@ -12,134 +19,218 @@ import org.jspecify.annotations.Nullable;
  * Whose turn it is. It has no threads, locks, clock or driver, and goes by the
  * {@link Ledger} alone.
  * <p>
- * A claim is <i>hopeful</i> if it could be served were every short-lived buffer closed.
+ * A claim that waits for a lane, or for a group that another is bringing back, takes no
+ * part until then. Any other is <i>hopeful</i> if it could be served were every
+ * short-lived buffer closed, and no limit but its own account's holds it up.
  * <ol>
  * <li>Holders that fit are served first, in order of arrival.
- * <li>Then newcomers. A hopeful holder or earlier newcomer <i>blocks</i> a newcomer of
- * its own account. It blocks one of another account too, unless its own limit holds it up
- * or that newcomer is within its guarantee. Only the first hopeful claim of an account
- * blocks other accounts. Nobody blocks while memory is leaving that makes room for all.
- * <li>Then passers that fit.
+ * <li>Then newcomers. An account's <i>head</i> is its first hopeful holder, or else its
+ * first hopeful newcomer. It <i>blocks</i> that account's later newcomers. It blocks
+ * those of other accounts too, unless its own limit holds it up or they are within their
+ * guarantees. Nobody blocks while memory is leaving that makes room for all.
+ * <li>Then the unqueued claims that fit.
  * </ol>
- * Each answer looks once at each account that has claims, however many it has.
+ * An answer looks at few lines, however many there are. Those that may overtake are
+ * always looked at, and the others in order until one blocks. A line that is held up by
+ * its own limit or by lanes <i>sleeps</i> until it is {@linkplain #wake woken}.
  */
 final class Policy {
 
+	private static final long NEVER = Long.MAX_VALUE;
+
 	private final Ledger ledger;
 
-	private final Map<Account, Line> lines = new LinkedHashMap<>();
+	private final Map<Account, Line> lines = new HashMap<>();
 
+	private final Set<Line> overtaking = new LinkedHashSet<>();
+
+	private final NavigableMap<Long, Line> ordered = new TreeMap<>();
+
+	private long squeezes;
+
+	/** The claims that lack no lane. */
+	private int contenders;
+
+	/** No less than all the claims could take. */
 	private long claimed;
+
+	private final Map<Claim, Long> sizes = new HashMap<>();
 
 	Policy(Ledger ledger) {
 		this.ledger = ledger;
 	}
 
-	void add(Claim claim) {
-		this.claimed += claim.size();
-		this.lines.computeIfAbsent(claim.account(), Line::new).queue(claim.rank()).add(claim);
+	/** Returns whether it is new. If not, its groups may have moved. */
+	boolean add(Claim claim) {
+		if (this.sizes.containsKey(claim)) {
+			wake(claim.account);
+			return false;
+		}
+		long size = claim.whole(Spillable::size).total + claim.expected;
+		this.sizes.put(claim, size);
+		this.lines.computeIfAbsent(claim.account, Line::new).add(claim);
+		count(claim, 1, size);
+		return true;
 	}
 
-	void remove(Claim claim) {
-		Line line = this.lines.get(claim.account());
-		if (line != null) {
-			this.claimed -= claim.size();
-			line.queue(claim.rank()).remove(claim);
-			if (line.holders.isEmpty() && line.newcomers.isEmpty() && line.passers.isEmpty()) {
-				this.lines.remove(claim.account());
-			}
+	/** Returns whether it was there. */
+	boolean remove(Claim claim) {
+		Long size = this.sizes.remove(claim);
+		if (size != null) {
+			Objects.requireNonNull(this.lines.get(claim.account)).remove(claim);
+			count(claim, -1, -size);
 		}
+		return size != null;
+	}
+
+	private void count(Claim claim, int change, long bytes) {
+		Lanes lanes = claim.lanes;
+		this.claimed += bytes;
+		this.contenders += (lanes == null || lanes.hasFree()) ? change : 0;
+		if (lanes != null) {
+			lanes.claims += change;
+			lanes.account = (change > 0) ? claim.account : lanes.account;
+		}
+		wake(claim.account);
+	}
+
+	/** Changes how many of a model's lanes are busy, and how many it has. */
+	void change(Lanes lanes, int busy, int open) {
+		this.contenders -= lanes.hasFree() ? lanes.claims : 0;
+		lanes.busy = lanes.busy + busy;
+		lanes.open = lanes.open + open;
+		this.contenders += lanes.hasFree() ? lanes.claims : 0;
+		if (lanes.account != null) {
+			wake(lanes.account);
+		}
+	}
+
+	/** Whether anybody waits for more than a lane. */
+	boolean isContended() {
+		return this.contenders > 0;
+	}
+
+	/** Must follow any change that may help an account's claims in particular. */
+	void wake(Account account) {
+		Line line = this.lines.get(account);
+		if (line == null) {
+			return;
+		}
+		this.overtaking.remove(line);
+		this.ordered.remove(line.earliest, line);
+		Claim first = line.first(Rank.NEWCOMER);
+		if (line.isEmpty()) {
+			this.lines.remove(account);
+		}
+		else if (line.mayOvertake()) {
+			this.overtaking.add(line);
+		}
+		else if (first != null) {
+			line.earliest = first.arrival;
+			this.ordered.put(line.earliest, line);
+		}
+	}
+
+	void wakeAll() {
+		this.squeezes = this.ledger.squeezes();
+		List.copyOf(this.lines.keySet()).forEach(this::wake);
 	}
 
 	/**
 	 * The claim to serve now, if any.
-	 * @param largestNow the largest block that the heap may have at present
-	 * @param largestEver the largest that it could have beside the long-lived ones
+	 * @param largestNow the most that the heap may find at present
+	 * @param largestEver the largest block that it could have beside the long-lived ones
 	 * @param leaving the used bytes that are being moved off the device
 	 */
 	@Nullable Claim next(long largestNow, long largestEver, long leaving) {
-		boolean roomForAll = leaving > 0 && this.claimed <= this.ledger.capacity() - this.ledger.used() + leaving;
+		boolean roomForAll = leaving > 0 && this.claimed <= this.ledger.capacity() - this.ledger.used.total + leaving;
+		Predicate<Claim> fits = (claim) -> fits(claim, largestNow);
 		Claim holder = null;
-		Claim passer = null;
+		Claim unqueued = null;
 		Claim guaranteed = null;
 		Claim shared = null;
-		long blockedFrom = Long.MAX_VALUE;
-		for (Line line : this.lines.values()) {
-			Account account = line.account;
-			long fits = Math.min(largestNow, this.ledger.roomNow(account));
-			holder = earlier(holder, line.holders.firstAtMost(fits));
-			passer = earlier(passer, line.passers.firstAtMost(fits));
+		long blockedFrom = NEVER;
+		for (Line line : linesInPlay(largestEver, roomForAll)) {
+			long room = this.ledger.room(line.account, this.ledger.used);
+			holder = Line.earlier(holder, line.first(Rank.HOLDER, room, NEVER, fits));
+			unqueued = Line.earlier(unqueued, line.first(Rank.UNQUEUED, room, NEVER, fits));
 			Claim head = roomForAll ? null : head(line, largestEver);
-			long ownBlockedFrom = (head == null) ? Long.MAX_VALUE
-					: (head.rank() == Rank.HOLDER) ? Long.MIN_VALUE : head.arrival();
-			if (head != null && !account.isOverOwnLimit(head.size())) {
-				blockedFrom = Math.min(blockedFrom, ownBlockedFrom);
+			long last = (head == null) ? NEVER : (head.rank == Rank.HOLDER) ? Long.MIN_VALUE : head.arrival;
+			blockedFrom = blocksOthers(head) ? Math.min(blockedFrom, last) : blockedFrom;
+			shared = Line.earlier(shared, line.first(Rank.NEWCOMER, room, last, fits));
+			long unused = line.account.guaranteed - line.account.used;
+			if (unused > 0) {
+				guaranteed = Line.earlier(guaranteed, line.first(Rank.NEWCOMER, Math.min(room, unused), last,
+						fits.and((claim) -> claim.missing().sharedPart(this.ledger.used) == 0)));
 			}
-			shared = earlier(shared, upTo(ownBlockedFrom, line.newcomers.firstAtMost(fits)));
-			guaranteed = earlier(guaranteed, upTo(ownBlockedFrom,
-					line.newcomers.firstAtMost(Math.min(fits, account.guaranteed - account.used))));
 		}
-		Claim newcomer = earlier(guaranteed, upTo(blockedFrom, shared));
-		return (holder != null) ? holder : (newcomer != null) ? newcomer : passer;
+		Claim newcomer = Line.earlier(guaranteed, (shared != null && shared.arrival <= blockedFrom) ? shared : null);
+		return (holder != null) ? holder : (newcomer != null) ? newcomer : unqueued;
 	}
 
 	/**
-	 * The queued claims that more memory would help next: in each account, the first and
-	 * the first hopeful one.
+	 * The newcomers that more memory would help next, in order of arrival: the first and
+	 * the head of each line that is not blocked. It ends a pass, and sends lines to
+	 * sleep.
 	 */
 	List<Claim> fronts(long largestEver) {
 		List<Claim> fronts = new ArrayList<>();
-		for (Line line : this.lines.values()) {
-			Claim first = line.holders.isEmpty() ? line.newcomers.first() : line.holders.first();
+		for (Line line : linesInPlay(largestEver, false)) {
+			Claim first = line.first(Rank.NEWCOMER, NEVER, NEVER, (claim) -> !claim.isAtGate());
 			Claim head = head(line, largestEver);
 			if (first != null) {
 				fronts.add(first);
 			}
-			if (head != null && !head.equals(first)) {
+			if (head != null && head.rank == Rank.NEWCOMER && !head.equals(first)) {
 				fronts.add(head);
 			}
+			else if (head != null && !blocksOthers(head) && head.expected == 0) {
+				this.ordered.remove(line.earliest, line);
+			}
 		}
+		fronts.sort(Comparator.comparingLong((claim) -> claim.arrival));
 		return fronts;
 	}
 
-	/** An account's first hopeful holder, or else its first hopeful newcomer. */
+	private List<Line> linesInPlay(long largestEver, boolean all) {
+		if (this.squeezes != this.ledger.squeezes()) {
+			wakeAll();
+		}
+		List<Line> inPlay = new ArrayList<>(this.overtaking);
+		long blockedFrom = NEVER;
+		for (Line line : this.ordered.values()) {
+			if (line.earliest > blockedFrom) {
+				break;
+			}
+			inPlay.add(line);
+			Claim head = all ? null : head(line, largestEver);
+			blockedFrom = (head != null && blocksOthers(head)) ? Math.min(blockedFrom, head.arrival) : blockedFrom;
+		}
+		return inPlay;
+	}
+
+	private boolean fits(Claim claim, long largestNow) {
+		return claim.groupThat((group) -> group.isLeaving() || group.isReturning()) == null
+				&& this.ledger.fits(claim.missing(), this.ledger.used)
+				&& (largestNow == NEVER || claim.placedBytes() <= largestNow);
+	}
+
+	private boolean blocksOthers(@Nullable Claim head) {
+		return head != null && head.missing().overOwnLimit(this.ledger.used) == null;
+	}
+
 	private @Nullable Claim head(Line line, long largestEver) {
-		long hope = Math.min(largestEver, this.ledger.roomEver(line.account));
-		Claim holder = line.holders.firstAtMost(hope);
-		return (holder != null) ? holder : line.newcomers.firstAtMost(hope);
+		long hope = this.ledger.room(line.account, this.ledger.longLived);
+		Predicate<Claim> hopeful = (claim) -> isHopeful(claim, largestEver);
+		Claim holder = line.first(Rank.HOLDER, hope, NEVER, hopeful);
+		return (holder != null) ? holder : line.first(Rank.NEWCOMER, hope, NEVER, hopeful);
 	}
 
-	private static @Nullable Claim upTo(long arrival, @Nullable Claim claim) {
-		return (claim != null && claim.arrival() <= arrival) ? claim : null;
-	}
-
-	private static @Nullable Claim earlier(@Nullable Claim one, @Nullable Claim other) {
-		return (one == null || (other != null && other.arrival() < one.arrival())) ? other : one;
-	}
-
-	/** One account's claims. */
-	private static final class Line {
-
-		private final Account account;
-
-		private final ClaimQueue holders = new ClaimQueue();
-
-		private final ClaimQueue newcomers = new ClaimQueue();
-
-		private final ClaimQueue passers = new ClaimQueue();
-
-		Line(Account account) {
-			this.account = account;
-		}
-
-		ClaimQueue queue(Rank rank) {
-			return switch (rank) {
-				case HOLDER -> this.holders;
-				case NEWCOMER -> this.newcomers;
-				case PASSER -> this.passers;
-			};
-		}
-
+	private boolean isHopeful(Claim claim, long largestEver) {
+		return !claim.isAtGate() && (!claim.isPlaced() || claim.bytes <= largestEver)
+				&& this.ledger.fits(claim.whole(Spillable::heldBytes), this.ledger.longLived)
+				&& claim.groupThat((group) -> group.account() != claim.account && group.missingBytes() > 0
+						&& claim.missing().of(group.account()) > group.account().limit - group.account().used) == null;
 	}
 
 }

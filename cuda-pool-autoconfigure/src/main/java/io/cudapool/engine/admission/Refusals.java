@@ -1,17 +1,23 @@
 package io.cudapool.engine.admission;
 
+import java.util.function.Supplier;
+
 import io.cudapool.driver.DriverCalls;
-import io.cudapool.engine.admission.Relief.Stranded;
+import io.cudapool.engine.admission.Evictor.Stranded;
+import io.cudapool.engine.base.Checks;
 import io.cudapool.engine.base.FlightEvents;
 import io.cudapool.engine.base.Lifecycle;
 import io.cudapool.engine.base.Tally;
 import io.cudapool.engine.base.Text;
 import io.cudapool.engine.memory.UsageByLabel;
+import io.cudapool.engine.stream.DeviceStream;
 import io.cudapool.error.CudaOutOfMemoryException;
 import io.cudapool.error.CudaOutOfMemoryException.Reason;
 import io.cudapool.error.CudaPoolException;
 import io.cudapool.error.DeviceUnavailableException;
 import io.cudapool.error.Internal;
+import io.cudapool.error.WaitInterruptedException;
+import io.cudapool.heap.Block;
 import io.cudapool.heap.Heap;
 import io.cudapool.heap.Outcome;
 import io.cudapool.heap.PagedPlacement;
@@ -33,7 +39,7 @@ public final class Refusals {
 
 	private final Tenants tenants;
 
-	private final Relief relief;
+	private final Shortfalls shortfalls;
 
 	private final UsageByLabel labels;
 
@@ -41,12 +47,12 @@ public final class Refusals {
 
 	private final FlightEvents events;
 
-	public Refusals(Lifecycle device, Heap heap, Tenants tenants, Relief relief, UsageByLabel labels, Tally tally,
-			FlightEvents events, int maxWaiters) {
+	public Refusals(Lifecycle device, Heap heap, Tenants tenants, Shortfalls shortfalls, UsageByLabel labels,
+			Tally tally, FlightEvents events, int maxWaiters) {
 		this.device = device;
 		this.heap = heap;
 		this.tenants = tenants;
-		this.relief = relief;
+		this.shortfalls = shortfalls;
 		this.labels = labels;
 		this.tally = tally;
 		this.events = events;
@@ -70,13 +76,6 @@ public final class Refusals {
 		}
 	}
 
-	/** Refuses a request of work that a drain lets finish, if the device is broken. */
-	public void requireSound(Account account) {
-		if (!this.device.isSound()) {
-			throw unavailable(account);
-		}
-	}
-
 	/** Counts a refusal by a draining or failed device, and returns its exception. */
 	DeviceUnavailableException unavailable(Account account) {
 		if (!this.device.isClosed()) {
@@ -90,39 +89,117 @@ public final class Refusals {
 		account.failures.increment();
 	}
 
-	/** Whether no amount of reclaiming or waiting could grant a request. */
-	public boolean isImpossible(Request request) {
-		return isOfRemovedTenant(request) || request.bytes() > this.heap.capacity()
-				|| request.size() > this.tenants.ledger.ceiling(request.account());
-	}
-
 	/**
-	 * A removed tenant's buffers stay valid, so its spill groups may still come back.
+	 * Refuses what no amount of reclaiming or waiting could grant.
+	 * @param admitted whether it is part of work that a drain lets finish
 	 */
-	static boolean isOfRemovedTenant(Request request) {
-		return request.account().removed && !request.roomOnly();
+	public void check(Request request, boolean admitted) {
+		Checks.requireNotNegative(request.bytes());
+		DeviceStream stream = request.stream();
+		Account account = request.account();
+		if (stream.device != this.device) {
+			throw new IllegalArgumentException(
+					stream + " is not a stream of this pool, of device " + this.device.id() + ". Use stream.pool().");
+		}
+		if (admitted ? !this.device.isSound() : !this.device.isUsable()) {
+			throw unavailable(account);
+		}
+		stream.requireOpen();
+		if (account.removed) {
+			throw this.tenants.unknown(account.name);
+		}
+		requireWithinCeiling(account, request.bytes());
+		if (request.bytes() > 0 && stream.guard != null) {
+			stream.guard.requireUsable();
+		}
 	}
 
-	public RuntimeException impossible(Request request, String when) {
-		return isOfRemovedTenant(request) ? this.tenants.unknown(request.account().name)
-				: refuse(request, Reason.TOO_LARGE, when);
+	public void requireWithinCeiling(Account account, long bytes) {
+		if (bytes > this.heap.capacity()
+				|| Block.alignUp(bytes, Block.ALIGNMENT) > this.tenants.ledger.ceiling(account)) {
+			throw refuse(new Refusal(account, bytes, Reason.TOO_LARGE, "", null));
+		}
+	}
+
+	/** What makes the failure of a ticket that no waiting could serve; or null. */
+	@Nullable Supplier<RuntimeException> objectionTo(Ticket ticket) {
+		if (!this.device.isSound()) {
+			return () -> unavailable(ticket.account);
+		}
+		if (ticket.account.removed && ticket.need.kind != Need.Kind.PAGES && !ticket.hasLeft()) {
+			return () -> this.tenants.unknown(ticket.account.name);
+		}
+		try {
+			ticket.groups.forEach(Spillable::requireOpen);
+		}
+		catch (IllegalStateException closed) {
+			return () -> closed;
+		}
+		Ledger ledger = this.tenants.ledger;
+		Demand whole = ticket.whole(Spillable::size);
+		if (ticket.hasLeft() || ledger.fits(whole, Ledger.NOTHING, ledger.limit())) {
+			return null;
+		}
+		Account over = whole.overOwnLimit(Ledger.NOTHING);
+		Refusal refusal = new Refusal((over != null) ? over : ticket.account,
+				(over != null) ? whole.of(over) : whole.total, Reason.TOO_LARGE,
+				ticket.tried ? " under the new limit" : "", null);
+		return () -> refuse(refusal);
 	}
 
 	/**
-	 * Counts a refusal and returns its exception.
+	 * What counts a ticket's refusal and makes its exception.
 	 * @param when words such as " after waiting 30 s", or nothing
 	 */
-	CudaOutOfMemoryException refuse(Request request, Reason given, String when) {
+	Supplier<RuntimeException> refusal(Ticket ticket, Reason reason, String when) {
+		Demand missing = ticket.missing();
+		Account over = (reason == Reason.TENANT_LIMIT) ? missing.overOwnLimit(this.tenants.ledger.used) : null;
+		Request block = ticket.need.block;
+		Refusal refusal = new Refusal((over != null) ? over : ticket.account,
+				(block != null && missing.total <= block.size()) ? block.bytes() : missing.total, reason, when, ticket);
+		Spillable returning = ticket.groupThat(Spillable::isReturning);
+		return ((reason == Reason.BUSY || reason == Reason.DEADLOCK) && returning != null)
+				? () -> behindReload(refusal, ticket, returning) : () -> refuse(refusal);
+	}
+
+	/** It runs on an event loop, so it reads no figures. */
+	CudaOutOfMemoryException flooded(Account account) {
+		Refusal refusal = new Refusal(account, 0, Reason.QUEUE_FULL, "", null);
+		return counted(refusal,
+				"Cannot start a call on device " + this.device.id() + ": " + cause(refusal) + ". " + remedy(refusal));
+	}
+
+	WaitInterruptedException interrupted(Ticket ticket, InterruptedException cause) {
+		return new WaitInterruptedException("Interrupted while waiting for "
+				+ ((ticket.lanes != null) ? "the model " + Text.quote(ticket.lanes.model)
+						: (ticket.bytes > 0) ? Text.bytes(ticket.bytes) : ticket.groups)
+				+ " on device " + this.device.id() + ".", cause);
+	}
+
+	private CudaOutOfMemoryException behindReload(Refusal refusal, Ticket ticket, Spillable group) {
+		String start = "Cannot use " + group + " on device " + this.device.id() + refusal.when + ": ";
+		return counted(refusal, start + ((refusal.reason == Reason.BUSY)
+				? "another request is still bringing it back. If its reload function waits for another thread that uses"
+						+ " the group, fill the group on the function's own thread. If it is only slow, raise"
+						+ " cuda.pool.acquire-timeout."
+				: "its reload function and those of "
+						+ ticket.need.holdings.stream().map(Holding::gate).filter(Spillable.class::isInstance).toList()
+						+ " wait for each other. Fill one of them from a source that is not among these groups."));
+	}
+
+	private CudaOutOfMemoryException counted(Refusal refusal, String message) {
+		count(refusal.account);
+		this.events.failure(refusal.bytes, refusal.reason);
+		return new CudaOutOfMemoryException(refusal.reason, refusal.bytes, message);
+	}
+
+	private CudaOutOfMemoryException refuse(Refusal refusal) {
 		long used = this.heap.used();
-		Reason reason = (given == Reason.TENANT_LIMIT && !request.account().isOverOwnLimit(request.size())
-				&& used + request.size() > this.heap.limit()) ? Reason.LIMIT : given;
-		count(request.account());
-		this.events.failure(request.bytes(), reason);
-		String start = "Cannot allocate " + Text.bytes(request.bytes()) + " on device " + this.device.id() + when
-				+ ": ";
-		String cause = cause(request, reason);
-		String remedy = remedy(request, reason);
-		Stranded stranded = strandedFor(request, reason);
+		Ticket ticket = refusal.ticket;
+		String cause = cause(refusal);
+		String remedy = remedy(refusal);
+		Stranded stranded = (ticket == null || refusal.reason == Reason.QUEUE_FULL || refusal.reason == Reason.BUSY)
+				? null : this.shortfalls.evictor.strandedFor(this.shortfalls.shortfallOf(ticket, ticket.groups));
 		if (stranded != null) {
 			cause += ", and " + Text.bytes(stranded.bytes())
 					+ " of idle spill groups cannot leave, because host memory for spills is short ("
@@ -130,57 +207,25 @@ public final class Refusals {
 			remedy = "Raise cuda.pool.spill.limit, close groups, or let them be dropped with reloadWith. Failing that, "
 					+ Character.toLowerCase(remedy.charAt(0)) + remedy.substring(1);
 		}
-		return new CudaOutOfMemoryException(reason, request.bytes(),
-				start + cause + ". Used " + Text.bytes(used) + ", reserved " + Text.bytes(this.heap.reserved())
-						+ ", limit " + Text.bytes(this.heap.limit()) + ". Largest holders: "
-						+ this.labels.describe(used) + ". " + remedy);
+		return counted(refusal,
+				"Cannot "
+						+ ((ticket != null && ticket.lanes != null) ? "run the model " + Text.quote(ticket.lanes.model)
+								: "allocate " + Text.bytes(refusal.bytes))
+						+ " on device " + this.device.id() + refusal.when + ": " + cause + ". Used " + Text.bytes(used)
+						+ ", reserved " + Text.bytes(this.heap.reserved()) + ", limit " + Text.bytes(this.heap.limit())
+						+ ". Largest holders: " + this.labels.describe(used) + ". " + remedy);
 	}
 
-	/** The spill groups that a full {@code spill.limit} has kept in a request's way. */
-	private @Nullable Stranded strandedFor(Request request, Reason reason) {
-		if (reason == Reason.TOO_LARGE || reason == Reason.QUEUE_FULL || this.relief.isEmpty()) {
-			return null;
-		}
-		Account account = request.account();
-		long ofOwn = Math.max(0, request.size() - (account.limit - account.used));
-		long inAll = Math.max(ofOwn, this.tenants.ledger.shortfall(account, request.size()));
-		// Where the heap and not a budget refuses it, all of it may be missing.
-		boolean ofSpace = inAll == 0 && (reason == Reason.FRAGMENTATION || reason == Reason.OTHER_PROCESS);
-		return this.relief.strandedFor(request, ofOwn, ofSpace ? request.size() : inAll);
-	}
-
-	/**
-	 * Counts the refusal of a run that waits for its {@linkplain Turns turn}, and returns
-	 * its exception.
-	 */
-	CudaOutOfMemoryException refuseTurn(Account account, String model, Reason reason) {
-		count(account);
-		this.events.failure(0, reason);
-		String start = "Cannot run the model " + Text.quote(model) + " on device " + this.device.id() + ": ";
-		if (reason == Reason.QUEUE_FULL) {
-			return new CudaOutOfMemoryException(reason, 0,
-					start + "it is busy, and " + this.maxWaiters + " runs"
-							+ (account.name.isEmpty() ? "" : " of " + account)
-							+ " are waiting for a turn already. Shed load, or raise cuda.pool.max-waiters.");
-		}
-		long used = this.heap.used();
-		return new CudaOutOfMemoryException(reason, 0,
-				start + "the run that has the turn is waiting for memory that this caller's scope holds. Used "
-						+ Text.bytes(used) + ", limit " + Text.bytes(this.heap.limit()) + ". Largest holders: "
-						+ this.labels.describe(used)
-						+ ". Let fewer callers hold memory at once, or raise cuda.pool.limit.");
-	}
-
-	private String cause(Request request, Reason reason) {
-		Account account = request.account();
-		return switch (reason) {
-			case TOO_LARGE -> (request.bytes() <= this.heap.capacity())
-					? "it can never fit, as " + account + " may have at most "
-							+ Text.bytes(this.tenants.ledger.ceiling(account))
-					: "it can never fit, as the pool holds at most " + Text.bytes(this.heap.capacity());
-			case LIMIT -> (request.size() <= this.tenants.ledger.roomNow(account))
+	private String cause(Refusal refusal) {
+		Account account = refusal.account;
+		Ledger ledger = this.tenants.ledger;
+		return switch (refusal.reason) {
+			case TOO_LARGE -> "it can never fit, as " + ((refusal.bytes <= this.heap.capacity())
+					? account + " may have at most " + Text.bytes(ledger.ceiling(account))
+					: "the pool holds at most " + Text.bytes(this.heap.capacity()));
+			case LIMIT -> (refusal.bytes <= ledger.room(account, ledger.used))
 					? "what is free is kept for requests that came earlier" : "the pool is at its limit";
-			case TENANT_LIMIT -> account.isOverOwnLimit(request.size()) ? account + " uses "
+			case TENANT_LIMIT -> refusal.isOverOwnLimit() ? account + " uses "
 					+ Text.bytes(this.tenants.usedBytes(account)) + " of its limit of " + Text.bytes(account.limit)
 					: "what is free is guaranteed to other tenants";
 			case FRAGMENTATION -> "enough is free, but fragmentation has left it in pieces between used buffers";
@@ -191,17 +236,17 @@ public final class Refusals {
 			case QUEUE_FULL -> this.maxWaiters + " requests" + (account.name.isEmpty() ? "" : " of " + account)
 					+ " are waiting already";
 			case DEADLOCK -> "every holder of the memory is itself waiting for more, so none could go on";
+			case BUSY -> "earlier runs still have all its lanes";
 		};
 	}
 
-	private String remedy(Request request, Reason reason) {
-		Account account = request.account();
-		String tenantRemedy = account.isOverOwnLimit(request.size())
-				? "Raise cuda.pool.tenants." + Text.plain(account.name) + ".limit."
+	private String remedy(Refusal refusal) {
+		String tenantRemedy = refusal.isOverOwnLimit()
+				? "Raise cuda.pool.tenants." + Text.plain(refusal.account.name) + ".limit."
 				: "Raise cuda.pool.limit, or lower the guarantees under cuda.pool.tenants.";
-		return switch (reason) {
+		return switch (refusal.reason) {
 			case TOO_LARGE ->
-				(request.bytes() <= this.heap.capacity()) ? tenantRemedy : "Ask for less, or raise cuda.pool.limit.";
+				(refusal.bytes <= this.heap.capacity()) ? tenantRemedy : "Ask for less, or raise cuda.pool.limit.";
 			case LIMIT -> "Raise cuda.pool.limit, or give requests longer with acquire and cuda.pool.acquire-timeout.";
 			case TENANT_LIMIT -> tenantRemedy;
 			case FRAGMENTATION -> (this.heap.placement() instanceof PagedPlacement) ? "Raise cuda.pool.limit."
@@ -211,6 +256,7 @@ public final class Refusals {
 					? "cuda.pool.min-free." : "cuda.pool.limit to this process's share.");
 			case QUEUE_FULL -> "Shed load, or raise cuda.pool.max-waiters.";
 			case DEADLOCK -> "Have each scope reserve its whole need up front, or raise cuda.pool.limit.";
+			case BUSY -> "Shed load, or give the model a longer timeout.";
 		};
 	}
 
@@ -221,6 +267,14 @@ public final class Refusals {
 		catch (CudaPoolException | IllegalStateException ex) {
 			return "";
 		}
+	}
+
+	private record Refusal(Account account, long bytes, Reason reason, String when, @Nullable Ticket ticket) {
+
+		boolean isOverOwnLimit() {
+			return this.bytes > this.account.limit - this.account.used;
+		}
+
 	}
 
 }

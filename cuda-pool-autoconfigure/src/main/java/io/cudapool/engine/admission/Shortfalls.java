@@ -1,155 +1,187 @@
 package io.cudapool.engine.admission;
 
-import java.util.Comparator;
-import java.util.function.BiPredicate;
+import java.util.Collection;
+import java.util.HashMap;
+import java.util.HashSet;
+import java.util.List;
+import java.util.Map;
+import java.util.Objects;
+import java.util.Set;
+import java.util.concurrent.TimeUnit;
 
 import io.cudapool.engine.admission.Claim.Rank;
+import io.cudapool.engine.admission.Evictor.Answer;
+import io.cudapool.engine.admission.Evictor.Shortfall;
+import io.cudapool.error.Internal;
 import io.cudapool.heap.Outcome.Kind;
+import org.jspecify.annotations.Nullable;
 
 /**
- * Decides when a waiter is really short of memory, and asks the hooks for that much. It
- * is not while it only waits its turn, its tenant's own limit holds it up, or closed
- * buffers are about to make room. Guarded by the admission's lock.
+ * Seeks the memory that tickets are really short of: from idle spill groups, and failing
+ * that from the hooks. A ticket is not short while it only waits its turn, or closed
+ * buffers are about to make room. The admission's lock guards every change.
  */
-final class Shortfalls {
+@Internal
+public final class Shortfalls {
 
 	/**
 	 * Keeps a hook that only closes what it has just allocated from being asked for ever.
 	 */
 	private static final int MOST_ROUNDS = 64;
 
+	/** How long new uses of groups may keep those from leaving for a ticket. */
+	private static final long PATIENCE_NANOS = TimeUnit.MILLISECONDS.toNanos(250);
+
+	final Hooks hooks;
+
+	final Evictor evictor;
+
 	private final Ledger ledger;
 
-	private final Obstacle obstacle;
-
-	private final Hooks hooks;
-
-	private final Relief relief;
+	private final Capacity capacity;
 
 	private final Waiters waiters;
 
-	Shortfalls(Ledger ledger, Obstacle obstacle, Hooks hooks, Relief relief, Waiters waiters) {
-		this.relief = relief;
-		this.waiters = waiters;
-		this.ledger = ledger;
-		this.obstacle = obstacle;
+	/** The tickets that the hooks have been asked for. */
+	private final Map<Ticket, Plea> pleas = new HashMap<>();
+
+	/** The tickets that groups were last found to be leaving for. */
+	private final Set<Ticket> relieved = new HashSet<>();
+
+	/** The first ticket that lacks the room of groups which are in use. */
+	private volatile @Nullable Ticket starved;
+
+	public Shortfalls(Tenants tenants, Capacity capacity, Hooks hooks, Evictor evictor, Waiters waiters) {
+		this.ledger = tenants.ledger;
+		this.capacity = capacity;
 		this.hooks = hooks;
-	}
-
-	/**
-	 * Makes room for some waiters, and asks for the largest shortfall that is left.
-	 * @param again whether hooks that have answered them are asked too
-	 */
-	void ask(Iterable<Waiter<?>> candidates, boolean again) {
-		long now = System.nanoTime();
-		long most = 0;
-		long shortestTime = Long.MAX_VALUE;
-		relieveAll(candidates);
-		for (Waiter<?> waiter : candidates) {
-			long bytes = waiter.isRelieved ? 0 : of(waiter.claim);
-			if (bytes > 0 && !waiter.hasEnded()) {
-				// Freeing the bytes that were missing need not leave them in one piece.
-				boolean ofSpace = this.ledger.shortfall(waiter.claim.account(), waiter.claim.size()) == 0;
-				if (!waiter.isShort || (ofSpace && !waiter.isShortOfSpace) || mayGetMore(waiter)) {
-					waiter.isShort = true;
-					waiter.isShortOfSpace = ofSpace;
-					waiter.shortSince = now;
-					waiter.freesSeen = this.hooks.frees();
-					waiter.rounds++;
-				}
-				most = Math.max(most, bytes);
-				shortestTime = Math.min(shortestTime, now - waiter.shortSince);
-			}
-		}
-		if (most > 0) {
-			this.hooks.ask(most, again ? now : now - shortestTime);
-		}
-	}
-
-	long leavingBytes() {
-		return this.relief.leavingBytes();
+		this.evictor = evictor;
+		this.waiters = waiters;
 	}
 
 	boolean canHelp() {
-		return !this.hooks.isEmpty() || !this.relief.isEmpty();
+		return !this.hooks.isEmpty() || !this.evictor.isEmpty();
+	}
+
+	/** Whether new uses of resident groups must queue, so that those can fall idle. */
+	public boolean areGroupsOwed() {
+		Ticket ticket = this.starved;
+		return ticket != null && !ticket.hasLeft() && this.waiters.ageOf(ticket) > PATIENCE_NANOS;
+	}
+
+	void forget(Ticket ticket) {
+		this.pleas.remove(ticket);
+		this.relieved.remove(ticket);
+		this.starved = ticket.equals(this.starved) ? null : this.starved;
 	}
 
 	/**
-	 * Holders go first, oldest first. Each is served as soon as it fits, and those ahead
-	 * may be waiting for what it holds, so if room is made for one, it is for all.
+	 * Makes room for some tickets, the most urgent first, and asks the hooks for the
+	 * largest shortfall that is left.
+	 * @param again whether hooks that have answered them are asked too
 	 */
-	private void relieveAll(Iterable<Waiter<?>> candidates) {
-		boolean anyHolder = false;
-		for (Waiter<?> waiter : candidates) {
-			waiter.isRelieved = false;
-			anyHolder |= isHolder(waiter);
-		}
-		if (this.relief.isEmpty()) {
-			return;
-		}
-		if (anyHolder) {
-			this.waiters.all()
-				.stream()
-				.filter(Shortfalls::isHolder)
-				.sorted(Comparator.comparingLong((waiter) -> waiter.claim.arrival()))
-				.forEachOrdered((waiter) -> waiter.isRelieved = relieve(waiter));
-		}
-		for (Waiter<?> waiter : candidates) {
-			if (!isHolder(waiter)) {
-				waiter.isRelieved = relieve(waiter);
+	void seek(Collection<Ticket> tickets, boolean again) {
+		Set<Spillable> spared = new HashSet<>();
+		long most = 0;
+		long since = again ? this.hooks.moment() : Long.MIN_VALUE;
+		this.relieved.clear();
+		for (Ticket ticket : tickets) {
+			if (!ticket.hasLeft() && !ticket.isAtGate() && !evictFor(ticket, spared)) {
+				long bytes = this.hooks.isEmpty() ? 0 : bytesForHooks(ticket);
+				most = Math.max(most, bytes);
+				since = (bytes > 0) ? Math.max(since, pleaOf(ticket).since) : since;
 			}
 		}
+		if (most > 0) {
+			this.hooks.ask(most, since);
+		}
 	}
 
-	private static boolean isHolder(Waiter<?> waiter) {
-		return waiter.claim.rank() == Rank.HOLDER;
+	/**
+	 * Returns whether room is on its way. The groups of such a ticket are then spared.
+	 */
+	private boolean evictFor(Ticket ticket, Set<Spillable> spared) {
+		if (this.evictor.isEmpty()) {
+			return false;
+		}
+		List<Spillable> own = ticket.groups.stream().filter(spared::add).toList();
+		Shortfall shortfall = shortfallOf(ticket, spared);
+		Answer answer = (shortfall.inAll() == 0) ? Answer.COMING
+				: this.evictor.evict(shortfall, (cause) -> this.waiters.fail(ticket, () -> cause));
+		if (answer == Answer.COMING) {
+			return this.relieved.add(ticket);
+		}
+		own.forEach(spared::remove);
+		if (answer == Answer.IN_USE && this.starved == null) {
+			this.starved = ticket;
+		}
+		return false;
 	}
 
-	private boolean relieve(Waiter<?> waiter) {
-		if (waiter.hasEnded()) {
-			return false;
+	/**
+	 * Where the heap and not a budget refuses a ticket, any group's leaving will help.
+	 */
+	Shortfall shortfallOf(Claim claim, Collection<Spillable> spared) {
+		Demand demand = claim.missing();
+		Map<Account, Long> ofOwn = new HashMap<>();
+		demand.parts.forEach((account, bytes) -> ofOwn.put(account, bytes - (account.limit - account.used)));
+		ofOwn.values().removeIf((bytes) -> bytes <= 0);
+		long inAll = Math.max(ofOwn.values().stream().mapToLong(Long::longValue).sum(),
+				this.ledger.shortfall(demand, this.ledger.used, this.ledger.capacity()));
+		return new Shortfall(demand.parts.keySet(), ofOwn, Math.max(inAll, lacksSpace(claim) ? 1 : 0), spared);
+	}
+
+	private boolean lacksSpace(Claim claim) {
+		Kind kind = this.capacity.refusalOf(claim);
+		return kind == Kind.FRAGMENTED || kind == Kind.DRIVER;
+	}
+
+	private long bytesForHooks(Ticket ticket) {
+		Demand demand = ticket.missing();
+		long missing = this.ledger.shortfall(demand, this.ledger.used, this.ledger.capacity());
+		boolean inPieces = missing == 0 && lacksSpace(ticket);
+		if (demand.overOwnLimit(this.ledger.used) != null || (missing == 0 && !inPieces)) {
+			return 0;
 		}
-		Errand errand = waiter.request.errand();
-		// One that has just been withdrawn is no longer moot.
-		if (errand != null && (errand.isMoot.getAsBoolean() || waiter.hasEnded())) {
-			return true;
+		Plea last = this.pleas.get(ticket);
+		// Freeing the bytes that were missing need not leave them in one piece.
+		if (last == null || (inPieces && !last.inPieces) || mayGetMore(ticket, last)) {
+			this.pleas.put(ticket,
+					new Plea(this.hooks.moment(), inPieces, this.hooks.frees(), (last != null) ? last.round + 1 : 1));
 		}
-		Kind kind = this.obstacle.of(waiter.claim);
-		if (kind == Kind.DRIVER && waiter.claim.size() > this.obstacle.largestEver()) {
-			// Other processes leave too little, whatever the pool gives up.
-			return false;
-		}
-		Need need = new Need(this.ledger, waiter, kind == Kind.FRAGMENTED || kind == Kind.DRIVER,
-				(cause) -> this.waiters.fail(waiter, () -> cause));
-		if (need.inAll() == 0) {
-			// A group that has just left may have made room already.
-			return true;
-		}
-		BiPredicate<Need, Outlook> own = (errand != null) ? errand.relief : null;
-		return (own != null) ? own.test(need, new Outlook(this.ledger, waiter.claim)) : this.relief.makeRoom(need);
+		return inPieces ? ticket.placedBytes() : missing;
+	}
+
+	private Plea pleaOf(Ticket ticket) {
+		return Objects.requireNonNull(this.pleas.get(ticket));
 	}
 
 	/**
 	 * Hooks give only what is missing, and another request may take that. One that does
 	 * not queue is about to fail, so it asks for as long as they give.
 	 */
-	private boolean mayGetMore(Waiter<?> waiter) {
-		return waiter.isPasser() && waiter.freesSeen != this.hooks.frees() && waiter.rounds < MOST_ROUNDS;
+	private boolean mayGetMore(Ticket ticket, Plea last) {
+		return ticket.rank == Rank.UNQUEUED && last.frees != this.hooks.frees() && last.round < MOST_ROUNDS;
 	}
 
-	/** Whether the hooks had nothing more to do for a waiter at some moment. */
-	boolean hadAnswer(Waiter<?> waiter, long moment) {
-		return this.hooks.isEmpty() || waiter.claim.account().isOverOwnLimit(waiter.claim.size())
-				|| (waiter.isShort && !mayGetMore(waiter) && this.hooks.hadAnswered(waiter.shortSince, moment));
+	boolean isRelieved(Ticket ticket) {
+		return this.relieved.contains(ticket);
 	}
 
-	private long of(Claim claim) {
-		if (claim.account().isOverOwnLimit(claim.size())) {
-			return 0;
-		}
-		Kind kind = this.obstacle.of(claim);
-		long missing = this.ledger.shortfall(claim.account(), claim.size());
-		return (missing == 0 && (kind == Kind.FRAGMENTED || kind == Kind.DRIVER)) ? claim.size() : missing;
+	/** Whether the hooks had nothing more to do for a ticket at some moment. */
+	boolean hadAnswer(Ticket ticket, long moment) {
+		Plea plea = this.pleas.get(ticket);
+		return this.hooks.isEmpty() || ticket.isAtGate() || ticket.missing().overOwnLimit(this.ledger.used) != null
+				|| (plea != null && !mayGetMore(ticket, plea) && this.hooks.hadAnswered(plea.since, moment));
+	}
+
+	/**
+	 * One shortfall that was put to the hooks.
+	 *
+	 * @param since only a hook's call that starts after this moment answers it
+	 * @param frees the hooks' {@linkplain Hooks#frees frees} by then
+	 */
+	private record Plea(long since, boolean inPieces, long frees, int round) {
 	}
 
 }

@@ -6,11 +6,12 @@ import java.util.List;
 import java.util.Map;
 import java.util.Set;
 import java.util.concurrent.ConcurrentHashMap;
+import java.util.concurrent.CopyOnWriteArrayList;
 import java.util.concurrent.atomic.AtomicBoolean;
+import java.util.function.Consumer;
 import java.util.function.Supplier;
 
 import io.cudapool.engine.base.Checks;
-import io.cudapool.engine.base.Listeners;
 import io.cudapool.engine.base.Log;
 import io.cudapool.engine.base.Text;
 import io.cudapool.error.Internal;
@@ -41,7 +42,7 @@ public final class Tenants {
 	/** In order of creation. */
 	private final Set<Account> ordered = new LinkedHashSet<>();
 
-	private final Listeners listeners = new Listeners("budgets");
+	private final List<Consumer<Account>> listeners = new CopyOnWriteArrayList<>();
 
 	private final AtomicBoolean warned = new AtomicBoolean();
 
@@ -107,7 +108,7 @@ public final class Tenants {
 				this.ordered.add(account);
 			}
 			this.byName.put(name, account);
-			return true;
+			return account;
 		});
 		warnOfWeakGuarantees();
 	}
@@ -126,7 +127,7 @@ public final class Tenants {
 					this.ordered.remove(account);
 				}
 			}
-			return account != null;
+			return account;
 		});
 	}
 
@@ -144,22 +145,23 @@ public final class Tenants {
 		change(() -> {
 			checkLimit(limit, written);
 			this.heap.setLimit(limit);
-			this.ledger.setCapacity(this.heap.capacity());
-			return true;
+			this.ledger.setLimit(this.heap.capacity());
+			return this.anonymous;
 		});
 	}
 
 	/** Takes note of a heap that has changed its allocator. */
 	public void followHeap() {
 		change(() -> {
-			this.ledger.setCapacity(this.heap.capacity());
-			return true;
+			this.ledger.setLimit(this.heap.capacity());
+			return this.anonymous;
 		});
 		warnOfWeakGuarantees();
 	}
 
-	private boolean change(Supplier<Boolean> change) {
-		boolean changed = this.heap.locked(() -> {
+	/** {@code change} returns the account that it has changed, if any. */
+	private boolean change(Supplier<@Nullable Account> change) {
+		Account changed = this.heap.locked(() -> {
 			// Cached blocks were handed out under the old budgets, and a hit checks none.
 			this.heap.suspendCaching();
 			try {
@@ -169,18 +171,19 @@ public final class Tenants {
 				this.heap.resumeCaching();
 			}
 		});
-		if (changed) {
-			this.listeners.changed();
+		if (changed != null) {
+			this.listeners.forEach((listener) -> Log.quietly("A listener to budgets", () -> listener.accept(changed)));
 		}
-		return changed;
+		return changed != null;
 	}
 
 	/**
-	 * Has a listener told after each change, with no lock held, until the result is
-	 * closed.
+	 * Has a listener told after each change, with no lock held, until the result is run.
+	 * It is given the account without a name for the pool's limit.
 	 */
-	public AutoCloseable watch(Runnable afterChange) {
-		return this.listeners.add(afterChange)::run;
+	public Runnable watch(Consumer<Account> afterChange) {
+		this.listeners.add(afterChange);
+		return () -> this.listeners.remove(afterChange);
 	}
 
 	/** Only movable pages let free bytes serve any request. */
@@ -196,13 +199,18 @@ public final class Tenants {
 
 	/** Counts long-lived bytes. Called under the heap's lock. */
 	public void countLongLived(@Nullable Quota quota, long bytes) {
-		if (quota instanceof Account account) {
+		if (quota != null && quota.payer() instanceof Account account) {
 			this.ledger.countLongLived(account, bytes);
 		}
 	}
 
+	/** The most that the limits leave an account beside the long-lived memory. */
+	public long roomEver(Account account) {
+		return this.ledger.room(account, this.ledger.longLived, this.ledger.limit());
+	}
+
 	long usedBytes(Account account) {
-		return Math.max(0, account.used - this.heap.cachedBytes(account));
+		return Math.max(0, account.used - account.unspentCredit - this.heap.cachedBytes(account));
 	}
 
 	private List<Account> all() {

@@ -1,6 +1,5 @@
 package io.cudapool.engine.admission;
 
-import java.lang.System.Logger.Level;
 import java.util.Collection;
 import java.util.Queue;
 import java.util.Set;
@@ -9,76 +8,65 @@ import java.util.concurrent.ConcurrentLinkedQueue;
 import java.util.concurrent.atomic.AtomicInteger;
 import java.util.concurrent.atomic.AtomicLong;
 import java.util.concurrent.atomic.LongAdder;
-import java.util.function.Consumer;
-import java.util.function.Function;
+import java.util.function.LongSupplier;
 import java.util.function.Supplier;
 
+import io.cudapool.driver.Cleanup;
 import io.cudapool.engine.admission.Claim.Rank;
-import io.cudapool.engine.base.Background;
 import io.cudapool.engine.base.FlightEvents;
 import io.cudapool.engine.base.Log;
-import io.cudapool.engine.memory.Span;
 import io.cudapool.error.Internal;
 import org.jspecify.annotations.Nullable;
 
 /**
- * The requests that wait for one device, and how each ends. It takes no lock, so a
- * timeout, a cancellation or a shutdown never waits for the heap. The {@link Admission}
- * learns of each arrival and end through {@link #poll}.
+ * The tickets of one device, and how each ends. It takes no lock, so a timeout, a
+ * cancellation or a shutdown never waits for the heap. The {@link Admission} learns of
+ * each arrival and end through {@link #poll}.
  */
 @Internal
 public final class Waiters {
 
-	/**
-	 * Arrivals are this far apart, so that each visit of an errand has a number of its
-	 * own.
-	 */
-	private static final int MOST_VISITS = 1 << 12;
-
-	private final Background background;
+	final LongSupplier clock;
 
 	private final FlightEvents events;
 
-	private final Set<Waiter<?>> all = ConcurrentHashMap.newKeySet();
+	/** Has the admission look at the queue, and returns at once. */
+	private final Runnable review;
 
-	private final Queue<Waiter<?>> changed = new ConcurrentLinkedQueue<>();
+	/** Those that have no outcome yet. */
+	private final Set<Ticket> all = ConcurrentHashMap.newKeySet();
+
+	private final Queue<Ticket> changed = new ConcurrentLinkedQueue<>();
 
 	private final AtomicLong arrivals = new AtomicLong();
 
 	private final AtomicInteger count = new AtomicInteger();
 
-	private final AtomicInteger booking = new AtomicInteger();
+	/** The part of that which is not for a lane. */
+	private final AtomicInteger forMemory = new AtomicInteger();
 
 	private final LongAdder waits = new LongAdder();
 
 	private final LongAdder waitedNanos = new LongAdder();
 
-	public Waiters(Background background, FlightEvents events) {
-		this.background = background;
+	public Waiters(LongSupplier clock, FlightEvents events, Runnable review) {
+		this.clock = clock;
 		this.events = events;
+		this.review = review;
 	}
 
-	/** How many are queued. Passers do not count. */
+	/** How many are in the queue. */
 	public int count() {
 		return this.count.get();
 	}
 
-	/** How many wait in all, here or for their {@linkplain Bookings booking}. */
-	public int countAll() {
-		return this.count.get() + this.booking.get();
+	boolean anyForMemory() {
+		return this.forMemory.get() > 0;
 	}
 
-	void beginBookingWait(Account account) {
-		this.booking.incrementAndGet();
-		account.waiting.incrementAndGet();
-	}
-
-	void endBookingWait(Account account, long bytes, long nanos) {
-		this.booking.decrementAndGet();
-		account.waiting.decrementAndGet();
-		this.waits.increment();
-		this.waitedNanos.add(nanos);
-		this.events.waited(bytes, nanos);
+	/** Whether nobody waits, not even outside the queue. */
+	public boolean isEmpty() {
+		return this.all.isEmpty();
 	}
 
 	/** How many waits have ended. */
@@ -90,115 +78,120 @@ public final class Waiters {
 		return this.waitedNanos.sum();
 	}
 
-	<T> Waiter<T> add(Request request, Rank rank, long since, long timeoutNanos, boolean asynchronous,
-			Function<Span, T> wrapper, Consumer<Waiter<?>> withdrawal) {
-		Claim claim = new Claim(request.account(), request.size(), rank, arrivalOf(request.errand()));
-		Waiter<T> waiter = new Waiter<>(request, claim, since, timeoutNanos, asynchronous, wrapper, withdrawal);
-		if (request.errand() != null) {
-			request.errand().waiter = waiter;
-		}
-		count(waiter, 1);
-		this.all.add(waiter);
-		this.changed.add(waiter);
-		return waiter;
-	}
-
-	long nextArrival() {
-		return this.arrivals.addAndGet(MOST_VISITS);
-	}
-
-	private long arrivalOf(@Nullable Errand errand) {
-		int visit = (errand != null) ? errand.visits.getAndIncrement() : 0;
-		return (errand != null && visit < MOST_VISITS) ? errand.arrival + visit : nextArrival();
-	}
-
-	/** A waiter that has arrived or ended since it was last polled. */
-	@Nullable Waiter<?> poll() {
-		return this.changed.poll();
-	}
-
-	/**
-	 * Lets go of a waiter that a pass has served, so that its buffer can be collected.
-	 */
-	void forget(Waiter<?> waiter) {
-		this.changed.remove(waiter);
-	}
-
-	/** Whether nobody waits, not even a passer. */
-	public boolean isEmpty() {
-		return this.all.isEmpty();
-	}
-
-	Collection<Waiter<?>> all() {
+	Collection<Ticket> all() {
 		return this.all;
 	}
 
-	void markQueued(Waiter<?> waiter) {
-		if (!waiter.isPasser() && waiter.queue()) {
-			waiter.claim.account().queued.incrementAndGet();
+	long ageOf(Ticket ticket) {
+		return this.clock.getAsLong() - ticket.need.start;
+	}
+
+	Ticket add(Need need) {
+		Ticket ticket = new Ticket(need,
+				(need.replaced != null) ? need.replaced.arrival : this.arrivals.incrementAndGet(), this::lookAgain);
+		count(ticket, 1);
+		try {
+			this.all.add(ticket);
+			ticket.account.tickets.add(ticket);
+			ticket.groups.forEach((group) -> group.wanters().add(ticket.onMove));
+			this.changed.add(ticket);
+		}
+		catch (OutOfMemoryError ex) {
+			count(ticket, -1);
+			forget(ticket);
+			throw ex;
+		}
+		return ticket;
+	}
+
+	private void count(Ticket ticket, int change) {
+		if (ticket.rank != Rank.UNQUEUED) {
+			this.count.addAndGet(change);
+			this.forMemory.addAndGet((ticket.lanes == null) ? change : 0);
+			ticket.account.waiting.addAndGet(change);
 		}
 	}
 
-	/**
-	 * Returns whether the caller has ended the waiter, and so must complete its future.
-	 */
-	boolean end(Waiter<?> waiter) {
-		Waiter.State before = waiter.end();
-		if (before == Waiter.State.ENDED) {
+	private void forget(Ticket ticket) {
+		this.all.remove(ticket);
+		ticket.account.tickets.remove(ticket);
+		for (int i = 0; i < ticket.groups.size(); i++) {
+			ticket.groups.get(i).wanters().remove(ticket.onMove);
+		}
+	}
+
+	private void lookAgain(Ticket ticket) {
+		this.changed.add(ticket);
+		this.review.run();
+	}
+
+	/** A ticket that has arrived or left, or whose groups have moved. */
+	@Nullable Ticket poll() {
+		return this.changed.poll();
+	}
+
+	void markQueued(Ticket ticket) {
+		if (ticket.rank != Rank.UNQUEUED && ticket.queue()) {
+			ticket.places().incrementAndGet();
+		}
+	}
+
+	/** Takes a ticket out of the counts, and returns whether it had not left before. */
+	boolean leave(Ticket ticket, Ticket.State as) {
+		Ticket.State before = ticket.leave(as);
+		if (before.hasLeft()) {
 			return false;
 		}
-		this.all.remove(waiter);
-		count(waiter, -1);
-		this.changed.add(waiter);
-		if (before == Waiter.State.QUEUED) {
-			waiter.claim.account().queued.decrementAndGet();
-			long nanos = waiter.age();
-			this.waits.increment();
-			this.waitedNanos.add(nanos);
-			this.events.waited(waiter.request.bytes(), nanos);
+		count(ticket, -1);
+		if (before == Ticket.State.QUEUED) {
+			ticket.places().decrementAndGet();
+			Log.quietly("Counting a wait", () -> {
+				long nanos = ageOf(ticket);
+				this.waits.increment();
+				this.waitedNanos.add(nanos);
+				this.events.waited(ticket.bytes, nanos);
+			});
 		}
 		return true;
 	}
 
-	private void count(Waiter<?> waiter, int change) {
-		if (!waiter.isPasser()) {
-			this.count.addAndGet(change);
-			waiter.claim.account().waiting.addAndGet(change);
-		}
+	/** Gives a ticket that has left its grant, unless it has failed meanwhile. */
+	void succeed(Ticket ticket, Grant grant) {
+		forget(ticket);
+		ticket.outcome.complete(grant);
 	}
 
 	/**
-	 * Ends a waiter with a failure, unless it has ended. If making that throws, it fails
-	 * with what was thrown.
+	 * Ends a ticket with a failure, unless it has an outcome. Whoever takes that outcome
+	 * makes the failure, and gives back a grant whose groups were on their way.
 	 */
-	void fail(Waiter<?> waiter, Supplier<? extends Throwable> failure) {
-		if (end(waiter)) {
-			tell(waiter, () -> {
-				waiter.letGoOfStream();
-				try {
-					waiter.future.fail(failure.get());
-				}
-				catch (RuntimeException | Error ex) {
-					waiter.future.fail(ex);
-				}
-			});
+	void fail(Ticket ticket, Supplier<? extends Throwable> failure) {
+		if (!ticket.outcome.isDone() && !expire(ticket, failure)) {
+			end(ticket, failure);
 		}
 	}
 
-	/**
-	 * Completes a future. A user's callbacks must not run inside somebody else's call.
-	 */
-	void tell(Waiter<?> waiter, Runnable completion) {
-		if (waiter.asynchronous && !Thread.currentThread().equals(waiter.maker)) {
-			try {
-				this.background.callbacks().execute(completion);
-				return;
-			}
-			catch (RuntimeException | Error ex) {
-				Log.at(Level.WARNING, "No thread could be had to complete a request", ex);
-			}
+	/** As {@link #fail}, but only for a ticket that has not left. Returns whether. */
+	boolean expire(Ticket ticket, Supplier<? extends Throwable> failure) {
+		boolean wasQueued = leave(ticket, Ticket.State.REFUSED);
+		if (wasQueued) {
+			end(ticket, failure);
+			// It may have held others up.
+			Log.quietly("Starting a review", () -> lookAgain(ticket));
 		}
-		Log.quietly("Completing a request", completion);
+		return wasQueued;
+	}
+
+	private void end(Ticket ticket, Supplier<? extends Throwable> failure) {
+		forget(ticket);
+		ticket.outcome.complete(() -> {
+			ticket.letGoOfStream();
+			Grant unused = ticket.grant;
+			if (unused != null && ticket.isGranted()) {
+				Log.quietly("Giving back a grant that came too late", unused::discard);
+			}
+			throw Cleanup.unchecked(failure.get());
+		});
 	}
 
 }

@@ -1,29 +1,27 @@
 package io.cudapool.engine.admission;
 
+import java.lang.System.Logger.Level;
 import java.time.Duration;
-import java.util.Objects;
+import java.util.concurrent.CancellationException;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.ExecutionException;
+import java.util.concurrent.Executor;
 import java.util.concurrent.Future;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.TimeoutException;
+import java.util.concurrent.atomic.AtomicBoolean;
+import java.util.concurrent.atomic.AtomicInteger;
+import java.util.concurrent.atomic.AtomicLong;
 import java.util.function.BooleanSupplier;
 import java.util.function.Function;
 
-import io.cudapool.driver.Cleanup;
-import io.cudapool.engine.admission.Claim.Rank;
 import io.cudapool.engine.base.Background;
 import io.cudapool.engine.base.Log;
-import io.cudapool.engine.base.Text;
-import io.cudapool.engine.memory.Span;
-import io.cudapool.error.CudaOutOfMemoryException.Reason;
 import io.cudapool.error.Internal;
-import io.cudapool.error.WaitInterruptedException;
-import io.cudapool.heap.Outcome;
 
 /**
- * The ways to wait for memory: on a thread or in a future, in the queue or beside it.
- * Each request has one deadline, which no hook or GPU work can put off.
+ * Hands tickets in, and waits for their outcomes: on a thread or in a future. Each has
+ * one deadline, which no hook, reload function or GPU work can put off.
  */
 @Internal
 public final class Waiting {
@@ -31,180 +29,249 @@ public final class Waiting {
 	/** Even a timeout of 0 gives an idle device the time to take free segments back. */
 	private static final long RELEASE_GRACE_NANOS = TimeUnit.MILLISECONDS.toNanos(250);
 
-	private static final long RELEASE_POLL_NANOS = TimeUnit.MILLISECONDS.toNanos(1);
+	private static final long POLL_NANOS = TimeUnit.MILLISECONDS.toNanos(1);
+
+	/** How often a flag that cancels a ticket is looked at. */
+	private static final long FLAG_NANOS = TimeUnit.MILLISECONDS.toNanos(20);
+
+	/** How many asynchronous calls may be on their way to a queue that has no places. */
+	private static final int MOST_ON_THEIR_WAY = 1024;
 
 	private final Admission admission;
 
 	private final Waiters waiters;
 
-	private final Obstacle obstacle;
+	private final Capacity capacity;
 
 	private final PendingRoom pendingRoom;
-
-	private final Hooks hooks;
-
-	private final Relief relief;
 
 	private final Refusals refusals;
 
 	private final Background background;
 
-	/** How long a request that does not queue waits for hooks and pending frees. */
-	private final long patienceNanos;
+	private final Ledger ledger;
 
-	public Waiting(Admission admission, Waiters waiters, Obstacle obstacle, PendingRoom pendingRoom, Hooks hooks,
-			Relief relief, Refusals refusals, Background background, Duration acquireTimeout) {
+	/** Of the ledger, when all the tickets were last checked. */
+	private final AtomicLong squeezes = new AtomicLong();
+
+	private final AtomicInteger unstarted = new AtomicInteger();
+
+	/** How long a request that does not queue waits for hooks and pending frees. */
+	public final long patienceNanos;
+
+	public Waiting(Admission admission, Tenants tenants, Waiters waiters, Capacity capacity, PendingRoom pendingRoom,
+			Refusals refusals, Background background, Duration acquireTimeout) {
 		this.admission = admission;
+		this.ledger = tenants.ledger;
 		this.waiters = waiters;
-		this.obstacle = obstacle;
+		this.capacity = capacity;
 		this.pendingRoom = pendingRoom;
-		this.hooks = hooks;
-		this.relief = relief;
 		this.refusals = refusals;
 		this.background = background;
 		this.patienceNanos = Math.max(Hooks.GRACE_NANOS, Background.nanos(acquireTimeout));
 	}
 
+	/** The time that deadlines go by. */
+	public long now() {
+		return this.waiters.clock.getAsLong();
+	}
+
 	/** Whether a new request must go behind others. */
 	public boolean isOccupied() {
-		return this.waiters.count() > 0;
+		return this.admission.isOccupied();
 	}
 
-	public Errand startErrand(BooleanSupplier isMoot) {
-		return new Errand(this.waiters.nextArrival(), isMoot);
-	}
-
-	/**
-	 * Waits beside the queue, for as long as hooks or pending frees may lift a refusal.
-	 */
-	public Span pass(Request request, Outcome refusal) {
-		if (!Obstacle.isPassing(refusal.kind()) && this.relief.isEmpty()
-				&& (this.hooks.isEmpty() || request.account().isOverOwnLimit(request.size()))) {
-			throw this.refusals.refuse(request, Refusals.reasonOf(refusal.kind()), "");
-		}
-		return block(request, Rank.PASSER, System.nanoTime(), this.patienceNanos);
-	}
-
-	/**
-	 * Waits in the queue.
-	 * @param start when the request was made, by {@link System#nanoTime}
-	 */
-	public Span await(Request request, long start, long timeoutNanos) {
-		return block(request, rankOf(request), start, timeoutNanos);
-	}
-
-	/**
-	 * Joins the queue without blocking.
-	 * @param wrapper makes the future's value, and is not called under a lock
-	 */
-	public <T> CompletableFuture<T> enqueue(Request request, long timeoutNanos, Function<Span, T> wrapper) {
-		Waiter<T> waiter = this.waiters.add(request, rankOf(request), System.nanoTime(), timeoutNanos, true, wrapper,
-				this::withdraw);
+	/** Blocks until a need is granted, or throws. */
+	public Grant await(Need need) {
+		long start = (need.observed != null) ? System.nanoTime() : 0;
+		Ticket ticket = submit(need, true);
+		boolean waits = !ticket.outcome.isDone();
 		try {
-			this.admission.admit(waiter, false);
-			if (!waiter.hasEnded() && (timeoutNanos > 0 || !expire(waiter))) {
-				// A first pass that was put off still comes before the deadline.
-				expireAfter(waiter, Math.max(timeoutNanos, RELEASE_POLL_NANOS));
+			for (long nanos = check(ticket); nanos > 0; nanos = check(ticket)) {
+				awaitOutcome(ticket, nanos);
 			}
-		}
-		catch (RuntimeException | Error ex) {
-			this.waiters.fail(waiter, () -> ex);
-		}
-		waiter.maker = null;
-		return waiter.future;
-	}
-
-	private static Rank rankOf(Request request) {
-		for (Holding holding : request.holdings()) {
-			if (!(holding instanceof Job job) || job.keepsMemory()) {
-				return Rank.HOLDER;
-			}
-		}
-		return Rank.NEWCOMER;
-	}
-
-	private void expireAfter(Waiter<?> waiter, long nanos) {
-		Future<?> timer = this.background.after(nanos, () -> {
-			if (!expire(waiter)) {
-				expireAfter(waiter, RELEASE_POLL_NANOS);
-			}
-		});
-		Background.afterwards(waiter.future, () -> {
-			timer.cancel(false);
-			// A future that was forced, as by obtrudeValue, has not withdrawn.
-			leave(waiter);
-		});
-	}
-
-	private Span block(Request request, Rank rank, long start, long timeoutNanos) {
-		Waiter<Span> waiter = this.waiters.add(request, rank, start, timeoutNanos, false, Function.identity(),
-				this::withdraw);
-		try {
-			this.admission.admit(waiter, true);
-			long nanos = waiter.timeoutNanos - waiter.age();
-			while (!isDoneWithin(waiter, nanos) && !expire(waiter)) {
-				nanos = RELEASE_POLL_NANOS;
-			}
-			return waiter.future.get();
 		}
 		catch (InterruptedException ex) {
-			abandon(waiter);
 			Thread.currentThread().interrupt();
-			throw new WaitInterruptedException("Interrupted while waiting for " + Text.bytes(waiter.request.bytes())
-					+ " on device " + waiter.request.stream().device.id() + ".", ex);
-		}
-		catch (ExecutionException ex) {
-			// Made on another thread; the stack that matters is the waiter's.
-			RuntimeException failure = Cleanup.unchecked(Objects.requireNonNull(ex.getCause()));
-			failure.setStackTrace(new Throwable().getStackTrace());
-			throw failure;
+			this.waiters.fail(ticket, () -> this.refusals.interrupted(ticket, ex));
 		}
 		catch (RuntimeException | Error ex) {
-			abandon(waiter);
-			throw ex;
+			this.waiters.fail(ticket, () -> ex);
 		}
+		finally {
+			if (waits && need.observed != null) {
+				need.observed.waitedSince(start);
+			}
+		}
+		return ticket.outcome.join().get();
 	}
 
-	private static boolean isDoneWithin(Waiter<?> waiter, long nanos) throws InterruptedException, ExecutionException {
+	private static boolean awaitOutcome(Ticket ticket, long nanos) throws InterruptedException {
 		try {
-			return waiter.future.isDone() || (nanos > 0 && waiter.future.get(nanos, TimeUnit.NANOSECONDS) != null);
+			return ticket.outcome.get(nanos, TimeUnit.NANOSECONDS) != null;
 		}
-		catch (TimeoutException ex) {
+		catch (TimeoutException | ExecutionException ex) {
 			return false;
 		}
 	}
 
 	/**
-	 * Ends a waiter whose time is up, and returns false if it must be asked again
-	 * shortly.
+	 * Hands a need in without blocking. Ending the future from outside withdraws it.
+	 * @param patient whether it may wait for the admission's lock
+	 * @param executor completes the future, unless that is done before this returns. A
+	 * run's grant does not go through it, but straight to its lane.
+	 * @param taker takes the grant over, or throws and leaves it
 	 */
-	private boolean expire(Waiter<?> waiter) {
-		long age = waiter.age();
-		if (!waiter.hasEnded() && age < RELEASE_GRACE_NANOS && (!waiter.tried || this.pendingRoom.isImminent())) {
-			return false;
+	@SuppressWarnings("FutureReturnValueIgnored")
+	public <T> CompletableFuture<T> enqueue(Need need, boolean patient, Executor executor, Function<Grant, T> taker) {
+		Ticket ticket = submit(need, patient);
+		WaitFuture<T> future = new WaitFuture<>(() -> withdraw(ticket));
+		if (check(ticket) == 0) {
+			deliver(ticket, future, taker);
+			return future;
 		}
-		Reason reason = Refusals.reasonOf(this.obstacle.of(waiter.claim));
-		this.waiters.fail(waiter, () -> this.refusals.refuse(waiter.request, reason,
-				(waiter.timeoutNanos == 0) ? "" : " after waiting " + TimeUnit.NANOSECONDS.toMillis(age) + " ms"));
-		this.admission.reviewSoon();
-		return true;
+		ticket.outcome.thenAccept((outcome) -> {
+			if (need.kind == Need.Kind.CREDIT && outcome instanceof Grant) {
+				deliver(ticket, future, taker);
+				return;
+			}
+			try {
+				executor.execute(() -> deliver(ticket, future, taker));
+			}
+			catch (RuntimeException | Error ex) {
+				Log.at(Level.WARNING, "No thread could be had to complete a request", ex);
+				this.background.after(POLL_NANOS, () -> this.background.execute(() -> deliver(ticket, future, taker)));
+			}
+		});
+		// A future that was forced, as by obtrudeValue, has not withdrawn.
+		Background.afterwards(future, () -> this.waiters.fail(ticket, CancellationException::new));
+		watch(ticket);
+		return future;
 	}
 
-	private static void abandon(Waiter<Span> waiter) {
-		if (!waiter.future.cancel(false) && !waiter.future.isCompletedExceptionally()) {
-			waiter.future.join().close();
+	private void withdraw(Ticket ticket) {
+		this.waiters.fail(ticket, CancellationException::new);
+		ticket.letGoOfStream();
+	}
+
+	private static <T> void deliver(Ticket ticket, WaitFuture<T> future, Function<Grant, T> taker) {
+		Grant grant = null;
+		Throwable failure = null;
+		try {
+			grant = ticket.outcome.join().get();
+			if (future.offer(taker.apply(grant))) {
+				return;
+			}
+		}
+		catch (RuntimeException | Error ex) {
+			failure = ex;
+		}
+		if (grant != null) {
+			ticket.letGoOfStream();
+			Log.quietly("Giving back a grant that came too late", grant::discard);
+		}
+		if (failure != null) {
+			future.fail(failure);
 		}
 	}
 
-	private void withdraw(Waiter<?> waiter) {
-		leave(waiter);
-		waiter.letGoOfStream();
+	private void watch(Ticket ticket) {
+		long nanos = check(ticket);
+		if (nanos > 0 && nanos < Long.MAX_VALUE) {
+			Future<?> timer = this.background.after(nanos, () -> watch(ticket));
+			Background.afterwards(ticket.outcome, () -> timer.cancel(false));
+		}
 	}
 
-	private void leave(Waiter<?> waiter) {
-		if (this.waiters.end(waiter)) {
-			Log.quietly("Starting a review", this.admission::reviewSoon);
+	/** {@code patient} says whether to wait for the lock, or leave that to a review. */
+	private Ticket submit(Need need, boolean patient) {
+		Ticket ticket = this.waiters.add(need);
+		try {
+			// It may have missed a change that came after its request was checked.
+			this.admission.requirePossible(ticket);
+			if (need.replaced != null) {
+				need.replaced.close();
+			}
+			if (patient) {
+				this.admission.serve();
+			}
+			else if (!this.admission.tryServe()) {
+				this.admission.reviewSoon();
+			}
 		}
+		catch (RuntimeException | Error ex) {
+			this.waiters.fail(ticket, () -> ex);
+		}
+		return ticket;
+	}
+
+	/**
+	 * Ends a ticket that was cancelled or whose time is up.
+	 * @return the nanoseconds until it must be checked again, or 0 if it has an outcome
+	 */
+	private long check(Ticket ticket) {
+		BooleanSupplier cancelled = ticket.need.cancelled;
+		if (cancelled != null && !ticket.outcome.isDone() && cancelled.getAsBoolean()) {
+			this.waiters.fail(ticket, CancellationException::new);
+		}
+		if (ticket.outcome.isDone()) {
+			return 0;
+		}
+		long age = this.waiters.ageOf(ticket);
+		long left = ticket.hasLeft() ? Long.MAX_VALUE : ticket.need.timeoutNanos - age;
+		if (left > 0) {
+			return (cancelled != null) ? Math.min(left, FLAG_NANOS) : left;
+		}
+		if (age < RELEASE_GRACE_NANOS && (!ticket.tried || this.pendingRoom.isImminent())) {
+			return POLL_NANOS;
+		}
+		this.waiters.expire(ticket, this.refusals.refusal(ticket, this.capacity.reasonFor(ticket),
+				(ticket.need.timeoutNanos == 0) ? "" : " after waiting " + TimeUnit.NANOSECONDS.toMillis(age) + " ms"));
+		return ticket.outcome.isDone() ? 0 : POLL_NANOS;
+	}
+
+	/**
+	 * Takes a place for an asynchronous call, until the result is run. Such calls join
+	 * the queue from another thread, and must not pile up on their way there.
+	 */
+	public Runnable admitAsync(Account account) {
+		if (account.unstarted.incrementAndGet() > (long) this.refusals.maxWaiters + MOST_ON_THEIR_WAY) {
+			account.unstarted.decrementAndGet();
+			throw this.refusals.flooded(account);
+		}
+		this.unstarted.incrementAndGet();
+		AtomicBoolean open = new AtomicBoolean(true);
+		return () -> {
+			if (open.getAndSet(false)) {
+				account.unstarted.decrementAndGet();
+				this.unstarted.decrementAndGet();
+			}
+		};
+	}
+
+	/** How many asynchronous calls have yet to begin their work. */
+	public int unstarted() {
+		return this.unstarted.get();
+	}
+
+	/** Applies a new budget to the tickets that it concerns. */
+	public void budgetChanged(Account account) {
+		long squeezed = this.ledger.squeezes();
+		boolean all = !account.removed && this.squeezes.getAndSet(squeezed) != squeezed;
+		(all ? this.waiters.all() : account.tickets).forEach(this.admission::requirePossible);
+		this.admission.serve();
+	}
+
+	/** Fails the tickets that can no longer be served. It takes no lock. */
+	public void failImpossible() {
+		this.waiters.all().forEach(this.admission::requirePossible);
+	}
+
+	/** Checks every ticket and the card, as is due about once a second. */
+	public void remind() {
+		this.admission.remind();
+		failImpossible();
+		this.waiters.all().forEach(this::check);
 	}
 
 }

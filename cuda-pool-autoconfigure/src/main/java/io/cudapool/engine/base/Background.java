@@ -116,8 +116,8 @@ public final class Background {
 	}
 
 	/**
-	 * Where spill groups are moved. A slow move or reload function delays the others only
-	 * briefly.
+	 * Where the pool does what it needs in order to go on, such as moving spill groups
+	 * and closing asynchronous scopes. No code of users' runs there.
 	 */
 	public Executor movers() {
 		return this.movers;

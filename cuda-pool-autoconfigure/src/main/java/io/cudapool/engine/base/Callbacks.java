@@ -10,15 +10,12 @@ import java.util.concurrent.atomic.AtomicBoolean;
 import io.cudapool.error.Internal;
 
 /**
- * The few threads that complete users' futures, and so run users' code. That code may
- * block, even on another of these futures, so a thread is added whenever the queue stands
- * still. Load alone adds none.
+ * A few threads for tasks that are mostly short. A task may block, even on a later one,
+ * so their number doubles whenever the queue stands still. Load alone adds none.
  */
 final class Callbacks implements Executor {
 
 	private static final int USUAL = Math.max(2, Math.min(8, Runtime.getRuntime().availableProcessors()));
-
-	private static final int MOST = 256;
 
 	private static final long STALL_MILLIS = 50;
 
@@ -29,7 +26,7 @@ final class Callbacks implements Executor {
 	private final AtomicBoolean watching = new AtomicBoolean();
 
 	Callbacks(ThreadFactory factory, Timer timer) {
-		this.threads = new ThreadPoolExecutor(USUAL, MOST, Background.IDLE_SECONDS, TimeUnit.SECONDS,
+		this.threads = new ThreadPoolExecutor(USUAL, Integer.MAX_VALUE, Background.IDLE_SECONDS, TimeUnit.SECONDS,
 				new LinkedBlockingQueue<>(), factory);
 		this.threads.allowCoreThreadTimeOut(true);
 		this.timer = timer;
@@ -77,7 +74,8 @@ final class Callbacks implements Executor {
 				this.threads.setCorePoolSize(USUAL);
 			}
 			else if (this.threads.getCompletedTaskCount() == completedBefore) {
-				this.threads.setCorePoolSize(Math.min(MOST, Math.max(USUAL, this.threads.getPoolSize() + 1)));
+				this.threads.setCorePoolSize(Math.max(USUAL, Math.min(2 * this.threads.getPoolSize(),
+						this.threads.getPoolSize() + this.threads.getQueue().size())));
 				// A thread that met a full Java heap may have left no successor.
 				this.threads.prestartCoreThread();
 			}

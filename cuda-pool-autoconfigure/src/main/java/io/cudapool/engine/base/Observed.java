@@ -21,7 +21,7 @@ public final class Observed {
 
 	private final AtomicBoolean ended = new AtomicBoolean();
 
-	private volatile int device;
+	private final int device;
 
 	/** When the wait for a future began, while it lasts. Guarded by the monitor. */
 	private @Nullable Long waitingSince;
@@ -42,10 +42,6 @@ public final class Observed {
 			Log.at(Level.WARNING, "Starting a scope's observation failed", ex);
 			return null;
 		}
-	}
-
-	public void runsOn(int id) {
-		this.device = id;
 	}
 
 	/** Counts a wait that began at a {@link System#nanoTime}, and ends now. */
@@ -71,7 +67,7 @@ public final class Observed {
 	}
 
 	/** Does some work with the observation as the thread's current one. */
-	public <T extends @Nullable Object, E extends Exception> T within(Work<T, E> work) throws E {
+	public <T extends @Nullable Object, E extends Exception> T within(Body<T, E> work) throws E {
 		Runnable leave = null;
 		try {
 			leave = this.watch.enter();
@@ -90,7 +86,7 @@ public final class Observed {
 	}
 
 	/** As {@link #within}, for work that the observation ends with. */
-	public <T extends @Nullable Object, E extends Exception> T around(Work<T, E> work) throws E {
+	public <T extends @Nullable Object, E extends Exception> T around(Body<T, E> work) throws E {
 		try {
 			return within(work);
 		}
@@ -113,7 +109,7 @@ public final class Observed {
 	}
 
 	@FunctionalInterface
-	public interface Work<T extends @Nullable Object, E extends Exception> {
+	public interface Body<T extends @Nullable Object, E extends Exception> {
 
 		T call() throws E;
 

@@ -10,9 +10,6 @@ import org.jspecify.annotations.Nullable;
 @Internal
 public interface Observer {
 
-	/** The device of a scope that has yet to choose one. */
-	int NO_DEVICE = -1;
-
 	/**
 	 * Called on the thread that asks for the scope.
 	 * @param tenant empty for none

@@ -85,12 +85,12 @@ public final class Graph extends Capture {
 	}
 
 	void keep(Span span) {
-		span.pin();
+		span.retain();
 		try {
-			adopt(span::unpin);
+			adopt(span::relinquish);
 		}
 		catch (OutOfMemoryError ex) {
-			span.unpin();
+			span.relinquish();
 			throw ex;
 		}
 		this.spans.add(span);

@@ -98,13 +98,13 @@ public final class LeakTracker {
 	 * @param origin where it was asked for, or null for here
 	 */
 	public void consider(Span span, String kind, Object holder, @Nullable Object owner, @Nullable Throwable origin) {
-		if (span.size() > 0 && isDue(span.has(Span.MISS)) && span.tryPin()) {
+		if (span.size() > 0 && isDue(span.has(Span.MISS)) && span.tryRetain()) {
 			try {
 				Lease lease = Lease.attachTo(span.block());
 				lease.watch = watch(new TrackedSpan(kind, span, lease), holder, owner, origin);
 			}
 			finally {
-				span.unpin();
+				span.relinquish();
 			}
 		}
 	}

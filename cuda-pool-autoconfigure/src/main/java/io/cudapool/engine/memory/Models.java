@@ -66,7 +66,7 @@ public final class Models {
 		/** The runs that gave a result. */
 		public final LongAdder runs = new LongAdder();
 
-		/** How often a run began again after losing a deadlock. */
+		/** How often a run began again for want of memory. */
 		public final LongAdder retries = new LongAdder();
 
 		/** The runs that failed for want of memory. */

@@ -13,7 +13,7 @@ import io.cudapool.driver.DriverCalls;
 import io.cudapool.engine.base.Lifecycle;
 import io.cudapool.engine.stream.Capture;
 import io.cudapool.engine.stream.DeviceStream;
-import io.cudapool.engine.stream.Loan;
+import io.cudapool.engine.stream.StreamGuard;
 import io.cudapool.error.CudaDriverException;
 import io.cudapool.error.Internal;
 import io.cudapool.heap.Block;
@@ -68,8 +68,8 @@ public final class Releases {
 
 	/** The span of a block that the caller has just been given. */
 	public Span open(DeviceStream home, Block block, long bytes, int flags) {
-		if (home.loan != null && bytes > 0) {
-			home.loan.noteUse(block);
+		if (home.guard != null && bytes > 0) {
+			home.guard.noteUse(block);
 		}
 		return new Span(this, home, block, block.generation(), block.address(), bytes, flags);
 	}
@@ -84,13 +84,6 @@ public final class Releases {
 		Lease lease = new Lease(disposer);
 		lease.peers = peers;
 		return open(home, Block.foreign(home.cache, address, bytes, lease), bytes, 0);
-	}
-
-	/** The span of some {@link Room} that the caller has just set aside in the heap. */
-	public Span room(DeviceStream stream, long bytes, Quota account) {
-		Lease lease = new Lease(new Room(this.heap, bytes, (unused) -> refundRoom(unused, account)));
-		Block block = Block.foreign(stream.cache, 0, bytes, lease);
-		return new Span(this, stream, block, block.generation(), 0, bytes, 0);
 	}
 
 	public void refundRoom(long bytes, Quota account) {
@@ -109,7 +102,7 @@ public final class Releases {
 
 	/** Ends a hold on a block, and returns whether it had not ended before. */
 	public boolean close(DeviceStream home, Block block, long generation) {
-		return (block.attachment() != null || home.loan != null) ? closeWithCare(home, block, generation)
+		return (block.attachment() != null || home.guard != null) ? closeWithCare(home, block, generation)
 				: end(home, block, generation);
 	}
 
@@ -132,7 +125,7 @@ public final class Releases {
 			Lease lease = Lease.of(block);
 			if ((lease == null || !lease.wrapped) && endPinned(home, block, generation)) {
 				giveUpRecording(home, block);
-				unpin(home, block);
+				relinquish(home, block);
 			}
 			throw ex;
 		}
@@ -148,19 +141,19 @@ public final class Releases {
 			throw ex;
 		}
 		finally {
-			unpin(home, block);
+			relinquish(home, block);
 		}
 		return true;
 	}
 
 	/** Ends a hold and leaves the caller a pin, unless the hold had ended already. */
 	private boolean endPinned(DeviceStream home, Block block, long generation) {
-		if (!home.cache.pin(block, generation)) {
+		if (!home.cache.retain(block, generation)) {
 			return false;
 		}
 		boolean ended = end(home, block, generation);
 		if (!ended) {
-			unpin(home, block);
+			relinquish(home, block);
 		}
 		return ended;
 	}
@@ -170,9 +163,9 @@ public final class Releases {
 		List<DeviceStream> users = Lease.usersOf(block);
 		// By index, since the Java heap may be full.
 		for (int i = 0; i <= users.size(); i++) {
-			Loan loan = ((i < users.size()) ? users.get(i) : home).loan;
-			if (loan != null) {
-				loan.forget(block);
+			StreamGuard guard = ((i < users.size()) ? users.get(i) : home).guard;
+			if (guard != null) {
+				guard.forget(block);
 			}
 		}
 	}
@@ -230,18 +223,18 @@ public final class Releases {
 	}
 
 	private static void recordUse(DeviceStream user, Block block) {
-		Loan loan = user.loan;
-		if (loan != null) {
-			user.device.unlessBroken(() -> loan.endUse(block));
+		StreamGuard guard = user.guard;
+		if (guard != null) {
+			user.device.unlessBroken(() -> guard.endUse(block));
 		}
 	}
 
 	private static List<DeviceStream> borrowedUsers(DeviceStream home, Block block) {
 		List<DeviceStream> users = Lease.usersOf(block);
-		if (home.loan == null && users.isEmpty()) {
+		if (home.guard == null && users.isEmpty()) {
 			return users;
 		}
-		return Stream.concat(Stream.of(home), users.stream()).filter((user) -> user.loan != null).toList();
+		return Stream.concat(Stream.of(home), users.stream()).filter((user) -> user.guard != null).toList();
 	}
 
 	private void refuseUnsafeClose(DeviceStream home, Block block, long generation) {
@@ -251,7 +244,7 @@ public final class Releases {
 					+ " could not free it. Close the graph first.");
 		}
 		for (DeviceStream user : borrowedUsers(home, block)) {
-			Objects.requireNonNull(user.loan).refuseClosingInCapture(() -> block.generation() == generation);
+			Objects.requireNonNull(user.guard).refuseClosingInCapture(() -> block.generation() == generation);
 		}
 	}
 
@@ -261,7 +254,7 @@ public final class Releases {
 	 */
 	public void cover(Span span) {
 		try {
-			DeviceContext.twice(Objects.requireNonNull(span.home().loan)::record);
+			DeviceContext.twice(Objects.requireNonNull(span.home().guard)::record);
 		}
 		catch (RuntimeException | Error ex) {
 			takeBack(span.home(), span.block(), span.generation());
@@ -275,11 +268,11 @@ public final class Releases {
 	 */
 	public void discard(Span span) {
 		if (endPinned(span.home(), span.block(), span.generation())) {
-			Loan loan = span.home().loan;
-			if (loan != null) {
-				loan.forget(span.block());
+			StreamGuard guard = span.home().guard;
+			if (guard != null) {
+				guard.forget(span.block());
 			}
-			unpin(span.home(), span.block());
+			relinquish(span.home(), span.block());
 		}
 	}
 
@@ -298,8 +291,8 @@ public final class Releases {
 		return part != null && part.block() == block;
 	}
 
-	void unpin(DeviceStream home, Block block) {
-		if (home.cache.unpin(block)) {
+	void relinquish(DeviceStream home, Block block) {
+		if (home.cache.relinquish(block)) {
 			dispose(home, block);
 		}
 	}
@@ -310,7 +303,7 @@ public final class Releases {
 		if (block.unrecorded) {
 			this.unrecorded.add(block);
 		}
-		else if (lease == null && home.loan == null && home.captureInProgress() == null) {
+		else if (lease == null && home.guard == null && home.captureInProgress() == null) {
 			giveBack(block, home.timeline.stamp(), null);
 		}
 		else if (block.size() > 0) {
@@ -337,7 +330,7 @@ public final class Releases {
 				return;
 			}
 			others = (lease != null) ? workAwayFromHome(lease) : null;
-			stamp = (home.loan != null) ? home.timeline.recorded() : home.timeline.stamp();
+			stamp = (home.guard != null) ? home.timeline.recorded() : home.timeline.stamp();
 			if (disposer != null) {
 				Fence pending = Fence.add(others, home.timeline, stamp);
 				disposal = () -> disposer.dispose(pending);
@@ -386,7 +379,7 @@ public final class Releases {
 	 */
 	private long lastUse(DeviceStream user) {
 		long[] stamp = { 0 };
-		user.device.unlessBroken(() -> stamp[0] = (user.loan != null) ? user.timeline.recorded()
+		user.device.unlessBroken(() -> stamp[0] = (user.guard != null) ? user.timeline.recorded()
 				: DeviceContext.twice(user.timeline::recordOrWait));
 		if (user.device.isClosed() && !this.device.isClosed()) {
 			// A closing device records nothing more, but its work may still run.

@@ -64,7 +64,7 @@ public final class Reservation {
 			}
 			else {
 				// Its range comes back with the whole, which needs no Java heap.
-				pool.unpin(stream, remove(part));
+				pool.relinquish(stream, remove(part));
 			}
 			throw ex;
 		}
@@ -90,7 +90,7 @@ public final class Reservation {
 			part.address = this.whole.address() + offset;
 			part.fresh = offset >= this.touched;
 			this.touched = Math.max(this.touched, offset + part.size);
-			this.whole.pin();
+			this.whole.retain();
 			pinned = true;
 			return part;
 		}
@@ -106,7 +106,7 @@ public final class Reservation {
 	 * only its parts' pins keep it.
 	 */
 	public void end() {
-		Piece piece = splitOffLowest();
+		Split piece = splitOffLowest();
 		while (piece != null) {
 			piece.release();
 			piece = splitOffLowest();
@@ -114,7 +114,7 @@ public final class Reservation {
 	}
 
 	/** Makes the lowest cut that goes through no buffer, if one is left. */
-	private synchronized @Nullable Piece splitOffLowest() {
+	private synchronized @Nullable Split splitOffLowest() {
 		if (this.parts.isEmpty()) {
 			return null;
 		}
@@ -126,7 +126,7 @@ public final class Reservation {
 			if (part.within == this.whole.block()) {
 				long next = (i + 1 < this.parts.size()) ? this.parts.get(i + 1).address
 						: this.whole.address() + this.size;
-				Piece piece = new Piece();
+				Split piece = new Split();
 				if (piece.splitAt(part.address, gap) || piece.splitAt(end, next)) {
 					return piece;
 				}
@@ -158,7 +158,7 @@ public final class Reservation {
 	 * A block that is split off the whole. It is made before the split, so that a full
 	 * Java heap cannot leave a buffer in a block that it does not pin.
 	 */
-	private final class Piece implements Supplier<Object> {
+	private final class Split implements Supplier<Object> {
 
 		private final Lease lease = new Lease(null);
 
@@ -192,7 +192,7 @@ public final class Reservation {
 			for (int i = 0; i < Reservation.this.parts.size(); i++) {
 				Part part = Reservation.this.parts.get(i);
 				if (part.within == rest && part.address < rest.address()) {
-					home.cache.pin(low, this.generation);
+					home.cache.retain(low, this.generation);
 					part.within = low;
 					this.moved++;
 				}
@@ -224,7 +224,7 @@ public final class Reservation {
 			Span whole = Reservation.this.whole;
 			whole.releases().takeBack(whole.home(), this.block, this.generation);
 			for (int i = 0; i < this.moved; i++) {
-				whole.unpin();
+				whole.relinquish();
 			}
 		}
 
@@ -256,7 +256,7 @@ public final class Reservation {
 			if (!this.returned) {
 				Span whole = Reservation.this.whole;
 				whole.releases().parts.remove(this.address);
-				whole.releases().unpin(whole.home(), giveBack(this, work));
+				whole.releases().relinquish(whole.home(), giveBack(this, work));
 			}
 		}
 

@@ -80,49 +80,51 @@ public record Span(Releases releases, DeviceStream home, Block block, long gener
 		this.releases.close(this.home, this.block, this.generation);
 	}
 
-	/** Keeps the block from being reused until {@link #unpin}, even if it is closed. */
-	void pin() {
-		if (!tryPin()) {
+	/**
+	 * Keeps the block from being reused until {@link #relinquish}, even if it is closed.
+	 */
+	void retain() {
+		if (!tryRetain()) {
 			throw closed();
 		}
 	}
 
-	boolean tryPin() {
-		return !this.home.device.isClosed() && this.home.cache.pin(this.block, this.generation);
+	boolean tryRetain() {
+		return !this.home.device.isClosed() && this.home.cache.retain(this.block, this.generation);
 	}
 
-	void unpin() {
-		this.releases.unpin(this.home, this.block);
+	void relinquish() {
+		this.releases.relinquish(this.home, this.block);
 	}
 
 	/**
 	 * Keeps the memory from being reused, even if it is closed, until the result is run.
 	 */
 	public Runnable hold() {
-		pin();
+		retain();
 		try {
 			Residency residency = Lease.residencyOf(this.block);
 			if (residency == null) {
-				return this::unpin;
+				return this::relinquish;
 			}
-			List<Runnable> steps = List.of(() -> residency.release(null), this::unpin);
+			List<Runnable> steps = List.of(() -> residency.release(null), this::relinquish);
 			Runnable release = () -> Cleanup.each(steps, Runnable::run);
 			residency.hold();
 			return release;
 		}
 		catch (RuntimeException | Error ex) {
-			unpin();
+			relinquish();
 			throw ex;
 		}
 	}
 
 	void withLease(Consumer<Lease> action) {
-		pin();
+		retain();
 		try {
 			action.accept(Lease.attachTo(this.block));
 		}
 		finally {
-			unpin();
+			relinquish();
 		}
 	}
 
@@ -164,7 +166,7 @@ public record Span(Releases releases, DeviceStream home, Block block, long gener
 
 	/** A stamp for the work so far on one of the streams that use it. */
 	long stampOn(DeviceStream stream) {
-		return (stream.loan != null) ? stream.loan.stamp(() -> isHeld() && this.block.size() > 0)
+		return (stream.guard != null) ? stream.guard.stamp(() -> isHeld() && this.block.size() > 0)
 				: stream.timeline.stamp();
 	}
 
@@ -173,7 +175,7 @@ public record Span(Releases releases, DeviceStream home, Block block, long gener
 	 * @param action given the work that is queued on the memory so far
 	 */
 	public <T extends @Nullable Object> T whileOpen(Function<Supplier<@Nullable Fence>, T> action) {
-		pin();
+		retain();
 		try {
 			this.home.device.context.enter();
 			try {
@@ -184,7 +186,7 @@ public record Span(Releases releases, DeviceStream home, Block block, long gener
 			}
 		}
 		finally {
-			unpin();
+			relinquish();
 		}
 	}
 

@@ -9,7 +9,7 @@ import io.cudapool.driver.Cleanup;
 import io.cudapool.driver.DeviceContext;
 import io.cudapool.driver.DriverCalls;
 import io.cudapool.engine.stream.DeviceStream;
-import io.cudapool.engine.stream.Loan;
+import io.cudapool.engine.stream.StreamGuard;
 import io.cudapool.error.Internal;
 import io.cudapool.order.Fence;
 import io.cudapool.order.Timeline;
@@ -52,7 +52,7 @@ public final class StreamWork implements AutoCloseable {
 		span.requireOpen();
 		DeviceStream home = span.home();
 		// An empty buffer does not keep a borrowed stream alive.
-		return new StreamWork((home.loan != null && span.block().size() == 0) ? home.successor : home.orSuccessor());
+		return new StreamWork((home.guard != null && span.block().size() == 0) ? home.successor : home.orSuccessor());
 	}
 
 	/** The stream's handle, for the duration of this work. */
@@ -107,7 +107,7 @@ public final class StreamWork implements AutoCloseable {
 	public long declare(Span span) {
 		// Listed first, so that a full Java heap leaves no pin behind.
 		this.used.add(span);
-		if (!span.tryPin()) {
+		if (!span.tryRetain()) {
 			this.used.remove(this.used.size() - 1);
 			throw span.closed();
 		}
@@ -165,8 +165,8 @@ public final class StreamWork implements AutoCloseable {
 		}
 		if (away && span.block().size() > 0) {
 			Lease.attachTo(span.block()).addUser(this.stream, writes);
-			if (this.stream.loan != null) {
-				this.stream.loan.noteUse(span.block());
+			if (this.stream.guard != null) {
+				this.stream.guard.noteUse(span.block());
 			}
 		}
 	}
@@ -196,8 +196,8 @@ public final class StreamWork implements AutoCloseable {
 
 	private void releaseHeld() {
 		Timeline timeline = this.stream.timeline;
-		Loan loan = this.stream.loan;
-		Fence work = Fence.add(null, timeline, (loan != null) ? DeviceContext.twice(loan::record) : timeline.stamp());
+		StreamGuard guard = this.stream.guard;
+		Fence work = Fence.add(null, timeline, (guard != null) ? DeviceContext.twice(guard::record) : timeline.stamp());
 		Cleanup.each(Objects.requireNonNull(this.held), (residency) -> residency.release(work));
 	}
 
@@ -215,7 +215,7 @@ public final class StreamWork implements AutoCloseable {
 	public void waitFor(DeviceStream other) {
 		requireNoCapture("wait for another stream");
 		if (!other.isSameStreamAs(this.stream)) {
-			other.timeline.orderBefore((other.loan != null) ? other.loan.stamp(() -> true) : other.timeline.stamp(),
+			other.timeline.orderBefore((other.guard != null) ? other.guard.stamp(() -> true) : other.timeline.stamp(),
 					this.stream.timeline);
 		}
 	}
@@ -352,13 +352,13 @@ public final class StreamWork implements AutoCloseable {
 
 	private void letGo(Span span) {
 		try {
-			if (this.stream.loan != null && !span.isHeld()) {
+			if (this.stream.guard != null && !span.isHeld()) {
 				// It was closed meanwhile, perhaps before this work was queued.
 				Releases.endUse(this.stream, span.block());
 			}
 		}
 		finally {
-			span.unpin();
+			span.relinquish();
 		}
 	}
 

@@ -7,7 +7,7 @@ import org.jspecify.annotations.Nullable;
 
 /**
  * A part of a group: addresses that it keeps for life, the one page under them while it
- * is resident, and its copy on the host. The groups' lock guards the ranges. The rest
+ * is resident, and its copy on the host. The table's lock guards the ranges. The rest
  * belongs to whoever moves the group.
  */
 final class Extent {

@@ -3,16 +3,20 @@ package io.cudapool.engine.spill;
 import java.util.ArrayList;
 import java.util.HashSet;
 import java.util.LinkedHashMap;
-import java.util.LinkedHashSet;
 import java.util.List;
 import java.util.Map;
 import java.util.Set;
+import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.function.LongSupplier;
+import java.util.function.Supplier;
+import java.util.function.UnaryOperator;
 
 import io.cudapool.engine.admission.Account;
 import io.cudapool.engine.admission.Holding;
 import io.cudapool.engine.admission.Need;
+import io.cudapool.engine.admission.PageCredit;
+import io.cudapool.engine.admission.Spillable;
 import io.cudapool.engine.base.Text;
 import io.cudapool.engine.memory.Residency;
 import io.cudapool.engine.memory.Span;
@@ -24,14 +28,14 @@ import org.jspecify.annotations.Nullable;
 
 /**
  * A set of buffers with pages of its own, which leaves the card and returns as one. The
- * lock of its {@link Groups} guards its state.
+ * lock of its {@link GroupTable} guards its state.
  * <p>
  * It may leave only while it is {@code RESIDENT}, nobody <i>holds</i> it, and its
  * {@link #work} has ended. While it is {@code LEAVING} or {@code RETURNING}, one thread
  * moves it and owns its extents.
  */
 @Internal
-public final class Group implements Residency, Holding {
+public final class Group implements Residency, Spillable {
 
 	public final String name;
 
@@ -44,8 +48,10 @@ public final class Group implements Residency, Holding {
 	/** Its buffers of no bytes, which have no extent. */
 	final List<Span> empties = new ArrayList<>();
 
-	/** The requests that are gathering it. */
-	final Set<Gathering> wanters = new LinkedHashSet<>();
+	/** Those of the tickets that want it. */
+	final Set<Runnable> wanters = ConcurrentHashMap.newKeySet();
+
+	final IdleGroups.Standing standing = new IdleGroups.Standing();
 
 	/** The streams that were declared to use it, since it was last idle. */
 	final Map<Timeline, LongSupplier> followed = new ConcurrentHashMap<>();
@@ -56,7 +62,7 @@ public final class Group implements Residency, Holding {
 	volatile long size;
 
 	/** The bytes that count as long-lived, since it has nowhere to go. */
-	volatile long stuck;
+	volatile long stranded;
 
 	int holds;
 
@@ -68,6 +74,9 @@ public final class Group implements Residency, Holding {
 	 */
 	@Nullable Fence freed;
 
+	/** Whether a full Java heap kept some work from being noted. */
+	boolean hasUnknownWork;
+
 	/** Whether the end of that work is being watched for. */
 	boolean watched;
 
@@ -77,13 +86,10 @@ public final class Group implements Residency, Holding {
 	/** Whether it was written since it got its reload function, and not by that. */
 	private boolean modified;
 
-	/** Whether it was unchanging when it last left, so that its copy stays good. */
-	boolean leftUnchanging;
+	/** Whether the copy that it last left stays good after it returns. */
+	boolean keepsCopy;
 
 	@Nullable Long failedToLeaveNanos;
-
-	/** A waiter that lacks its bytes while it is in use. */
-	private volatile @Nullable Need awaited;
 
 	volatile long lastUseNanos;
 
@@ -101,17 +107,26 @@ public final class Group implements Residency, Holding {
 	/** The thread that is filling it anew, which alone may use it meanwhile. */
 	volatile @Nullable Thread reloader;
 
-	final Groups groups;
+	private final Groups groups;
+
+	private final GroupTable table;
 
 	Group(Groups groups, String name, Account account) {
 		this.groups = groups;
+		this.table = groups.table;
 		this.name = name;
 		this.account = account;
 	}
 
 	/** A buffer, for which it may wait as {@code acquire} does. */
 	public Span allocate(DeviceStream home, long bytes) {
-		return this.groups.growth.allocate(this, home, bytes);
+		return allocate(home, bytes, this.groups.usualTerms());
+	}
+
+	/** A buffer, for which it waits on the caller's terms. */
+	public Span allocate(DeviceStream home, long bytes, UnaryOperator<Need> terms) {
+		return this.groups.growth.allocate(this, home, bytes, terms,
+				() -> this.groups.hold(List.of(this), Use.FILLING, terms));
 	}
 
 	public void markUnchanging() {
@@ -124,18 +139,18 @@ public final class Group implements Residency, Holding {
 	 * writes the pool cannot see. Each spill checks that copy by a fingerprint.
 	 */
 	public void checkCopyAtEachSpill() {
-		this.groups.mover.fingerprints.load();
+		this.groups.sweeper.mover.fingerprints.load();
 		this.checked = true;
 	}
 
 	public void reloadWith(Runnable function) {
 		requireOpen();
-		this.groups.locked(() -> {
+		this.table.run(() -> {
 			this.reload = function;
 			this.modified = false;
-			return true;
+			this.table.refile(this);
 		});
-		this.groups.departures.recountSoon();
+		this.table.noteIdle(this);
 	}
 
 	/**
@@ -144,7 +159,7 @@ public final class Group implements Residency, Holding {
 	 */
 	public boolean spill() {
 		requireOpen();
-		return this.groups.departures.spillNow(this) > 0 || (this.size > 0 && this.state == State.AWAY);
+		return this.groups.evictions.spillNow(this) > 0 || (this.size > 0 && this.state == State.AWAY);
 	}
 
 	public boolean isResident() {
@@ -152,9 +167,10 @@ public final class Group implements Residency, Holding {
 	}
 
 	public boolean isClosed() {
-		return this.closed || this.groups.device.isClosed();
+		return this.closed || this.table.device.isClosed();
 	}
 
+	@Override
 	public long size() {
 		return this.size;
 	}
@@ -165,7 +181,7 @@ public final class Group implements Residency, Holding {
 
 	@Override
 	public boolean tryHold() {
-		return this.groups.tryHoldInTurn(List.of(this), Groups.Use.WORK);
+		return this.groups.tryHold(List.of(this), Use.WORK);
 	}
 
 	@Override
@@ -177,7 +193,7 @@ public final class Group implements Residency, Holding {
 		List<Group> held = new ArrayList<>();
 		try {
 			byDevice.forEach((device, wanted) -> {
-				device.hold(wanted, Groups.Use.WORK);
+				device.hold(wanted, Use.WORK, device.usualTerms());
 				held.addAll(wanted);
 			});
 		}
@@ -189,7 +205,59 @@ public final class Group implements Residency, Holding {
 
 	@Override
 	public void release(@Nullable Fence queued) {
-		this.groups.release(this, queued);
+		if (this.table.release(this, queued) && this.closed) {
+			this.groups.sweeper.sweep(this);
+		}
+	}
+
+	@Override
+	public boolean hold(Use use, Thread asker) {
+		return this.table.hold(this, use, (group) -> isReloadedBy(asker) || (!isLeaving() && !isReturning()));
+	}
+
+	@Override
+	public CompletableFuture<?> restore(PageCredit credit, Supplier<List<Holding>> waiting) {
+		return this.groups.restores.start(this, credit, waiting);
+	}
+
+	/** The pages that a failed move left behind are paid for. */
+	@Override
+	public long missingBytes() {
+		return isLeaving() ? this.size
+				: isAway() ? this.table.locked(() -> this.size - Extent.residentBytes(this.extents)) : 0;
+	}
+
+	@Override
+	public boolean isLeaving() {
+		return this.state == State.LEAVING;
+	}
+
+	@Override
+	public boolean isAway() {
+		return this.state == State.AWAY;
+	}
+
+	@Override
+	public boolean isReturning() {
+		return this.state == State.RETURNING;
+	}
+
+	@Override
+	public boolean isReloadedBy(Thread thread) {
+		return thread.equals(this.reloader);
+	}
+
+	@Override
+	public Set<Runnable> wanters() {
+		return this.wanters;
+	}
+
+	boolean isIdle() {
+		return this.state == State.RESIDENT && this.holds == 0 && this.size > 0 && !this.closed;
+	}
+
+	long hostBytesNeeded() {
+		return this.extents.stream().filter((extent) -> !extent.promised).mapToLong((extent) -> extent.size).sum();
 	}
 
 	@Override
@@ -207,13 +275,17 @@ public final class Group implements Residency, Holding {
 	@Override
 	public void noteWrite() {
 		if (!isReloadingHere()) {
-			this.groups.locked(() -> {
+			// With no lambda, since a full Java heap must not lose the write.
+			this.table.lock.lock();
+			try {
 				this.modified = true;
 				if (this.copied && this.state == State.RESIDENT) {
-					this.groups.departures.forgetHostCopy(this);
+					this.table.forgetHostCopy(this);
 				}
-				return true;
-			});
+			}
+			finally {
+				this.table.lock.unlock();
+			}
 		}
 	}
 
@@ -257,7 +329,7 @@ public final class Group implements Residency, Holding {
 
 	@Override
 	public long heldBytes() {
-		return Math.max(0, this.size - this.stuck);
+		return Math.max(0, this.size - this.stranded);
 	}
 
 	/** As a holding of a scope that another thread might end. */
@@ -266,38 +338,11 @@ public final class Group implements Residency, Holding {
 	}
 
 	boolean isReloadingHere() {
-		return Thread.currentThread().equals(this.reloader);
+		return isReloadedBy(Thread.currentThread());
 	}
 
-	boolean isUsableBy(Thread thread) {
-		return this.state == State.RESIDENT || thread.equals(this.reloader);
-	}
-
-	void awaitedBy(Need need) {
-		Need earlier = this.awaited;
-		if (earlier == null || earlier.hasEnded()) {
-			this.awaited = need;
-		}
-	}
-
-	/**
-	 * Whether a new use must queue, lest uses that overlap starve a waiter. Work on a
-	 * group that is held never does, since it may be the holder's.
-	 */
-	boolean mustQueue(Groups.Use use) {
-		Need need = this.awaited;
-		if (need != null && need.hasEnded()) {
-			this.awaited = null;
-		}
-		return need != null && need.isOverdue() && (use == Groups.Use.SCOPE || this.holds == 0);
-	}
-
-	/** The bytes of its pages. Those that a failed move left behind count too. */
-	long residentBytes() {
-		return Extent.residentBytes(this.extents);
-	}
-
-	void requireOpen() {
+	@Override
+	public void requireOpen() {
 		if (isClosed()) {
 			throw new IllegalStateException("The " + this + " is closed.");
 		}

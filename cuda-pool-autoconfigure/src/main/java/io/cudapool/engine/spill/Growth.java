@@ -1,19 +1,20 @@
 package io.cudapool.engine.spill;
 
-import java.util.ArrayList;
 import java.util.List;
 import java.util.Objects;
+import java.util.function.BooleanSupplier;
+import java.util.function.UnaryOperator;
 
-import io.cudapool.driver.Cleanup;
-import io.cudapool.engine.admission.Holding;
+import io.cudapool.engine.admission.Need;
+import io.cudapool.engine.admission.PageCredit;
+import io.cudapool.engine.admission.Refusals;
 import io.cudapool.engine.admission.Request;
-import io.cudapool.engine.base.Log;
+import io.cudapool.engine.admission.Waiting;
 import io.cudapool.engine.memory.Disposer;
 import io.cudapool.engine.memory.Lease;
 import io.cudapool.engine.memory.Releases;
 import io.cudapool.engine.memory.Span;
 import io.cudapool.engine.memory.StreamWork;
-import io.cudapool.engine.spill.Group.State;
 import io.cudapool.engine.stream.DeviceStream;
 import io.cudapool.error.Internal;
 import io.cudapool.heap.Block;
@@ -21,10 +22,10 @@ import io.cudapool.order.Fence;
 import org.jspecify.annotations.Nullable;
 
 /**
- * Cuts a group's buffers from its extents, adds an extent when none has room, and frees
- * those that have emptied.
+ * Cuts a group's buffers from its extents, and adds an extent when none has room.
  */
-final class Growth {
+@Internal
+public final class Growth {
 
 	/**
 	 * A new extent is at least this share of its group, up to a size, so that little is
@@ -34,30 +35,42 @@ final class Growth {
 
 	private static final long LARGEST_SHARED = 64L << 20;
 
-	private final Groups groups;
+	private final GroupTable table;
+
+	private final Sweeper sweeper;
 
 	private final Releases releases;
 
-	Growth(Groups groups, Releases releases) {
-		this.groups = groups;
+	private final Waiting waiting;
+
+	private final Refusals refusals;
+
+	/** Whether new memory must be zeroed. */
+	private final BooleanSupplier zeroing;
+
+	public Growth(Sweeper sweeper, Releases releases, Waiting waiting, Refusals refusals, BooleanSupplier zeroing) {
+		this.table = sweeper.table;
+		this.sweeper = sweeper;
 		this.releases = releases;
+		this.waiting = waiting;
+		this.refusals = refusals;
+		this.zeroing = zeroing;
 	}
 
-	Span allocate(Group group, DeviceStream home, long bytes) {
-		Supply supply = this.groups.supply;
+	/** {@code hold} brings the group back and holds it. */
+	Span allocate(Group group, DeviceStream home, long bytes, UnaryOperator<Need> terms, Runnable hold) {
 		group.requireOpen();
-		supply.refusals().requireUsable(group.account);
-		supply.requirePossible(new Request(home, bytes, group.account, List.of()));
+		this.refusals.check(new Request(home, bytes, group.account), false);
 		requireGrowable(group);
 		if (bytes == 0) {
 			return empty(group, home);
 		}
-		this.groups.hold(List.of(group), Groups.Use.FILLING);
+		hold.run();
 		try {
 			// It may have been marked, and copied for good, while this waited.
 			requireGrowable(group);
 			Span buffer = cut(group, home, bytes, null);
-			return prepare(group, (buffer != null) ? buffer : grow(group, home, bytes));
+			return prepare(group, (buffer != null) ? buffer : grow(group, home, bytes, terms));
 		}
 		finally {
 			group.release(null);
@@ -66,7 +79,7 @@ final class Growth {
 
 	/** A buffer of no bytes, which closes with its group all the same. */
 	private Span empty(Group group, DeviceStream home) {
-		return this.groups.locked(() -> {
+		return this.table.locked(() -> {
 			group.requireOpen();
 			Span buffer = this.releases.adopt(home, 0, 0, null, null);
 			group.empties.removeIf(Span::isClosed);
@@ -83,27 +96,17 @@ final class Growth {
 		}
 	}
 
-	private Span grow(Group group, DeviceStream home, long bytes) {
-		Supply supply = this.groups.supply;
-		long unit = Math.max(HostStore.CHUNK, this.groups.device.context.device().pageGranularityBytes());
+	private Span grow(Group group, DeviceStream home, long bytes, UnaryOperator<Need> terms) {
+		long unit = Math.max(HostStore.CHUNK, this.table.device.context.device().pageGranularityBytes());
 		long least = Block.alignUp(bytes, unit);
-		long wanted = Math.max(least, Block.alignUp(Math.min(LARGEST_SHARED, group.size / SHARE), unit));
+		long wanted = Block.alignUp(Math.min(LARGEST_SHARED, group.size / SHARE), unit);
 		// A group comes back whole, so all of it must fit at once.
-		supply.requirePossible(supply.room(group.size + least, group.account, List.of()));
-		Span room = (wanted > least) ? supply.tryAcquire(supply.room(wanted, group.account, List.of())) : null;
-		if (room == null) {
-			List<Holding> holdings = new ArrayList<>(supply.holdingsOfThisThread());
-			if (group.heldBytes() > 0) {
-				holdings.add(group);
-			}
-			room = supply.acquire(supply.room(least, group.account, holdings));
-		}
+		this.refusals.requireWithinCeiling(group.account, group.size + least);
+		Need need = terms.apply(Need.pages(group.account, least)).alsoHolding(group);
 		Extent extent;
-		try {
-			extent = this.groups.mover.create(room.size(), room, group.account);
-		}
-		finally {
-			room.close();
+		try (PageCredit credit = this.waiting.await(need).pages()) {
+			boolean larger = wanted > least && !this.waiting.isOccupied() && credit.tryAdd(wanted - least);
+			extent = this.sweeper.mover.create(larger ? wanted : least, credit, group.account);
 		}
 		return Objects.requireNonNull(cut(group, home, bytes, extent));
 	}
@@ -111,10 +114,11 @@ final class Growth {
 	/** A buffer from the first extent that has room, starting with a new one. */
 	private @Nullable Span cut(Group group, DeviceStream home, long bytes, @Nullable Extent added) {
 		long size = Block.alignUp(bytes, Block.ALIGNMENT);
-		return this.groups.locked(() -> {
+		return this.table.locked(() -> {
 			if (added != null) {
 				group.extents.add(added);
 				group.size = group.size() + added.size;
+				this.table.refile(group);
 			}
 			group.requireOpen();
 			for (Extent extent : (added != null) ? List.of(added) : group.extents) {
@@ -133,12 +137,12 @@ final class Growth {
 	}
 
 	private Span prepare(Group group, Span buffer) {
-		Fence earlier = this.groups.locked(() -> group.freed);
-		if (earlier != null || this.groups.supply.isZeroing()) {
+		Fence earlier = this.table.locked(() -> group.freed);
+		if (earlier != null || this.zeroing.getAsBoolean()) {
 			try (StreamWork work = new StreamWork(buffer.home())) {
 				work.requireNoCapture("allocate");
 				Fence.orderBefore(earlier, work.stream.timeline);
-				if (this.groups.supply.isZeroing()) {
+				if (this.zeroing.getAsBoolean()) {
 					work.zero(buffer);
 				}
 			}
@@ -148,65 +152,6 @@ final class Growth {
 			}
 		}
 		return buffer;
-	}
-
-	/**
-	 * Frees the extents that have no buffer, once their work has ended. A group that is
-	 * moving is swept when it settles.
-	 */
-	void sweep(Group group) {
-		List<Extent> empty = new ArrayList<>();
-		Fence work = this.groups.locked(() -> {
-			boolean settled = group.state == State.RESIDENT || group.state == State.AWAY;
-			if (settled) {
-				forgetUnusedHostCopies(group);
-			}
-			if (settled && !(group.closed && group.holds > 0)) {
-				group.extents.removeIf((extent) -> extent.ranges.isAllFree() && empty.add(extent));
-				group.size = group.size() - empty.stream().mapToLong((extent) -> extent.size).sum();
-				this.groups.departures.freeing.add(group.account, Extent.residentBytes(empty));
-			}
-			return group.work;
-		});
-		if (empty.isEmpty()) {
-			return;
-		}
-		long freeing = Extent.residentBytes(empty);
-		Runnable destroy = () -> {
-			try {
-				Cleanup.each(empty, (extent) -> this.groups.mover.destroy(extent, group.account));
-			}
-			finally {
-				this.groups.locked(() -> {
-					this.groups.departures.freeing.add(group.account, -freeing);
-					return true;
-				});
-				this.groups.departures.recountSoon();
-				this.groups.supply.groupIsIdle();
-			}
-		};
-		this.groups.device.unlessBroken(() -> {
-			if (Groups.isOver(work)) {
-				destroy.run();
-			}
-			else {
-				this.groups.completions.whenPassed(work,
-						() -> this.groups.threads.execute(() -> Log.quietly("Freeing a part of " + group, destroy)));
-			}
-		});
-	}
-
-	/**
-	 * Only moves use host copies, so these wait for no hold, work or buffer, which on a
-	 * failed device may never end. A failure stops the copy of a move, but a shutdown may
-	 * leave it running.
-	 */
-	private void forgetUnusedHostCopies(Group group) {
-		if (!this.groups.device.isClosed()) {
-			group.extents.stream()
-				.filter((extent) -> group.closed || extent.ranges.isAllFree())
-				.forEach((extent) -> extent.forgetHostCopy(this.groups.store));
-		}
 	}
 
 	/** One buffer's range. */
@@ -232,16 +177,23 @@ final class Growth {
 		@Override
 		@Internal
 		public void dispose(@Nullable Fence pending) {
-			boolean emptied = Growth.this.groups.locked(() -> {
-				this.group.buffers.remove(this.buffer);
+			boolean emptied = Growth.this.table.locked(() -> {
 				this.group.work = Fence.union(this.group.work, pending);
 				this.group.freed = Fence.union(this.group.freed, pending);
-				this.extent.ranges.giveBack(this.offset, this.size);
+				if (this.group.buffers.contains(this.buffer)) {
+					this.extent.ranges.giveBack(this.offset, this.size);
+					this.group.buffers.remove(this.buffer);
+				}
 				return this.extent.ranges.isAllFree();
 			});
 			if (emptied) {
-				sweep(this.group);
+				Growth.this.sweeper.sweep(this.group);
 			}
+		}
+
+		@Override
+		public boolean isRepeatable() {
+			return true;
 		}
 
 	}

@@ -4,7 +4,6 @@ import java.util.List;
 import java.util.Map;
 import java.util.Objects;
 import java.util.concurrent.locks.LockSupport;
-import java.util.function.BiPredicate;
 import java.util.function.Consumer;
 
 import io.cudapool.driver.Cleanup;
@@ -12,27 +11,27 @@ import io.cudapool.driver.Cuda;
 import io.cudapool.driver.DeviceContext;
 import io.cudapool.driver.DriverCalls;
 import io.cudapool.engine.admission.Account;
+import io.cudapool.engine.admission.PageCredit;
 import io.cudapool.engine.base.Closers;
 import io.cudapool.engine.base.Lifecycle;
 import io.cudapool.engine.base.Log;
 import io.cudapool.engine.base.Text;
 import io.cudapool.engine.memory.Releases;
-import io.cudapool.engine.memory.Room;
-import io.cudapool.engine.memory.Span;
 import io.cudapool.engine.memory.StreamWork;
 import io.cudapool.engine.stream.Modules;
 import io.cudapool.engine.stream.Streams;
 import io.cudapool.error.CudaDriverException;
 import io.cudapool.error.CudaOutOfMemoryException;
 import io.cudapool.error.CudaOutOfMemoryException.Reason;
-import org.jspecify.annotations.Nullable;
+import io.cudapool.error.Internal;
 
 /**
  * The driver calls that make, move and free extents. They block, and are made with no
  * lock held. Each is recorded as it succeeds, so a failed move can be undone or tried
  * again.
  */
-final class Mover {
+@Internal
+public final class Mover {
 
 	final Fingerprints fingerprints;
 
@@ -48,11 +47,8 @@ final class Mover {
 
 	private final Runnable emptyCache;
 
-	/** Spills other groups for an account's bytes, and says whether any has left. */
-	private final BiPredicate<Account, Long> makeWay;
-
-	Mover(Lifecycle device, Modules modules, Streams streams, Releases releases, HostStore store,
-			Map<Integer, Integer> peerFlags, Runnable emptyCache, BiPredicate<Account, Long> makeWay) {
+	public Mover(Lifecycle device, Modules modules, Streams streams, Releases releases, HostStore store,
+			Map<Integer, Integer> peerFlags, Runnable emptyCache) {
 		this.device = device;
 		this.fingerprints = new Fingerprints(device, modules);
 		this.streams = streams;
@@ -60,11 +56,11 @@ final class Mover {
 		this.store = store;
 		this.peerFlags = peerFlags;
 		this.emptyCache = emptyCache;
-		this.makeWay = makeWay;
+
 	}
 
-	/** A resident extent, paid for out of some room. */
-	Extent create(long size, Span room, Account account) {
+	/** A resident extent, paid for out of some credit. */
+	Extent create(long size, PageCredit credit, Account account) {
 		Extent extent = this.device.context.call((driver) -> {
 			Extent created = new Extent(driver.reserveAddresses(size, HostStore.CHUNK), size);
 			Runnable closer = () -> this.device.context.run((last) -> free(created, last));
@@ -73,7 +69,7 @@ final class Mover {
 			return created;
 		});
 		try {
-			map(extent, room, account);
+			map(extent, credit);
 			return extent;
 		}
 		catch (RuntimeException | Error ex) {
@@ -118,10 +114,10 @@ final class Mover {
 	 * Gives extents pages, and fills them from the host, or else with zeros. Each copy
 	 * runs while the next extent is mapped.
 	 */
-	void bringIn(List<Extent> extents, @Nullable Span room, Account account, boolean copied) {
+	void bringIn(List<Extent> extents, PageCredit credit, boolean copied) {
 		onOwnStream((work) -> {
 			for (Extent extent : extents) {
-				map(extent, room, account);
+				map(extent, credit);
 				if (copied) {
 					copy(work, extent, true);
 				}
@@ -151,10 +147,10 @@ final class Mover {
 		}
 	}
 
-	private void map(Extent extent, @Nullable Span room, Account account) {
+	private void map(Extent extent, PageCredit credit) {
 		if (extent.page == 0) {
-			createPage(extent, account);
-			Room.spend(Objects.requireNonNull(room), extent.size);
+			createPage(extent);
+			credit.spend(extent.size);
 		}
 		this.device.context.run((driver) -> {
 			if (!extent.mapped) {
@@ -165,20 +161,16 @@ final class Mover {
 		});
 	}
 
-	private void createPage(Extent extent, Account account) {
+	private void createPage(Extent extent) {
 		if (!tryCreatePage(extent)) {
 			this.emptyCache.run();
-			if (!tryCreatePage(extent) && !(this.makeWay.test(account, lacking(extent)) && tryCreatePage(extent))) {
+			if (!tryCreatePage(extent)) {
 				throw new CudaOutOfMemoryException(Reason.OTHER_PROCESS, extent.size, "Cannot give a spill group "
 						+ Text.bytes(extent.size) + " on device " + this.device.id()
 						+ ": the device is full below the pool's limit. Find what else uses it with nvidia-smi, or lower"
 						+ " cuda.pool.limit to this process's share.");
 			}
 		}
-	}
-
-	private long lacking(Extent extent) {
-		return Math.max(1, extent.size - this.device.context.call(DriverCalls::freeMemory));
 	}
 
 	private boolean tryCreatePage(Extent extent) {

@@ -13,9 +13,9 @@ public abstract class Capture {
 
 	private final Thread capturer = Thread.currentThread();
 
-	private final Set<Modules.Claim> modules = ConcurrentHashMap.newKeySet();
+	private final Set<Modules.Retainer> modules = ConcurrentHashMap.newKeySet();
 
-	final void keepLoaded(Modules.Claim module) {
+	final void keepLoaded(Modules.Retainer module) {
 		this.modules.add(module);
 	}
 

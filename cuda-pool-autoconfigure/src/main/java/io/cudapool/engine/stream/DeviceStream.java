@@ -38,7 +38,7 @@ public final class DeviceStream {
 	public final Kind kind;
 
 	/** Guards the handle of a borrowed stream; null for any other. */
-	public final @Nullable Loan loan;
+	public final @Nullable StreamGuard guard;
 
 	/**
 	 * Shared by the threads that are queueing work on buffers, and taken alone when one
@@ -65,17 +65,17 @@ public final class DeviceStream {
 
 	private volatile boolean destroyed;
 
-	DeviceStream(Lifecycle device, Heap heap, Timeline timeline, Kind kind, @Nullable Loan loan,
+	DeviceStream(Lifecycle device, Heap heap, Timeline timeline, Kind kind, @Nullable StreamGuard guard,
 			@Nullable DeviceStream successor, Consumer<DeviceStream> destroyer) {
 		this.device = device;
 		this.heap = heap;
 		this.handle = timeline.stream();
 		this.timeline = timeline;
 		this.kind = kind;
-		this.loan = loan;
+		this.guard = guard;
 		this.successor = (successor != null) ? successor : this;
 		this.destroyer = destroyer;
-		this.cache = new StreamCache(timeline, this, loan == null && heap.isCacheable());
+		this.cache = new StreamCache(timeline, this, guard == null && heap.isCacheable());
 	}
 
 	/** The home stream of a taken block. */
@@ -84,7 +84,7 @@ public final class DeviceStream {
 	}
 
 	public boolean isClosed() {
-		return this.operations.get() >= CLOSED || this.device.isClosed() || (this.loan != null && this.loan.isLost());
+		return this.operations.get() >= CLOSED || this.device.isClosed() || (this.guard != null && this.guard.isLost());
 	}
 
 	public void requireOpen() {
@@ -117,8 +117,8 @@ public final class DeviceStream {
 			if (open != null && !open.isByThisThread()) {
 				throw new IllegalStateException("Another thread has the stream in graph capture. Use another stream.");
 			}
-			if (this.loan != null) {
-				this.loan.requireUsable();
+			if (this.guard != null) {
+				this.guard.requireUsable();
 			}
 			return open;
 		}
@@ -185,8 +185,8 @@ public final class DeviceStream {
 				|| this.device.isClosed()) {
 			return;
 		}
-		if (this.loan != null) {
-			this.loan.refuseEndingInCapture();
+		if (this.guard != null) {
+			this.guard.refuseEndingInCapture();
 		}
 		this.heap.detach(this.cache);
 		if (this.operations.getAndUpdate((count) -> count | CLOSED) == 0) {
@@ -197,8 +197,8 @@ public final class DeviceStream {
 	private void destroy() {
 		this.heap.detach(this.cache);
 		this.device.unlessBroken(() -> {
-			if (this.loan != null) {
-				this.loan.end();
+			if (this.guard != null) {
+				this.guard.end();
 			}
 			else {
 				this.timeline.freeze();
@@ -215,8 +215,8 @@ public final class DeviceStream {
 
 	/** Whether both stand for one CUDA stream, as two borrowings of it do. */
 	public boolean isSameStreamAs(DeviceStream other) {
-		return this == other || (this.loan != null && other.loan != null && this.device == other.device
-				&& this.loan.id == other.loan.id);
+		return this == other || (this.guard != null && other.guard != null && this.device == other.device
+				&& this.guard.id == other.guard.id);
 	}
 
 	public IllegalStateException closed() {

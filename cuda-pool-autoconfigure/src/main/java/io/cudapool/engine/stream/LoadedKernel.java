@@ -22,7 +22,7 @@ public final class LoadedKernel {
 	/** Weak, since a kernel in a static field outlives its pools. */
 	private final WeakReference<Modules> owner;
 
-	private final Modules.Claim claim;
+	private final Modules.Retainer claim;
 
 	private final KernelSignature signature;
 
@@ -33,7 +33,7 @@ public final class LoadedKernel {
 	/** The dynamic shared memory that the driver allows it so far. */
 	private volatile int sharedBytes;
 
-	LoadedKernel(Modules owner, Modules.Claim claim, KernelSignature signature, long function, KernelLimits limits) {
+	LoadedKernel(Modules owner, Modules.Retainer claim, KernelSignature signature, long function, KernelLimits limits) {
 		this.owner = new WeakReference<>(owner);
 		this.claim = claim;
 		this.signature = signature;

@@ -20,9 +20,9 @@ import org.jspecify.annotations.Nullable;
  * The modules that one context has loaded. Each PTX text is loaded once, however many
  * kernel objects name it.
  * <p>
- * Kernels and open graphs hold their module's {@link Claim}. Once that is collected, and
- * the work that the pool's streams had by then has ended, a chore unloads the module. The
- * driver's unloading waits for every running kernel, which covers borrowed and closed
+ * Kernels and open graphs hold their module's {@link Retainer}. Once that is collected,
+ * and the work that the pool's streams had by then has ended, a chore unloads the module.
+ * The driver's unloading waits for every running kernel, which covers borrowed and closed
  * streams, and is why it happens under no lock.
  * <p>
  * A module with global variables holds its own claim, since unloading would reset them.
@@ -65,14 +65,14 @@ public final class Modules {
 	}
 
 	LoadedKernel load(Kernel kernel) {
-		Claim claim = claim(kernel.ptx);
+		Retainer claim = claim(kernel.ptx);
 		return this.device.context.call((driver) -> {
 			long function = driver.function(claim.module, kernel.name(), kernel.twin);
 			return new LoadedKernel(this, claim, kernel.signature, function, driver.kernelLimits(function));
 		});
 	}
 
-	private Claim claim(String ptx) {
+	private Retainer claim(String ptx) {
 		this.lock.lock();
 		try {
 			LoadedModule module = this.byText.get(ptx);
@@ -144,11 +144,11 @@ public final class Modules {
 	}
 
 	/** Whoever holds this keeps a module loaded. */
-	static final class Claim {
+	static final class Retainer {
 
 		private final long module;
 
-		private Claim(long module) {
+		private Retainer(long module) {
 			this.module = module;
 		}
 
@@ -160,10 +160,10 @@ public final class Modules {
 
 		private final long handle;
 
-		private volatile WeakReference<Claim> claim = new WeakReference<>(null);
+		private volatile WeakReference<Retainer> claim = new WeakReference<>(null);
 
 		/** Set if it has global variables. */
-		private final @Nullable Claim permanent;
+		private final @Nullable Retainer permanent;
 
 		/** Whether {@link #lastWork} was noted after the claim was collected. */
 		private boolean fenced;
@@ -173,13 +173,13 @@ public final class Modules {
 		LoadedModule(String ptx, long handle) {
 			this.ptx = ptx;
 			this.handle = handle;
-			this.permanent = GLOBAL_VARIABLE.matcher(ptx).find() ? new Claim(handle) : null;
+			this.permanent = GLOBAL_VARIABLE.matcher(ptx).find() ? new Retainer(handle) : null;
 		}
 
-		Claim claim() {
-			Claim held = (this.permanent != null) ? this.permanent : this.claim.get();
+		Retainer claim() {
+			Retainer held = (this.permanent != null) ? this.permanent : this.claim.get();
 			if (held == null) {
-				held = new Claim(this.handle);
+				held = new Retainer(this.handle);
 				this.claim = new WeakReference<>(held);
 				this.fenced = false;
 				this.lastWork = null;

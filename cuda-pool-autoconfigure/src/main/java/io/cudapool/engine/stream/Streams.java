@@ -78,7 +78,7 @@ public final class Streams {
 		this.events.collectIfDue();
 		long id = identify(handle);
 		Timeline timeline = new Timeline(this.events, handle, true);
-		return wrap(timeline, Kind.BORROWED, new Loan(this.device, timeline, id));
+		return wrap(timeline, Kind.BORROWED, new StreamGuard(this.device, timeline, id));
 	}
 
 	/** The stream of a library that keeps it for as long as the process lives. */
@@ -122,8 +122,8 @@ public final class Streams {
 		});
 	}
 
-	private DeviceStream wrap(Timeline timeline, Kind kind, @Nullable Loan loan) {
-		return new DeviceStream(this.device, this.heap, timeline, kind, loan, this.defaultStream, this::destroy);
+	private DeviceStream wrap(Timeline timeline, Kind kind, @Nullable StreamGuard guard) {
+		return new DeviceStream(this.device, this.heap, timeline, kind, guard, this.defaultStream, this::destroy);
 	}
 
 	private void destroy(DeviceStream stream) {

@@ -11,8 +11,8 @@ import io.cudapool.driver.Cleanup;
 import io.cudapool.engine.base.Log;
 import io.cudapool.engine.memory.Span;
 import io.cudapool.engine.memory.StreamWork;
+import io.cudapool.engine.stream.CompletionCallbacks;
 import io.cudapool.engine.stream.DeviceStream;
-import io.cudapool.engine.stream.Endings;
 import io.cudapool.engine.stream.Streams;
 import io.cudapool.error.Internal;
 import org.jspecify.annotations.Nullable;
@@ -35,14 +35,15 @@ public final class AsyncDownloads {
 
 	private final Streams streams;
 
-	private final Endings endings;
+	private final CompletionCallbacks completionCallbacks;
 
 	private final SpareMemory spare;
 
-	public AsyncDownloads(HostCopies copies, Streams streams, Endings endings, SpareMemory spare) {
+	public AsyncDownloads(HostCopies copies, Streams streams, CompletionCallbacks completionCallbacks,
+			SpareMemory spare) {
 		this.copies = copies;
 		this.streams = streams;
-		this.endings = endings;
+		this.completionCallbacks = completionCallbacks;
 		this.spare = spare;
 	}
 
@@ -70,11 +71,11 @@ public final class AsyncDownloads {
 		if (length > this.copies.stagingRoom()) {
 			return false;
 		}
-		List<Piece> pieces = new ArrayList<>(length / PIECE + 1);
+		List<Chunk> pieces = new ArrayList<>(length / PIECE + 1);
 		boolean queued = false;
 		try {
 			for (long offset = 0; offset < length; offset += PIECE) {
-				Piece piece = this.copies.stage(work.stream, Math.min(PIECE, length - offset), false);
+				Chunk piece = this.copies.stage(work.stream, Math.min(PIECE, length - offset), false);
 				if (piece == null) {
 					return false;
 				}
@@ -86,22 +87,24 @@ public final class AsyncDownloads {
 				work.queue((driver) -> driver.copy(target, address + offset, Math.min(PIECE, length - offset),
 						work.handle()));
 			}
-			this.endings.after(work.stream, (failure) -> finish(result, failure, () -> gather(pieces, length), () -> {
-				// Their copies have ended, or their device has. The stream may be gone.
-				pieces.forEach(Piece::landed);
-				Cleanup.each(pieces, Piece::close);
-			}));
+			this.completionCallbacks.after(work.stream,
+					(failure) -> finish(result, failure, () -> gather(pieces, length), () -> {
+						// Their copies have ended, or their device has. The stream may be
+						// gone.
+						pieces.forEach(Chunk::landed);
+						Cleanup.each(pieces, Chunk::close);
+					}));
 			queued = true;
 			return true;
 		}
 		finally {
 			if (!queued) {
-				Cleanup.each(pieces, Piece::close);
+				Cleanup.each(pieces, Chunk::close);
 			}
 		}
 	}
 
-	private static byte[] gather(List<Piece> pieces, int length) {
+	private static byte[] gather(List<Chunk> pieces, int length) {
 		ByteBuffer bytes = ByteBuffer.allocate(length);
 		pieces.forEach((piece) -> piece.access(Math.min(PIECE, bytes.remaining()), bytes::put));
 		return bytes.array();
@@ -123,10 +126,11 @@ public final class AsyncDownloads {
 		}
 		try {
 			work.queue((driver) -> driver.copy(snapshot.address(), address, length, work.handle()));
-			this.endings.after(work.stream, (failure) -> finish(result, failure, () -> download(snapshot), () -> {
-				wipe(snapshot);
-				release.run();
-			}));
+			this.completionCallbacks.after(work.stream,
+					(failure) -> finish(result, failure, () -> download(snapshot), () -> {
+						wipe(snapshot);
+						release.run();
+					}));
 			return true;
 		}
 		catch (RuntimeException | Error ex) {
@@ -168,7 +172,7 @@ public final class AsyncDownloads {
 	/** Cleans up before the future ends, since its user's code may take long. */
 	private static void finish(CompletableFuture<byte[]> result, @Nullable RuntimeException failure,
 			Supplier<byte[]> read, Runnable cleanUp) {
-		Endings.complete(result, null, () -> {
+		CompletionCallbacks.complete(result, null, () -> {
 			try {
 				if (failure != null) {
 					throw failure;

@@ -72,7 +72,7 @@ public final class HostCopies {
 		}
 		boolean large = bytes > CHUNK;
 		boolean crowded = large && !this.helpers.begin();
-		List<Piece> pieces = new ArrayList<>(PIECES_ALONE);
+		List<Chunk> pieces = new ArrayList<>(PIECES_ALONE);
 		try {
 			int chunk = CROWDED_CHUNK;
 			if (crowded && CopyHelpers.MANY_CORES) {
@@ -97,14 +97,14 @@ public final class HostCopies {
 			if (large) {
 				this.helpers.end();
 			}
-			Cleanup.each(pieces, Piece::close);
+			Cleanup.each(pieces, Chunk::close);
 		}
 	}
 
 	/** Adds a piece for each chunk, as far as pinned memory can be had. */
-	private void stageInto(List<Piece> pieces, DeviceStream stream, long bytes, boolean upload, int chunk, int most) {
+	private void stageInto(List<Chunk> pieces, DeviceStream stream, long bytes, boolean upload, int chunk, int most) {
 		while (pieces.size() < most && (long) pieces.size() * chunk < bytes) {
-			Piece piece = stage(stream, Math.min(chunk, bytes), upload);
+			Chunk piece = stage(stream, Math.min(chunk, bytes), upload);
 			if (piece == null) {
 				return;
 			}
@@ -117,7 +117,7 @@ public final class HostCopies {
 		return this.pinned.stagingRoom();
 	}
 
-	@Nullable Piece stage(DeviceStream stream, long bytes, boolean upload) {
+	@Nullable Chunk stage(DeviceStream stream, long bytes, boolean upload) {
 		return this.pinned.stage(this.owner, stream, bytes, upload);
 	}
 

@@ -133,20 +133,20 @@ public final class PinnedHeap {
 	 * @param forHost whether the host writes it first, so that it cannot rely on the
 	 * stream's order
 	 */
-	@Nullable Piece stage(Owner device, DeviceStream stream, long bytes, boolean forHost) {
+	@Nullable Chunk stage(Owner device, DeviceStream stream, long bytes, boolean forHost) {
 		// Few sizes, so that a stream's cache serves most copies.
 		long size = Math.max(SMALLEST_PIECE, Long.highestOneBit(2 * bytes - 1));
 		Backing current = backing(device);
 		if (size > this.limit / STAGING_SHARE || !current.owner.device().isSound() || !this.staging.tryAdd(size)) {
 			return null;
 		}
-		Piece piece = null;
+		Chunk piece = null;
 		Block block = null;
 		try {
 			StreamCache cache = current.cacheOf(stream);
 			block = (cache == null) ? null : forHost ? cache.takeIdle(size) : cache.take(size, size, null);
 			block = (block != null) ? block : takeForStaging(current, size);
-			piece = (block != null) ? new Piece(current, this.staging, stream, cache, block) : null;
+			piece = (block != null) ? new Chunk(current, this.staging, stream, cache, block) : null;
 			return piece;
 		}
 		finally {

@@ -66,7 +66,7 @@ final class StagedCopy {
 	 * The caller has entered the stream, keeps the device memory open, and closes the
 	 * pieces afterwards.
 	 */
-	StagedCopy(DeviceStream stream, long address, HostData data, boolean upload, int chunk, List<Piece> pieces) {
+	StagedCopy(DeviceStream stream, long address, HostData data, boolean upload, int chunk, List<Chunk> pieces) {
 		this.stream = stream;
 		this.address = address;
 		this.data = data;
@@ -182,7 +182,7 @@ final class StagedCopy {
 
 	private final class Lane {
 
-		private final Piece piece;
+		private final Chunk piece;
 
 		/** Where its present chunk starts. */
 		private long offset;
@@ -190,7 +190,7 @@ final class StagedCopy {
 		/** Of its last copy, if anyone must wait for that. */
 		private long stamp;
 
-		Lane(Piece piece, long offset) {
+		Lane(Chunk piece, long offset) {
 			this.piece = piece;
 			this.offset = offset;
 		}

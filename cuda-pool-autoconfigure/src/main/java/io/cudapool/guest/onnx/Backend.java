@@ -3,12 +3,16 @@ package io.cudapool.guest.onnx;
 import java.lang.System.Logger.Level;
 import java.util.HashSet;
 import java.util.List;
+import java.util.Objects;
 import java.util.Set;
+import java.util.function.BooleanSupplier;
 import java.util.stream.IntStream;
 
+import ai.onnxruntime.OnnxTensor;
 import ai.onnxruntime.OrtEnvironment;
 import ai.onnxruntime.OrtProvider;
 import ai.onnxruntime.OrtSession;
+import ai.onnxruntime.OrtSession.RunOptions;
 import io.cudapool.DevicePool;
 import io.cudapool.driver.CudaDriver;
 import io.cudapool.engine.base.Log;
@@ -21,8 +25,7 @@ import org.jspecify.annotations.Nullable;
  *
  * @param bridge null on a host that cannot load it, which only the simulator accepts
  */
-record Backend(OrtEnvironment environment, boolean simulated, @Nullable OrtBridge bridge,
-		@Nullable TensorFactory tensors) {
+record Backend(OrtEnvironment environment, boolean simulated, @Nullable OrtBridge bridge, Binding binding) {
 
 	static Backend of(CudaDriver driver) {
 		boolean simulated = driver.name().equals("simulated");
@@ -39,7 +42,7 @@ record Backend(OrtEnvironment environment, boolean simulated, @Nullable OrtBridg
 			}
 			Log.at(Level.WARNING, "ONNX Runtime's models run on the CPU, because the driver is simulated."
 					+ " Their memory does not count in the pool: " + ex.problem());
-			return new Backend(environment, true, null, null);
+			return new Backend(environment, true, null, new Binding());
 		}
 		if (simulated) {
 			Log.at(Level.WARNING, "ONNX Runtime's models run on the CPU, because the driver is simulated."
@@ -49,7 +52,9 @@ record Backend(OrtEnvironment environment, boolean simulated, @Nullable OrtBridg
 			throw new CudaUnavailableException("This build of ONNX Runtime has no CUDA provider.",
 					"Depend on com.microsoft.onnxruntime:onnxruntime_gpu in place of onnxruntime.", null);
 		}
-		return new Backend(environment, simulated, bridge, new TensorFactory(bridge));
+		Binding binding = new Binding();
+		binding.standIn(bridge);
+		return new Backend(environment, simulated, bridge, binding);
 	}
 
 	private static OrtEnvironment load() {
@@ -71,7 +76,7 @@ record Backend(OrtEnvironment environment, boolean simulated, @Nullable OrtBridg
 		if (!this.simulated && this.bridge != null) {
 			List<String> names = List.copyOf(session.getOutputNames());
 			try {
-				boolean[] onDevice = this.bridge.outputsOnDevice(TensorFactory.handleOf(session), names.size());
+				boolean[] onDevice = this.bridge.outputsOnDevice(this.binding.handleOf(session), names.size());
 				IntStream.range(0, names.size()).filter((i) -> onDevice[i]).forEach((i) -> found.add(names.get(i)));
 			}
 			catch (IllegalStateException ex) {
@@ -79,6 +84,24 @@ record Backend(OrtEnvironment environment, boolean simulated, @Nullable OrtBridg
 			}
 		}
 		return found;
+	}
+
+	/** A tensor over device memory that it does not own. */
+	OnnxTensor tensorAt(int device, long address, DeviceTensor like) {
+		return this.binding.tensorOf(
+				Objects.requireNonNull(this.bridge)
+					.createTensor(memory(), device, address, like.buffer.sizeBytes(), like.shape, like.elementType),
+				like.type, like.shape);
+	}
+
+	/** What reads the options' terminate flag, if anything can. */
+	@Nullable BooleanSupplier terminateFlagOf(@Nullable RunOptions options) {
+		OrtBridge open = this.bridge;
+		if (options == null || open == null) {
+			return null;
+		}
+		long handle = this.binding.handleOf(options);
+		return () -> open.isTerminated(handle);
 	}
 
 	/** Without the bridge, nothing keeps the environment alive for a late load. */

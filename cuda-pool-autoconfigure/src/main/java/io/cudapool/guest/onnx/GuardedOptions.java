@@ -57,31 +57,32 @@ final class GuardedOptions extends SessionOptions {
 	}
 
 	/** Applies the pool's defaults, then the user's options, then what must hold. */
-	void configure(Home home, List<ModelSpec.Options> user, Map<String, String> cudaOptions) throws OrtException {
+	void configure(ModelContext model, List<ModelSpec.Options> user, Map<String, String> cudaOptions)
+			throws OrtException {
 		if ("1".equals(System.getenv(OPTIONS_FROM_FILE))) {
 			throw new IllegalStateException("The environment variable " + OPTIONS_FROM_FILE + "=1 has ONNX Runtime drop"
 					+ " a session's options, which would take the model out of the pool. Unset it, and use options(...).");
 		}
 		// A pattern is one block for all of a run's tensors, held for all of the run.
 		setMemoryPatternOptimization(false);
-		this.simulated = home.backend().simulated();
+		this.simulated = model.backend.simulated();
 		for (ModelSpec.Options options : user) {
 			options.apply(this);
 		}
-		if (home.backend().bridge() != null) {
+		if (model.backend.bridge() != null) {
 			super.addConfigEntry(USE_POOL, "1");
 		}
-		if (!home.backend().simulated()) {
-			try (OrtCUDAProviderOptions cuda = new OrtCUDAProviderOptions(home.pool().id())) {
+		if (!model.backend.simulated()) {
+			try (OrtCUDAProviderOptions cuda = new OrtCUDAProviderOptions(model.pool.id())) {
 				for (Map.Entry<String, String> option : cudaOptions.entrySet()) {
 					cuda.add(option.getKey(), option.getValue());
 				}
 				cuda.add("has_user_compute_stream", "1");
-				cuda.add("user_compute_stream", Long.toUnsignedString(home.stream().handle()));
+				cuda.add("user_compute_stream", Long.toUnsignedString(model.stream.handle()));
 				super.addCUDA(cuda);
 			}
 		}
-		else if (home.backend().bridge() != null) {
+		else if (model.backend.bridge() != null) {
 			// A refusal of memory on one of ONNX Runtime's workers would end the process.
 			setIntraOpNumThreads(1);
 		}

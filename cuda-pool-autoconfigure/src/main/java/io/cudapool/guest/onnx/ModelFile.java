@@ -25,6 +25,16 @@ final class ModelFile {
 	private ModelFile() {
 	}
 
+	/** 0 if it cannot be read, which opening it then explains. */
+	static long sizeOf(Path file) {
+		try {
+			return Files.size(file);
+		}
+		catch (IOException ex) {
+			return 0;
+		}
+	}
+
 	static OrtSession open(Path file, OrtEnvironment environment, SessionOptions options) throws OrtException {
 		if (isKnownByName(file.toAbsolutePath())) {
 			return environment.createSession(file.toAbsolutePath().toString(), options);

@@ -15,6 +15,7 @@ import ai.onnxruntime.OrtSession.SessionOptions;
 import io.cudapool.CudaPools;
 import io.cudapool.CudaScope;
 import io.cudapool.DevicePool;
+import io.cudapool.Internals;
 import io.cudapool.ScopeSpec;
 import io.cudapool.driver.DeviceContext;
 import io.cudapool.engine.base.Checks;
@@ -67,8 +68,8 @@ public final class ModelSpec {
 	}
 
 	/**
-	 * Lets the load and each run wait for memory until this long after its start, and not
-	 * the pool's {@code acquire-timeout}.
+	 * Lets the load and each run wait until this long after its start, and not the pool's
+	 * {@code acquire-timeout}.
 	 */
 	public ModelSpec timeout(Duration timeout) {
 		Checks.requireNotNegative("acquire-timeout", timeout);
@@ -114,42 +115,45 @@ public final class ModelSpec {
 	 * @throws CudaOutOfMemoryException if its weights do not fit in time
 	 */
 	public OnnxModel load(Path file) throws OrtException {
-		return load((environment, settings) -> ModelFile.open(file, environment, settings));
+		return load(ModelFile.sizeOf(file), (environment, settings) -> ModelFile.open(file, environment, settings));
 	}
 
 	/** As {@link #load(Path)}, from the file's bytes. */
 	public OnnxModel load(byte[] model) throws OrtException {
-		return load((environment, settings) -> environment.createSession(model, settings));
+		return load(model.length, (environment, settings) -> environment.createSession(model, settings));
 	}
 
-	private OnnxModel load(Source source) throws OrtException {
+	private OnnxModel load(long bytes, Source source) throws OrtException {
 		Backend backend = this.models.backend();
 		DevicePool pool = this.where.call(CudaScope::pool);
 		// A closing pool must not destroy the stream of a session that it does not know
 		// yet.
-		DeviceContext context = pool.engine().lifecycle.context;
+		DeviceContext context = Internals.guests(pool).lifecycle.context;
 		context.enter();
 		try {
-			return load(source, backend, pool);
+			return load(bytes, source, backend, pool);
 		}
 		finally {
 			context.exit();
 		}
 	}
 
-	private OnnxModel load(Source source, Backend backend, DevicePool pool) throws OrtException {
-		Home home = Home.open(backend, pool, this.name, this.tenant,
+	private OnnxModel load(long bytes, Source source, Backend backend, DevicePool pool) throws OrtException {
+		ModelContext context = new ModelContext(backend, pool, this.name, this.tenant,
 				(this.timeout != null) ? this.timeout : pool.acquireTimeout());
 		GuardedOptions settings = new GuardedOptions(this.spillable);
 		OnnxModel model;
 		try {
-			settings.configure(home, List.copyOf(this.options), this.cudaOptions);
-			model = OnnxModel.load(home, settings, this.spillable, () -> source.create(backend.environment(), settings),
+			settings.configure(context, List.copyOf(this.options), this.cudaOptions);
+			if (this.spillable) {
+				context.makeSpillable();
+			}
+			model = OnnxModel.load(context, settings, bytes, () -> source.create(backend.environment(), settings),
 					this.models::forget);
 		}
 		catch (OrtException | RuntimeException | Error ex) {
 			settings.release();
-			home.close();
+			context.close();
 			throw ex;
 		}
 		return this.models.keep(model);

@@ -17,36 +17,30 @@ import ai.onnxruntime.OrtSession;
 import ai.onnxruntime.OrtSession.Result;
 import ai.onnxruntime.OrtSession.RunOptions;
 import io.cudapool.DevicePool;
-import io.cudapool.engine.admission.Turns;
 import io.cudapool.engine.base.Closers;
 import io.cudapool.engine.base.Log;
 import io.cudapool.engine.base.Observed;
-import io.cudapool.engine.base.Observer;
 import io.cudapool.engine.base.Text;
 import io.cudapool.error.CudaOutOfMemoryException;
-import io.cudapool.error.CudaOutOfMemoryException.Reason;
 import org.jspecify.annotations.Nullable;
 
 /**
  * An ONNX Runtime session whose weights and working memory come from a pool. Its methods
  * are {@link OrtSession}'s. Safe for use from any thread; its runs take turns, in order
- * of arrival, and a caller is refused if {@code max-waiters} of its tenant's runs wait
- * for one already.
+ * of arrival.
  * <p>
- * An input or a pinned output is an {@link OnnxTensor} or a {@link DeviceTensor}. On a
- * full pool a run waits, and throws {@link CudaOutOfMemoryException} once its timeout is
- * over, or sooner if the memory that it needs is held by callers that wait themselves.
- * The model goes on working after any failed run.
+ * An input or a pinned output is an {@link OnnxTensor} or a {@link DeviceTensor}. A run
+ * waits for its turn and its memory together, and throws {@link CudaOutOfMemoryException}
+ * once its timeout is over, or sooner if the memory that it needs is held by callers that
+ * wait themselves. The model goes on working after any failed run.
  */
 public final class OnnxModel implements AutoCloseable {
 
-	private final Home home;
+	private final ModelContext model;
 
 	private final GuardedOptions options;
 
 	private final OrtSession session;
-
-	private final @Nullable Weights weights;
 
 	private final Set<String> inputNames;
 
@@ -56,73 +50,60 @@ public final class OnnxModel implements AutoCloseable {
 
 	private final Consumer<OnnxModel> whenClosed;
 
-	private final Needs needs = new Needs();
-
 	/** Closes the session before a closing pool destroys its stream. */
 	private final Runnable closer = this::close;
 
 	/** Each use of the session reads, and closing writes. */
 	private final ReadWriteLock uses = new ReentrantReadWriteLock();
 
-	private final Turns turns;
-
 	private volatile boolean closing;
 
 	/** Guarded by the write lock. */
 	private boolean closed;
 
-	private OnnxModel(Home home, GuardedOptions options, @Nullable Weights weights, OrtSession session,
-			Consumer<OnnxModel> whenClosed) {
-		this.home = home;
+	private OnnxModel(ModelContext model, GuardedOptions options, OrtSession session, Consumer<OnnxModel> whenClosed) {
+		this.model = model;
 		this.options = options;
-		this.weights = weights;
 		this.session = session;
 		this.inputNames = Collections.unmodifiableSet(session.getInputNames());
 		this.outputNames = Collections.unmodifiableSet(session.getOutputNames());
-		this.outputsOnDevice = home.backend().outputsOnDevice(session);
+		this.outputsOnDevice = model.backend.outputsOnDevice(session);
 		this.whenClosed = whenClosed;
-		this.turns = new Turns(home.pool().engine().refusals, home.usage().name);
 	}
 
 	/**
-	 * Creates the session. The model owns the home and the options only if this returns.
+	 * Creates the session. The model owns the context and the options only if this
+	 * returns.
 	 */
-	static OnnxModel load(Home home, GuardedOptions options, boolean spillable,
-			SessionAllocator.NativeCall<OrtSession> create, Consumer<OnnxModel> whenClosed) throws OrtException {
-		Weights weights = spillable ? new Weights(home) : null;
-		OrtSession session = null;
+	static OnnxModel load(ModelContext model, GuardedOptions options, long bytes, NativeCall<OrtSession> create,
+			Consumer<OnnxModel> whenClosed) throws OrtException {
+		OrtSession session = new Call<>(model, Call.Terms.ofLoad(bytes), () -> {
+			OrtSession created = create.call();
+			// It fills the weights on the legacy stream, which no other waits for.
+			Log.quietly("Waiting for a model's weights", model.device.stream(0).timeline::settle);
+			return created;
+		}).run();
 		try {
-			try (Attempts attempts = new Attempts(home, weights, null)) {
-				session = attempts.make(0, (scope, onPeak, nanosLeft) -> new Load(scope, onPeak, nanosLeft, weights),
-						create);
-
-			}
-			OnnxModel model = new OnnxModel(home, options, weights, session, whenClosed);
-			home.pool().withContext(() -> {
-				home.pool().engine().lifecycle.closers.add(model.closer, Closers.Phase.GRAPHS);
-				return model;
+			OnnxModel loaded = new OnnxModel(model, options, session, whenClosed);
+			return model.pool.withContext(() -> {
+				model.device.lifecycle.closers.add(loaded.closer, Closers.Phase.GRAPHS);
+				return loaded;
 			});
-			return model;
 		}
-		catch (OrtException | RuntimeException | Error ex) {
-			if (session != null) {
-				closeSession(home, session);
-			}
-			if (weights != null) {
-				weights.close();
-			}
+		catch (RuntimeException | Error ex) {
+			closeSession(model, session);
 			throw ex;
 		}
 	}
 
 	/** Its name in the endpoint, the meters and errors. */
 	public String name() {
-		return this.home.usage().name;
+		return this.model.name;
 	}
 
 	/** The pool of the device that it is on. */
 	public DevicePool pool() {
-		return this.home.pool();
+		return this.model.pool;
 	}
 
 	public Set<String> getInputNames() {
@@ -182,59 +163,24 @@ public final class OnnxModel implements AutoCloseable {
 
 	public Result run(Map<String, ?> inputs, Set<String> requestedOutputs, Map<String, ?> pinnedOutputs,
 			@Nullable RunOptions runOptions) throws OrtException {
-		Observed observed = pool().engine().observe(Observer.Type.MODEL, this.home.account(), name());
-		return (observed != null)
-				? observed.around(() -> run(inputs, requestedOutputs, pinnedOutputs, runOptions, observed))
-				: run(inputs, requestedOutputs, pinnedOutputs, runOptions, null);
+		Observed observed = this.model.device.observe(this.model.credit().payer(), name());
+		NativeCall<Result> run = () -> {
+			this.model.device.requireUsable(this.model.credit().payer());
+			return whileOpen(() -> run(new RunRequest(this.model, inputs, requestedOutputs, pinnedOutputs, runOptions),
+					observed));
+		};
+		return (observed != null) ? observed.around(run::call) : run.call();
 	}
 
-	private Result run(Map<String, ?> inputs, Set<String> requestedOutputs, Map<String, ?> pinnedOutputs,
-			@Nullable RunOptions runOptions, @Nullable Observed observed) throws OrtException {
-		pool().engine().refusals.requireUsable(this.home.account());
-		return whileOpen(() -> {
-			Result result = null;
-			try {
-				try (Arguments arguments = new Arguments(this.home, this.outputsOnDevice);
-						Attempts attempts = new Attempts(this.home, this.weights, observed)) {
-					attempts.takeTurn(this.turns);
-					arguments.add(inputs, requestedOutputs, pinnedOutputs);
-					requireOpen(runOptions);
-					result = learn(arguments.size, attempts,
-							() -> this.session.run(arguments.inputs, requestedOutputs, arguments.outputs, runOptions));
-					arguments.deliver(result);
-
-				}
-				this.home.usage().runs.increment();
-				return result;
+	private Result run(RunRequest request, @Nullable Observed observed) throws OrtException {
+		return new Call<>(this.model, request.terms(observed), () -> {
+			try (Arguments arguments = new Arguments(this.model, this.outputsOnDevice)) {
+				return arguments.run(this.session, request);
 			}
-			catch (RuntimeException | Error ex) {
-				if (result != null) {
-					result.close();
-				}
-				if (ex instanceof CudaOutOfMemoryException) {
-					this.home.usage().failures.increment();
-				}
-				throw ex;
-			}
-		});
+		}).run();
 	}
 
-	private Result learn(long size, Attempts attempts, SessionAllocator.NativeCall<Result> call) throws OrtException {
-		try {
-			Result result = attempts.make(this.needs.expected(size), Work::new, call);
-			this.needs.note(size, attempts.peak());
-			return result;
-		}
-		catch (CudaOutOfMemoryException ex) {
-			// One impossible request must not make the next of its size run alone.
-			if (attempts.peak() > 0 && ex.reason() != Reason.TOO_LARGE) {
-				this.needs.noteAtLeast(size, attempts.peak());
-			}
-			throw ex;
-		}
-	}
-
-	private <T> T whileOpen(SessionAllocator.NativeCall<T> call) throws OrtException {
+	private <T> T whileOpen(NativeCall<T> call) throws OrtException {
 		requireOpen();
 		Lock lock = this.uses.readLock();
 		lock.lock();
@@ -253,18 +199,6 @@ public final class OnnxModel implements AutoCloseable {
 		}
 	}
 
-	/** A run would read the freed memory of closed options. Only their getters check. */
-	private static void requireOpen(@Nullable RunOptions runOptions) throws OrtException {
-		try {
-			if (runOptions != null) {
-				runOptions.getLogVerbosityLevel();
-			}
-		}
-		catch (IllegalStateException ex) {
-			throw new IllegalArgumentException("The run's options are closed. Close them after the run.", ex);
-		}
-	}
-
 	/**
 	 * Refuses new runs, waits for those under way, and gives the weights back. Results
 	 * stay valid. Closing again does nothing.
@@ -278,13 +212,11 @@ public final class OnnxModel implements AutoCloseable {
 			if (!this.closed) {
 				this.closed = true;
 				this.whenClosed.accept(this);
-				closeSession(this.home, this.session);
+				closeSession(this.model, this.session);
 				this.options.release();
-				if (this.weights != null) {
-					Log.quietly("Closing a model's spill group", this.weights::close);
-				}
-				this.home.close();
-				pool().engine().lifecycle.closers.remove(this.closer);
+
+				this.model.close();
+				this.model.device.lifecycle.closers.remove(this.closer);
 			}
 		}
 		finally {
@@ -293,21 +225,23 @@ public final class OnnxModel implements AutoCloseable {
 	}
 
 	/** ONNX Runtime's destructors may end the process when CUDA fails under them. */
-	private static void closeSession(Home home, OrtSession session) {
-		if (home.backend().simulated() || home.pool().failure().isEmpty()) {
-			try {
-				session.close();
-			}
-			catch (OrtException ex) {
-				Log.at(Level.WARNING, "Closing the model " + Text.quote(home.usage().name) + " failed", ex);
-			}
+	private static void closeSession(ModelContext model, OrtSession session) {
+		if (model.backend.simulated() || model.pool.failure().isEmpty()) {
+			model.threads.runAndWait(() -> {
+				try {
+					session.close();
+				}
+				catch (OrtException ex) {
+					Log.at(Level.WARNING, "Closing the model " + Text.quote(model.name) + " failed", ex);
+				}
+			});
 		}
 	}
 
 	@Override
 	public String toString() {
 		return "OnnxModel[" + Text.quote(name()) + ", device=" + pool().id()
-				+ (this.home.backend().simulated() ? ", on the CPU" : "") + (this.closing ? ", closed" : "") + "]";
+				+ (this.model.backend.simulated() ? ", on the CPU" : "") + (this.closing ? ", closed" : "") + "]";
 	}
 
 }

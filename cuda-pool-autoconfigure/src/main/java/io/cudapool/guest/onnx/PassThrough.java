@@ -23,25 +23,29 @@ import io.cudapool.engine.base.Text;
  *
  * @param fed what ONNX Runtime is given
  */
-record PassThrough(String name, OnnxTensorLike fed) {
+record PassThrough(Binding binding, String name, OnnxTensorLike fed) {
 
 	/** What each answer points into. */
 	private static final Map<OnnxValue, Object> sources = Collections.synchronizedMap(new WeakHashMap<>());
 
 	/** {@code input} is an {@link OnnxTensorLike} or a {@link DeviceTensor}. */
-	static PassThrough of(OrtEnvironment environment, String name, Object input) throws OrtException {
+	static PassThrough of(Backend backend, String name, Object input) throws OrtException {
+		OrtEnvironment environment = backend.environment();
+		Binding binding = backend.binding();
 		if (input instanceof DeviceTensor tensor) {
 			ByteBuffer bytes = direct(tensor.buffer.sizeBytes());
 			tensor.buffer.copyTo(bytes.duplicate());
-			return new PassThrough(name, OnnxTensor.createTensor(environment, bytes, tensor.shape, tensor.type));
+			return new PassThrough(binding, name,
+					OnnxTensor.createTensor(environment, bytes, tensor.shape, tensor.type));
 		}
 		if (input instanceof OnnxTensor tensor && tensor.getBufferRef().isPresent()) {
 			TensorInfo info = tensor.getInfo();
-			ByteBuffer memory = TensorFactory.memoryOf(tensor);
+			ByteBuffer memory = binding.memoryOf(tensor);
 			ByteBuffer bytes = direct(memory.remaining()).put(memory).flip();
-			return new PassThrough(name, OnnxTensor.createTensor(environment, bytes, info.getShape(), info.type));
+			return new PassThrough(binding, name,
+					OnnxTensor.createTensor(environment, bytes, info.getShape(), info.type));
 		}
-		return new PassThrough(name, (OnnxTensorLike) input);
+		return new PassThrough(binding, name, (OnnxTensorLike) input);
 	}
 
 	private static ByteBuffer direct(long bytes) {
@@ -65,12 +69,12 @@ record PassThrough(String name, OnnxTensorLike fed) {
 			throw refusal("Request the output, and do not pin it");
 		}
 		requireLike(info, target.getInfo().type, target.getInfo().getShape());
-		TensorFactory.memoryOf(target).put(bytes());
+		this.binding.memoryOf(target).put(bytes());
 	}
 
 	private ByteBuffer bytes() {
 		if (this.fed instanceof OnnxTensor tensor) {
-			return TensorFactory.memoryOf(tensor);
+			return this.binding.memoryOf(tensor);
 		}
 		throw refusal("Request the output, and do not pin it");
 	}

@@ -8,9 +8,10 @@ import java.util.concurrent.ConcurrentLinkedDeque;
 
 import ai.onnxruntime.OrtException;
 import io.cudapool.DevicePool;
+import io.cudapool.Internals;
 import io.cudapool.driver.DriverCalls;
 import io.cudapool.driver.jcuda.HostMemory;
-import io.cudapool.engine.Device;
+import io.cudapool.engine.GuestAccess;
 import io.cudapool.engine.base.Lifecycle;
 import io.cudapool.engine.memory.Span;
 import io.cudapool.engine.memory.StreamWork;
@@ -22,8 +23,8 @@ import org.jspecify.annotations.Nullable;
  * The allocator of one kind of ONNX Runtime's memory. The process has one environment,
  * which takes one allocator for each kind, so all the models of all pools share it.
  * <p>
- * ONNX Runtime does not name the session, so a request belongs to the {@link Work} of its
- * thread. One from a thread without any is <i>foreign</i>: nothing is known of its
+ * ONNX Runtime does not name the session, so a request belongs to the {@link Attempt} of
+ * its thread. One from a thread without any is <i>foreign</i>: nothing is known of its
  * stream, so it is ready when it is handed out, and its free waits for the whole device,
  * as with {@code cudaMalloc} and {@code cudaFree}.
  * <p>
@@ -47,9 +48,9 @@ final class SessionAllocator implements NativeAllocator {
 
 	/** Not static: work on one device is foreign to another's allocator. */
 	@SuppressWarnings("ThreadLocalUsage")
-	private final ThreadLocal<Work> current = new ThreadLocal<>();
+	private final ThreadLocal<Attempt> current = new ThreadLocal<>();
 
-	private final Map<Long, Piece> pieces = new ConcurrentHashMap<>();
+	private final Map<Long, HeldBlock> blocks = new ConcurrentHashMap<>();
 
 	/** A pool for each open model. The last serves foreign requests. */
 	private final Deque<DevicePool> users = new ConcurrentLinkedDeque<>();
@@ -91,9 +92,11 @@ final class SessionAllocator implements NativeAllocator {
 		}
 	}
 
-	/** Makes a call into ONNX Runtime, whose requests on this thread are the work's. */
-	<T> T serve(Work work, NativeCall<T> call) throws OrtException {
-		this.current.set(work);
+	/**
+	 * Makes a call into ONNX Runtime, whose requests on this thread are the attempt's.
+	 */
+	<T> T serve(Attempt attempt, NativeCall<T> call) throws OrtException {
+		this.current.set(attempt);
 		try {
 			return call.call();
 		}
@@ -104,39 +107,39 @@ final class SessionAllocator implements NativeAllocator {
 
 	@Override
 	public long allocate(long bytes, long stream) {
-		Work work = this.current.get();
+		Attempt attempt = this.current.get();
 		try {
-			return handOut((work != null) ? work.take(bytes) : takeForeign(bytes), work, stream);
+			return handOut((attempt != null) ? attempt.take(bytes) : takeForeign(bytes), attempt, stream);
 		}
 		catch (RuntimeException | Error ex) {
-			if (work != null) {
-				work.failure = ex;
+			if (attempt != null) {
+				attempt.failure = ex;
 			}
 			throw ex;
 		}
 	}
 
-	private long handOut(Span span, @Nullable Work work, long stream) {
+	private long handOut(Span span, @Nullable Attempt attempt, long stream) {
 		long address = 0;
 		try {
 			address = this.onHost ? HostMemory.allocate(span.size()) : span.address();
-			Piece piece = new Piece(address, span, this.onHost, work);
-			if (work != null) {
-				work.received(piece);
-			}
-			else {
+			HeldBlock block = new HeldBlock(span, attempt);
+			if (attempt == null) {
 				span.label(FOREIGN);
 				span.markLongLived();
 			}
-			if (!this.onHost && (work == null || stream != span.home().handle)) {
+			if (!this.onHost && (attempt == null || stream != span.home().handle)) {
 				readyForAnyStream(span);
 			}
-			this.pieces.put(address, piece);
+			this.blocks.put(address, block);
 			return address;
 		}
 		catch (RuntimeException | Error ex) {
 			if (this.onHost && address != 0) {
 				HostMemory.free(address);
+			}
+			if (attempt != null) {
+				attempt.returned(span);
 			}
 			span.close();
 			throw ex;
@@ -155,35 +158,34 @@ final class SessionAllocator implements NativeAllocator {
 		if (pool == null) {
 			throw new IllegalStateException("The pool's last model is closed, so it serves ONNX Runtime no more.");
 		}
-		Device device = pool.engine();
-		return device.allocations.allocate(device.streams.defaultStream, bytes, device.tenants.anonymous);
+		GuestAccess device = Internals.guests(pool);
+		return device.allocate(device.stream(0), bytes);
 	}
 
 	@Override
 	public void free(long address) {
-		Piece piece = this.pieces.remove(address);
-		if (piece == null) {
+		HeldBlock block = this.blocks.remove(address);
+		if (block == null) {
 			return;
 		}
 		if (this.onHost) {
 			HostMemory.free(address);
 		}
-		Work work = piece.work();
-		if (work != null) {
-			work.returned(piece);
+		Attempt attempt = block.attempt();
+		if (attempt != null) {
+			attempt.returned(block.span());
 		}
 		else {
-			Lifecycle device = piece.span().home().device;
+			Lifecycle device = block.span().home().device;
 			device.unlessBroken(() -> device.context.run(DriverCalls::synchronizeContext));
 		}
-		piece.span().close();
+		block.span().close();
 	}
 
-	@FunctionalInterface
-	interface NativeCall<T> {
-
-		T call() throws OrtException;
-
+	/**
+	 * Memory that ONNX Runtime holds, and what asked for it; null for a foreign request.
+	 */
+	private record HeldBlock(Span span, @Nullable Attempt attempt) {
 	}
 
 }

@@ -14,6 +14,7 @@ import ai.onnxruntime.OrtSession;
 import ai.onnxruntime.OrtSession.SessionOptions;
 import io.cudapool.BlockInfo;
 import io.cudapool.DeviceBuffer;
+import io.cudapool.Internals;
 import io.cudapool.driver.simulated.SimulatedDriver;
 import io.cudapool.engine.memory.Models;
 import io.cudapool.error.CudaPoolException;
@@ -212,7 +213,7 @@ class OnnxFailureTests {
 			Rig rig = Rig.simulated(64 * MIB);
 			OnnxModels models = new OnnxModels(rig.pools);
 			OnnxModel model = models.model("busy").load(TestModel.bytes(1));
-			Models.Usage usage = rig.pool.engine().models.all().get(0);
+			Models.Usage usage = Internals.engine(rig.pool).models.all().get(0);
 			for (int i = 0; i < 3; i++) {
 				Rig.inThread(() -> {
 					while (check(model, 1, 64)) {

@@ -1,6 +1,5 @@
 package io.cudapool.guest.onnx;
 
-import java.time.Duration;
 import java.util.Map;
 import java.util.stream.IntStream;
 
@@ -9,14 +8,11 @@ import ai.onnxruntime.OnnxTensor;
 import ai.onnxruntime.OrtEnvironment;
 import ai.onnxruntime.OrtSession;
 import io.cudapool.CudaScope;
-import io.cudapool.CudaStream;
 import io.cudapool.DeviceBuffer;
 import io.cudapool.MemorySize;
 import io.cudapool.SpillGroup;
 import io.cudapool.driver.CudaDriver;
 import io.cudapool.driver.simulated.SimulatedDriver;
-import io.cudapool.engine.Device;
-import io.cudapool.engine.Scope;
 import io.cudapool.support.OnBothDrivers;
 import io.cudapool.support.Rig;
 import org.junit.jupiter.api.Tag;
@@ -63,24 +59,6 @@ class OnnxMemoryTests {
 					}
 				}
 			}
-		}
-	}
-
-	@Test
-	void onlyARequestThatNamesTheStreamGetsMemoryWithWorkQueuedOnIt() throws Exception {
-		try (Rig rig = Rig.simulated(64 * MIB); CudaStream stream = rig.pool.createStream()) {
-			addTenant(rig);
-			Device device = rig.pool.engine();
-			Scope scope = device.scopes.openOn(stream.state(), device.tenants.anonymous, "m", Duration.ZERO);
-			SessionAllocator allocator = new SessionAllocator("Cuda0", false);
-			allocator.serve(new Work(scope, (peak) -> {
-			}, () -> 0), () -> {
-				allocator.allocate(4096, stream.handle());
-				assertThat(stream.state().timeline.isIdle()).isFalse();
-				allocator.allocate(4096, 0);
-				return assertThat(stream.state().timeline.isIdle()).isTrue();
-			});
-			scope.close();
 		}
 	}
 

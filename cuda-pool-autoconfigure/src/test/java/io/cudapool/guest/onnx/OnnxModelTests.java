@@ -24,13 +24,15 @@ import io.cudapool.BlockInfo;
 import io.cudapool.CudaScope;
 import io.cudapool.DeviceBuffer;
 import io.cudapool.DevicePool;
+import io.cudapool.Internals;
 import io.cudapool.LeakDetection;
 import io.cudapool.MemorySize;
 import io.cudapool.driver.DeviceContext;
 import io.cudapool.driver.simulated.SimulatedDriver;
 import io.cudapool.engine.Device;
-import io.cudapool.engine.admission.Bookings.Booking;
-import io.cudapool.engine.admission.Request;
+import io.cudapool.engine.admission.Grant;
+import io.cudapool.engine.admission.Need;
+import io.cudapool.engine.admission.RunCredit;
 import io.cudapool.engine.memory.Models;
 import io.cudapool.error.CudaOutOfMemoryException;
 import io.cudapool.error.CudaOutOfMemoryException.Reason;
@@ -175,7 +177,7 @@ class OnnxModelTests {
 	}
 
 	private Models.Usage usage() {
-		return this.pool.engine().models.all().get(0);
+		return Internals.engine(this.pool).models.all().get(0);
 	}
 
 	@Test
@@ -274,11 +276,9 @@ class OnnxModelTests {
 		OnnxModel model = load(1);
 		check(model, 1, 4 * ROWS_PER_MIB);
 		check(model, 1, 16);
-		Device device = this.pool.engine();
+		Device device = Internals.engine(this.pool);
 		long weights = used();
-		Booking other = device.bookings.book(
-				new Request(device.streams.defaultStream, 30 * MIB, device.tenants.anonymous, List.of()), () -> false,
-				0);
+		Grant other = device.waiting.await(Need.credit(new RunCredit(device.tenants.anonymous), 0, 30 * MIB, null));
 		check(model, 1, 16);
 		CompletableFuture<Boolean> large = Rig.inThread(() -> check(model, 1, 4 * ROWS_PER_MIB));
 		Rig.until(() -> this.pool.stats().waiting() == 1);
@@ -296,7 +296,7 @@ class OnnxModelTests {
 				check(many.get(thread % 6), thread % 6, 1 + sizes.nextInt(4 * ROWS_PER_MIB));
 			}
 		});
-		assertThat(this.pool.engine().models.all()).allMatch((usage) -> usage.runs.sum() == 8);
+		assertThat(Internals.engine(this.pool).models.all()).allMatch((usage) -> usage.runs.sum() == 8);
 	}
 
 	@Test
@@ -377,7 +377,7 @@ class OnnxModelTests {
 					assertThat(closing).isNotDone();
 				}).load(TestModel.bytes(1)));
 			assertThat(Rig.get(closing)).isTrue();
-			assertThat(other.pool.engine().models.all()).isEmpty();
+			assertThat(Internals.engine(other.pool).models.all()).isEmpty();
 		}
 	}
 
@@ -424,8 +424,8 @@ class OnnxModelTests {
 			.withMessageContaining("replay");
 		assertThatExceptionOfType(OrtException.class)
 			.isThrownBy(() -> this.models.model("bad").load(new byte[] { 1, 2 }));
-		assertThat(this.pool.engine().models.all()).isEmpty();
-		assertThat(this.pool.engine().streams.leftOpen()).isZero();
+		assertThat(Internals.engine(this.pool).models.all()).isEmpty();
+		assertThat(Internals.engine(this.pool).streams.leftOpen()).isZero();
 	}
 
 	@Test

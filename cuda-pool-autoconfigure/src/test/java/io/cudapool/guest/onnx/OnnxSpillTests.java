@@ -8,6 +8,7 @@ import java.util.concurrent.CompletableFuture;
 
 import ai.onnxruntime.OnnxTensor;
 import io.cudapool.DeviceBuffer;
+import io.cudapool.Internals;
 import io.cudapool.SpillGroupStats;
 import io.cudapool.driver.simulated.SimulatedDriver;
 import io.cudapool.engine.memory.Models;
@@ -49,7 +50,7 @@ class OnnxSpillTests {
 
 	private Group groupOf(String name) {
 		List<Group> found = new ArrayList<>();
-		this.rig.pool.engine().groups.forEachPage((group, address, size) -> found.add(group));
+		Internals.engine(this.rig.pool).groups.forEachPage((group, address, size) -> found.add(group));
 		return found.stream().filter((group) -> group.name.equals(name)).findAny().orElseThrow();
 	}
 
@@ -76,7 +77,7 @@ class OnnxSpillTests {
 	void aRunBringsTheModelBackAndHoldsIt() throws Exception {
 		OnnxModel model = this.models.model("m").spillable().load(TestModel.bytes(2));
 		Group group = groupOf("m");
-		Models.Usage usage = this.rig.pool.engine().models.all().get(0);
+		Models.Usage usage = Internals.engine(this.rig.pool).models.all().get(0);
 		assertThat(usage.usedBytes()).isEqualTo(this.rig.pool.stats().usedBytes()).isPositive();
 		check(model, 2, 5);
 

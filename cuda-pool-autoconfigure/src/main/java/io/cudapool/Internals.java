@@ -1,0 +1,51 @@
+package io.cudapool;
+
+import io.cudapool.engine.Device;
+import io.cudapool.engine.Engine;
+import io.cudapool.engine.GuestAccess;
+import io.cudapool.engine.memory.Span;
+import io.cudapool.engine.spill.Group;
+import io.cudapool.engine.stream.DeviceStream;
+import io.cudapool.error.Internal;
+
+/**
+ * How the library's other packages reach what lies behind the API's types, which
+ * therefore show none of it.
+ *
+ * @hidden
+ */
+@Internal
+public final class Internals {
+
+	private Internals() {
+	}
+
+	public static GuestAccess guests(DevicePool pool) {
+		return pool.engine().guests;
+	}
+
+	public static Span span(DeviceBuffer buffer) {
+		return buffer.span();
+	}
+
+	public static DeviceStream stream(CudaStream stream) {
+		return stream.state;
+	}
+
+	public static Engine engine(CudaPools pools) {
+		return pools.engine();
+	}
+
+	public static Device engine(DevicePool pool) {
+		return pool.engine();
+	}
+
+	public static Group engine(SpillGroup group) {
+		return group.engine();
+	}
+
+	public static DeviceBuffer buffer(CudaStream home, Span span) {
+		return new DeviceBuffer(home, span);
+	}
+
+}

@@ -1,0 +1,200 @@
+package io.cudapool.engine;
+
+import java.util.List;
+import java.util.NavigableMap;
+import java.util.concurrent.CompletableFuture;
+import java.util.function.Function;
+import java.util.function.UnaryOperator;
+
+import io.cudapool.engine.admission.Account;
+import io.cudapool.engine.admission.Admission;
+import io.cudapool.engine.admission.Grant;
+import io.cudapool.engine.admission.Holding;
+import io.cudapool.engine.admission.Need;
+import io.cudapool.engine.admission.Request;
+import io.cudapool.engine.admission.RunCredit;
+import io.cudapool.engine.base.Background;
+import io.cudapool.engine.base.Lifecycle;
+import io.cudapool.engine.base.Observed;
+import io.cudapool.engine.base.Observer;
+import io.cudapool.engine.memory.KeptMemory;
+import io.cudapool.engine.memory.Models;
+import io.cudapool.engine.memory.Span;
+import io.cudapool.engine.spill.Group;
+import io.cudapool.engine.stream.DeviceStream;
+import io.cudapool.error.Internal;
+import io.cudapool.heap.Block;
+import io.cudapool.heap.OuterCache;
+import io.cudapool.heap.Quota;
+import io.cudapool.heap.Remains;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * All that a guest may do with a device. A guest's blocks get no {@code DeviceBuffer}, so
+ * the leak detector never watches them.
+ */
+@Internal
+public final class GuestAccess {
+
+	public final Lifecycle lifecycle;
+
+	private final Device device;
+
+	private final Blocks blocks;
+
+	private final Admission admission;
+
+	private final Background background;
+
+	GuestAccess(Device device, Blocks blocks, Admission admission, Background background) {
+		this.background = background;
+		this.lifecycle = device.lifecycle;
+		this.device = device;
+		this.blocks = blocks;
+		this.admission = admission;
+	}
+
+	public int id() {
+		return this.lifecycle.id();
+	}
+
+	/** A tenant that is removed and added again has a new account. */
+	public Account account(@Nullable String tenant) {
+		return (tenant != null) ? this.device.tenants.named(tenant) : this.device.tenants.anonymous;
+	}
+
+	/** Counts and throws a refusal, unless the device takes new work. */
+	public void requireUsable(Account account) {
+		this.device.refusals.requireUsable(account);
+	}
+
+	/** The stream of a library that never destroys or captures it; 0 is the default. */
+	public DeviceStream stream(long handle) {
+		return this.device.streams.adopt(handle);
+	}
+
+	/** Allocates without queueing, as {@code DevicePool.allocate} does. */
+	public Span allocate(DeviceStream stream, long bytes) {
+		Account account = account(null);
+		Span span = takeFree(stream, bytes, account);
+		return (span != null) ? span : this.device.allocations.allocate(stream, bytes, account);
+	}
+
+	/**
+	 * Allocates for work that has been admitted, which a drain lets finish.
+	 * @param terms says how to wait, if nothing is free
+	 */
+	public Span allocate(DeviceStream stream, long bytes, RunCredit credit, UnaryOperator<Need> terms) {
+		Span span = takeFree(stream, bytes, credit);
+		if (span == null) {
+			Request request = new Request(stream, bytes, credit);
+			this.device.refusals.check(request, true);
+			span = this.device.allocations.tryTake(request, Long.MAX_VALUE);
+			span = (span != null) ? span : this.device.waiting.await(terms.apply(Need.block(request))).block();
+		}
+		return span;
+	}
+
+	private @Nullable Span takeFree(DeviceStream stream, long bytes, Quota quota) {
+		Block block = this.blocks.takeUnwatched(stream, bytes, quota);
+		if (block == null) {
+			return null;
+		}
+		long generation = block.generation();
+		try {
+			return this.device.releases.open(stream, block, bytes, 0);
+		}
+		catch (OutOfMemoryError ex) {
+			this.device.releases.takeBack(stream, block, generation);
+			throw ex;
+		}
+	}
+
+	/** The time that deadlines go by. */
+	public long now() {
+		return this.device.waiting.now();
+	}
+
+	/** What stays in use while the calling thread waits. */
+	public List<Holding> holdings() {
+		return this.device.scopes.holdings(null);
+	}
+
+	/**
+	 * Hands a need in. Cancelling the future withdraws it, and no code of users' may be
+	 * attached to that.
+	 * @param patient whether it may wait for the pool's locks
+	 */
+	public CompletableFuture<Grant> enqueue(Need need, boolean patient) {
+		return this.device.waiting.enqueue(need, patient, this.background.movers(), Function.identity());
+	}
+
+	public void endCredit(Grant grant) {
+		this.admission.endCredit(grant);
+	}
+
+	public void lowerCredit(Grant grant, long bytes) {
+		this.admission.lowerCredit(grant, bytes);
+	}
+
+	/** The most that the limits leave an account beside the long-lived memory. */
+	public long roomEver(Account account) {
+		return this.device.tenants.roomEver(account);
+	}
+
+	public String describeHolders() {
+		return this.device.labels.describe(this.device.heap.used());
+	}
+
+	/** Returns null if the account has a group of that name. */
+	public @Nullable Group tryCreateGroup(String name, Account account) {
+		return this.device.groups.tryCreate(name, account);
+	}
+
+	public Models models() {
+		return this.device.models;
+	}
+
+	public @Nullable Observed observe(Account account, String model) {
+		return this.device.observe(Observer.Type.MODEL, account, model);
+	}
+
+	/** Has a shutdown leave a library's memory alone. */
+	public void keep(KeptMemory.Holder holder) {
+		this.device.kept.add(holder);
+	}
+
+	/** For a closed device: what lies under the blocks that a library still holds. */
+	public Remains remains(NavigableMap<Long, Long> blocks) {
+		return new Remains(this.device.heap, blocks);
+	}
+
+	/** Frees the heap of a closed device, once a library has freed its last block. */
+	public void closeHeap() {
+		this.device.heap.close();
+	}
+
+	/** The heap, for a cache that the guest keeps in front of it. */
+	public OuterCache.Host cacheHost() {
+		return this.device.heap;
+	}
+
+	/** Whether a stream may have a block of its own again, just as it is. */
+	public boolean allowsReuseAsIs() {
+		return this.device.heap.isCacheable() && this.blocks.allowsReuseAsIs();
+	}
+
+	/**
+	 * Lets a linked device read and write this one's memory. The peer access that a
+	 * library enables covers plain allocations, but neither pages nor a driver's pool.
+	 */
+	public void openIfLinked(GuestAccess peer) {
+		if (this.lifecycle.isSound() && peer.lifecycle.isSound() && this.device.calls.canAccessPeer(peer.id(), id())) {
+			this.device.heap.locked(() -> {
+				this.device.heap.placement().openTo(peer.id());
+				return true;
+			});
+		}
+	}
+
+}

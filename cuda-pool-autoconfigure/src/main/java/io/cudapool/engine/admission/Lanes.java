@@ -1,0 +1,46 @@
+package io.cudapool.engine.admission;
+
+import java.util.concurrent.atomic.AtomicInteger;
+
+import io.cudapool.error.Internal;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * The places for one model's runs. The admission's lock guards every change.
+ */
+@Internal
+public final class Lanes implements Gate {
+
+	final String model;
+
+	/** Its tickets that were tried and must wait. */
+	final AtomicInteger queued = new AtomicInteger();
+
+	/** How many claims the policy has for it. */
+	int claims;
+
+	/** Whose the latest of those is. */
+	@Nullable Account account;
+
+	volatile int open = 1;
+
+	volatile int busy;
+
+	public Lanes(String model) {
+		this.model = model;
+	}
+
+	@Override
+	public int width() {
+		return this.open;
+	}
+
+	public int waiting() {
+		return this.queued.get();
+	}
+
+	boolean hasFree() {
+		return this.busy < this.open;
+	}
+
+}

@@ -1,0 +1,62 @@
+package io.cudapool.engine.admission;
+
+import java.util.List;
+import java.util.Set;
+import java.util.concurrent.CompletableFuture;
+import java.util.function.Supplier;
+
+import io.cudapool.error.Internal;
+import io.cudapool.order.Fence;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * A spill group, as the admission sees it. As a {@link Holding} it stands for all its
+ * bytes, and as a {@link Gate} for its reload function.
+ */
+@Internal
+public interface Spillable extends Holding, Gate {
+
+	long size();
+
+	/** What must be paid for before it can be on the card. */
+	long missingBytes();
+
+	boolean isLeaving();
+
+	/** Whether another grant is bringing it back. */
+	boolean isReturning();
+
+	boolean isReloadedBy(Thread thread);
+
+	void requireOpen();
+
+	/** Those that are told, with no lock held, when it has moved or closed. */
+	Set<Runnable> wanters();
+
+	/** Keeps it from leaving until {@link #release}. Returns false if it is moving. */
+	boolean hold(Use use, Thread asker);
+
+	/** Ends a hold. It still stays until that work has ended. */
+	void release(@Nullable Fence work);
+
+	boolean isAway();
+
+	/**
+	 * Starts to bring back a held group that is away, and closes the credit in the end.
+	 * @param waiting what stays in use until then, for a reload function's own requests
+	 */
+	CompletableFuture<?> restore(PageCredit credit, Supplier<List<Holding>> waiting);
+
+	@Override
+	default int width() {
+		return 1;
+	}
+
+	/** Why a group is held, which decides how soon it leaves again. */
+	enum Use {
+
+		SCOPE, WORK, FILLING
+
+	}
+
+}

@@ -1,0 +1,231 @@
+package io.cudapool.engine.spill;
+
+import java.util.HashSet;
+import java.util.LinkedHashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.Objects;
+import java.util.Set;
+import java.util.concurrent.locks.ReentrantLock;
+import java.util.function.Consumer;
+import java.util.function.Function;
+import java.util.function.LongSupplier;
+import java.util.function.Predicate;
+import java.util.function.Supplier;
+import java.util.stream.Stream;
+
+import com.google.errorprone.annotations.concurrent.GuardedBy;
+import io.cudapool.engine.admission.Account;
+import io.cudapool.engine.admission.Spillable.Use;
+import io.cudapool.engine.base.Lifecycle;
+import io.cudapool.engine.memory.Span;
+import io.cudapool.engine.spill.Group.State;
+import io.cudapool.error.Internal;
+import io.cudapool.order.Fence;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * The state of one device's spill groups: where each is, who holds it, and which keep a
+ * copy on the host.
+ * <p>
+ * The lock is taken after the admission's and the heap's, so nothing under it calls
+ * either, and it is never held while memory moves.
+ */
+@Internal
+public final class GroupTable {
+
+	final Lifecycle device;
+
+	final HostStore store;
+
+	final LongSupplier clock;
+
+	final ReentrantLock lock = new ReentrantLock();
+
+	@GuardedBy("lock")
+	private final Map<Key, Group> all = new LinkedHashMap<>();
+
+	final IdleGroups idle = new IdleGroups();
+
+	/** The groups that are being moved off. */
+	final ByAccount leaving = new ByAccount();
+
+	/** The emptied extents that wait for their last work. */
+	final ByAccount freeing = new ByAccount();
+
+	/** The resident groups that keep a copy on the host, which they can do without. */
+	final Map<Group, Long> spareCopies = new LinkedHashMap<>();
+
+	long spareBytes;
+
+	/** The resident groups that were found to have nowhere to go. */
+	final Set<Group> stranded = new HashSet<>();
+
+	/** Whether one of those may have somewhere by now. */
+	volatile boolean strandedAreStale;
+
+	private final Consumer<Account> onIdle;
+
+	private volatile int count;
+
+	/** {@code onIdle} is told whose group may now leave, or has. It takes no lock. */
+	public GroupTable(Lifecycle device, HostStore store, LongSupplier clock, Consumer<Account> onIdle) {
+		this.device = device;
+		this.store = store;
+		this.clock = clock;
+		this.onIdle = onIdle;
+	}
+
+	/** Returns false if its account has a group of that name. */
+	boolean add(Group group) {
+		this.lock.lock();
+		try {
+			if (this.all.putIfAbsent(new Key(group.account.name, group.name), group) != null) {
+				return false;
+			}
+			this.count = this.all.size();
+			group.lastUseNanos = this.clock.getAsLong();
+			this.idle.arrived(group.standing);
+			return true;
+		}
+		finally {
+			this.lock.unlock();
+		}
+	}
+
+	/** Marks a group closed, and returns its buffers; or null if it was closed. */
+	@Nullable List<Span> remove(Group group) {
+		this.lock.lock();
+		try {
+			if (group.closed) {
+				return null;
+			}
+			List<Span> buffers = Stream.concat(group.buffers.stream(), group.empties.stream()).toList();
+			group.closed = true;
+			this.all.remove(new Key(group.account.name, group.name));
+			this.count = this.all.size();
+			refile(group);
+			return buffers;
+		}
+		finally {
+			this.lock.unlock();
+		}
+	}
+
+	int count() {
+		return this.count;
+	}
+
+	/** Reads the open groups, oldest first, under the lock. */
+	<T> T read(Function<Stream<Group>, T> reader) {
+		this.lock.lock();
+		try {
+			return reader.apply(this.all.values().stream());
+		}
+		finally {
+			this.lock.unlock();
+		}
+	}
+
+	/** Holds a group if it passes a test, which is made under the lock. */
+	boolean hold(Group group, Use use, Predicate<Group> test) {
+		long now = this.clock.getAsLong();
+		this.lock.lock();
+		try {
+			group.requireOpen();
+			if (!test.test(group)) {
+				return false;
+			}
+			if (group.state == State.AWAY) {
+				this.idle.arrived(group.standing);
+			}
+			this.idle.held(group.standing, use);
+			group.lastUseNanos = now;
+			group.holds++;
+			this.idle.refile(group);
+			return true;
+		}
+		finally {
+			this.lock.unlock();
+		}
+	}
+
+	/** Returns whether that was the last hold. */
+	boolean release(Group group, @Nullable Fence work) {
+		long now = this.clock.getAsLong();
+		boolean last;
+		this.lock.lock();
+		try {
+			try {
+				group.work = Fence.union(group.work, work);
+			}
+			catch (OutOfMemoryError ex) {
+				group.hasUnknownWork = true;
+			}
+			group.lastUseNanos = now;
+			last = --group.holds == 0;
+			if (last) {
+				group.followed.clear();
+				this.idle.refile(group);
+			}
+		}
+		finally {
+			this.lock.unlock();
+		}
+		if (last) {
+			noteIdle(group);
+		}
+		return last;
+	}
+
+	void noteIdle(Group group) {
+		this.onIdle.accept(group.account);
+	}
+
+	/**
+	 * Must follow every change of a group's state, size or copy. The caller has the lock.
+	 */
+	void refile(Group group) {
+		this.idle.refile(group);
+		this.spareBytes -= Objects.requireNonNullElse(this.spareCopies.remove(group), 0L);
+		if (group.state == State.RESIDENT && group.copied && !group.closed) {
+			long bytes = group.size - group.hostBytesNeeded();
+			this.spareCopies.put(group, bytes);
+			this.spareBytes += bytes;
+		}
+		if (group.stranded > 0 || this.spareCopies.containsKey(group)) {
+			this.strandedAreStale = true;
+		}
+	}
+
+	/** The caller has the lock. */
+	void forgetHostCopy(Group group) {
+		group.copied = false;
+		group.extents.forEach((extent) -> extent.forgetHostCopy(this.store));
+		refile(group);
+	}
+
+	<T extends @Nullable Object> T locked(Supplier<T> action) {
+		this.lock.lock();
+		try {
+			return action.get();
+		}
+		finally {
+			this.lock.unlock();
+		}
+	}
+
+	void run(Runnable action) {
+		this.lock.lock();
+		try {
+			action.run();
+		}
+		finally {
+			this.lock.unlock();
+		}
+	}
+
+	private record Key(String tenant, String name) {
+	}
+
+}

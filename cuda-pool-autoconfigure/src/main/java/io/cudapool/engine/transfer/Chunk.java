@@ -1,0 +1,85 @@
+package io.cudapool.engine.transfer;
+
+import java.nio.ByteBuffer;
+import java.util.function.Consumer;
+
+import io.cudapool.driver.DeviceContext;
+import io.cudapool.engine.stream.DeviceStream;
+import io.cudapool.engine.stream.StreamGuard;
+import io.cudapool.heap.Block;
+import io.cudapool.heap.StreamCache;
+import io.cudapool.order.Fence;
+import io.cudapool.order.Timeline;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * Pinned memory that carries a part of one copy on one stream. One thread uses it at a
+ * time.
+ */
+final class Chunk {
+
+	final long address;
+
+	private final PinnedHeap.Backing backing;
+
+	private final Staging staging;
+
+	private final DeviceStream stream;
+
+	private final @Nullable StreamCache cache;
+
+	private final Block block;
+
+	/** Whether a queued copy may still use it. */
+	private boolean inFlight = true;
+
+	Chunk(PinnedHeap.Backing backing, Staging staging, DeviceStream stream, @Nullable StreamCache cache, Block block) {
+		this.backing = backing;
+		this.staging = staging;
+		this.stream = stream;
+		this.cache = cache;
+		this.block = block;
+		this.address = block.address();
+	}
+
+	/** Runs a host access to its first bytes, while no shutdown can free them. */
+	void access(int bytes, Consumer<ByteBuffer> action) {
+		PinnedHeap.Owner owner = this.backing.owner();
+		owner.device().context.enter();
+		try {
+			action.accept(owner.calls().hostWindow(this.address, bytes));
+		}
+		finally {
+			owner.device().context.exit();
+		}
+	}
+
+	/** Says that its last copy has ended. */
+	void landed() {
+		this.inFlight = false;
+	}
+
+	/** Gives it back, to be reused once its copies have ended. */
+	void close() {
+		long size = this.block.size();
+		Timeline timeline = this.stream.timeline;
+		try {
+			if (this.cache != null) {
+				this.cache.adopt(this.block);
+				if (!this.cache.offer(this.block)) {
+					this.backing.heap().give(this.block, this.inFlight ? timeline.stamp() : 0, null);
+				}
+			}
+			else {
+				StreamGuard guard = this.stream.guard;
+				long stamp = !this.inFlight ? 0
+						: (guard != null) ? DeviceContext.twice(guard::record) : timeline.stamp();
+				this.backing.heap().give(this.block, 0, Fence.add(null, timeline, stamp));
+			}
+		}
+		finally {
+			this.staging.remove(size);
+		}
+	}
+
+}

@@ -1,0 +1,308 @@
+package io.cudapool.guest.onnx;
+
+import java.util.ArrayList;
+import java.util.Collection;
+import java.util.List;
+import java.util.Objects;
+import java.util.concurrent.CancellationException;
+import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.CompletionException;
+import java.util.concurrent.ExecutionException;
+import java.util.function.BooleanSupplier;
+
+import ai.onnxruntime.OrtException;
+import ai.onnxruntime.OrtException.OrtErrorCode;
+import io.cudapool.driver.Cleanup;
+import io.cudapool.engine.admission.Grant;
+import io.cudapool.engine.admission.Holding;
+import io.cudapool.engine.admission.Need;
+import io.cudapool.engine.admission.RunCredit;
+import io.cudapool.engine.admission.Spillable;
+import io.cudapool.engine.base.Lifecycle;
+import io.cudapool.engine.base.Log;
+import io.cudapool.engine.base.Observed;
+import io.cudapool.engine.base.Text;
+import io.cudapool.error.CudaOutOfMemoryException;
+import io.cudapool.error.CudaOutOfMemoryException.Reason;
+import io.cudapool.error.WaitInterruptedException;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * Takes one load or run through the pool: a ticket for its whole need, and then an
+ * {@link Attempt} on one of the model's threads. If that runs short of memory, ONNX
+ * Runtime has freed all that it took by the time it returns. The call then queues again
+ * for more, in its old place, until its time is up.
+ *
+ * @param <T> its result
+ */
+final class Call<T> implements Attempt.Job {
+
+	/**
+	 * How much more than last time a call asks for, if its credit could not be placed.
+	 */
+	private static final long LEAST_STEP = 2 << 20;
+
+	/** Completed on the pool's own threads, once none of them uses the call's tensors. */
+	private final CompletableFuture<T> result = new CompletableFuture<>();
+
+	private final ModelContext model;
+
+	private final Terms terms;
+
+	private final NativeCall<T> body;
+
+	private final RunCredit credit;
+
+	private final List<Spillable> groups = new ArrayList<>(0);
+
+	private final List<Holding> holdings;
+
+	private final long start;
+
+	private long least;
+
+	private long expected;
+
+	private volatile @Nullable CompletableFuture<Grant> ticket;
+
+	private volatile boolean cancelled;
+
+	/** Reads the caller's context, and starts the clock. */
+	Call(ModelContext model, Terms terms, NativeCall<T> body) {
+		this.model = model;
+		this.terms = terms;
+		this.body = body;
+		this.credit = model.credit();
+		this.holdings = model.device.holdings();
+		this.start = model.device.now();
+		this.expected = terms.isLoad ? terms.size : model.peaks.expected(terms.size);
+		if (model.weights != null) {
+			this.groups.add(model.weights);
+		}
+		this.groups.addAll(terms.groups);
+	}
+
+	/** Makes the call, and waits for its result. */
+	T run() throws OrtException {
+		this.model.device.requireUsable(this.credit.payer());
+		queue(null);
+		try {
+			return this.result.get();
+		}
+		catch (InterruptedException ex) {
+			cancel();
+			this.result.handle((value, failure) -> true).join();
+			Thread.currentThread().interrupt();
+			return outcome(ex);
+		}
+		catch (ExecutionException | CancellationException ex) {
+			return outcome(null);
+		}
+	}
+
+	private T outcome(@Nullable InterruptedException interrupt) throws OrtException {
+		Throwable failure = this.result.handle((value, thrown) -> thrown).join();
+		if (failure == null) {
+			return this.result.join();
+		}
+		if (failure instanceof CancellationException && interrupt != null) {
+			throw new WaitInterruptedException(
+					"Interrupted while waiting for the model " + Text.quote(this.model.name) + ".", interrupt);
+		}
+		if (failure instanceof CancellationException) {
+			failure = new OrtException(OrtErrorCode.ORT_FAIL, "The run of the model " + Text.quote(this.model.name)
+					+ " was ended while it waited, since the terminate flag of its options is set.");
+		}
+		// It was made on another thread, and the stack that matters is the caller's.
+		failure.setStackTrace(new Throwable().getStackTrace());
+		if (failure instanceof OrtException own) {
+			throw own;
+		}
+		throw Cleanup.unchecked(failure);
+	}
+
+	/** Ends its waiting. An attempt that is under way goes on to its end. */
+	void cancel() {
+		this.cancelled = true;
+		CompletableFuture<Grant> waiting = this.ticket;
+		if (waiting != null) {
+			waiting.cancel(false);
+		}
+	}
+
+	@SuppressWarnings("FutureReturnValueIgnored")
+	private void queue(@Nullable Grant earlier) {
+		long asked = (this.terms.observed != null) ? System.nanoTime() : 0;
+		CompletableFuture<Grant> waiting = this.model.device
+			.enqueue(bound(Need.credit(this.credit, this.least, this.expected, isLoad() ? null : this.model.lanes))
+				.using(this.groups, isLoad() ? Spillable.Use.FILLING : Spillable.Use.SCOPE)
+				.holding(this.holdings)
+				.cancelledWhen(this.terms.terminated)
+				.inPlaceOf(earlier), true);
+		this.ticket = waiting;
+		boolean waits = !waiting.isDone();
+		if (this.cancelled) {
+			waiting.cancel(false);
+		}
+		waiting.whenComplete((grant, failure) -> {
+			if (waits && this.terms.observed != null) {
+				this.terms.observed.waitedSince(asked);
+			}
+			try {
+				if (failure != null) {
+					fail(failure);
+				}
+				else {
+					this.model.threads.execute(() -> attempt(grant));
+				}
+			}
+			catch (RuntimeException | Error ex) {
+				try (grant) {
+					this.result.completeExceptionally(ex);
+				}
+			}
+		});
+	}
+
+	private void attempt(Grant grant) {
+		Attempt attempt = null;
+		T value = null;
+		Throwable failure = null;
+		try {
+			attempt = new Attempt(this.model, this.credit, grant, this);
+			value = call(attempt);
+		}
+		catch (OrtException | RuntimeException | Error ex) {
+			failure = (attempt != null && attempt.failure != null) ? attempt.failure : ex;
+		}
+		try {
+			this.model.threads.finishing();
+			long peak = (attempt != null) ? attempt.peak : 0;
+			if (failure instanceof CudaOutOfMemoryException shortage) {
+				failure = afterShortage(shortage, peak, grant);
+				if (failure == null) {
+					return;
+				}
+			}
+			else if (failure == null && !isLoad()) {
+				this.model.peaks.note(this.terms.size, peak);
+				this.model.usage.runs.increment();
+			}
+			grant.close();
+		}
+		catch (RuntimeException | Error ex) {
+			failure = (value == null) ? ex : null;
+			Log.quietly("Giving back a model's lane", grant::close);
+		}
+		if (failure != null) {
+			fail(failure);
+		}
+		else {
+			this.result.complete(Objects.requireNonNull(value));
+		}
+	}
+
+	/** While the context is bound, closing the pool frees nothing under the call. */
+	private T call(Attempt attempt) throws OrtException {
+		Lifecycle device = this.model.device.lifecycle;
+		try {
+			return device.context.bound(() -> {
+				try {
+					return this.model.allocator.serve(attempt, this.body);
+				}
+				catch (OrtException ex) {
+					throw new CompletionException(ex);
+				}
+			});
+		}
+		catch (CompletionException ex) {
+			throw (OrtException) Objects.requireNonNull(ex.getCause());
+		}
+		catch (IllegalStateException ex) {
+			device.requireSound();
+			throw ex;
+		}
+		finally {
+			attempt.end();
+		}
+	}
+
+	/** Queues again and returns null, or returns why that is no use. */
+	private @Nullable Throwable afterShortage(CudaOutOfMemoryException shortage, long peak, Grant grant) {
+		long room = this.model.device.roomEver(this.credit.payer()) - this.groups.stream()
+			.filter((group) -> group.account() == this.credit.payer())
+			.mapToLong(Holding::heldBytes)
+			.sum();
+		String model = "The model " + Text.quote(this.model.name);
+		if (peak > room) {
+			return explained(shortage, Reason.TOO_LARGE,
+					model + " needs at least " + Text.bytes(peak) + " at once, and can have only "
+							+ Text.bytes(Math.max(0, room)) + " beside the long-lived memory. "
+							+ (isLoad() ? "Close other models, make them spillable" : "Use smaller inputs")
+							+ ", or raise the limit. Largest holders: " + this.model.device.describeHolders() + ".");
+		}
+		if (!isLoad()) {
+			this.model.peaks.noteAtLeast(this.terms.size, peak);
+		}
+		boolean late = this.model.device.now() - this.start >= this.model.timeoutNanos;
+		if (!isRepeatable() || late || this.least >= room) {
+			return explained(shortage, shortage.reason(), model + " is short of memory. " + shortage.getMessage());
+		}
+		long had = Math.max(this.least, grant.promised());
+		this.least = Math.min(room,
+				(peak > had) ? peak : Math.max(peak, this.least + Math.max(LEAST_STEP, this.least / 8)));
+		this.expected = 2 * Math.min(room, Math.max(this.expected, peak));
+		this.model.usage.retries.increment();
+		queue(grant);
+		return null;
+	}
+
+	private static Throwable explained(CudaOutOfMemoryException shortage, Reason reason, String message) {
+		return new CudaOutOfMemoryException(reason, shortage.requestedBytes(), message).initCause(shortage);
+	}
+
+	private void fail(Throwable failure) {
+		if (failure instanceof CudaOutOfMemoryException && !isLoad()) {
+			this.model.usage.failures.increment();
+		}
+		this.result.completeExceptionally(failure);
+	}
+
+	@Override
+	public boolean isLoad() {
+		return this.terms.isLoad;
+	}
+
+	@Override
+	public boolean isRepeatable() {
+		return this.terms.repeatable;
+	}
+
+	@Override
+	public boolean isCancelled() {
+		return this.cancelled || (this.terms.terminated != null && this.terms.terminated.getAsBoolean());
+	}
+
+	@Override
+	public Need bound(Need need) {
+		return need.within(this.start, this.model.timeoutNanos).observedBy(this.terms.observed);
+	}
+
+	/**
+	 * What is known of a call before it starts.
+	 *
+	 * @param size the elements of a run's inputs, or the bytes of a load's files
+	 * @param groups those under a run's tensors
+	 * @param repeatable false if an output overlaps an input, which an attempt may change
+	 * @param terminated reads the flag of the run's options
+	 */
+	record Terms(boolean isLoad, long size, Collection<Spillable> groups, boolean repeatable,
+			@Nullable BooleanSupplier terminated, @Nullable Observed observed) {
+
+		static Terms ofLoad(long bytes) {
+			return new Terms(true, bytes, List.of(), true, null, null);
+		}
+
+	}
+
+}
