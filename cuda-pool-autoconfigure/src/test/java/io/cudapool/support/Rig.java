@@ -2,7 +2,9 @@ package io.cudapool.support;
 
 import java.time.Duration;
 import java.util.ArrayList;
+import java.util.HashSet;
 import java.util.List;
+import java.util.Set;
 import java.util.concurrent.Callable;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.CompletionException;
@@ -25,6 +27,7 @@ import io.cudapool.PoolSettings;
 import io.cudapool.driver.CudaDriver;
 import io.cudapool.driver.Grid;
 import io.cudapool.driver.simulated.SimulatedDriver;
+import io.cudapool.engine.admission.WaitingRequests;
 
 import static org.assertj.core.api.Assertions.assertThat;
 
@@ -50,6 +53,8 @@ public final class Rig implements AutoCloseable {
 	public static final CudaKernel FAULT = CudaKernel.fromPtx(TestKernels.PTX, "fault").withTwin(TestKernels.FAULT);
 
 	public static final Grid GRID = Grid.of(64, 256);
+
+	private static final Duration GRACE = Duration.ofMillis(250);
 
 	public final CudaDriver driver;
 
@@ -101,6 +106,30 @@ public final class Rig implements AutoCloseable {
 	public void tick(Duration time) {
 		this.clock.addAndGet(time.toNanos());
 		this.pools.pools().forEach((one) -> Internals.engine(one).housekeeping.run());
+	}
+
+	/**
+	 * Runs a call that must time out, and gives its value or throws its exception. Each
+	 * time that one of its requests waits, the clock moves on by the timeout, and by at
+	 * least the grace that pending frees get.
+	 */
+	public <T> T timingOut(Duration timeout, Callable<T> call) {
+		Set<Object> seen = new HashSet<>(waitingRequests());
+		CompletableFuture<T> result = inThread(call);
+		until(() -> {
+			if (seen.addAll(waitingRequests())) {
+				tick((timeout.compareTo(GRACE) > 0) ? timeout : GRACE);
+			}
+			return result.isDone();
+		});
+		return get(result);
+	}
+
+	private List<?> waitingRequests() {
+		return this.pools.pools()
+			.stream()
+			.flatMap((one) -> WaitingRequests.of(Internals.engine(one).waiters).stream())
+			.toList();
 	}
 
 	/** Keeps a stream busy: for this long on a GPU, until waited for on the simulator. */
