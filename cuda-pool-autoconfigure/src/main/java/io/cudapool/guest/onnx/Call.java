@@ -234,10 +234,12 @@ final class Call<T> implements Attempt.Job {
 			.mapToLong(Holding::heldBytes)
 			.sum();
 		String model = "The model " + Text.quote(this.model.name);
+		String tenant = this.credit.payer().name;
 		if (peak > room) {
 			return explained(shortage, Reason.TOO_LARGE,
 					model + " needs at least " + Text.bytes(peak) + " at once, and can have only "
-							+ Text.bytes(Math.max(0, room)) + " beside the long-lived memory. "
+							+ Text.bytes(Math.max(0, room)) + " beside the long-lived memory"
+							+ (tenant.isEmpty() ? "" : ", as one of tenant " + Text.quote(tenant)) + ". "
 							+ (isLoad() ? "Close other models, make them spillable" : "Use smaller inputs")
 							+ ", or raise the limit. Largest holders: " + this.model.device.describeHolders() + ".");
 		}

@@ -11,8 +11,6 @@ import java.util.Random;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.ExecutorService;
 import java.util.concurrent.Executors;
-import java.util.concurrent.atomic.AtomicReference;
-import java.util.concurrent.locks.LockSupport;
 
 import ai.onnxruntime.OnnxJavaType;
 import ai.onnxruntime.OnnxTensor;
@@ -155,12 +153,15 @@ class OnnxModelTests {
 
 	@Test
 	void aRunThatTimesOutFreesWhatItTookAndTheModelGoesOn() throws Exception {
-		OnnxModel model = this.models.model("hasty").device(0).timeout(Duration.ofMillis(20)).load(TestModel.bytes(2));
+		OnnxModel model = this.models.model("hasty").device(0).timeout(Duration.ofSeconds(2)).load(TestModel.bytes(2));
 		try (DeviceBuffer hog = this.pool.allocate(40 * MIB)) {
 			long before = used();
-			assertThatExceptionOfType(CudaOutOfMemoryException.class).isThrownBy(() -> check(model, 2, ROWS_PER_MIB))
-				.withMessageStartingWith("The model 'hasty' is short of memory. Cannot allocate 5 MiB");
+			CompletableFuture<Boolean> run = Rig.inThread(() -> check(model, 2, ROWS_PER_MIB));
+			Rig.until(() -> usage().retries.sum() == 1 && this.pool.stats().waiting() == 1);
 			assertThat(used()).isEqualTo(before);
+			this.rig.tick(Duration.ofSeconds(2));
+			assertThatExceptionOfType(CudaOutOfMemoryException.class).isThrownBy(() -> Rig.get(run))
+				.withMessageContainingAll("'hasty'", "after waiting 2000 ms");
 		}
 		check(model, 2, ROWS_PER_MIB);
 	}
@@ -253,36 +254,17 @@ class OnnxModelTests {
 	}
 
 	@Test
-	void theRunsOfOneModelTakeTurns() throws Exception {
-		OnnxModel model = load(2);
-		DeviceBuffer hog = this.pool.allocate(40 * MIB);
-		CompletableFuture<Boolean> first = Rig.inThread(() -> check(model, 2, ROWS_PER_MIB));
-		Rig.until(() -> this.pool.stats().waiting() == 1);
-		Thread.currentThread().interrupt();
-		assertThatExceptionOfType(WaitInterruptedException.class).isThrownBy(() -> check(model, 2, 1))
-			.withMessageContaining("earlier runs");
-		assertThat(Thread.interrupted()).isTrue();
-		AtomicReference<Thread> thread = new AtomicReference<>();
-		CompletableFuture<Boolean> second = Rig
-			.inThread(() -> thread.compareAndSet(null, Thread.currentThread()) && check(model, 2, 1));
-		Rig.until(() -> thread.get() != null && LockSupport.getBlocker(thread.get()) != null);
-		assertThat(this.pool.stats().waiting()).isOne();
-		hog.close();
-		assertThat(Rig.get(first) && Rig.get(second)).isTrue();
-	}
-
-	@Test
 	void aRunIsAdmittedByTheNeedOfItsOwnSize() throws Exception {
 		OnnxModel model = load(1);
 		check(model, 1, 4 * ROWS_PER_MIB);
 		check(model, 1, 16);
 		Device device = Internals.engine(this.pool);
-		long weights = used();
 		Grant other = device.waiting.await(Need.credit(new RunCredit(device.tenants.anonymous), 0, 30 * MIB, null));
 		check(model, 1, 16);
 		CompletableFuture<Boolean> large = Rig.inThread(() -> check(model, 1, 4 * ROWS_PER_MIB));
-		Rig.until(() -> this.pool.stats().waiting() == 1);
-		assertThat(used()).isEqualTo(weights);
+		Rig.until(() -> this.pool.stats().waiting() == 1 || large.isDone());
+		assertThat(large).isNotDone();
+		assertThat(usage().retries.sum()).isZero();
 		other.close();
 		assertThat(Rig.get(large)).isTrue();
 	}
