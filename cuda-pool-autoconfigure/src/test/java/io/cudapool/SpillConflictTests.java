@@ -21,7 +21,6 @@ import org.junit.jupiter.params.provider.ValueSource;
 
 import static io.cudapool.support.Rig.MIB;
 import static org.assertj.core.api.Assertions.assertThat;
-import static org.assertj.core.api.Assertions.assertThatIllegalStateException;
 import static org.assertj.core.api.Assertions.catchThrowableOfType;
 
 /**
@@ -30,6 +29,8 @@ import static org.assertj.core.api.Assertions.catchThrowableOfType;
 class SpillConflictTests {
 
 	private static final long PAGE = 2 * MIB;
+
+	private static final Duration TIMEOUT = Duration.ofSeconds(20);
 
 	private final AtomicInteger names = new AtomicInteger();
 
@@ -44,7 +45,7 @@ class SpillConflictTests {
 			Rig.until(() -> rig.pool.stats().waiting() == 2);
 			brief.close();
 			both.forEach(Rig::get);
-			assertThat(restores(rig)).isLessThan(40);
+			assertThat(restores(rig)).isEqualTo(8);
 		}
 	}
 
@@ -54,11 +55,11 @@ class SpillConflictTests {
 		try (Rig rig = rig(5)) {
 			List<SpillGroup> many = away(rig.pool.tenant("a"), 1, 1, 1, 1);
 			Runnable large = () -> {
-				Rig.until(() -> rig.pool.stats().waiting() == 1 && rig.pool.stats().usedBytes() == 5 * PAGE);
+				Rig.until(() -> rig.pool.stats().waiting() == 1);
 				rig.pool.tenant(tenant).acquire(3 * PAGE).close();
 			};
 			holders(rig, List.of(() -> use(rig, many), large)).forEach(Rig::get);
-			assertThat(restores(rig)).isLessThan(20);
+			assertThat(restores(rig)).isEqualTo(4);
 		}
 	}
 
@@ -72,7 +73,7 @@ class SpillConflictTests {
 				.filter(Objects::nonNull)
 				.map(CudaOutOfMemoryException::reason);
 			assertThat(failures).containsExactly(Reason.DEADLOCK);
-			assertThat(restores(rig)).isLessThan(20);
+			assertThat(restores(rig)).isEqualTo(3);
 		}
 	}
 
@@ -103,16 +104,37 @@ class SpillConflictTests {
 	}
 
 	@Test
-	void anAllocationTakesWhatAWaitingScopeHasGathered() {
+	void aScopeHoldsNoneOfItsGroupsWhileItWaits() {
 		try (Rig rig = rig(3)) {
 			List<SpillGroup> many = away(rig.pool, 1, 1, 1);
 			DeviceBuffer brief = rig.pool.allocate(PAGE);
 			CompletableFuture<Boolean> scope = useAsync(rig, many);
-			Rig.until(() -> many.get(0).isResident() && many.get(1).isResident() && rig.pool.stats().waiting() == 1);
+			Rig.until(() -> rig.pool.stats().waiting() == 1);
 			rig.pool.allocate(2 * PAGE).close();
+			assertThat(many).noneMatch(SpillGroup::isResident);
 			brief.close();
 			Rig.get(scope);
-			assertThat(restores(rig)).isLessThan(20);
+			assertThat(restores(rig)).isEqualTo(3);
+		}
+	}
+
+	@Test
+	void aTryThatTheHeapRefusesIsNoUseOfTheScopesGroups() {
+		try (Rig rig = rig(2); CudaStream stream = rig.pool.createStream()) {
+			SpillGroup away = away(rig.pool, 1).get(0);
+			List<SpillGroup> both = List.of(resident(rig.pool, 1).get(0), away);
+			DeviceBuffer pending = rig.pool.allocate(stream, PAGE);
+			SimulatedDriver.Hold kernel = rig.hold(stream);
+			Rig.fill(stream, pending, 1);
+			pending.close();
+			CompletableFuture<Boolean> scope = useAsync(rig, both);
+			Rig.until(() -> rig.pool.stats().waiting() == 1);
+			rig.tick(Duration.ofSeconds(1));
+			assertThat(rig.pool.stats().spillGroups()).map(SpillGroupStats::idleTime)
+				.containsOnly(Duration.ofSeconds(1));
+			assertThat(scope).isNotDone();
+			kernel.close();
+			Rig.get(scope);
 		}
 	}
 
@@ -122,12 +144,12 @@ class SpillConflictTests {
 			List<SpillGroup> many = away(rig.pool, 1, 1, 1);
 			DeviceBuffer weights = rig.pool.allocate(2 * PAGE).markLongLived();
 			CompletableFuture<Boolean> hopeless = useAsync(rig, many);
-			Rig.until(() -> many.get(0).isResident() && many.get(1).isResident() && rig.pool.stats().waiting() == 1);
+			Rig.until(() -> rig.pool.stats().waiting() == 1);
 			rig.pool.acquire(PAGE).close();
 			assertThat(hopeless).isNotDone();
 			weights.close();
 			Rig.get(hopeless);
-			assertThat(restores(rig)).isLessThan(20);
+			assertThat(restores(rig)).isEqualTo(3);
 		}
 	}
 
@@ -139,7 +161,7 @@ class SpillConflictTests {
 			DeviceBuffer brief = rig.pool.allocate(2 * PAGE);
 			assertThat(rig.pool.tryAllocate(3 * PAGE)).isEmpty();
 			assertThat(idle).allMatch(SpillGroup::isResident);
-			WaitingTests.assertRefused(Reason.LIMIT, () -> using(rig, many).timeout(Duration.ofMillis(50)).open());
+			WaitingTests.assertRefused(Reason.LIMIT, () -> rig.timingOut(TIMEOUT, using(rig, many)::open));
 			assertThat(idle).allMatch(SpillGroup::isResident);
 			CompletableFuture<DeviceBuffer> waiter = rig.pool.acquireAsync(3 * PAGE);
 			rig.tick(Duration.ZERO);
@@ -187,7 +209,7 @@ class SpillConflictTests {
 				DeviceBuffer next = data.get((i + 1) % 3);
 				ring.get(i).reloadWith(() -> own.copyFrom(new int[] { Rig.word(next) + 1 })).spill();
 			}
-			assertThatIllegalStateException().isThrownBy(() -> Rig.get(Rig.inThread(() -> Rig.word(data.get(0)))))
+			WaitingTests.assertRefused(Reason.DEADLOCK, () -> Rig.word(data.get(0)))
 				.withMessageContainingAll("ring-0", "ring-1", "ring-2", "wait for each other", "Fill one of them");
 			assertThat(ring).noneMatch(SpillGroup::isResident);
 			assertThat(rig.pool.stats().usedBytes()).isZero();
@@ -203,22 +225,27 @@ class SpillConflictTests {
 			SpillGroup group = rig.pool.createSpillGroup("index");
 			DeviceBuffer data = group.allocate(4);
 			group.reloadWith(() -> Rig.get(Rig.inThread(data::zero))).spill();
-			assertThatIllegalStateException().isThrownBy(() -> Rig.word(data))
+			WaitingTests.assertRefused(Reason.BUSY, () -> Rig.word(data))
 				.withMessageContainingAll("index", "on the function's own thread");
 			group.reloadWith(() -> data.copyFrom(new int[] { 42 }));
 			assertThat(Rig.word(data)).isEqualTo(42);
 		}
 	}
 
-	@Test
-	void besideAnotherProcessGroupsLeaveOnlyIfThatIsEnough() {
-		try (Rig rig = new Rig(SimulatedDriver.builder().memory(64 * PAGE).build(), settings(32))) {
+	@ParameterizedTest
+	@ValueSource(booleans = { false, true })
+	void besideAnotherProcessOrMinFreeGroupsLeaveOnlyIfThatIsEnough(boolean minFree) {
+		int kept = minFree ? 40 : 0;
+		try (Rig rig = new Rig(SimulatedDriver.builder().memory(64 * PAGE).build(),
+				settings(32).withMinFree(MemorySize.ofBytes(kept * PAGE)))) {
 			List<SpillGroup> large = away(rig.pool, 10);
 			List<SpillGroup> small = away(rig.pool, 3);
 			List<SpillGroup> idle = resident(rig.pool, 3, 1);
-			rig.simulator().occupy(0, 59 * PAGE);
+			rig.simulator().occupy(0, (59 - kept) * PAGE);
 			WaitingTests.assertRefused(Reason.OTHER_PROCESS, () -> rig.pool.allocate(10 * PAGE));
-			WaitingTests.assertRefused(Reason.OTHER_PROCESS, () -> use(rig, large));
+			WaitingTests.assertRefused(Reason.OTHER_PROCESS,
+					() -> rig.timingOut(TIMEOUT, () -> rig.pool.acquire(10 * PAGE)));
+			WaitingTests.assertRefused(Reason.OTHER_PROCESS, () -> rig.timingOut(TIMEOUT, using(rig, large)::open));
 			assertThat(idle).allMatch(SpillGroup::isResident);
 			use(rig, small);
 			assertThat(idle).map(SpillGroup::isResident).containsExactly(false, true);
@@ -227,7 +254,7 @@ class SpillConflictTests {
 
 	private static PoolSettings settings(int pages) {
 		return Rig.limited(pages * PAGE)
-			.withAcquireTimeout(Duration.ofSeconds(20))
+			.withAcquireTimeout(TIMEOUT)
 			.withTenant("a", MemorySize.ZERO, MemorySize.of("100%"))
 			.withTenant("b", MemorySize.ZERO, MemorySize.of("100%"));
 	}

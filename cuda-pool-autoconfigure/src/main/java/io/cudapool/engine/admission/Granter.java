@@ -54,11 +54,6 @@ public final class Granter {
 		Map<Spillable, PageCredit> paid = new LinkedHashMap<>();
 		try {
 			for (Spillable group : need.groups) {
-				if (!group.hold(need.use, ticket.asker)) {
-					// It has just begun to move, which the policy sees by now.
-					return new Outcome(Kind.QUOTA, null, null);
-				}
-				grant.held.add(group);
 				if (group.isAway()) {
 					Outcome refusal = setAside(group.account(), group.missingBytes(),
 							(credit) -> paid.put(group, credit));
@@ -72,12 +67,23 @@ public final class Granter {
 				case PAGES -> setAside(need.account, need.bytes, (credit) -> grant.pages = credit);
 				case CREDIT -> this.heap.locked(() -> promise(grant));
 			};
-			for (Spillable group : (refusal == null) ? List.copyOf(paid.keySet()) : List.<Spillable>of()) {
+			if (refusal != null) {
+				return refusal;
+			}
+			// Last, since a hold counts as a use, and its end starts another pass.
+			for (Spillable group : need.groups) {
+				boolean held = group.hold(need.use, ticket.asker) && grant.held.add(group);
+				if (!held || (group.isAway() && !paid.containsKey(group))) {
+					// It has just moved, which the policy sees by now.
+					return new Outcome(Kind.QUOTA, null, null);
+				}
+			}
+			for (Spillable group : List.copyOf(paid.keySet())) {
 				restores.add(group.restore(Objects.requireNonNull(paid.get(group)),
 						() -> grant.holdings(() -> Math.max(need.bytes, grant.promised))));
 				paid.remove(group);
 			}
-			return refusal;
+			return null;
 		}
 		finally {
 			paid.values().forEach(PageCredit::close);
