@@ -33,7 +33,7 @@ class SpillLimitTests {
 						+ " host memory for spills is short (8 MiB used of 8 MiB).")
 				.withMessageContaining("Raise cuda.pool.spill.limit, close groups, or let them be dropped with"
 						+ " reloadWith. Failing that, raise cuda.pool.limit");
-			assertRefused(Reason.LIMIT, () -> rig.pool.acquire(rig.pool.defaultStream(), MIB, Duration.ofMillis(1)))
+			assertRefused(Reason.LIMIT, () -> rig.timingOut(Duration.ofMinutes(1), () -> rig.pool.acquire(MIB)))
 				.withMessageContaining("cuda.pool.spill.limit");
 			assertRefused(Reason.LIMIT, () -> rig.pools.scope().using(away, first).timeout(Duration.ZERO).open())
 				.withMessageContaining("and 8 MiB of idle spill groups");
@@ -71,6 +71,23 @@ class SpillLimitTests {
 				.withMessageEndingWith("Failing that, raise cuda.pool.tenants.batch.limit.");
 			assertRefused(Reason.LIMIT, () -> rig.pool.allocate(MIB))
 				.withMessageContaining("and 16 MiB of idle spill groups");
+		}
+	}
+
+	@Test
+	void aGroupThatCouldNotLeaveStopsCountingAsLongLivedOnceItIsClosed() {
+		try (Rig rig = rig(Rig.limited(16 * MIB))) {
+			SpillGroup stuck = rig.pool.createSpillGroup("stuck");
+			stuck.allocate(12 * MIB).stream().synchronize();
+			assertRefused(Reason.LIMIT, () -> rig.pool.allocate(8 * MIB));
+			stuck.close();
+			DeviceBuffer brief = rig.pool.allocate(12 * MIB);
+			CompletableFuture<DeviceBuffer> large = rig.pool.acquireAsync(8 * MIB);
+			Rig.until(() -> rig.pool.stats().waiting() == 1);
+			// It would overtake a request that could never fit.
+			assertRefused(Reason.LIMIT, () -> rig.pool.acquire(rig.pool.defaultStream(), MIB, Duration.ZERO));
+			brief.close();
+			Rig.get(large).close();
 		}
 	}
 

@@ -149,6 +149,13 @@ public final class Evictions implements Evictor {
 				}) : 0;
 	}
 
+	/** Stops counting a closed group as long-lived. */
+	void forget(Group group) {
+		Round round = new Round();
+		this.table.run(() -> round.strand(group, 0));
+		round.longLived.forEach(this.longLived::accept);
+	}
+
 	/**
 	 * Chooses under the table's lock, and then starts the moves and does the counting.
 	 */

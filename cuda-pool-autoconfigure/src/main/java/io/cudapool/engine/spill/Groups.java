@@ -160,8 +160,9 @@ public final class Groups {
 	void close(Group group) {
 		List<Span> buffers = this.table.remove(group);
 		if (buffers != null) {
-			Cleanup.each(List.<Runnable>of(() -> Cleanup.each(buffers, Span::close), () -> this.sweeper.sweep(group),
-					() -> group.wanters.forEach(Runnable::run), this.listeners::changed), Runnable::run);
+			Cleanup.each(List.<Runnable>of(() -> this.evictions.forget(group), () -> Cleanup.each(buffers, Span::close),
+					() -> this.sweeper.sweep(group), () -> group.wanters.forEach(Runnable::run),
+					this.listeners::changed), Runnable::run);
 		}
 	}
 
