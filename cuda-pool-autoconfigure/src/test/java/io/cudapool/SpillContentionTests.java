@@ -14,6 +14,7 @@ import io.cudapool.driver.simulated.SimulatedDriver;
 import io.cudapool.error.CudaDriverException;
 import io.cudapool.error.CudaOutOfMemoryException;
 import io.cudapool.error.CudaOutOfMemoryException.Reason;
+import io.cudapool.error.DeviceUnavailableException;
 import io.cudapool.error.WaitInterruptedException;
 import io.cudapool.support.DriverProxy;
 import io.cudapool.support.Rig;
@@ -71,11 +72,12 @@ class SpillContentionTests {
 			CompletableFuture<DeviceBuffer> waiter = rig.pool.acquireAsync(PAGE);
 			// Each scope ends only when the next holds the group, or has had to queue.
 			Rig.until(() -> {
+				rig.tick(Duration.ofMillis(100));
 				Holder next = new Holder(rig, hot);
 				Rig.until(() -> next.entered.isDone() || rig.pool.stats().waiting() > 1);
 				last[0].end();
 				last[0] = next;
-				return !next.entered.isDone();
+				return waiter.isDone() || !next.entered.isDone();
 			});
 			Rig.get(waiter).close();
 			last[0].end();
@@ -83,12 +85,12 @@ class SpillContentionTests {
 	}
 
 	@Test
-	void aScopeThatHoldsAGroupMayNestAnotherBesideAnOverdueWaiter() throws InterruptedException {
+	void aScopeThatHoldsAGroupMayNestAnotherBesideAnOverdueWaiter() {
 		try (Rig rig = patient(this.simulator, PAGE)) {
 			Index hot = Index.of(rig.pool, "hot", 1);
 			CudaScope outer = rig.pools.scope().using(hot.group).open();
 			CompletableFuture<DeviceBuffer> waiter = rig.pool.acquireAsync(PAGE);
-			Thread.sleep(300);
+			rig.tick(Duration.ofMillis(300));
 			use(rig, hot);
 			hot.check();
 			assertThat(waiter).isNotDone();
@@ -294,10 +296,11 @@ class SpillContentionTests {
 				rig.pools.close();
 				return true;
 			});
-			Rig.until(indexes.get(0).group::isClosed);
+			// Before the move goes on, which might otherwise still serve the request.
+			Throwable failure = catchThrowable(() -> Rig.get(word));
 			this.gate.complete(true);
 			Rig.get(closing);
-			assertThat(catchThrowable(() -> Rig.get(word))).isInstanceOf(IllegalStateException.class);
+			assertThat(failure).isInstanceOf(DeviceUnavailableException.class);
 		}
 		assertThat(this.simulator.violations()).isEmpty();
 		assertThat(this.simulator.allocatedBytes(0) + this.simulator.pinnedBytes()).isZero();
@@ -313,12 +316,21 @@ class SpillContentionTests {
 				List<Index> indexes = new ArrayList<>(indexes(rig.pool, 5));
 				indexes.addAll(indexes(rig.pool.tenant("a"), 4));
 				indexes.get(0).group.markUnchanging();
-				Rig.inThreads(5, (thread) -> {
-					Random random = new Random(first + thread);
-					for (int step = 0; step < 25; step++) {
-						disturb(rig, indexes, random, thread + "-" + step);
-					}
+				CompletableFuture<Boolean> work = Rig.inThread(() -> {
+					Rig.inThreads(5, (thread) -> {
+						Random random = new Random(first + thread);
+						for (int step = 0; step < 25; step++) {
+							disturb(rig, indexes, random, thread + "-" + step);
+						}
+					});
+					return true;
 				});
+				// The clock runs, so that the short timeouts end.
+				Rig.until(() -> {
+					rig.tick(Duration.ofNanos(200_000));
+					return work.isDone();
+				});
+				Rig.get(work);
 				rig.pool.removeTenant("a");
 				indexes.forEach(Index::check);
 				Rig.until(() -> {
