@@ -14,7 +14,6 @@ import io.cudapool.engine.PlatformThreads;
 import io.cudapool.engine.Scope;
 import io.cudapool.engine.stream.DeviceStream;
 import io.cudapool.error.CudaDriverException;
-import io.cudapool.error.Internal;
 import io.cudapool.error.InvalidSettingException;
 import org.jspecify.annotations.Nullable;
 
@@ -50,12 +49,8 @@ public final class DevicePool implements DeviceAllocator {
 		return this.device;
 	}
 
-	/**
-	 * Throws what {@link #setLimit} would, and changes nothing.
-	 * @hidden
-	 */
-	@Internal
-	public void checkLimit(MemorySize limit) {
+	/** Throws what {@link #setLimit} would, and changes nothing. */
+	void checkLimit(MemorySize limit) {
 		this.device.tenants.checkLimit(limitBytes(limit), limit);
 	}
 
@@ -235,18 +230,8 @@ public final class DevicePool implements DeviceAllocator {
 	 * Allocation goes on while they are listed, without the streams' caches.
 	 */
 	public List<BlockInfo> blocks() {
-		return blocks(() -> {
+		return BlockDescriber.list(this.device, () -> {
 		});
-	}
-
-	/**
-	 * As {@link #blocks()}, with an action for the moment at which the used blocks are
-	 * those listed.
-	 * @hidden
-	 */
-	@Internal
-	public List<BlockInfo> blocks(Runnable atLastMoment) {
-		return BlockDescriber.list(this.device, atLastMoment);
 	}
 
 	/** The watched buffers of any kind that look leaked, largest first. */

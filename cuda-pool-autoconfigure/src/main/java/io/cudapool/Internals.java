@@ -1,8 +1,11 @@
 package io.cudapool;
 
+import java.util.List;
+
 import io.cudapool.engine.Device;
 import io.cudapool.engine.Engine;
 import io.cudapool.engine.GuestAccess;
+import io.cudapool.engine.WatcherAccess;
 import io.cudapool.engine.memory.Span;
 import io.cudapool.engine.spill.Group;
 import io.cudapool.engine.stream.DeviceStream;
@@ -10,7 +13,8 @@ import io.cudapool.error.Internal;
 
 /**
  * How the library's other packages reach what lies behind the API's types, which
- * therefore show none of it.
+ * therefore show none of it. Guests have {@link GuestAccess} and watchers have
+ * {@link WatcherAccess}; neither may take a whole device or engine.
  *
  * @hidden
  */
@@ -22,6 +26,27 @@ public final class Internals {
 
 	public static GuestAccess guests(DevicePool pool) {
 		return pool.engine().guests;
+	}
+
+	public static WatcherAccess watchers(CudaPools pools) {
+		return pools.engine().watchers;
+	}
+
+	public static WatcherAccess.OfDevice watchers(DevicePool pool) {
+		return pool.engine().watchers;
+	}
+
+	/** Throws what {@link DevicePool#setLimit} would, and changes nothing. */
+	public static void checkLimit(DevicePool pool, MemorySize limit) {
+		pool.checkLimit(limit);
+	}
+
+	/**
+	 * As {@link DevicePool#blocks()}, with an action for the moment at which the used
+	 * blocks are those listed.
+	 */
+	public static List<BlockInfo> blocks(DevicePool pool, Runnable atLastMoment) {
+		return BlockDescriber.list(pool.engine(), atLastMoment);
 	}
 
 	public static Span span(DeviceBuffer buffer) {

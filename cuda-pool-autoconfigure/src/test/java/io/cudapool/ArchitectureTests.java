@@ -7,9 +7,15 @@ import com.tngtech.archunit.core.importer.ClassFileImporter;
 import com.tngtech.archunit.core.importer.ImportOption;
 import io.cudapool.engine.Device;
 import io.cudapool.engine.Engine;
+import io.cudapool.engine.GuestAccess;
+import io.cudapool.engine.WatcherAccess;
 import io.cudapool.error.Internal;
+import io.cudapool.heap.Heap;
 import org.junit.jupiter.api.Test;
 
+import static com.tngtech.archunit.core.domain.JavaCall.Predicates.target;
+import static com.tngtech.archunit.core.domain.JavaClass.Predicates.belongToAnyOf;
+import static com.tngtech.archunit.core.domain.properties.HasReturnType.Predicates.rawReturnType;
 import static com.tngtech.archunit.lang.syntax.ArchRuleDefinition.classes;
 import static com.tngtech.archunit.lang.syntax.ArchRuleDefinition.noClasses;
 
@@ -22,6 +28,11 @@ class ArchitectureTests {
 			"io.cudapool.engine.spill", "io.cudapool.engine", "io.cudapool", "io.cudapool.typed", "io.cudapool.interop",
 			"io.cudapool.guest", "io.cudapool.guest.onnx", "io.cudapool.trace", "io.cudapool.metrics",
 			"io.cudapool.actuate..", "io.cudapool.autoconfigure..", "io.cudapool.tools", "io.cudapool.test");
+
+	private static final String[] GUESTS = { "io.cudapool.guest.." };
+
+	private static final String[] WATCHERS = { "io.cudapool.metrics..", "io.cudapool.actuate..", "io.cudapool.trace..",
+			"io.cudapool.autoconfigure.." };
 
 	private static final JavaClasses MAIN = new ClassFileImporter()
 		.withImportOption((location) -> !location.contains("test-classes"))
@@ -82,11 +93,21 @@ class ArchitectureTests {
 		noClasses().that()
 			.resideInAPackage("io.cudapool.engine..")
 			.and()
-			.haveNameNotMatching(".*\\.(Device|Engine|Shutdown|GuestAccess)(\\$.*)?")
+			.haveNameNotMatching(".*\\.(Device|Engine|Shutdown|GuestAccess|WatcherAccess)(\\$.*)?")
 			.should()
 			.dependOnClassesThat()
 			.belongToAnyOf(Device.class, Engine.class)
 			.check(MAIN);
+	}
+
+	@Test
+	void guestsKeepToTheirDoor() {
+		keepOut(GUESTS, Device.class, Engine.class, WatcherAccess.class);
+	}
+
+	@Test
+	void watchersKeepToTheirDoor() {
+		keepOut(WATCHERS, Device.class, Engine.class, GuestAccess.class, Heap.class);
 	}
 
 	@Test
@@ -97,6 +118,17 @@ class ArchitectureTests {
 			.dependOnClassesThat()
 			.haveNameMatching(
 					"java\\.lang\\.(Thread|System)|java\\.(time|util\\.concurrent)\\..*|io\\.cudapool\\.(driver|order|heap|engine\\.base)\\..*")
+			.check(MAIN);
+	}
+
+	/** A call's result is no dependency to ArchUnit, so it has a rule of its own. */
+	private static void keepOut(String[] packages, Class<?>... types) {
+		noClasses().that()
+			.resideInAnyPackage(packages)
+			.should()
+			.dependOnClassesThat(belongToAnyOf(types))
+			.orShould()
+			.callMethodWhere(target(rawReturnType(belongToAnyOf(types))))
 			.check(MAIN);
 	}
 

@@ -52,7 +52,7 @@ class BlockListingTests {
 				Rig.until(() -> {
 					long before = heap.locked(changes::get);
 					List<Long> expected = new ArrayList<>();
-					List<BlockInfo> blocks = rig.pool.blocks(() -> {
+					List<BlockInfo> blocks = Internals.blocks(rig.pool, () -> {
 						open.forEach((buffer) -> expected.add(buffer.address()));
 						disturbed[0] += (changes.get() > before + 1) ? 1 : 0;
 					});

@@ -160,7 +160,7 @@ public class CudaPoolEndpoint {
 			case RESET_STATS -> releasingNothing(DevicePool::resetStats);
 			case LIMIT -> {
 				MemorySize limit = MemorySize.of(values.get(0));
-				selected.forEach((pool) -> pool.checkLimit(limit));
+				selected.forEach((pool) -> Internals.checkLimit(pool, limit));
 				yield (pool) -> pool.setLimit(limit);
 			}
 			case RELEASE_THRESHOLD -> {
@@ -179,7 +179,7 @@ public class CudaPoolEndpoint {
 				MemorySize limit = MemorySize.of(values.get(2));
 				for (DevicePool pool : selected) {
 					long total = pool.device().totalBytes();
-					Internals.engine(pool).tenants.check(name, guaranteed.toBytes(total), limit.toBytes(total));
+					Internals.watchers(pool).checkTenant(name, guaranteed.toBytes(total), limit.toBytes(total));
 				}
 				yield releasingNothing((pool) -> pool.setTenant(name, guaranteed, limit));
 			}

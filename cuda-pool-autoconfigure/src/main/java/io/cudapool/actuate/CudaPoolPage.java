@@ -62,7 +62,7 @@ public class CudaPoolPage implements AutoCloseable {
 		this.paths = paths;
 		this.history = new UsageHistory(pools);
 		this.refusals = new RecentRefusals(pools, System::nanoTime);
-		this.sampling = Internals.engine(pools).background.everySecond(this::sample);
+		this.sampling = Internals.watchers(pools).everySecond(this::sample);
 	}
 
 	private void sample() {

@@ -3,7 +3,6 @@ package io.cudapool.actuate;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
-import java.util.OptionalLong;
 import java.util.stream.Collectors;
 
 import io.cudapool.BlockInfo;
@@ -16,12 +15,10 @@ import io.cudapool.LeakReport;
 import io.cudapool.MemoryStats;
 import io.cudapool.SpillGroupStats;
 import io.cudapool.TenantStats;
-import io.cudapool.driver.DriverCalls;
-import io.cudapool.engine.base.Lifecycle;
+import io.cudapool.engine.WatcherAccess;
 import io.cudapool.engine.memory.Models;
 import io.cudapool.engine.spill.HostStore;
 import io.cudapool.engine.spill.Traffic;
-import io.cudapool.error.CudaPoolException;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -54,7 +51,7 @@ final class Descriptions {
 		answer.put("failedDevices", stats.failedDevices());
 		answer.put("pinned", memory(this.pools.pinned().stats()));
 		answer.put("managed", memory(this.pools.managedStats()));
-		answer.put("spilled", spilled(Internals.engine(this.pools).spilled));
+		answer.put("spilled", spilled(Internals.watchers(this.pools).spilled()));
 		return answer;
 	}
 
@@ -81,34 +78,19 @@ final class Descriptions {
 		answer.put("tenants", stats.tenants().stream().map(Descriptions::tenant).toList());
 		answer.put("noTenantBytes",
 				Math.max(0, stats.usedBytes() - stats.tenants().stream().mapToLong(TenantStats::usedBytes).sum()));
-		List<Models.Usage> models = Internals.engine(pool).models.all();
+		WatcherAccess.OfDevice watched = Internals.watchers(pool);
+		List<Models.Usage> models = watched.models().all();
 		answer.put("models", models.stream().map(Descriptions::model).toList());
-		answer.put("holders", Holders.of(stats.usedBytes(), Internals.engine(pool).labels.totals(), stats.spillGroups(),
+		answer.put("holders", Holders.of(stats.usedBytes(), watched.bytesByLabel(), stats.spillGroups(),
 				models.stream().map((model) -> model.name).collect(Collectors.toSet())));
 		answer.put("spillGroups", stats.spillGroups().stream().map(Descriptions::group).toList());
-		answer.put("spills", traffic(Internals.engine(pool).groups.spills()));
-		answer.put("restores", traffic(Internals.engine(pool).groups.restores()));
-		cardFreeBytes(Internals.engine(pool).lifecycle).ifPresent((free) -> {
+		answer.put("spills", traffic(watched.groups().spills()));
+		answer.put("restores", traffic(watched.groups().restores()));
+		watched.cardFreeBytes().ifPresent((free) -> {
 			answer.put("cardFreeBytes", free);
 			answer.put("outsideBytes", Math.max(0, stats.device().totalBytes() - free - stats.reservedBytes()));
 		});
 		return answer;
-	}
-
-	/**
-	 * The driver tells this only in a context, which an idle device must not be given.
-	 */
-	private static OptionalLong cardFreeBytes(Lifecycle device) {
-		if (!device.context.isStarted() || !device.isSound()) {
-			return OptionalLong.empty();
-		}
-		try {
-			return OptionalLong.of(device.context.call(DriverCalls::freeMemory));
-		}
-		catch (CudaPoolException | IllegalStateException ex) {
-			// The other figures matter most when a device is failing.
-			return OptionalLong.empty();
-		}
 	}
 
 	private static Map<String, Object> group(SpillGroupStats group) {

@@ -63,10 +63,10 @@ final class RecentRefusals {
 		Map<String, Long> counts = new HashMap<>();
 		for (DevicePool pool : this.pools.pools()) {
 			counts.put(Integer.toString(pool.id()),
-					Internals.engine(pool).tally.sinceStart(Internals.engine(pool).heap.usage()).failures());
+					Internals.watchers(pool).counts().failures());
 		}
-		counts.put("pinned", Internals.engine(this.pools).pinned.counts().failures());
-		counts.put("managed", Internals.engine(this.pools).managed.counts().failures());
+		counts.put("pinned", Internals.watchers(this.pools).pinnedCounts().failures());
+		counts.put("managed", Internals.watchers(this.pools).managedCounts().failures());
 		return counts;
 	}
 

@@ -11,6 +11,7 @@ import java.util.concurrent.TimeUnit;
 import io.cudapool.CudaPools;
 import io.cudapool.DevicePool;
 import io.cudapool.Internals;
+import io.cudapool.engine.WatcherAccess;
 
 /**
  * Each device's latest samples of usage, so that the page opens on what led up to now.
@@ -30,9 +31,10 @@ final class UsageHistory {
 
 	void sample() {
 		for (DevicePool pool : this.pools.pools()) {
-			long used = Internals.engine(pool).heap.used();
+			WatcherAccess.OfDevice watched = Internals.watchers(pool);
+			long used = watched.usedBytes();
 			add(pool.id(), new Sample(System.nanoTime(), used,
-					Math.max(0, Internals.engine(pool).heap.reserved() - used), Internals.engine(pool).heap.limit()));
+					Math.max(0, watched.reservedBytes() - used), watched.limitBytes()));
 		}
 	}
 

@@ -38,7 +38,7 @@ final class LivenessWatch implements SmartInitializingSingleton, DisposableBean 
 
 	@Override
 	public void afterSingletonsInstantiated() {
-		this.checks = Internals.engine(this.pools).background.everySecond(this::check);
+		this.checks = Internals.watchers(this.pools).everySecond(this::check);
 	}
 
 	void check() {

@@ -105,6 +105,8 @@ public final class Device {
 
 	public final GuestAccess guests;
 
+	public final WatcherAccess.OfDevice watchers = new WatcherAccess.OfDevice(this);
+
 	public final Models models = new Models(this.labels);
 
 	public final Allocations allocations;

@@ -42,9 +42,11 @@ public final class Engine {
 	public final ManagedAccount managed;
 
 	/** Whoever watches the scopes. */
-	public final AtomicReference<@Nullable Observer> observer = new AtomicReference<>();
+	final AtomicReference<@Nullable Observer> observer = new AtomicReference<>();
 
 	public final HostStore spilled;
+
+	public final WatcherAccess watchers = new WatcherAccess(this);
 
 	/** How long a spill group may be unused before it leaves; zero for ever. */
 	final Duration spillIdle;

@@ -9,6 +9,7 @@ import io.cudapool.DevicePool;
 import io.cudapool.DeviceStats;
 import io.cudapool.Internals;
 import io.cudapool.MemoryStats;
+import io.cudapool.engine.WatcherAccess;
 import io.cudapool.engine.admission.Waiters;
 import io.cudapool.engine.base.Counts;
 import io.cudapool.engine.memory.Models;
@@ -42,31 +43,33 @@ public final class CudaPoolMetrics implements MeterBinder, AutoCloseable {
 			bindDevice(all.with("device", Integer.toString(pool.id())).with("kind", "device"), pool, timers);
 		}
 		all.onRemoval(timers::close);
+		WatcherAccess watched = Internals.watchers(this.pools);
 		bindShared(all.with("kind", "pinned"), this.pools.pinned()::stats,
-				() -> Internals.engine(this.pools).pinned.counts());
+				watched::pinnedCounts);
 		bindShared(all.with("kind", "managed"), this.pools::managedStats,
-				() -> Internals.engine(this.pools).managed.counts());
-		HostStore spilled = Internals.engine(this.pools).spilled;
+				watched::managedCounts);
+		HostStore spilled = watched.spilled();
 		all.with("kind", "spilled").memory(spilled::usedBytes, spilled::pinnedBytes, spilled::limit);
 	}
 
 	private void bindDevice(Meters meters, DevicePool pool, ScopeTimers timers) {
 		SharedSnapshot<DeviceStats> stats = new SharedSnapshot<>(pool::stats, System::nanoTime);
-		meters.memory(() -> Internals.engine(pool).heap.used(), () -> Internals.engine(pool).heap.reserved(),
-				() -> Internals.engine(pool).heap.limit());
+		WatcherAccess.OfDevice watched = Internals.watchers(pool);
+		Waiters waiters = watched.waiters();
+		meters.memory(watched::usedBytes, watched::reservedBytes,
+				watched::limitBytes);
 		meters.fragmentation(stats.figure(MemoryStats::fragmentation));
-		meters.allocations(() -> Internals.engine(pool).tally.sinceStart(Internals.engine(pool).heap.usage()));
-		meters.gauge("waiting", "Requests that are waiting for memory", null,
-				() -> Internals.engine(pool).waiters.count());
+		meters.allocations(watched::counts);
+		meters.gauge("waiting", "Requests that are waiting for memory or for a model", null,
+				waiters::count);
 		meters.gauge("failed", "1 once a sticky error has ruined the device", null,
 				() -> pool.failure().isPresent() ? 1 : 0);
 		meters.counter("leaks", "Buffers that came to be suspected of leaking",
-				() -> Internals.engine(pool).leaks.reported());
-		Waiters waiters = Internals.engine(pool).waiters;
-		meters.timer("wait", "Waits for memory that have ended", waiters::waits, waiters::waitedNanos);
-		Models models = Internals.engine(pool).models;
+				watched::suspectedLeaks);
+		meters.timer("wait", "Waits for memory or for a model that have ended", waiters::waits, waiters::waitedNanos);
+		Models models = watched.models();
 		Following.start(meters, models::watch, models::all, CudaPoolMetrics::bindModel);
-		SpillMeters.bind(meters, Internals.engine(pool).groups);
+		SpillMeters.bind(meters, watched.groups());
 		meters.onRemoval(TenantMeters.follow(pool, meters, timers)::close);
 	}
 
@@ -74,7 +77,7 @@ public final class CudaPoolMetrics implements MeterBinder, AutoCloseable {
 		Meters meters = device.with("model", model.name);
 		meters.gauge("model.used", "Memory in a model's weights and runs", BaseUnits.BYTES, model::usedBytes);
 		meters.counter("model.runs", "Runs that gave a result", model.runs::sum);
-		meters.counter("model.retries", "Runs that began again after losing a deadlock", model.retries::sum);
+		meters.counter("model.retries", "Runs that began again after running short of memory", model.retries::sum);
 		meters.counter("model.failures", "Runs that failed for want of memory", model.failures::sum);
 	}
 

@@ -19,7 +19,7 @@ public final class CudaPoolObservations implements AutoCloseable {
 	private final Observer observer;
 
 	private CudaPoolObservations(CudaPools pools, ObservationRegistry registry) {
-		this.place = Internals.engine(pools).observer;
+		this.place = Internals.watchers(pools).observer();
 		this.observer = new ScopeObserver(pools, registry);
 	}
 

@@ -24,7 +24,7 @@ final class ScopeTimers {
 
 	/** Called after a device has lost a tenant. */
 	void follow(String tenant) {
-		if (Internals.engine(this.pools).observer.get() instanceof ScopeObserver observer) {
+		if (Internals.watchers(this.pools).observer().get() instanceof ScopeObserver observer) {
 			observer.timers.add(this);
 		}
 		remove(tenant);
@@ -51,11 +51,11 @@ final class ScopeTimers {
 		return pools.pools()
 			.stream()
 			.anyMatch((pool) -> (any || Integer.toString(pool.id()).equals(device))
-					&& Internals.engine(pool).tenants.has(tenant));
+					&& Internals.watchers(pool).hasTenant(tenant));
 	}
 
 	void close() {
-		if (Internals.engine(this.pools).observer.get() instanceof ScopeObserver observer) {
+		if (Internals.watchers(this.pools).observer().get() instanceof ScopeObserver observer) {
 			observer.timers.remove(this);
 		}
 	}

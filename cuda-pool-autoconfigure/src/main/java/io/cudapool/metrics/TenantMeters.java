@@ -46,7 +46,7 @@ final class TenantMeters {
 
 	static TenantMeters follow(DevicePool pool, Meters device, ScopeTimers timers) {
 		TenantMeters meters = new TenantMeters(pool, device, timers);
-		meters.watch = Internals.engine(pool).tenants.watch((account) -> meters.update(account.name));
+		meters.watch = Internals.watchers(pool).watchTenants(meters::update);
 		meters.byName().keySet().forEach(meters::update);
 		return meters;
 	}
@@ -60,7 +60,7 @@ final class TenantMeters {
 		try {
 			if (this.watch != null) {
 				this.stats.expire();
-				boolean exists = Internals.engine(this.pool).tenants.has(name);
+				boolean exists = Internals.watchers(this.pool).hasTenant(name);
 				if (exists && !this.removals.containsKey(name)) {
 					register(name);
 				}
@@ -85,7 +85,7 @@ final class TenantMeters {
 				figure(name, TenantStats::guaranteedBytes));
 		meters.gauge("tenant.memory.limit", "Most memory that a tenant may use", BaseUnits.BYTES,
 				figure(name, TenantStats::limitBytes));
-		meters.gauge("tenant.waiting", "A tenant's requests that are waiting for memory", null,
+		meters.gauge("tenant.waiting", "A tenant's requests that are waiting for memory or for a model", null,
 				figure(name, TenantStats::waiting));
 		meters.counter("tenant.failures", "A tenant's requests that were refused", figure(name, TenantStats::failures));
 	}

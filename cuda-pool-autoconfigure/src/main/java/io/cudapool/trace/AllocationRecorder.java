@@ -10,10 +10,10 @@ import java.util.concurrent.TimeUnit;
 import io.cudapool.BlockInfo;
 import io.cudapool.DevicePool;
 import io.cudapool.Internals;
+import io.cudapool.engine.WatcherAccess;
 import io.cudapool.engine.stream.DeviceStream;
 import io.cudapool.error.Internal;
 import io.cudapool.heap.Block;
-import io.cudapool.heap.Heap;
 import io.cudapool.heap.HeapListener;
 import org.jspecify.annotations.Nullable;
 
@@ -68,18 +68,18 @@ public final class AllocationRecorder {
 			throw new IllegalArgumentException(String.format(Locale.ROOT,
 					"Cannot keep %d events. Ask for 1 to %d, or for 0 to stop.", events, MAX_EVENTS));
 		}
-		Heap heap = Internals.engine(this.pool).heap;
+		WatcherAccess.OfDevice watched = Internals.watchers(this.pool);
 		if (events > 0) {
 			EventRing next = new EventRing(events);
 			if (this.capacity > 0) {
 				catchUp(next);
 			}
-			heap.locked(() -> {
+			watched.betweenEvents(() -> {
 				if (this.capacity > 0) {
 					next.catchUpWith(this.ring, Integer.MAX_VALUE);
 				}
 				else {
-					heap.addListener(this.listener);
+					watched.addListener(this.listener);
 				}
 				this.ring = next;
 				return true;
@@ -87,7 +87,7 @@ public final class AllocationRecorder {
 			this.liveAtStop = null;
 		}
 		else if (this.capacity > 0) {
-			this.liveAtStop = Recording.claimsOf(this.pool.blocks(() -> heap.removeListener(this.listener)));
+			this.liveAtStop = Recording.claimsOf(Internals.blocks(this.pool, () -> watched.removeListener(this.listener)));
 		}
 		this.capacity = events;
 	}
@@ -117,15 +117,12 @@ public final class AllocationRecorder {
 	private synchronized Recording read() {
 		EventRing copy = new EventRing(this.ring.capacity());
 		catchUp(copy);
-		List<BlockInfo> blocks = this.pool.blocks(() -> copy.catchUpWith(this.ring, Integer.MAX_VALUE));
+		List<BlockInfo> blocks = Internals.blocks(this.pool, () -> copy.catchUpWith(this.ring, Integer.MAX_VALUE));
 		return new Recording(copy, this.liveAtStop, blocks, micros());
 	}
 
 	private void catchUp(EventRing copy) {
-		Heap heap = Internals.engine(this.pool).heap;
-		while (!heap.locked(() -> copy.catchUpWith(this.ring, EVENTS_AT_A_TIME))) {
-			heap.giveWay();
-		}
+		Internals.watchers(this.pool).betweenEvents(() -> copy.catchUpWith(this.ring, EVENTS_AT_A_TIME));
 	}
 
 	private long micros() {
