@@ -3,7 +3,6 @@ package io.cudapool.heap;
 import java.util.NavigableMap;
 import java.util.Objects;
 import java.util.concurrent.TimeUnit;
-import java.util.concurrent.atomic.AtomicLong;
 import java.util.function.LongSupplier;
 import java.util.function.Supplier;
 
@@ -16,7 +15,8 @@ import io.cudapool.order.Timeline;
 import org.jspecify.annotations.Nullable;
 
 /**
- * A placement under a limit, with its caches and its counts.
+ * A placement under a limit, with its caches and its counts. {@link Headroom} says how
+ * far it may grow.
  * <p>
  * A block is <i>taken</i> from when it leaves the placement until it returns. It is
  * <i>used</i> for that time less what it spends in a stream's cache. While caching is
@@ -55,16 +55,12 @@ public final class Heap implements OuterCache.Host {
 
 	private final Accounting accounting = new Accounting(this.caches);
 
+	private final Headroom headroom = new Headroom(this.accounting, this.caches);
+
 	/** Discharged blocks that the placement could not take back on a full Java heap. */
 	private final BlockQueue unplaced = new BlockQueue();
 
 	private volatile long limit;
-
-	/** How much more the device can spare; negative when others need some back. */
-	private volatile @Nullable LongSupplier spare;
-
-	/** The bytes that are set aside, and whose pages the device does not know of yet. */
-	private final AtomicLong unbuiltRoom = new AtomicLong();
 
 	private volatile boolean closed;
 
@@ -120,7 +116,7 @@ public final class Heap implements OuterCache.Host {
 	}
 
 	public long reserved() {
-		return this.placement.reserved() + this.accounting.aside();
+		return this.headroom.reserved(this.placement);
 	}
 
 	public boolean isCacheable() {
@@ -156,23 +152,23 @@ public final class Heap implements OuterCache.Host {
 	 */
 	public Outcome take(StreamCache cache, long size, long requested, @Nullable Quota quota) {
 		if (this.lock.isHeldByCurrentThread()) {
-			return claim(cache, size, requested, quota, BuildMode.NOT_NOW).outcome;
+			return tryOnce(cache, size, requested, quota, BuildMode.NOT_NOW).outcome;
 		}
 		BuildMode mode = BuildMode.UNLOCKED;
 		while (true) {
-			BlockTry claim = claim(cache, size, requested, quota, mode);
-			if (claim.construction != null) {
-				if (construct(claim, claim.construction)) {
-					return claim.outcome;
+			BlockTry attempt = tryOnce(cache, size, requested, quota, mode);
+			if (attempt.construction != null) {
+				if (construct(attempt, attempt.construction)) {
+					return attempt.outcome;
 				}
 				// Small pages may still be had, or other streams' pending ones.
 				mode = BuildMode.PLAIN;
 			}
-			else if (claim.outcome.kind() == Kind.RELEASING && !freeWaitsForKernels()) {
+			else if (attempt.outcome.kind() == Kind.RELEASING && !freeWaitsForKernels()) {
 				finishReleases();
 			}
 			else {
-				return claim.outcome;
+				return attempt.outcome;
 			}
 		}
 	}
@@ -194,9 +190,9 @@ public final class Heap implements OuterCache.Host {
 		});
 	}
 
-	private BlockTry claim(StreamCache cache, long size, long requested, @Nullable Quota quota, BuildMode mode) {
+	private BlockTry tryOnce(StreamCache cache, long size, long requested, @Nullable Quota quota, BuildMode mode) {
 		// Nothing is allocated once the block has left the placement.
-		BlockTry claim = new BlockTry();
+		BlockTry attempt = new BlockTry();
 		this.lock.lock();
 		try {
 			// Closed caches keep what is free from changing until the answer is known.
@@ -204,11 +200,11 @@ public final class Heap implements OuterCache.Host {
 			placeLeftovers();
 			Kind refusal = refusal(cache, size, quota);
 			if (refusal != null) {
-				claim.outcome = Outcome.refused(refusal);
-				return claim;
+				attempt.outcome = Outcome.refused(refusal);
+				return attempt;
 			}
 			Block ready = this.placement.takeReady(size, cache.timeline);
-			Outcome outcome = (ready != null) ? claim.outcome.of(ready) : place(size, cache.timeline, mode);
+			Outcome outcome = (ready != null) ? attempt.outcome.of(ready) : place(size, cache.timeline, mode);
 			Construction construction = this.placement.construction();
 			Block block = outcome.block();
 			if (block != null) {
@@ -217,9 +213,9 @@ public final class Heap implements OuterCache.Host {
 					handOut(block, outcome.kind() == Kind.MISS);
 				}
 			}
-			claim.outcome = outcome;
-			claim.construction = construction;
-			return claim;
+			attempt.outcome = outcome;
+			attempt.construction = construction;
+			return attempt;
 		}
 		finally {
 			try {
@@ -232,13 +228,13 @@ public final class Heap implements OuterCache.Host {
 	}
 
 	/**
-	 * Builds a claimed block and publishes it. Returns false, with the claim undone, if
+	 * Builds a try's block and publishes it. Returns false, with the try undone, if
 	 * the driver runs out or the heap closes.
 	 */
-	private boolean construct(BlockTry claim, Construction construction) {
+	private boolean construct(BlockTry attempt, Construction construction) {
 		boolean built;
 		try {
-			built = this.constructions.run(construction, claim.publish, claim.discharge);
+			built = this.constructions.run(construction, attempt.publish, attempt.discharge);
 		}
 		catch (RuntimeException | Error ex) {
 			try {
@@ -272,22 +268,7 @@ public final class Heap implements OuterCache.Host {
 			this.fallback = null;
 			return place(size, user, mode);
 		}
-		long allowed = allowed();
-		return blameDevice(this.placement.take(size, user, Math.max(0, allowed - this.accounting.aside()), mode),
-				allowed);
-	}
-
-	/**
-	 * The most that may be reserved now: the limit, or less where the device must keep
-	 * some free.
-	 */
-	private long allowed() {
-		long reserved = reserved();
-		return reserved + Math.min(this.limit - reserved, spare());
-	}
-
-	private Outcome blameDevice(Outcome outcome, long allowed) {
-		return (outcome.kind() == Kind.FRAGMENTED && allowed < this.limit) ? Outcome.refused(Kind.DRIVER) : outcome;
+		return this.headroom.take(this.placement, this.limit, size, user, mode);
 	}
 
 	/**
@@ -303,7 +284,7 @@ public final class Heap implements OuterCache.Host {
 	 * before each growth.
 	 */
 	public void growOnlyBy(LongSupplier spareBytes) {
-		this.spare = spareBytes;
+		this.headroom.guard(spareBytes);
 	}
 
 	/**
@@ -311,10 +292,7 @@ public final class Heap implements OuterCache.Host {
 	 * free.
 	 */
 	public long spare() {
-		LongSupplier guard = this.spare;
-		// Read first, so that a page which is created meanwhile counts twice, not never.
-		long unbuilt = this.placement.unbuilt() + this.unbuiltRoom.get();
-		return (guard != null) ? guard.getAsLong() - unbuilt : Long.MAX_VALUE;
+		return this.headroom.spare(this.placement);
 	}
 
 	/**
@@ -322,12 +300,11 @@ public final class Heap implements OuterCache.Host {
 	 * more. The caller has the lock. A page that is created meanwhile may count twice.
 	 */
 	public long obtainable(LongSupplier spareBytes) {
-		long all = reserved() + spareBytes.getAsLong() - this.placement.unbuilt() - this.unbuiltRoom.get();
-		return this.placement.capacity(Math.max(0, all));
+		return this.headroom.obtainable(this.placement, spareBytes);
 	}
 
 	public boolean isGrowthGuarded() {
-		return this.spare != null;
+		return this.headroom.isGuarded();
 	}
 
 	/**
@@ -346,32 +323,12 @@ public final class Heap implements OuterCache.Host {
 	}
 
 	private Outcome setAsideOnce(long size, Quota quota) {
-		if (this.closed || !quota.admits(size) || size > this.limit - this.accounting.taken()) {
-			this.caches.drainAll();
-		}
-		if (this.closed || !quota.admits(size) || size > this.limit - this.accounting.taken()) {
-			return Outcome.refused(this.closed ? Kind.DETACHED : !quota.admits(size) ? Kind.QUOTA : Kind.LIMIT);
-		}
-		long allowed = allowed();
-		if (size > allowed - reserved()) {
-			this.caches.drainAll();
-			Fence pending = this.placement.release(Math.max(0, allowed - this.accounting.aside() - size));
-			if (size > allowed - reserved()) {
-				return this.placement.retired().isEmpty()
-						? blameDevice(Outcome.refused(Kind.FRAGMENTED, pending), allowed)
-						: Outcome.refused(Kind.RELEASING);
-			}
-		}
-		Outcome granted = Outcome.serving(true);
-		this.accounting.setAside(size, quota);
-		this.unbuiltRoom.addAndGet(size);
-		this.accounting.noteReserved(reserved());
-		return granted;
+		return this.closed ? Outcome.refused(Kind.DETACHED) : this.headroom.setAside(this.placement, this.limit, size, quota);
 	}
 
 	/** Notes that bytes which were set aside now have their page, or will get none. */
 	public void settleRoom(long size) {
-		this.unbuiltRoom.addAndGet(-size);
+		this.headroom.settle(size);
 	}
 
 	/** Undoes {@link #setRoomAside}, wholly or in part. */

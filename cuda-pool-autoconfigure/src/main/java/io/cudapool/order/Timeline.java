@@ -1,7 +1,5 @@
 package io.cudapool.order;
 
-import java.util.ArrayDeque;
-import java.util.Deque;
 import java.util.concurrent.locks.ReentrantLock;
 import java.util.function.LongConsumer;
 
@@ -9,6 +7,7 @@ import io.cudapool.driver.Cuda;
 import io.cudapool.driver.DeviceContext;
 import io.cudapool.error.CudaDriverException;
 import io.cudapool.error.Internal;
+import io.cudapool.order.Checkpoints.Checkpoint;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -16,7 +15,8 @@ import org.jspecify.annotations.Nullable;
  * <p>
  * A <i>stamp</i> names all the work queued before it was taken. Taking one is a field
  * read; the driver is asked only when somebody needs to know whether a stamp has
- * <i>passed</i>. A <i>checkpoint</i> is an event that covers every stamp up to its own.
+ * <i>passed</i>. A <i>checkpoint</i> is an event that covers every stamp up to its own;
+ * {@link Checkpoints} keeps them.
  * <p>
  * Invariant: the clock is advanced <i>before</i> the driver call that vouches for the old
  * stamp, so whoever read that stamp had queued their work before the call.
@@ -37,15 +37,6 @@ import org.jspecify.annotations.Nullable;
 @Internal
 public final class Timeline {
 
-	/** Recording looks for completed checkpoints once there are this many. */
-	private static final int FEW_CHECKPOINTS = 8;
-
-	/**
-	 * Past this many, the newest checkpoint is moved forward instead of adding one,
-	 * unless somebody waits for it.
-	 */
-	private static final int MOST_CHECKPOINTS = 64;
-
 	/** How long an idle GPU may take to reach an event that was just recorded. */
 	private static final long SPIN_NANOS = 50_000;
 
@@ -62,7 +53,7 @@ public final class Timeline {
 
 	private final ReentrantLock lock = new ReentrantLock();
 
-	private final Deque<Checkpoint> checkpoints = new ArrayDeque<>(2);
+	private final Checkpoints checkpoints;
 
 	private volatile long clock = 1;
 
@@ -82,6 +73,7 @@ public final class Timeline {
 		this.context = events.context();
 		this.stream = stream;
 		this.borrowed = borrowed;
+		this.checkpoints = new Checkpoints(events, stream);
 	}
 
 	/** The CPU as a user of memory: it is never behind, and cannot wait on the GPU. */
@@ -109,7 +101,7 @@ public final class Timeline {
 	public long recorded() {
 		this.lock.lock();
 		try {
-			return this.checkpoints.isEmpty() ? Math.min(this.passed, this.clock) : this.checkpoints.getLast().stamp;
+			return this.checkpoints.isEmpty() ? Math.min(this.passed, this.clock) : this.checkpoints.newestStamp();
 		}
 		finally {
 			this.lock.unlock();
@@ -127,7 +119,7 @@ public final class Timeline {
 	 */
 	public boolean poll(long stamp) {
 		unlessFailed(() -> locked(() -> {
-			dropCompleted();
+			passCompleted();
 			if (!hasPassed(stamp) && !this.borrowed && !this.frozen) {
 				if (isLegacy()) {
 					pollWitness(stamp);
@@ -147,7 +139,7 @@ public final class Timeline {
 				&& this.context.callOn(this.stream, (driver) -> driver.isStreamIdle(this.stream))) {
 			pass(now);
 		}
-		else if (!isCovered(stamp) && this.checkpoints.size() < FEW_CHECKPOINTS) {
+		else if (!this.checkpoints.cover(stamp) && this.checkpoints.areFew()) {
 			// A stream that is never idle shows its progress only through events.
 			addCheckpoint(now);
 		}
@@ -156,7 +148,7 @@ public final class Timeline {
 	private void pollWitness(long stamp) {
 		// Behind a checkpoint that is not complete, the stream is known to be busy.
 		boolean mayBeIdle = this.checkpoints.isEmpty();
-		if (isCovered(stamp) || this.checkpoints.size() >= FEW_CHECKPOINTS) {
+		if (this.checkpoints.cover(stamp) || !this.checkpoints.areFew()) {
 			return;
 		}
 		Checkpoint checkpoint = addCheckpoint(advance());
@@ -386,7 +378,7 @@ public final class Timeline {
 			this.lock.lock();
 			try {
 				pass(ended ? checkpoint.stamp : 0);
-				release(checkpoint);
+				this.checkpoints.release(checkpoint);
 			}
 			finally {
 				this.lock.unlock();
@@ -474,7 +466,7 @@ public final class Timeline {
 
 	void collectEvents() {
 		locked(() -> {
-			dropCompleted();
+			passCompleted();
 			if (this.checkpoints.isEmpty()) {
 				this.events.forget(this);
 			}
@@ -496,15 +488,10 @@ public final class Timeline {
 		return now;
 	}
 
-	private boolean isCovered(long stamp) {
-		return !this.checkpoints.isEmpty() && this.checkpoints.getLast().stamp >= stamp;
-	}
-
 	private Checkpoint covering(long stamp) {
-		for (Checkpoint checkpoint : this.checkpoints) {
-			if (checkpoint.stamp >= Math.min(stamp, this.clock)) {
-				return checkpoint;
-			}
+		Checkpoint checkpoint = this.checkpoints.firstCovering(Math.min(stamp, this.clock));
+		if (checkpoint != null) {
+			return checkpoint;
 		}
 		if (this.frozen || this.borrowed) {
 			throw new IllegalStateException("The stream failed before its work could be tracked.");
@@ -517,55 +504,24 @@ public final class Timeline {
 	}
 
 	private Checkpoint addCheckpoint(long stamp, long target) {
-		if (this.checkpoints.size() >= FEW_CHECKPOINTS) {
-			dropCompleted();
-		}
-		if (this.checkpoints.size() >= MOST_CHECKPOINTS && !this.checkpoints.getLast().isAwaited()) {
-			Checkpoint newest = this.checkpoints.getLast();
-			record(newest.event, target);
-			newest.stamp = stamp;
-			return newest;
-		}
-		Checkpoint checkpoint = new Checkpoint(this.events.take(), stamp);
-		try {
-			record(checkpoint.event, target);
-		}
-		catch (RuntimeException ex) {
-			release(checkpoint);
-			throw ex;
+		if (!this.checkpoints.areFew()) {
+			passCompleted();
 		}
 		if (this.borrowed && this.checkpoints.isEmpty()) {
 			this.events.watch(this);
 		}
-		this.checkpoints.addLast(checkpoint);
-		return checkpoint;
+		return this.checkpoints.add(stamp, target);
 	}
 
-	private void record(long event, long target) {
-		this.context.queueOn(this.stream, (driver) -> driver.recordEvent(event, target));
-	}
-
-	private void dropCompleted() {
-		while (!this.checkpoints.isEmpty()) {
-			Checkpoint oldest = this.checkpoints.getFirst();
-			if (!this.context.callOn(this.stream, (driver) -> driver.isEventComplete(oldest.event))) {
-				return;
-			}
+	private void passCompleted() {
+		for (Checkpoint oldest = this.checkpoints.oldestIfComplete(); oldest != null; oldest = this.checkpoints.oldestIfComplete()) {
 			pass(oldest.stamp);
 		}
 	}
 
 	private void pass(long stamp) {
 		this.passed = Math.max(this.passed, stamp);
-		while (!this.checkpoints.isEmpty() && hasPassed(this.checkpoints.getFirst().stamp)) {
-			release(this.checkpoints.removeFirst());
-		}
-	}
-
-	private void release(Checkpoint checkpoint) {
-		if (--checkpoint.holds == 0) {
-			this.events.giveBack(checkpoint.event);
-		}
+		this.checkpoints.dropUpTo(this.passed);
 	}
 
 	private void locked(Runnable action) {
@@ -576,29 +532,6 @@ public final class Timeline {
 		finally {
 			this.lock.unlock();
 		}
-	}
-
-	private static final class Checkpoint {
-
-		private final long event;
-
-		private long stamp;
-
-		/** The queue's own hold, and one for each thread that is blocked on the event. */
-		private int holds = 1;
-
-		/** Whether {@link Completions} waits for it. */
-		private boolean promised;
-
-		Checkpoint(long event, long stamp) {
-			this.event = event;
-			this.stamp = stamp;
-		}
-
-		boolean isAwaited() {
-			return this.promised || this.holds > 1;
-		}
-
 	}
 
 }
