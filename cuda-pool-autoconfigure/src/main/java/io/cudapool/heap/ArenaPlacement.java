@@ -8,7 +8,7 @@ import org.jspecify.annotations.Nullable;
 
 /**
  * A placement that cuts blocks out of two arenas. Small blocks have their own, so that a
- * few long-lived ones do not pin the memory that large ones need.
+ * few long-lived ones do not tie up the memory that large ones need.
  */
 abstract class ArenaPlacement extends Placement {
 

@@ -13,7 +13,7 @@ import org.jspecify.annotations.Nullable;
  * never the same twice.
  * <p>
  * The heap's lock guards the geometry. While a block is taken, its cache's lock guards
- * the generation, the pins and the attachment.
+ * the generation, the references and the attachment.
  *
  * @hidden
  */
@@ -53,7 +53,7 @@ public final class Block {
 
 	private long generation;
 
-	int pins;
+	int references;
 
 	int bin;
 
@@ -133,8 +133,8 @@ public final class Block {
 		return (long) GENERATION.getAcquire(this);
 	}
 
-	public int pins() {
-		return this.pins;
+	public int references() {
+		return this.references;
 	}
 
 	public boolean isHeld() {
@@ -179,7 +179,7 @@ public final class Block {
 		this.uncacheable = true;
 	}
 
-	/** Forgets the attachment of a block that was closed and has no pins. */
+	/** Forgets the attachment of a block that was closed and has no references. */
 	public void detach() {
 		this.attachment = null;
 	}

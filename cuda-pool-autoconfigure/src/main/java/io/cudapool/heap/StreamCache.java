@@ -19,9 +19,10 @@ import org.jspecify.annotations.Nullable;
  * large request misses: kept longer, they would stop their neighbours from merging and
  * make the pool grow.
  * <p>
- * A <i>pin</i> keeps a closed block from being reused while an operation on it is being
- * queued. Whoever closes an unpinned block, or takes the last pin off a closed one,
- * disposes of it, and exactly one thread does.
+ * An operation <i>retains</i> a block while it is being queued, and that reference keeps
+ * a closed block from being reused. Whoever closes a block with no references, or
+ * <i>relinquishes</i> the last on a closed one, disposes of it, and exactly one thread
+ * does.
  * <p>
  * The lock is a spin lock, taken last and held for a few instructions. Only a drain,
  * which holds the heap's lock too, keeps it longer.
@@ -179,7 +180,7 @@ public final class StreamCache {
 		Closing result = Closing.STALE;
 		if (block.generation() == generation) {
 			block.nextGeneration();
-			boolean done = block.pins > 0 || (block.attachment == null && cache(block));
+			boolean done = block.references > 0 || (block.attachment == null && cache(block));
 			result = done ? Closing.DONE : Closing.DISPOSE;
 		}
 		unlock();
@@ -196,7 +197,7 @@ public final class StreamCache {
 		if (held) {
 			block.nextGeneration();
 		}
-		boolean dispose = held && block.pins == 0;
+		boolean dispose = held && block.references == 0;
 		unlock();
 		return dispose;
 	}
@@ -209,26 +210,26 @@ public final class StreamCache {
 		return cached;
 	}
 
-	/** Pins a block, if that generation still holds it. */
+	/** Retains a block, if that generation still holds it. */
 	public boolean retain(Block block, long generation) {
 		lock();
 		boolean held = block.generation() == generation;
 		if (held) {
-			block.pins++;
+			block.references++;
 		}
 		unlock();
 		return held;
 	}
 
-	/** Takes a pin off, and answers whether the caller must now dispose of the block. */
+	/** Drops a reference, and answers whether the caller must now dispose of the block. */
 	public boolean relinquish(Block block) {
 		lock();
-		boolean last = --block.pins == 0 && !block.isHeld();
+		boolean last = --block.references == 0 && !block.isHeld();
 		unlock();
 		return last;
 	}
 
-	/** The attachment of a pinned block, which is made if there is none. */
+	/** The attachment of a retained block, which is made if there is none. */
 	public Object attach(Block block, Supplier<Object> factory) {
 		lock();
 		try {
@@ -398,7 +399,7 @@ public final class StreamCache {
 		/** That generation had ended already. */
 		STALE,
 
-		/** Nothing: the block is cached, or the last pin will see to it. */
+		/** Nothing: the block is cached, or the last reference will see to it. */
 		DONE,
 
 		/** The caller must dispose of the block. */

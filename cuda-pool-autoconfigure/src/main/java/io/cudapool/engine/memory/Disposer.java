@@ -13,7 +13,7 @@ public interface Disposer {
 
 	/**
 	 * Called once, with no lock held, by the thread that closes the buffer or takes the
-	 * last pin off it. Not called once the pool is closed.
+	 * last reference off it. Not called once the pool is closed.
 	 * @param pending the queued work that may still use the memory
 	 */
 	void dispose(@Nullable Fence pending);

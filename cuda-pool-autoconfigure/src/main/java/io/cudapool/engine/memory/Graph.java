@@ -21,11 +21,11 @@ public final class Graph extends Capture {
 
 	private final ReentrantLock lock = new ReentrantLock();
 
-	/** Each holds a pin. */
+	/** Each is retained. */
 	private final List<Span> spans = new ArrayList<>();
 
 	/**
-	 * The unpinning of those, and the disposal of blocks that were closed during the
+	 * The relinquishing of those, and the disposal of blocks that were closed during the
 	 * capture, which may use them undeclared.
 	 */
 	private final List<Runnable> releases = new ArrayList<>();
@@ -70,7 +70,7 @@ public final class Graph extends Capture {
 			}
 			work.requireNoCapture("launch a graph");
 			this.written.forEach(Span::requireWritable);
-			this.spans.forEach(work::declarePinned);
+			this.spans.forEach(work::declareRetained);
 			work.runInOrder((driver) -> driver.launchGraph(this.handle, work.handle()));
 		}
 		finally {

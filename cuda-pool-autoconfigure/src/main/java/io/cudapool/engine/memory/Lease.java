@@ -13,7 +13,7 @@ import org.jspecify.annotations.Nullable;
 
 /**
  * What is known of a held block beyond its place. Most blocks have none, and only those
- * are closed on the fast path. It is made and changed only while the block is pinned or
+ * are closed on the fast path. It is made and changed only while the block is retained or
  * not yet handed out.
  */
 @Internal

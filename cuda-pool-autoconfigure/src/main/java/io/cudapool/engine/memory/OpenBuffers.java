@@ -32,7 +32,7 @@ public final class OpenBuffers {
 
 	/**
 	 * The buffers as they are now.
-	 * @param given the launch's own, which are pinned, and may be on other devices
+	 * @param given the launch's own, which are retained, and may be on other devices
 	 * @param captured whether it goes into a graph, which may run when only those are as
 	 * they were
 	 */
@@ -57,10 +57,10 @@ public final class OpenBuffers {
 		return map;
 	}
 
-	/** A closed block that is pinned still belongs to a graph or to work being queued. */
+	/** A closed block that is retained still belongs to a graph or to work being queued. */
 	private static long openBytes(Block block) {
 		Lease lease = Lease.of(block);
-		boolean open = block.isTaken() && (block.isHeld() || block.pins() > 0);
+		boolean open = block.isTaken() && (block.isHeld() || block.references() > 0);
 		return (open && (lease == null || !lease.reservation)) ? block.requested() : 0;
 	}
 

@@ -123,17 +123,17 @@ public final class Releases {
 		}
 		catch (OutOfMemoryError ex) {
 			Lease lease = Lease.of(block);
-			if ((lease == null || !lease.wrapped) && endPinned(home, block, generation)) {
+			if ((lease == null || !lease.wrapped) && endAndRetain(home, block, generation)) {
 				giveUpRecording(home, block);
 				relinquish(home, block);
 			}
 			throw ex;
 		}
-		if (!endPinned(home, block, generation)) {
+		if (!endAndRetain(home, block, generation)) {
 			return false;
 		}
 		try {
-			// Now, since a borrowed stream may be destroyed before the last pin is off.
+			// Now, since a borrowed stream may be destroyed before the last reference is gone.
 			Cleanup.<DeviceStream>each(borrowedUsers(home, block), (user) -> recordUse(user, block));
 		}
 		catch (RuntimeException | Error ex) {
@@ -146,8 +146,8 @@ public final class Releases {
 		return true;
 	}
 
-	/** Ends a hold and leaves the caller a pin, unless the hold had ended already. */
-	private boolean endPinned(DeviceStream home, Block block, long generation) {
+	/** Ends a hold and retains the block for the caller, unless the hold had ended already. */
+	private boolean endAndRetain(DeviceStream home, Block block, long generation) {
 		if (!home.cache.retain(block, generation)) {
 			return false;
 		}
@@ -212,7 +212,7 @@ public final class Releases {
 		}
 	}
 
-	/** Covers work that was queued on a pinned block while another thread closed it. */
+	/** Covers work that was queued on a retained block while another thread closed it. */
 	static void endUse(DeviceStream user, Block block) {
 		try {
 			recordUse(user, block);
@@ -239,7 +239,7 @@ public final class Releases {
 
 	private void refuseUnsafeClose(DeviceStream home, Block block, long generation) {
 		Lease lease = Lease.of(block);
-		if (lease != null && lease.wrapped && (block.pins() > 0 || home.captureInProgress() != null)) {
+		if (lease != null && lease.wrapped && (block.references() > 0 || home.captureInProgress() != null)) {
 			throw new IllegalStateException("A graph, or another thread, still uses the wrapped memory, so its owner"
 					+ " could not free it. Close the graph first.");
 		}
@@ -267,7 +267,7 @@ public final class Releases {
 	 * now.
 	 */
 	public void discard(Span span) {
-		if (endPinned(span.home(), span.block(), span.generation())) {
+		if (endAndRetain(span.home(), span.block(), span.generation())) {
 			StreamGuard guard = span.home().guard;
 			if (guard != null) {
 				guard.forget(span.block());
@@ -297,7 +297,7 @@ public final class Releases {
 		}
 	}
 
-	/** Called once for each closed block, when it has no pins. */
+	/** Called once for each closed block, when nobody retains it. */
 	void dispose(DeviceStream home, Block block) {
 		Lease lease = Lease.of(block);
 		if (block.unrecorded) {

@@ -12,7 +12,7 @@ import io.cudapool.order.Fence;
 import org.jspecify.annotations.Nullable;
 
 /**
- * One block that a scope took up front and cuts its buffers from. Each of them pins the
+ * One block that a scope took up front and cuts its buffers from. Each of them retains the
  * block that it lies in. If any outlives the scope, the block is split around it, and the
  * rest goes back to the pool.
  * <p>
@@ -79,9 +79,9 @@ public final class Reservation {
 			return null;
 		}
 		Part part = new Part(Block.alignUp(bytes, Block.ALIGNMENT), this.whole.block());
-		// Listed first, so that a full Java heap leaves no pin behind.
+		// Listed first, so that a full Java heap leaves nothing retained.
 		this.parts.add(part);
-		boolean pinned = false;
+		boolean retained = false;
 		try {
 			long offset = this.free.cut(part.size);
 			if (offset < 0) {
@@ -91,11 +91,11 @@ public final class Reservation {
 			part.fresh = offset >= this.touched;
 			this.touched = Math.max(this.touched, offset + part.size);
 			this.whole.retain();
-			pinned = true;
+			retained = true;
 			return part;
 		}
 		finally {
-			if (!pinned) {
+			if (!retained) {
 				this.parts.remove(this.parts.size() - 1);
 			}
 		}
@@ -103,13 +103,13 @@ public final class Reservation {
 
 	/**
 	 * Gives back what no buffer holds any more. The scope has closed the block, so that
-	 * only its parts' pins keep it.
+	 * only its parts retain it.
 	 */
 	public void end() {
-		Split piece = splitOffLowest();
-		while (piece != null) {
-			piece.release();
-			piece = splitOffLowest();
+		Split split = splitOffLowest();
+		while (split != null) {
+			split.release();
+			split = splitOffLowest();
 		}
 	}
 
@@ -126,9 +126,9 @@ public final class Reservation {
 			if (part.within == this.whole.block()) {
 				long next = (i + 1 < this.parts.size()) ? this.parts.get(i + 1).address
 						: this.whole.address() + this.size;
-				Split piece = new Split();
-				if (piece.splitAt(part.address, gap) || piece.splitAt(end, next)) {
-					return piece;
+				Split split = new Split();
+				if (split.splitAt(part.address, gap) || split.splitAt(end, next)) {
+					return split;
 				}
 			}
 			gap = end;
@@ -136,7 +136,7 @@ public final class Reservation {
 		return null;
 	}
 
-	/** Frees a part's range, and returns the block that it pinned. */
+	/** Frees a part's range, and returns the block that it retained. */
 	private synchronized Block giveBack(Part part, @Nullable Fence work) {
 		for (Fence fence = work; fence != null; fence = fence.next()) {
 			if (fence.timeline() != this.whole.home().timeline) {
@@ -156,7 +156,7 @@ public final class Reservation {
 
 	/**
 	 * A block that is split off the whole. It is made before the split, so that a full
-	 * Java heap cannot leave a buffer in a block that it does not pin.
+	 * Java heap cannot leave a buffer in a block that it does not retain.
 	 */
 	private final class Split implements Supplier<Object> {
 
@@ -166,7 +166,7 @@ public final class Reservation {
 
 		private long generation;
 
-		/** How many parts pin it now, and still the whole too. */
+		/** How many parts retain it now, and still the whole too. */
 		private int moved;
 
 		@Override
@@ -240,7 +240,7 @@ public final class Reservation {
 		/** Whether no earlier buffer had any of its bytes. */
 		private boolean fresh;
 
-		/** The block that it pins. */
+		/** The block that it retains. */
 		private Block within;
 
 		private boolean returned;

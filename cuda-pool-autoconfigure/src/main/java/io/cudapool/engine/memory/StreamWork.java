@@ -27,7 +27,7 @@ public final class StreamWork implements AutoCloseable {
 
 	private final @Nullable Graph graph;
 
-	/** Each holds a pin. */
+	/** Each is retained. */
 	private final List<Span> used = new ArrayList<>(4);
 
 	/** The declared buffers whose other streams this one has yet to wait for. */
@@ -105,7 +105,7 @@ public final class StreamWork implements AutoCloseable {
 	 * between.
 	 */
 	public long declare(Span span) {
-		// Listed first, so that a full Java heap leaves no pin behind.
+		// Listed first, so that a full Java heap leaves nothing retained.
 		this.used.add(span);
 		if (!span.tryRetain()) {
 			this.used.remove(this.used.size() - 1);
@@ -122,13 +122,13 @@ public final class StreamWork implements AutoCloseable {
 			this.graph.keep(span);
 		}
 		else {
-			declarePinned(span);
+			declareRetained(span);
 		}
 		return span.address();
 	}
 
-	/** As {@link #declare}, for a buffer that is pinned already. */
-	void declarePinned(Span span) {
+	/** As {@link #declare}, for a buffer that is retained already. */
+	void declareRetained(Span span) {
 		Residency residency = Lease.residencyOf(span.block());
 		if (residency != null) {
 			keepResident(span);
@@ -334,7 +334,7 @@ public final class StreamWork implements AutoCloseable {
 		}
 	}
 
-	/** Takes every pin off. It allocates nothing, since the Java heap may be full. */
+	/** Relinquishes them all. It allocates nothing, since the Java heap may be full. */
 	private void letGoOfAll() {
 		Throwable first = null;
 		for (int i = 0; i < this.used.size(); i++) {

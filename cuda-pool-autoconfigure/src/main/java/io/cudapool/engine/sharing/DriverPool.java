@@ -215,7 +215,7 @@ public final class DriverPool implements Runnable {
 			Allocation allocation = allocationOf(buffer);
 			if (allocation != null) {
 				// A graph may put the free off until a borrowed stream is gone.
-				allocation.freeOn = (stream.guard == null || buffer.block().pins() == 1) ? stream : null;
+				allocation.freeOn = (stream.guard == null || buffer.block().references() == 1) ? stream : null;
 
 			}
 			buffer.close();

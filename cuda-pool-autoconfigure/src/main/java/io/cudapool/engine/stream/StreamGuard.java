@@ -59,7 +59,7 @@ public final class StreamGuard {
 		this.id = id;
 	}
 
-	/** Notes that a pinned block, or one not yet handed out, uses the stream. */
+	/** Notes that a retained block, or one not yet handed out, uses the stream. */
 	public void noteUse(Block block) {
 		this.uses.add(block);
 	}

@@ -29,7 +29,7 @@ import org.jspecify.annotations.Nullable;
 @Internal
 public final class AsyncDownloads {
 
-	private static final int PIECE = 4 << 20;
+	private static final int CHUNK_BYTES = 4 << 20;
 
 	private final HostCopies copies;
 
@@ -71,42 +71,42 @@ public final class AsyncDownloads {
 		if (length > this.copies.stagingRoom()) {
 			return false;
 		}
-		List<Chunk> pieces = new ArrayList<>(length / PIECE + 1);
+		List<Chunk> chunks = new ArrayList<>(length / CHUNK_BYTES + 1);
 		boolean queued = false;
 		try {
-			for (long offset = 0; offset < length; offset += PIECE) {
-				Chunk piece = this.copies.stage(work.stream, Math.min(PIECE, length - offset), false);
-				if (piece == null) {
+			for (long offset = 0; offset < length; offset += CHUNK_BYTES) {
+				Chunk chunk = this.copies.stage(work.stream, Math.min(CHUNK_BYTES, length - offset), false);
+				if (chunk == null) {
 					return false;
 				}
-				pieces.add(piece);
+				chunks.add(chunk);
 			}
-			for (int i = 0; i < pieces.size(); i++) {
-				long target = pieces.get(i).address;
-				int offset = i * PIECE;
-				work.queue((driver) -> driver.copy(target, address + offset, Math.min(PIECE, length - offset),
+			for (int i = 0; i < chunks.size(); i++) {
+				long target = chunks.get(i).address;
+				int offset = i * CHUNK_BYTES;
+				work.queue((driver) -> driver.copy(target, address + offset, Math.min(CHUNK_BYTES, length - offset),
 						work.handle()));
 			}
 			this.completionCallbacks.after(work.stream,
-					(failure) -> finish(result, failure, () -> gather(pieces, length), () -> {
+					(failure) -> finish(result, failure, () -> gather(chunks, length), () -> {
 						// Their copies have ended, or their device has. The stream may be
 						// gone.
-						pieces.forEach(Chunk::landed);
-						Cleanup.each(pieces, Chunk::close);
+						chunks.forEach(Chunk::landed);
+						Cleanup.each(chunks, Chunk::close);
 					}));
 			queued = true;
 			return true;
 		}
 		finally {
 			if (!queued) {
-				Cleanup.each(pieces, Chunk::close);
+				Cleanup.each(chunks, Chunk::close);
 			}
 		}
 	}
 
-	private static byte[] gather(List<Chunk> pieces, int length) {
+	private static byte[] gather(List<Chunk> chunks, int length) {
 		ByteBuffer bytes = ByteBuffer.allocate(length);
-		pieces.forEach((piece) -> piece.access(Math.min(PIECE, bytes.remaining()), bytes::put));
+		chunks.forEach((chunk) -> chunk.access(Math.min(CHUNK_BYTES, bytes.remaining()), bytes::put));
 		return bytes.array();
 	}
 

@@ -25,26 +25,26 @@ public final class HostCopies {
 	private static final int SMALLEST_PINNED = 64 << 10;
 
 	/** Small, so that the CPU's and the GPU's parts of one copy overlap. */
-	private static final int CHUNK = 1 << 20;
+	private static final int CHUNK_BYTES = 1 << 20;
 
 	/**
 	 * In a crowd on many cores, other threads' copies keep the GPU busy, and fewer driver
 	 * calls count for more.
 	 */
-	private static final int CROWDED_CHUNK = 4 << 20;
+	private static final int CROWDED_CHUNK_BYTES = 4 << 20;
 
 	/**
 	 * A huge copy overlaps anyway, and its threads would queue for the driver with
 	 * smaller ones.
 	 */
-	private static final int HUGE_CHUNK = 3 << 20;
+	private static final int HUGE_CHUNK_BYTES = 3 << 20;
 
-	private static final int PIECES_IN_A_CROWD = 2;
+	private static final int CHUNKS_IN_A_CROWD = 2;
 
 	/** As many as a stream's cache holds. */
-	private static final int PIECES_ALONE = 4;
+	private static final int CHUNKS_ALONE = 4;
 
-	private static final int PIECES_WITH_HELPERS = Math.max(PIECES_ALONE, 2 * (CopyHelpers.MOST + 1));
+	private static final int CHUNKS_WITH_HELPERS = Math.max(CHUNKS_ALONE, 2 * (CopyHelpers.MOST + 1));
 
 	private final PinnedHeap pinned;
 
@@ -70,45 +70,45 @@ public final class HostCopies {
 		if (bytes == 0) {
 			return;
 		}
-		boolean large = bytes > CHUNK;
+		boolean large = bytes > CHUNK_BYTES;
 		boolean crowded = large && !this.helpers.begin();
-		List<Chunk> pieces = new ArrayList<>(PIECES_ALONE);
+		List<Chunk> chunks = new ArrayList<>(CHUNKS_ALONE);
 		try {
-			int chunk = CROWDED_CHUNK;
+			int chunkBytes = CROWDED_CHUNK_BYTES;
 			if (crowded && CopyHelpers.MANY_CORES) {
-				stageInto(pieces, work.stream, bytes, upload, chunk, PIECES_IN_A_CROWD);
+				stageInto(chunks, work.stream, bytes, upload, chunkBytes, CHUNKS_IN_A_CROWD);
 			}
 			else if (!crowded && bytes >= StagedCopy.HUGE) {
-				chunk = HUGE_CHUNK;
-				stageInto(pieces, work.stream, bytes, upload, chunk, PIECES_WITH_HELPERS);
+				chunkBytes = HUGE_CHUNK_BYTES;
+				stageInto(chunks, work.stream, bytes, upload, chunkBytes, CHUNKS_WITH_HELPERS);
 			}
-			if (pieces.isEmpty() && (bytes >= SMALLEST_PINNED || work.stream.kind == DeviceStream.Kind.LENT)) {
-				chunk = CHUNK;
-				stageInto(pieces, work.stream, bytes, upload, chunk, crowded ? PIECES_ALONE : PIECES_WITH_HELPERS);
+			if (chunks.isEmpty() && (bytes >= SMALLEST_PINNED || work.stream.kind == DeviceStream.Kind.LENT)) {
+				chunkBytes = CHUNK_BYTES;
+				stageInto(chunks, work.stream, bytes, upload, chunkBytes, crowded ? CHUNKS_ALONE : CHUNKS_WITH_HELPERS);
 			}
-			if (pieces.isEmpty()) {
+			if (chunks.isEmpty()) {
 				copyPageable(work, address, data, upload);
 			}
 			else {
-				new StagedCopy(work.stream, address, data, upload, chunk, pieces).run(this.helpers);
+				new StagedCopy(work.stream, address, data, upload, chunkBytes, chunks).run(this.helpers);
 			}
 		}
 		finally {
 			if (large) {
 				this.helpers.end();
 			}
-			Cleanup.each(pieces, Chunk::close);
+			Cleanup.each(chunks, Chunk::close);
 		}
 	}
 
-	/** Adds a piece for each chunk, as far as pinned memory can be had. */
-	private void stageInto(List<Chunk> pieces, DeviceStream stream, long bytes, boolean upload, int chunk, int most) {
-		while (pieces.size() < most && (long) pieces.size() * chunk < bytes) {
-			Chunk piece = stage(stream, Math.min(chunk, bytes), upload);
-			if (piece == null) {
+	/** Adds the chunks that a copy can use, as far as pinned memory can be had. */
+	private void stageInto(List<Chunk> chunks, DeviceStream stream, long bytes, boolean upload, int chunkBytes, int most) {
+		while (chunks.size() < most && (long) chunks.size() * chunkBytes < bytes) {
+			Chunk chunk = stage(stream, Math.min(chunkBytes, bytes), upload);
+			if (chunk == null) {
 				return;
 			}
-			pieces.add(piece);
+			chunks.add(chunk);
 		}
 	}
 
@@ -133,21 +133,21 @@ public final class HostCopies {
 			data.skip(bytes);
 			return;
 		}
-		ByteBuffer piece = this.spares.take();
+		ByteBuffer bounce = this.spares.take();
 		try {
-			for (long done = 0; done < bytes; done += piece.capacity()) {
-				piece.clear().limit((int) Math.min(piece.capacity(), bytes - done));
+			for (long done = 0; done < bytes; done += bounce.capacity()) {
+				bounce.clear().limit((int) Math.min(bounce.capacity(), bytes - done));
 				if (upload) {
-					data.readInto(piece);
+					data.readInto(bounce);
 				}
-				copyDirect(work, address + done, piece, upload);
+				copyDirect(work, address + done, bounce, upload);
 				if (!upload) {
-					data.writeFrom(piece);
+					data.writeFrom(bounce);
 				}
 			}
 		}
 		finally {
-			this.spares.giveBack(piece);
+			this.spares.giveBack(bounce);
 		}
 	}
 

@@ -101,7 +101,7 @@ public final class PinnedHeap {
 		}
 	}
 
-	/** One staged piece can split the only free range that is large enough. */
+	/** One staged chunk can split the only free range that is large enough. */
 	private Outcome takeAfterCopies(Backing current, long bytes) {
 		this.staging.pause();
 		try {
@@ -140,17 +140,17 @@ public final class PinnedHeap {
 		if (size > this.limit / STAGING_SHARE || !current.owner.device().isSound() || !this.staging.tryAdd(size)) {
 			return null;
 		}
-		Chunk piece = null;
+		Chunk chunk = null;
 		Block block = null;
 		try {
 			StreamCache cache = current.cacheOf(stream);
 			block = (cache == null) ? null : forHost ? cache.takeIdle(size) : cache.take(size, size, null);
 			block = (block != null) ? block : takeForStaging(current, size);
-			piece = (block != null) ? new Chunk(current, this.staging, stream, cache, block) : null;
-			return piece;
+			chunk = (block != null) ? new Chunk(current, this.staging, stream, cache, block) : null;
+			return chunk;
 		}
 		finally {
-			if (piece == null) {
+			if (chunk == null) {
 				this.staging.remove(size);
 				if (block != null) {
 					// From the stream's cache, it may still carry an earlier copy.

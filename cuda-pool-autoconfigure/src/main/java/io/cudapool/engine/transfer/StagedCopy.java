@@ -13,10 +13,10 @@ import io.cudapool.engine.stream.DeviceStream;
 import org.jspecify.annotations.Nullable;
 
 /**
- * One copy between Java memory and a device, cut into <i>chunks</i> that go through a few
- * pinned pieces, so that the CPU fills or empties some while the GPU copies others.
+ * One copy between Java memory and a device, cut into <i>parts</i> that go through a few
+ * pinned {@link Chunk}s, so that the CPU fills or empties some while the GPU copies others.
  * <p>
- * Each piece is a <i>lane</i> that carries every n-th chunk. The calling thread and any
+ * Each chunk is a <i>lane</i> that carries every n-th part. The calling thread and any
  * helpers take lanes from one queue, move each a step on, and put it back. A helper
  * leaves rather than sleep behind a kernel. The copy returns only when no helper has a
  * lane.
@@ -45,7 +45,7 @@ final class StagedCopy {
 
 	private final boolean upload;
 
-	private final int chunk;
+	private final int chunkBytes;
 
 	private final long stride;
 
@@ -64,18 +64,18 @@ final class StagedCopy {
 
 	/**
 	 * The caller has entered the stream, keeps the device memory open, and closes the
-	 * pieces afterwards.
+	 * chunks afterwards.
 	 */
-	StagedCopy(DeviceStream stream, long address, HostData data, boolean upload, int chunk, List<Chunk> pieces) {
+	StagedCopy(DeviceStream stream, long address, HostData data, boolean upload, int chunkBytes, List<Chunk> chunks) {
 		this.stream = stream;
 		this.address = address;
 		this.data = data;
 		this.bytes = data.remainingBytes();
 		this.upload = upload;
-		this.chunk = chunk;
-		this.stride = (long) pieces.size() * chunk;
-		this.unfinished = new AtomicInteger(pieces.size());
-		pieces.forEach((piece) -> this.lanes.add(new Lane(piece, (long) this.lanes.size() * chunk)));
+		this.chunkBytes = chunkBytes;
+		this.stride = (long) chunks.size() * chunkBytes;
+		this.unfinished = new AtomicInteger(chunks.size());
+		chunks.forEach((chunk) -> this.lanes.add(new Lane(chunk, (long) this.lanes.size() * chunkBytes)));
 	}
 
 	void run(CopyHelpers helpers) {
@@ -102,7 +102,7 @@ final class StagedCopy {
 	}
 
 	/**
-	 * A helper needs about as long for its chunk as a sleep and its wake-up would take.
+	 * A helper needs about as long for its part as a sleep and its wake-up would take.
 	 */
 	@SuppressWarnings("ThreadPriorityCheck")
 	private static void awaitHelpers() {
@@ -141,7 +141,7 @@ final class StagedCopy {
 	}
 
 	/**
-	 * Moves a lane on by one chunk, and returns whether a helper should go on.
+	 * Moves a lane on by one part, and returns whether a helper should go on.
 	 * @param helpers those that the calling thread may recruit; null on a helper
 	 */
 	private boolean step(Lane lane, @Nullable CopyHelpers helpers) {
@@ -182,20 +182,20 @@ final class StagedCopy {
 
 	private final class Lane {
 
-		private final Chunk piece;
+		private final Chunk chunk;
 
-		/** Where its present chunk starts. */
+		/** Where its present part starts. */
 		private long offset;
 
 		/** Of its last copy, if anyone must wait for that. */
 		private long stamp;
 
-		Lane(Chunk piece, long offset) {
-			this.piece = piece;
+		Lane(Chunk chunk, long offset) {
+			this.chunk = chunk;
 			this.offset = offset;
 		}
 
-		/** Like {@link #receive}, returns whether the lane has more chunks. */
+		/** Like {@link #receive}, returns whether the lane has more parts. */
 		boolean send() {
 			move(StagedCopy.this.data::read);
 			queueCopy(this.offset + StagedCopy.this.stride < StagedCopy.this.bytes);
@@ -205,7 +205,7 @@ final class StagedCopy {
 		boolean receive() {
 			move(StagedCopy.this.data::write);
 			if (!advance()) {
-				this.piece.landed();
+				this.chunk.landed();
 				return false;
 			}
 			queueCopy(true);
@@ -215,7 +215,7 @@ final class StagedCopy {
 		void queueCopy(boolean awaited) {
 			DeviceStream on = StagedCopy.this.stream;
 			long device = StagedCopy.this.address + this.offset;
-			long host = this.piece.address;
+			long host = this.chunk.address;
 			boolean up = StagedCopy.this.upload;
 			on.device.context
 				.queue((driver) -> driver.copy(up ? device : host, up ? host : device, length(), on.handle));
@@ -227,7 +227,7 @@ final class StagedCopy {
 		private void move(Move move) {
 			int length = length();
 			int slice = (StagedCopy.this.bytes >= HUGE) ? length : SLICE;
-			this.piece.access(length, (window) -> {
+			this.chunk.access(length, (window) -> {
 				for (int done = 0; done < length; done += slice) {
 					move.between(this.offset + done, window.slice(done, Math.min(slice, length - done)));
 				}
@@ -240,7 +240,7 @@ final class StagedCopy {
 		}
 
 		private int length() {
-			return (int) Math.min(StagedCopy.this.chunk, StagedCopy.this.bytes - this.offset);
+			return (int) Math.min(StagedCopy.this.chunkBytes, StagedCopy.this.bytes - this.offset);
 		}
 
 	}

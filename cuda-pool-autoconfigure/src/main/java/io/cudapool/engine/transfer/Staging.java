@@ -19,7 +19,7 @@ final class Staging {
 
 	private final AtomicInteger pauses = new AtomicInteger();
 
-	/** Counts a piece, unless it is paused. */
+	/** Counts a chunk, unless it is paused. */
 	boolean tryAdd(long bytes) {
 		this.held.addAndGet(bytes);
 		if (this.pauses.get() > 0) {
@@ -53,7 +53,7 @@ final class Staging {
 		this.pauses.decrementAndGet();
 	}
 
-	/** Blocks until no piece is held. The caller has paused it. */
+	/** Blocks until no chunk is held. The caller has paused it. */
 	void awaitEnd() {
 		this.lock.lock();
 		try {

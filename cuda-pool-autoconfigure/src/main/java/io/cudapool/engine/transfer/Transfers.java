@@ -52,11 +52,11 @@ public final class Transfers {
 	}
 
 	private void copyThroughHost(Span target, Span source) {
-		ByteBuffer piece = ByteBuffer.allocate((int) Math.min(source.size(), THROUGH_HOST_BYTES));
-		for (long done = 0; done < source.size(); done += piece.limit()) {
-			piece.clear().limit((int) Math.min(piece.capacity(), source.size() - done));
-			download(new HostData(piece), source.slice(done, piece.limit()));
-			upload(target.slice(done, piece.limit()), new HostData(piece.flip()));
+		ByteBuffer bounce = ByteBuffer.allocate((int) Math.min(source.size(), THROUGH_HOST_BYTES));
+		for (long done = 0; done < source.size(); done += bounce.limit()) {
+			bounce.clear().limit((int) Math.min(bounce.capacity(), source.size() - done));
+			download(new HostData(bounce), source.slice(done, bounce.limit()));
+			upload(target.slice(done, bounce.limit()), new HostData(bounce.flip()));
 		}
 	}
 
