@@ -60,12 +60,15 @@ public class CudaPoolProperties {
 	 */
 	private Duration idleTrim = Duration.ofSeconds(0);
 
-	/** How long acquire and scopes wait on a full pool. With 0 they fail at once. */
+	/**
+	 * How long a request waits in all: for memory, for spill groups and for a model's
+	 * turn. With 0 it fails at once.
+	 */
 	private Duration acquireTimeout = Duration.ofSeconds(30);
 
 	/**
-	 * How many requests of one tenant, or of none, may wait on a device before more are
-	 * refused at once.
+	 * How many requests may wait on a device before more are refused at once, counted
+	 * apart for each tenant, for those without one, and for each model.
 	 */
 	private int maxWaiters = 16384;
 
@@ -327,12 +330,15 @@ public class CudaPoolProperties {
 		 */
 		private @Nullable Duration idleTrim;
 
-		/** How long acquire and scopes wait on a full pool. With 0 they fail at once. */
+		/**
+		 * How long a request waits in all: for memory, for spill groups and for a model's
+		 * turn. With 0 it fails at once.
+		 */
 		private @Nullable Duration acquireTimeout;
 
 		/**
-		 * How many requests of one tenant, or of none, may wait on a device before more
-		 * are refused at once.
+		 * How many requests may wait on a device before more are refused at once, counted
+		 * apart for each tenant, for those without one, and for each model.
 		 */
 		private @Nullable Integer maxWaiters;
 
