@@ -400,12 +400,8 @@ public final class CudaPools implements AutoCloseable {
 			return this;
 		}
 
-		/**
-		 * Leaves the chores to the caller, on a clock of its own.
-		 * @hidden
-		 */
-		@Internal
-		public Builder manualClock(LongSupplier nanos) {
+		/** Leaves the chores to the caller, on a clock of its own. */
+		Builder manualClock(LongSupplier nanos) {
 			this.clock = nanos;
 			this.housekeeping = false;
 			return this;

@@ -1,6 +1,7 @@
 package io.cudapool;
 
 import java.util.List;
+import java.util.function.LongSupplier;
 
 import io.cudapool.engine.Device;
 import io.cudapool.engine.Engine;
@@ -47,6 +48,11 @@ public final class Internals {
 	 */
 	public static List<BlockInfo> blocks(DevicePool pool, Runnable atLastMoment) {
 		return BlockDescriber.list(pool.engine(), atLastMoment);
+	}
+
+	/** Has the pools leave their chores to the caller, on a clock of its own. */
+	public static CudaPools.Builder manualClock(CudaPools.Builder builder, LongSupplier nanos) {
+		return builder.manualClock(nanos);
 	}
 
 	public static Span span(DeviceBuffer buffer) {

@@ -91,7 +91,7 @@ final class MicroSuite {
 		AtomicLong calls = new AtomicLong();
 		CudaPools.Builder builder = CudaPools
 			.builder(DriverProxy.filtering(Gpu.driver(), (call) -> calls.incrementAndGet() > 0));
-		try (CudaPools pools = builder.manualClock(System::nanoTime).build()) {
+		try (CudaPools pools = Internals.manualClock(builder, System::nanoTime).build()) {
 			CudaStream stream = pools.addDevice(0, PoolSettings.defaults()).createStream();
 			stream.pool().allocate(stream, Gpu.MIB).close();
 			long before = calls.get();

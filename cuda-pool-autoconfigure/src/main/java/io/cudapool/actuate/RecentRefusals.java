@@ -62,8 +62,7 @@ final class RecentRefusals {
 	private Map<String, Long> read() {
 		Map<String, Long> counts = new HashMap<>();
 		for (DevicePool pool : this.pools.pools()) {
-			counts.put(Integer.toString(pool.id()),
-					Internals.watchers(pool).counts().failures());
+			counts.put(Integer.toString(pool.id()), Internals.watchers(pool).counts().failures());
 		}
 		counts.put("pinned", Internals.watchers(this.pools).pinnedCounts().failures());
 		counts.put("managed", Internals.watchers(this.pools).managedCounts().failures());

@@ -33,8 +33,8 @@ final class UsageHistory {
 		for (DevicePool pool : this.pools.pools()) {
 			WatcherAccess.OfDevice watched = Internals.watchers(pool);
 			long used = watched.usedBytes();
-			add(pool.id(), new Sample(System.nanoTime(), used,
-					Math.max(0, watched.reservedBytes() - used), watched.limitBytes()));
+			add(pool.id(), new Sample(System.nanoTime(), used, Math.max(0, watched.reservedBytes() - used),
+					watched.limitBytes()));
 		}
 	}
 

@@ -228,8 +228,8 @@ public final class Heap implements OuterCache.Host {
 	}
 
 	/**
-	 * Builds a try's block and publishes it. Returns false, with the try undone, if
-	 * the driver runs out or the heap closes.
+	 * Builds a try's block and publishes it. Returns false, with the try undone, if the
+	 * driver runs out or the heap closes.
 	 */
 	private boolean construct(BlockTry attempt, Construction construction) {
 		boolean built;
@@ -323,7 +323,8 @@ public final class Heap implements OuterCache.Host {
 	}
 
 	private Outcome setAsideOnce(long size, Quota quota) {
-		return this.closed ? Outcome.refused(Kind.DETACHED) : this.headroom.setAside(this.placement, this.limit, size, quota);
+		return this.closed ? Outcome.refused(Kind.DETACHED)
+				: this.headroom.setAside(this.placement, this.limit, size, quota);
 	}
 
 	/** Notes that bytes which were set aside now have their page, or will get none. */

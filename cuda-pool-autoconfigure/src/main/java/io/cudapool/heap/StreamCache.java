@@ -221,7 +221,9 @@ public final class StreamCache {
 		return held;
 	}
 
-	/** Drops a reference, and answers whether the caller must now dispose of the block. */
+	/**
+	 * Drops a reference, and answers whether the caller must now dispose of the block.
+	 */
 	public boolean relinquish(Block block) {
 		lock();
 		boolean last = --block.references == 0 && !block.isHeld();

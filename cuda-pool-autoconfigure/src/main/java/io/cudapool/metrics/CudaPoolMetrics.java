@@ -44,10 +44,8 @@ public final class CudaPoolMetrics implements MeterBinder, AutoCloseable {
 		}
 		all.onRemoval(timers::close);
 		WatcherAccess watched = Internals.watchers(this.pools);
-		bindShared(all.with("kind", "pinned"), this.pools.pinned()::stats,
-				watched::pinnedCounts);
-		bindShared(all.with("kind", "managed"), this.pools::managedStats,
-				watched::managedCounts);
+		bindShared(all.with("kind", "pinned"), this.pools.pinned()::stats, watched::pinnedCounts);
+		bindShared(all.with("kind", "managed"), this.pools::managedStats, watched::managedCounts);
 		HostStore spilled = watched.spilled();
 		all.with("kind", "spilled").memory(spilled::usedBytes, spilled::pinnedBytes, spilled::limit);
 	}
@@ -56,16 +54,13 @@ public final class CudaPoolMetrics implements MeterBinder, AutoCloseable {
 		SharedSnapshot<DeviceStats> stats = new SharedSnapshot<>(pool::stats, System::nanoTime);
 		WatcherAccess.OfDevice watched = Internals.watchers(pool);
 		Waiters waiters = watched.waiters();
-		meters.memory(watched::usedBytes, watched::reservedBytes,
-				watched::limitBytes);
+		meters.memory(watched::usedBytes, watched::reservedBytes, watched::limitBytes);
 		meters.fragmentation(stats.figure(MemoryStats::fragmentation));
 		meters.allocations(watched::counts);
-		meters.gauge("waiting", "Requests that are waiting for memory or for a model", null,
-				waiters::count);
+		meters.gauge("waiting", "Requests that are waiting for memory or for a model", null, waiters::count);
 		meters.gauge("failed", "1 once a sticky error has ruined the device", null,
 				() -> pool.failure().isPresent() ? 1 : 0);
-		meters.counter("leaks", "Buffers that came to be suspected of leaking",
-				watched::suspectedLeaks);
+		meters.counter("leaks", "Buffers that came to be suspected of leaking", watched::suspectedLeaks);
 		meters.timer("wait", "Waits for memory or for a model that have ended", waiters::waits, waiters::waitedNanos);
 		Models models = watched.models();
 		Following.start(meters, models::watch, models::all, CudaPoolMetrics::bindModel);

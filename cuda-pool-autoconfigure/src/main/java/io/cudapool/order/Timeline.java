@@ -514,7 +514,8 @@ public final class Timeline {
 	}
 
 	private void passCompleted() {
-		for (Checkpoint oldest = this.checkpoints.oldestIfComplete(); oldest != null; oldest = this.checkpoints.oldestIfComplete()) {
+		for (Checkpoint oldest = this.checkpoints.oldestIfComplete(); oldest != null; oldest = this.checkpoints
+			.oldestIfComplete()) {
 			pass(oldest.stamp);
 		}
 	}

@@ -87,7 +87,8 @@ public final class AllocationRecorder {
 			this.liveAtStop = null;
 		}
 		else if (this.capacity > 0) {
-			this.liveAtStop = Recording.claimsOf(Internals.blocks(this.pool, () -> watched.removeListener(this.listener)));
+			this.liveAtStop = Recording
+				.claimsOf(Internals.blocks(this.pool, () -> watched.removeListener(this.listener)));
 		}
 		this.capacity = events;
 	}

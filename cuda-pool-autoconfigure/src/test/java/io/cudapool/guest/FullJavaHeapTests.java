@@ -50,8 +50,8 @@ class FullJavaHeapTests {
 
 		public static void main(String[] arguments) throws Exception {
 			System.load(System.getProperty("library"));
-			CudaPools pools = CudaPools.builder(new DriverProxy("other", SimulatedDriver.create().calls()))
-				.manualClock(() -> 0)
+			CudaPools pools = Internals
+				.manualClock(CudaPools.builder(new DriverProxy("other", SimulatedDriver.create().calls())), () -> 0)
 				.build();
 			DevicePool pool = pools.addDevice(0, Rig.limited(GIB));
 			LibTorch.install(pools);

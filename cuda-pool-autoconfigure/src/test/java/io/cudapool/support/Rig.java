@@ -73,7 +73,7 @@ public final class Rig implements AutoCloseable {
 
 	public Rig(CudaDriver driver, PoolSettings settings, UnaryOperator<CudaPools.Builder> shared) {
 		this.driver = driver;
-		this.pools = shared.apply(CudaPools.builder(driver)).manualClock(this.clock::get).build();
+		this.pools = Internals.manualClock(shared.apply(CudaPools.builder(driver)), this.clock::get).build();
 		this.pools.visibleDevices().forEach((device) -> this.pools.addDevice(device.id(), settings));
 		this.pool = this.pools.pool(0).orElseThrow();
 	}

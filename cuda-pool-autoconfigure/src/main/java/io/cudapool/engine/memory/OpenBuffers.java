@@ -57,7 +57,9 @@ public final class OpenBuffers {
 		return map;
 	}
 
-	/** A closed block that is retained still belongs to a graph or to work being queued. */
+	/**
+	 * A closed block that is retained still belongs to a graph or to work being queued.
+	 */
 	private static long openBytes(Block block) {
 		Lease lease = Lease.of(block);
 		boolean open = block.isTaken() && (block.isHeld() || block.references() > 0);

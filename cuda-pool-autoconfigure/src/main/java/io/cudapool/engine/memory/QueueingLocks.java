@@ -32,7 +32,8 @@ final class QueueingLocks {
 	}
 
 	/**
-	 * Takes all the locks, or none if it throws. The spans are retained, and may be sorted.
+	 * Takes all the locks, or none if it throws. The spans are retained, and may be
+	 * sorted.
 	 */
 	static void acquire(DeviceStream stream, List<Span> spans) {
 		for (int i = 0; i < spans.size(); i++) {

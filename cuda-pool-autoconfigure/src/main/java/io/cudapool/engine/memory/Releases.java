@@ -133,7 +133,8 @@ public final class Releases {
 			return false;
 		}
 		try {
-			// Now, since a borrowed stream may be destroyed before the last reference is gone.
+			// Now, since a borrowed stream may be destroyed before the last reference is
+			// gone.
 			Cleanup.<DeviceStream>each(borrowedUsers(home, block), (user) -> recordUse(user, block));
 		}
 		catch (RuntimeException | Error ex) {
@@ -146,7 +147,10 @@ public final class Releases {
 		return true;
 	}
 
-	/** Ends a hold and retains the block for the caller, unless the hold had ended already. */
+	/**
+	 * Ends a hold and retains the block for the caller, unless the hold had ended
+	 * already.
+	 */
 	private boolean endAndRetain(DeviceStream home, Block block, long generation) {
 		if (!home.cache.retain(block, generation)) {
 			return false;

@@ -12,9 +12,9 @@ import io.cudapool.order.Fence;
 import org.jspecify.annotations.Nullable;
 
 /**
- * One block that a scope took up front and cuts its buffers from. Each of them retains the
- * block that it lies in. If any outlives the scope, the block is split around it, and the
- * rest goes back to the pool.
+ * One block that a scope took up front and cuts its buffers from. Each of them retains
+ * the block that it lies in. If any outlives the scope, the block is split around it, and
+ * the rest goes back to the pool.
  * <p>
  * The monitor guards the state, and is taken before the heap's lock.
  */

@@ -102,7 +102,8 @@ public final class HostCopies {
 	}
 
 	/** Adds the chunks that a copy can use, as far as pinned memory can be had. */
-	private void stageInto(List<Chunk> chunks, DeviceStream stream, long bytes, boolean upload, int chunkBytes, int most) {
+	private void stageInto(List<Chunk> chunks, DeviceStream stream, long bytes, boolean upload, int chunkBytes,
+			int most) {
 		while (chunks.size() < most && (long) chunks.size() * chunkBytes < bytes) {
 			Chunk chunk = stage(stream, Math.min(chunkBytes, bytes), upload);
 			if (chunk == null) {

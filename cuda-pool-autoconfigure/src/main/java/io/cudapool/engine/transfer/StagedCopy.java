@@ -14,7 +14,8 @@ import org.jspecify.annotations.Nullable;
 
 /**
  * One copy between Java memory and a device, cut into <i>parts</i> that go through a few
- * pinned {@link Chunk}s, so that the CPU fills or empties some while the GPU copies others.
+ * pinned {@link Chunk}s, so that the CPU fills or empties some while the GPU copies
+ * others.
  * <p>
  * Each chunk is a <i>lane</i> that carries every n-th part. The calling thread and any
  * helpers take lanes from one queue, move each a step on, and put it back. A helper
