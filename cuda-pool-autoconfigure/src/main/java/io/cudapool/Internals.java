@@ -8,7 +8,6 @@ import io.cudapool.engine.Engine;
 import io.cudapool.engine.GuestAccess;
 import io.cudapool.engine.WatcherAccess;
 import io.cudapool.engine.memory.Span;
-import io.cudapool.engine.spill.Group;
 import io.cudapool.engine.stream.DeviceStream;
 import io.cudapool.error.Internal;
 
@@ -69,10 +68,6 @@ public final class Internals {
 
 	public static Device engine(DevicePool pool) {
 		return pool.engine();
-	}
-
-	public static Group engine(SpillGroup group) {
-		return group.engine();
 	}
 
 	public static DeviceBuffer buffer(CudaStream home, Span span) {
