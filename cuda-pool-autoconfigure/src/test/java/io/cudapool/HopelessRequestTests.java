@@ -4,6 +4,7 @@ import java.time.Duration;
 import java.util.concurrent.CompletableFuture;
 
 import io.cudapool.driver.simulated.SimulatedDriver;
+import io.cudapool.error.CudaOutOfMemoryException.Reason;
 import io.cudapool.support.Rig;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.EnumSource;
@@ -58,6 +59,36 @@ class HopelessRequestTests {
 			DeviceBuffer passing = owner.allocate(obstacle.most - 2 * MIB);
 			CompletableFuture<DeviceBuffer> large = owner.acquireAsync(obstacle.most);
 			CompletableFuture<DeviceBuffer> small = owner.acquireAsync(MIB);
+			assertThat(rig.pool.stats().waiting()).isEqualTo(2);
+			passing.close();
+			Rig.get(large).close();
+			assertThat(Rig.get(small).isClosed()).isFalse();
+		}
+	}
+
+	@ParameterizedTest
+	@EnumSource
+	void oneThatTheCardCannotHoldBlocksNobodyAndSpillsNothing(CardBound bound) {
+		try (Rig rig = bound.rig(); SpillGroup idle = rig.pool.createSpillGroup("idle")) {
+			idle.allocate(20 * MIB);
+			rig.pool.allocate(30 * MIB);
+			CompletableFuture<DeviceBuffer> hopeless = rig.pool.acquireAsync(100 * MIB);
+			Rig.get(rig.pool.acquireAsync(4 * MIB)).close();
+			rig.tick(Duration.ofSeconds(1));
+			assertThat(hopeless).isNotDone();
+			rig.tick(Duration.ofDays(1));
+			WaitingTests.assertRefused(Reason.OTHER_PROCESS, () -> Rig.get(hopeless));
+			assertThat(idle.isResident()).isTrue();
+		}
+	}
+
+	@ParameterizedTest
+	@EnumSource
+	void theLargestThatTheCardCanHoldIsNotOvertaken(CardBound bound) {
+		try (Rig rig = bound.rig()) {
+			DeviceBuffer passing = rig.pool.allocate(30 * MIB);
+			CompletableFuture<DeviceBuffer> large = rig.pool.acquireAsync(96 * MIB);
+			CompletableFuture<DeviceBuffer> small = rig.pool.acquireAsync(MIB);
 			assertThat(rig.pool.stats().waiting()).isEqualTo(2);
 			passing.close();
 			Rig.get(large).close();

@@ -15,6 +15,8 @@ import io.cudapool.error.CudaOutOfMemoryException;
 import io.cudapool.error.CudaOutOfMemoryException.Reason;
 import io.cudapool.support.Rig;
 import org.junit.jupiter.api.Test;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.EnumSource;
 
 import static io.cudapool.WaitingTests.assertRefused;
 import static io.cudapool.support.Rig.MIB;
@@ -69,8 +71,11 @@ class ScopeDeadlockTests {
 	@Test
 	void ofTwoThreadsThatWaitInNestedScopesOneFails() {
 		try (Rig rig = new Rig(SimulatedDriver.create(), this.settings)) {
-			assertThat(victimsOfTwo(rig.pools.scope(), 24 * MIB, () -> {
-			}, (outer) -> rig.pools.run((inner) -> inner.allocate(24 * MIB)))).isOne();
+			CompletableFuture<Integer> victims = Rig.inThread(() -> victimsOfTwo(rig.pools.scope(), 24 * MIB, () -> {
+			}, (outer) -> rig.pools.run((inner) -> inner.allocate(24 * MIB))));
+			Rig.until(() -> rig.pool.stats().waiting() == 2);
+			rig.tick(Duration.ofSeconds(1));
+			assertThat(Rig.get(victims)).isOne();
 		}
 	}
 
@@ -89,7 +94,15 @@ class ScopeDeadlockTests {
 			Rig.inThreads(1, (thread) -> {
 				try (CudaScope scope = Rig.get(opened)) {
 					scope.allocate(MIB);
+					// A scope that its user closes may yet be handed on, so it gets a
+					// grace.
+					CompletableFuture<?> grace = Rig.inThread(() -> {
+						Rig.until(() -> rig.pool.stats().waiting() == 1);
+						rig.tick(Duration.ofSeconds(1));
+						return null;
+					});
 					assertRefused(Reason.DEADLOCK, () -> rig.pool.acquire(40 * MIB));
+					Rig.get(grace);
 					takenOver.complete(true);
 					Rig.until(() -> rig.pool.stats().waiting() == 1 || opener.isDone());
 					rig.tick(Duration.ofSeconds(2));
@@ -109,6 +122,15 @@ class ScopeDeadlockTests {
 			rig.pool.allocate(32 * MIB);
 			assertThat(victimsOfTwo(rig.pools.scope().tenant("batch"), 20 * MIB, () -> {
 			}, (scope) -> scope.allocate(20 * MIB))).isOne();
+		}
+	}
+
+	@ParameterizedTest
+	@EnumSource
+	void aDeadlockIsFoundWhereTheCardGivesLessThanTheLimit(CardBound bound) {
+		try (Rig rig = bound.rig()) {
+			assertThat(victimsOfTwo(rig.pools.scope(), 40 * MIB, () -> {
+			}, (scope) -> scope.allocate(30 * MIB))).isOne();
 		}
 	}
 

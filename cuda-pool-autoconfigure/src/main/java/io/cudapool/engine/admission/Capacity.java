@@ -130,6 +130,11 @@ public final class Capacity {
 		if (demand.overOwnLimit(used) != null) {
 			return Reason.TENANT_LIMIT;
 		}
+		long capacity = this.ledger.capacity();
+		if (capacity < this.ledger.limit() && demand.total > capacity - used.total) {
+			// Even if the limit is short too, raising it would not help.
+			return Reason.OTHER_PROCESS;
+		}
 		if (!this.ledger.fits(demand, used, this.ledger.limit())) {
 			// The end of the limit may be less than a page, or than a piece of the
 			// driver's pool.
