@@ -71,6 +71,74 @@ class AsyncScopeTests {
 	}
 
 	@Test
+	void callsBeyondMaxWaitersAreRefused() {
+		try (Rig rig = new Rig(SimulatedDriver.create(), Rig.limited(2 * MIB).withMaxWaiters(3))) {
+			DeviceBuffer all = rig.pool.allocate(2 * MIB);
+			List<CompletableFuture<Boolean>> results = Stream.generate(() -> needingMemory(rig)).limit(10).toList();
+			results.subList(3, 10)
+				.forEach((late) -> WaitingTests.assertRefused(Reason.QUEUE_FULL, () -> Rig.get(late)));
+			assertThat(rig.pool.stats().waiting()).isEqualTo(3);
+			all.close();
+			assertThat(results.subList(0, 3)).map(Rig::get).containsOnly(true);
+		}
+	}
+
+	@Test
+	void aFloodThatOutrunsThePoolIsRefusedOnTheCallersThread() {
+		CompletableFuture<Boolean> floodIsOver = new CompletableFuture<>();
+		try (Rig rig = new Rig(SimulatedDriver.create(), Rig.limited(2 * MIB).withMaxWaiters(3))) {
+			DeviceBuffer all = rig.pool.allocate(2 * MIB);
+			// No call reaches the queue until the last one has been made.
+			rig.pools.engine().background.inSequence(floodIsOver::join);
+			List<CompletableFuture<Boolean>> results = Stream.generate(() -> needingMemory(rig)).limit(5000).toList();
+			long open = results.stream().filter((result) -> !result.isDone()).count();
+			floodIsOver.complete(true);
+			assertThat(open).isBetween(3L, 1100L);
+			results.subList(3, 5000)
+				.forEach((late) -> WaitingTests.assertRefused(Reason.QUEUE_FULL, () -> Rig.get(late)));
+			all.close();
+			assertThat(results.subList(0, 3)).map(Rig::get).containsOnly(true);
+			assertThat(Rig.get(needingMemory(rig))).isTrue();
+		}
+	}
+
+	private static CompletableFuture<Boolean> needingMemory(Rig rig) {
+		return rig.pools.scope().reserve(MIB).callAsync((scope) -> CompletableFuture.completedFuture(true));
+	}
+
+	@Test
+	void hundredsOfBlockedCallbacksStopNoGrantRestoreOrTimeout() {
+		CompletableFuture<Boolean> unblocked = new CompletableFuture<>();
+		try (Rig rig = Rig.simulated(16 * MIB); SpillGroup group = rig.pool.createSpillGroup("index")) {
+			DeviceBuffer index = group.allocate(4).copyFrom(new int[] { 42 });
+			assertThat(group.spill()).isTrue();
+			DeviceBuffer all = rig.pool.allocate(16 * MIB);
+			AtomicInteger blocked = new AtomicInteger();
+			List<CompletableFuture<Boolean>> callbacks = Stream.generate(() -> rig.pools.callAsync((scope) -> {
+				blocked.incrementAndGet();
+				return CompletableFuture.completedFuture(unblocked.join());
+			})).limit(300).toList();
+			Rig.until(() -> blocked.get() == 300);
+			Duration timeout = Duration.ofSeconds(1);
+			WaitingTests.assertTimesOut(rig, timeout, Reason.LIMIT,
+					() -> Rig.get(rig.pool.acquireAsync(rig.pool.defaultStream(), MIB, timeout)));
+			CompletableFuture<byte[]> read = rig.pools.scope()
+				.using(group)
+				.callAsync((scope) -> index.toByteArrayAsync());
+			CompletableFuture<DeviceBuffer> waiter = rig.pool.acquireAsync(MIB);
+			Rig.until(() -> rig.pool.stats().waiting() == 2);
+			all.close();
+			assertThat(Rig.get(read)).containsExactly(42, 0, 0, 0);
+			Rig.get(waiter).close();
+			unblocked.complete(true);
+			assertThat(callbacks).map(Rig::get).containsOnly(true);
+		}
+		finally {
+			unblocked.complete(true);
+		}
+	}
+
+	@Test
 	void cancellingWhileItWaitsGivesUpThePlace() {
 		try (Rig rig = Rig.simulated(2 * MIB); DeviceBuffer all = rig.pool.allocate(2 * MIB)) {
 			AtomicBoolean ran = new AtomicBoolean();
@@ -112,9 +180,9 @@ class AsyncScopeTests {
 					.withTenant("batch", MemorySize.ZERO, MemorySize.of("4MiB")))) {
 			ScopeSpec batch = rig.pools.scope().tenant("batch");
 			rig.pool.tenant("batch").allocate(2 * MIB);
-			WaitingTests.assertRefused(Reason.TENANT_LIMIT,
+			WaitingTests.assertTimesOut(rig, Duration.ofMinutes(1), Reason.TENANT_LIMIT,
 					() -> Rig.get(batch.reserve(3 * MIB)
-						.timeout(Duration.ofMillis(5))
+						.timeout(Duration.ofMinutes(1))
 						.callAsync((scope) -> scope.stream().whenDone())));
 			WaitingTests.assertRefused(Reason.TENANT_LIMIT,
 					() -> Rig.get(batch.reserve(MIB).callAsync((scope) -> scope.allocate(3 * MIB).toByteArrayAsync())));

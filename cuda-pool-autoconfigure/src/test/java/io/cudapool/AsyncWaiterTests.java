@@ -9,7 +9,6 @@ import java.util.Deque;
 import java.util.List;
 import java.util.concurrent.CancellationException;
 import java.util.concurrent.CompletableFuture;
-import java.util.concurrent.TimeUnit;
 import java.util.concurrent.atomic.AtomicBoolean;
 import java.util.concurrent.atomic.AtomicInteger;
 import java.util.stream.Stream;
@@ -47,24 +46,38 @@ class AsyncWaiterTests {
 			ThreadMXBean threads = ManagementFactory.getThreadMXBean();
 			threads.resetPeakThreadCount();
 			int before = threads.getPeakThreadCount();
-			long deadline = System.nanoTime() + TimeUnit.SECONDS.toNanos((ending == Ending.TIMEOUT) ? 1 : 3600);
 			List<CompletableFuture<DeviceBuffer>> waiters = new ArrayList<>();
 			for (int i = 0; i < WAITERS; i++) {
-				waiters.add(rig.pool.tenant("batch")
-					.acquireAsync(rig.pool.defaultStream(), 256,
-							Duration.ofNanos(Math.max(1, deadline - System.nanoTime()))));
+				waiters.add(rig.pool.tenant("batch").acquireAsync(256));
 			}
 			switch (ending) {
 				case CANCEL -> waiters.forEach((waiter) -> waiter.cancel(false));
 				case SERVICE -> all.close();
 				case REMOVAL -> rig.pool.removeTenant("batch");
 				case SHUTDOWN -> rig.pools.close();
-				case TIMEOUT -> {
-				}
+				case TIMEOUT -> rig.tick(Duration.ofDays(1));
 			}
 			assertThat(waiters).map(AsyncWaiterTests::outcome).containsOnly(ending.outcome);
 			assertThat(threads.getPeakThreadCount() - before).as("further threads").isLessThan(50);
 			Rig.until(() -> rig.pool.stats().waiting() == 0);
+		}
+	}
+
+	@Test
+	void aFloodThatOutrunsThePoolIsRefusedOnTheCallersThread() {
+		try (Rig rig = new Rig(SimulatedDriver.create(), this.settings.withMaxWaiters(3))) {
+			DeviceBuffer all = rig.pool.allocate(64 * MIB);
+			List<CompletableFuture<DeviceBuffer>> waiters = new ArrayList<>();
+			// No pass can be made until the last call has returned.
+			long open = rig.pool.engine().heap.locked(() -> Rig.get(Rig.inThread(() -> {
+				Stream.generate(() -> rig.pool.acquireAsync(MIB)).limit(5000).forEach(waiters::add);
+				return waiters.stream().filter((waiter) -> !waiter.isDone()).count();
+			})));
+			assertThat(open).isBetween(3L, 1100L);
+			waiters.subList(3, 5000).forEach((late) -> assertRefused(Reason.QUEUE_FULL, () -> Rig.get(late)));
+			all.close();
+			waiters.subList(0, 3).forEach((waiter) -> Rig.get(waiter).close());
+			assertThat(Rig.get(rig.pool.acquireAsync(64 * MIB)).isClosed()).isFalse();
 		}
 	}
 
@@ -88,8 +101,9 @@ class AsyncWaiterTests {
 				for (int i = 0; i < 1000; i++) {
 					assertRefused(Reason.LIMIT, () -> rig.pool.allocate(48 * MIB))
 						.withMessageContaining("Largest holders");
-					waiters.add(rig.pool.acquireAsync(rig.pool.defaultStream(), 48 * MIB, Duration.ofMillis(1)));
+					waiters.add(rig.pool.acquireAsync(rig.pool.defaultStream(), 48 * MIB, Duration.ofSeconds(1)));
 				}
+				rig.tick(Duration.ofSeconds(1));
 				assertThat(waiters).map(AsyncWaiterTests::outcome).containsOnly(CudaOutOfMemoryException.class);
 			}
 			finally {
@@ -114,10 +128,11 @@ class AsyncWaiterTests {
 		try (Rig rig = new Rig(driver, this.settings)) {
 			simulator.occupy(0, 40 * MIB);
 			List<CompletableFuture<DeviceBuffer>> doomed = Stream
-				.generate(() -> rig.pool.acquireAsync(rig.pool.defaultStream(), 32 * MIB, Duration.ofMillis(20)))
+				.generate(() -> rig.pool.acquireAsync(rig.pool.defaultStream(), 32 * MIB, Duration.ofSeconds(1)))
 				.limit(3)
 				.toList();
 			CompletableFuture<DeviceBuffer> behind = rig.pool.acquireAsync(MIB);
+			rig.tick(Duration.ofSeconds(1));
 			assertThat(doomed).map(AsyncWaiterTests::outcome)
 				.isSubsetOf(CudaOutOfMemoryException.class, UnsupportedOperationException.class);
 			assertThat(failures).hasPositiveValue();

@@ -12,6 +12,7 @@ import java.util.concurrent.atomic.AtomicReference;
 import io.cudapool.driver.Cuda;
 import io.cudapool.driver.simulated.SimulatedDriver;
 import io.cudapool.error.CudaOutOfMemoryException;
+import io.cudapool.error.CudaOutOfMemoryException.Reason;
 import io.cudapool.error.CudaPoolException;
 import io.cudapool.support.DriverProxy;
 import io.cudapool.support.Rig;
@@ -66,15 +67,12 @@ class SinglePageTests {
 		try (Rig rig = rig(Rig.limited(GIB))) {
 			CompletableFuture<DeviceBuffer> large = startBuilding(rig, mebibytes, "setAccess", 3);
 			this.simulator.occupy(0, 2 * GIB - 512 * MIB - 20 * MIB);
-			long pages = this.simulator.callCount("createPage");
-			CompletableFuture<Throwable> other = Rig.inThread(() -> catchThrowable(
-					() -> rig.pool.acquire(rig.pool.defaultStream(), 100 * MIB, Duration.ofMillis(10))));
-			Throwable hang = catchThrowable(() -> assertThat(other).succeedsWithin(HANG));
-			pages = this.simulator.callCount("createPage") - pages;
+			Duration timeout = Duration.ofSeconds(1);
+			WaitingTests.assertTimesOut(rig, timeout, Reason.OTHER_PROCESS,
+					() -> rig.pool.acquire(rig.pool.defaultStream(), 100 * MIB, timeout));
+			assertThat(large).isNotDone();
 			this.opened.complete(true);
 			Rig.get(large).close();
-			Rig.get(other);
-			assertThat(hang == null).as("refused in time, after %s pages were created", pages).isTrue();
 		}
 	}
 
@@ -183,9 +181,10 @@ class SinglePageTests {
 				.failNext(List.of("createPage", "map", "setAccess").get(random.nextInt(3)), random.nextInt(8),
 						random.nextBoolean() ? Cuda.ERROR_OUT_OF_MEMORY : Cuda.ERROR_INVALID_VALUE);
 		}
+		Duration timeout = Duration.ofMillis(5);
 		try {
 			DeviceBuffer buffer = random.nextBoolean() ? rig.pool.allocate(stream, bytes)
-					: Rig.get(rig.pool.acquireAsync(stream, bytes, Duration.ofMillis(5)));
+					: rig.timingOut(timeout, () -> Rig.get(rig.pool.acquireAsync(stream, bytes, timeout)));
 			held.add(buffer);
 			buffer.slice(0, 1).zero();
 			buffer.slice(bytes - 1, 1).zero();

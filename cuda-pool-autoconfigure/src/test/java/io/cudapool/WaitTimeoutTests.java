@@ -2,8 +2,8 @@ package io.cudapool;
 
 import java.time.Duration;
 import java.util.List;
+import java.util.concurrent.Callable;
 import java.util.concurrent.CompletableFuture;
-import java.util.concurrent.TimeUnit;
 
 import io.cudapool.driver.simulated.SimulatedDriver;
 import io.cudapool.error.CudaOutOfMemoryException;
@@ -15,6 +15,7 @@ import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.EnumSource;
 
 import static io.cudapool.WaitingTests.assertRefused;
+import static io.cudapool.WaitingTests.assertTimesOut;
 import static io.cudapool.support.Rig.MIB;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatExceptionOfType;
@@ -33,16 +34,12 @@ class WaitTimeoutTests {
 		try (Rig rig = new Rig(SimulatedDriver.create(), this.settings.withAllocator(allocator.type()))) {
 			fillWithPendingFrees(rig);
 			CudaStream stream = rig.pool.createStream();
-			for (Duration timeout : List.of(Duration.ZERO, Duration.ofMillis(20))) {
-				Rig.inThreads(1, (thread) -> {
-					assertRefused(Reason.PENDING_FREES, () -> rig.pool.acquire(stream, 64 * MIB, timeout));
-					assertRefused(Reason.PENDING_FREES,
-							() -> Rig.get(rig.pool.acquireAsync(stream, 64 * MIB, timeout)));
-					assertRefused(Reason.PENDING_FREES,
-							() -> rig.pools.scope().timeout(timeout).run((scope) -> scope.allocate(64 * MIB)));
-					assertRefused(Reason.PENDING_FREES,
-							() -> rig.pools.scope().timeout(timeout).reserve(64 * MIB).open());
-				});
+			for (Duration timeout : List.of(Duration.ZERO, Duration.ofMinutes(1))) {
+				ScopeSpec spec = rig.pools.scope().timeout(timeout);
+				List<Callable<?>> ways = List.of(() -> rig.pool.acquire(stream, 64 * MIB, timeout),
+						() -> Rig.get(rig.pool.acquireAsync(stream, 64 * MIB, timeout)),
+						() -> spec.call((scope) -> scope.allocate(64 * MIB)), () -> spec.reserve(64 * MIB).open());
+				ways.forEach((way) -> assertTimesOut(rig, timeout, Reason.PENDING_FREES, way));
 			}
 		}
 	}
@@ -68,7 +65,7 @@ class WaitTimeoutTests {
 				this.settings.withAllocator(allocator.type()).withAcquireTimeout(Duration.ZERO))) {
 			fillWithPendingFrees(rig);
 			CudaStream stream = rig.pool.createStream();
-			assertRefused(Reason.PENDING_FREES, () -> Rig.get(Rig.inThread(() -> rig.pool.allocate(stream, 64 * MIB))));
+			assertTimesOut(rig, Duration.ofSeconds(1), Reason.PENDING_FREES, () -> rig.pool.allocate(stream, 64 * MIB));
 		}
 	}
 
@@ -100,9 +97,7 @@ class WaitTimeoutTests {
 			DeviceBuffer cache = rig.pool.allocate(96 * MIB);
 			CompletableFuture<Boolean> returned = new CompletableFuture<>();
 			rig.pools.addReclaimHook((pool, bytes) -> {
-				// Within the second for which a hook is awaited, so a call that waited
-				// would be served.
-				returned.completeOnTimeout(false, 900, TimeUnit.MILLISECONDS).join();
+				Rig.get(returned);
 				cache.close();
 			});
 			assertRefused(Reason.LIMIT, () -> rig.pool.acquire(rig.pool.defaultStream(), MIB, Duration.ZERO));

@@ -2,6 +2,7 @@ package io.cudapool;
 
 import java.time.Duration;
 import java.util.List;
+import java.util.concurrent.Callable;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.CountDownLatch;
 import java.util.concurrent.CyclicBarrier;
@@ -28,9 +29,17 @@ import static org.assertj.core.api.Assertions.assertThatExceptionOfType;
 
 class WaitingTests {
 
+	private static final Duration TIMEOUT = Duration.ofSeconds(5);
+
 	static ThrowableAssertAlternative<CudaOutOfMemoryException> assertRefused(Reason reason, ThrowingCallable call) {
 		return assertThatExceptionOfType(CudaOutOfMemoryException.class).isThrownBy(call)
 			.satisfies((ex) -> assertThat(ex.reason()).as(ex.getMessage()).isEqualTo(reason));
+	}
+
+	/** Checks that a call is refused once the clock has moved on by its timeout. */
+	static ThrowableAssertAlternative<CudaOutOfMemoryException> assertTimesOut(Rig rig, Duration timeout, Reason reason,
+			Callable<?> call) {
+		return assertRefused(reason, () -> rig.timingOut(timeout, call));
 	}
 
 	@OnBothDrivers
@@ -69,11 +78,15 @@ class WaitingTests {
 		try (Rig rig = Rig.simulated(64 * MIB)) {
 			rig.pool.allocate(32 * MIB).label("model\nFAKE LINE");
 			CudaStream stream = rig.pool.defaultStream();
-			assertRefused(Reason.LIMIT, () -> rig.pool.acquire(stream, 40 * MIB, Duration.ofMillis(1)))
-				.withMessageContainingAll("after waiting", "'model FAKE LINE' 32 MiB");
+			assertTimesOut(rig, TIMEOUT, Reason.LIMIT, () -> rig.pool.acquire(stream, 40 * MIB, TIMEOUT))
+				.withMessageContainingAll("after waiting 5000 ms", "'model FAKE LINE' 32 MiB");
 			assertRefused(Reason.LIMIT, () -> rig.pool.acquire(stream, 40 * MIB, Duration.ZERO));
-			CompletableFuture<DeviceBuffer> large = rig.pool.acquireAsync(stream, 40 * MIB, Duration.ofMillis(20));
-			assertThat(rig.pool.acquire(MIB).sizeBytes()).isEqualTo(MIB);
+			CompletableFuture<DeviceBuffer> large = rig.pool.acquireAsync(stream, 40 * MIB, TIMEOUT);
+			CompletableFuture<DeviceBuffer> small = rig.pool.acquireAsync(MIB);
+			rig.tick(TIMEOUT.minusNanos(1));
+			assertThat(rig.pool.stats().waiting()).isEqualTo(2);
+			rig.tick(Duration.ofNanos(1));
+			assertThat(Rig.get(small).sizeBytes()).isEqualTo(MIB);
 			assertRefused(Reason.LIMIT, () -> Rig.get(large));
 			assertThat(rig.pool.stats().failures()).isEqualTo(3);
 		}
@@ -222,6 +235,8 @@ class WaitingTests {
 			rig.pool.acquire(30 * MIB).close();
 			model.set(rig.pool.allocate(60 * MIB));
 			Rig.get(rig.pool.acquireAsync(30 * MIB));
+			// The hook that hangs counts as having answered after a second.
+			rig.tick(Duration.ofSeconds(1));
 			assertRefused(Reason.LIMIT, () -> rig.pool.allocate(60 * MIB));
 			assertThat(hung).hasValue(1);
 		}
@@ -268,9 +283,12 @@ class WaitingTests {
 			rig.pool.allocate(60 * MIB);
 			assertRefused(Reason.LIMIT, () -> rig.pool.allocate(30 * MIB));
 			Rig.until(() -> calls.get() > 0);
-			assertRefused(Reason.LIMIT,
-					() -> rig.pool.acquire(rig.pool.defaultStream(), 30 * MIB, Duration.ofMillis(100)));
+			CompletableFuture<DeviceBuffer> waiter = rig.pool.acquireAsync(30 * MIB);
 			Rig.until(() -> calls.get() > 1);
+			for (int pass = 0; pass < 100; pass++) {
+				rig.pool.allocate(256).close();
+			}
+			assertThat(waiter.cancel(false)).isTrue();
 			assertThat(calls).hasValue(2);
 		}
 	}
@@ -279,7 +297,7 @@ class WaitingTests {
 	void namesFragmentationAndPendingFrees() {
 		PoolSettings settings = Rig.limited(64 * MIB)
 			.withAllocator(AllocatorType.SEGMENTED)
-			.withAcquireTimeout(Duration.ofMillis(1));
+			.withAcquireTimeout(TIMEOUT);
 		try (Rig rig = new Rig(SimulatedDriver.create(), settings); CudaStream busy = rig.pool.createStream()) {
 			rig.pool.allocate(40 * MIB).close();
 			DeviceBuffer wedge = rig.pool.allocate(busy, MIB);
@@ -287,7 +305,7 @@ class WaitingTests {
 				.withMessageContaining("cuda.pool.allocator");
 			SimulatedDriver.Hold kernel = rig.hold(busy);
 			wedge.zero().close();
-			assertRefused(Reason.PENDING_FREES, () -> rig.pool.acquire(50 * MIB))
+			assertTimesOut(rig, TIMEOUT, Reason.PENDING_FREES, () -> rig.pool.acquire(50 * MIB))
 				.withMessageContaining("pending on the GPU");
 			CompletableFuture<DeviceBuffer> patient = rig.pool.acquireAsync(busy, 50 * MIB, Duration.ofDays(1));
 			kernel.close();
@@ -321,10 +339,10 @@ class WaitingTests {
 	@Test
 	void anotherProcessIsNotMistakenForADeadlock() {
 		try (Rig rig = Rig.of(SimulatedDriver.builder().memory(64 * MIB).build(), 64 * MIB);
-				CudaScope scope = rig.pools.scope().timeout(Duration.ofMillis(1)).open()) {
+				CudaScope scope = rig.pools.scope().timeout(TIMEOUT).open()) {
 			scope.allocate(MIB);
 			rig.simulator().occupy(0, 60 * MIB);
-			assertRefused(Reason.OTHER_PROCESS, () -> scope.allocate(32 * MIB));
+			assertTimesOut(rig, TIMEOUT, Reason.OTHER_PROCESS, () -> scope.allocate(32 * MIB));
 		}
 	}
 
@@ -335,8 +353,7 @@ class WaitingTests {
 			rig.pool.allocate(busy, 30 * MIB);
 			rig.pool.allocate(busy, 30 * MIB);
 			rig.hold(busy);
-			assertRefused(Reason.FRAGMENTATION,
-					() -> Rig.get(Rig.inThread(() -> rig.pool.acquire(busy, 16 * MIB, Duration.ofMillis(1)))));
+			assertTimesOut(rig, TIMEOUT, Reason.FRAGMENTATION, () -> rig.pool.acquire(busy, 16 * MIB, TIMEOUT));
 			assertThat(rig.pool.allocate(busy, MIB).zero().isClosed()).isFalse();
 			assertThat(rig.pool.stats().reservedBytes()).isEqualTo(64 * MIB);
 		}

@@ -100,14 +100,34 @@ public final class Allocations {
 		this.refusals.check(request, false);
 		Span span = (bytes == 0 || !this.waiting.isOccupied()) ? this.blocks.takeCached(request) : null;
 		if (span == null) {
-			return this.waiting.enqueue(Need.block(request).within(this.waiting.now(), Background.nanos(timeout)),
-					false, this.callbacks, (grant) -> wrapper.apply(grant.block()));
+			return enqueue(request, timeout, wrapper);
 		}
 		try {
 			return CompletableFuture.completedFuture(wrapper.apply(span));
 		}
 		catch (OutOfMemoryError ex) {
 			span.releases().takeBack(stream, span.block(), span.generation());
+			throw ex;
+		}
+	}
+
+	/**
+	 * The request keeps its place until a thread takes up its outcome, so that neither
+	 * requests nor refusals pile up behind a caller that is faster than the pool.
+	 */
+	private <T> CompletableFuture<T> enqueue(Request request, Duration timeout, Function<Span, T> wrapper) {
+		Need need = Need.block(request).within(this.waiting.now(), Background.nanos(timeout));
+		Runnable leave = this.waiting.admitAsync(request.account(), request.bytes());
+		try {
+			CompletableFuture<T> future = this.waiting.enqueue(need, false, (delivery) -> this.callbacks.execute(() -> {
+				leave.run();
+				delivery.run();
+			}), (grant) -> wrapper.apply(grant.block()));
+			Background.afterwards(future, leave);
+			return future;
+		}
+		catch (RuntimeException | Error ex) {
+			leave.run();
 			throw ex;
 		}
 	}

@@ -18,6 +18,7 @@ import io.cudapool.SpillGroup;
 import io.cudapool.autoconfigure.CudaPoolAutoConfiguration;
 import io.cudapool.autoconfigure.CudaPoolMetricsAutoConfiguration;
 import io.cudapool.driver.simulated.SimulatedDriver;
+import io.cudapool.engine.admission.WaitingRequests;
 import io.cudapool.engine.base.Observed;
 import io.cudapool.engine.base.Observer;
 import io.cudapool.error.CudaOutOfMemoryException;
@@ -166,7 +167,9 @@ class CudaPoolObservationsTests {
 			throws InterruptedException {
 		this.stopped.clear();
 		CompletableFuture<?> result = request.get();
-		Rig.until(() -> this.rig.pool.stats().waiting() == 1);
+		// A request that is served at once counts too, until its first try is over.
+		Rig.until(() -> this.rig.pool.stats().waiting() == 1
+				&& !WaitingRequests.of(Internals.engine(this.rig.pool).waiters).isEmpty());
 		// Asynchronous scopes open one at a time, so the one above has begun to wait by
 		// now.
 		Rig.get(this.rig.pools.scope()

@@ -9,6 +9,7 @@ import java.util.function.LongSupplier;
 import java.util.function.Supplier;
 
 import io.cudapool.driver.Cleanup;
+import io.cudapool.engine.base.Log;
 import io.cudapool.engine.memory.Span;
 import io.cudapool.engine.stream.StreamGuard;
 import io.cudapool.error.Internal;
@@ -40,6 +41,9 @@ public final class Grant implements AutoCloseable, Supplier<Grant> {
 
 	/** Changed under the admission's lock. */
 	boolean hasLane;
+
+	/** Counts the refusal that its run has met, as is due if the run gives up. */
+	volatile @Nullable Runnable uncountedRefusal;
 
 	private final Consumer<Grant> whenClosed;
 
@@ -105,6 +109,12 @@ public final class Grant implements AutoCloseable, Supplier<Grant> {
 		}
 	}
 
+	/** Closes it for a run that queues again, and so has not failed. */
+	void closeForRetry() {
+		this.uncountedRefusal = null;
+		close();
+	}
+
 	/**
 	 * Leaves the holds on its groups for the taker to release, in place of closing it.
 	 */
@@ -116,6 +126,10 @@ public final class Grant implements AutoCloseable, Supplier<Grant> {
 	@Override
 	public void close() {
 		if (this.closed.compareAndSet(false, true)) {
+			Runnable count = this.uncountedRefusal;
+			if (count != null) {
+				Log.quietly("Counting a refusal", count);
+			}
 			try {
 				Cleanup.each(this.held, (group) -> group.release(null));
 			}

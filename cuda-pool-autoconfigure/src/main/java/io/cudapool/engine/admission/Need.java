@@ -47,6 +47,8 @@ public final class Need {
 
 	@Nullable Grant replaced;
 
+	@Nullable Grant run;
+
 	@Nullable Observed observed;
 
 	private Need(Account account, Kind kind, long bytes) {
@@ -124,6 +126,15 @@ public final class Need {
 	/** Has it give an earlier grant back, and queue in that one's place. */
 	public Need inPlaceOf(@Nullable Grant earlier) {
 		this.replaced = earlier;
+		return this;
+	}
+
+	/**
+	 * Makes it part of a load or a run. Its refusal then counts as a failure only if that
+	 * gives up.
+	 */
+	public Need partOf(Grant granted) {
+		this.run = granted;
 		return this;
 	}
 

@@ -163,10 +163,10 @@ public final class Refusals {
 	}
 
 	/** It runs on an event loop, so it reads no figures. */
-	CudaOutOfMemoryException flooded(Account account) {
-		Refusal refusal = new Refusal(account, 0, Reason.QUEUE_FULL, "", null);
-		return counted(refusal,
-				"Cannot start a call on device " + this.device.id() + ": " + cause(refusal) + ". " + remedy(refusal));
+	CudaOutOfMemoryException flooded(Account account, long bytes) {
+		Refusal refusal = new Refusal(account, bytes, Reason.QUEUE_FULL, "", null);
+		return counted(refusal, "Cannot " + ((bytes > 0) ? "allocate " + Text.bytes(bytes) : "start a call")
+				+ " on device " + this.device.id() + ": " + cause(refusal) + ". " + remedy(refusal));
 	}
 
 	WaitInterruptedException interrupted(Ticket ticket, InterruptedException cause) {
@@ -188,8 +188,17 @@ public final class Refusals {
 	}
 
 	private CudaOutOfMemoryException counted(Refusal refusal, String message) {
-		count(refusal.account);
-		this.events.failure(refusal.bytes, refusal.reason);
+		Runnable count = () -> {
+			count(refusal.account);
+			this.events.failure(refusal.bytes, refusal.reason);
+		};
+		Grant run = (refusal.ticket != null) ? refusal.ticket.need.run : null;
+		if (run != null) {
+			run.uncountedRefusal = count;
+		}
+		else {
+			count.run();
+		}
 		return new CudaOutOfMemoryException(refusal.reason, refusal.bytes, message);
 	}
 

@@ -190,7 +190,7 @@ public final class Waiting {
 			// It may have missed a change that came after its request was checked.
 			this.admission.requirePossible(ticket);
 			if (need.replaced != null) {
-				need.replaced.close();
+				need.replaced.closeForRetry();
 			}
 			if (patient) {
 				this.admission.serve();
@@ -235,9 +235,14 @@ public final class Waiting {
 	 * the queue from another thread, and must not pile up on their way there.
 	 */
 	public Runnable admitAsync(Account account) {
+		return admitAsync(account, 0);
+	}
+
+	/** As {@link #admitAsync(Account)}, for a call whose size is known. */
+	public Runnable admitAsync(Account account, long bytes) {
 		if (account.unstarted.incrementAndGet() > (long) this.refusals.maxWaiters + MOST_ON_THEIR_WAY) {
 			account.unstarted.decrementAndGet();
-			throw this.refusals.flooded(account);
+			throw this.refusals.flooded(account, bytes);
 		}
 		this.unstarted.incrementAndGet();
 		AtomicBoolean open = new AtomicBoolean(true);
