@@ -75,6 +75,10 @@ public final class Account implements Quota {
 		this.ledger.charge(this, bytes);
 	}
 
+	boolean hasWaiters() {
+		return this.waiting.get() > 0;
+	}
+
 	/** How much of some holdings lies beyond the guarantee. */
 	long sharedPart(long bytes) {
 		return Math.max(0, bytes - this.guaranteed);

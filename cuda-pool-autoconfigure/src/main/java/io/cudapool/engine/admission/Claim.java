@@ -66,6 +66,11 @@ class Claim {
 		return withGroups(cost(), ofGroup);
 	}
 
+	/** The most that a grant could charge, wherever its groups move. */
+	final long mostBytes() {
+		return withGroups(Math.max(this.bytes, this.expected), Spillable::size).total;
+	}
+
 	private Demand withGroups(long own, ToLongFunction<Spillable> ofGroup) {
 		Demand demand = new Demand().add(this.account, own);
 		this.groups.forEach((group) -> demand.add(group.account(), ofGroup.applyAsLong(group)));

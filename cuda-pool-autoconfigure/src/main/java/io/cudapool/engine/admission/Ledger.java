@@ -117,15 +117,18 @@ final class Ledger {
 		squeezeIf(bytes > 0);
 	}
 
+	/** The chain is drained only under contention, so it must not keep idle accounts. */
 	private void ease(Account account) {
-		if (!account.isEased) {
+		if (!account.isEased && account.hasWaiters()) {
 			account.isEased = true;
 			account.nextEased = this.eased;
 			this.eased = account;
 		}
 	}
 
-	/** Shows each account that has given bytes back, or got a new budget, since last. */
+	/**
+	 * Shows each account that gave bytes back, or got a new budget, while it had waiters.
+	 */
 	void drainEased(Consumer<Account> action) {
 		for (Account account = this.eased; account != null; account = this.eased) {
 			action.accept(account);

@@ -27,7 +27,8 @@ import org.jspecify.annotations.Nullable;
  * <li>Then newcomers. An account's <i>head</i> is its first hopeful holder, or else its
  * first hopeful newcomer. It <i>blocks</i> that account's later newcomers. It blocks
  * those of other accounts too, unless its own limit holds it up or they are within their
- * guarantees. Nobody blocks while memory is leaving that makes room for all.
+ * guarantees. While memory is leaving that makes room for all, only a head that its own
+ * limit holds up still blocks.
  * <li>Then the unqueued claims that fit.
  * </ol>
  * An answer looks at few lines, however many there are. Those that may overtake are
@@ -46,7 +47,12 @@ final class Policy {
 
 	private final NavigableMap<Long, Line> ordered = new TreeMap<>();
 
+	/** The lines that their own limits hold up. */
+	private final Set<Account> asleep = new LinkedHashSet<>();
+
 	private long squeezes;
+
+	private long largestEver = NEVER;
 
 	/** The claims that lack no lane. */
 	private int contenders;
@@ -66,7 +72,7 @@ final class Policy {
 			wake(claim.account);
 			return false;
 		}
-		long size = claim.whole(Spillable::size).total + claim.expected;
+		long size = claim.mostBytes();
 		this.sizes.put(claim, size);
 		this.lines.computeIfAbsent(claim.account, Line::new).add(claim);
 		count(claim, 1, size);
@@ -79,6 +85,8 @@ final class Policy {
 		if (size != null) {
 			Objects.requireNonNull(this.lines.get(claim.account)).remove(claim);
 			count(claim, -1, -size);
+			// If it was granted, those who want its groups now wait for their return.
+			claim.groups.forEach((group) -> wake(group.account()));
 		}
 		return size != null;
 	}
@@ -116,6 +124,7 @@ final class Policy {
 		if (line == null) {
 			return;
 		}
+		this.asleep.remove(account);
 		this.overtaking.remove(line);
 		this.ordered.remove(line.earliest, line);
 		Claim first = line.first(Rank.NEWCOMER);
@@ -131,9 +140,19 @@ final class Policy {
 		}
 	}
 
+	/** Wakes every line that its own limit held up. */
 	void wakeAll() {
-		this.squeezes = this.ledger.squeezes();
-		List.copyOf(this.lines.keySet()).forEach(this::wake);
+		List.copyOf(this.asleep).forEach(this::wake);
+	}
+
+	/** A head that has lost hope no longer blocks its line. */
+	private void wakeIfSqueezed(long largest) {
+		long now = this.ledger.squeezes();
+		if (now != this.squeezes || largest < this.largestEver) {
+			wakeAll();
+		}
+		this.squeezes = now;
+		this.largestEver = largest;
 	}
 
 	/**
@@ -150,12 +169,12 @@ final class Policy {
 		Claim guaranteed = null;
 		Claim shared = null;
 		long blockedFrom = NEVER;
-		for (Line line : linesInPlay(largestEver, roomForAll)) {
+		for (Line line : linesInPlay(largestEver, roomForAll, fits)) {
 			long room = this.ledger.room(line.account, this.ledger.used);
 			holder = Line.earlier(holder, line.first(Rank.HOLDER, room, NEVER, fits));
 			unqueued = Line.earlier(unqueued, line.first(Rank.UNQUEUED, room, NEVER, fits));
-			Claim head = roomForAll ? null : head(line, largestEver);
-			long last = (head == null) ? NEVER : (head.rank == Rank.HOLDER) ? Long.MIN_VALUE : head.arrival;
+			Claim head = blocker(line, largestEver, roomForAll);
+			long last = lastUnblocked(head);
 			blockedFrom = blocksOthers(head) ? Math.min(blockedFrom, last) : blockedFrom;
 			shared = Line.earlier(shared, line.first(Rank.NEWCOMER, room, last, fits));
 			long unused = line.account.guaranteed - line.account.used;
@@ -175,7 +194,7 @@ final class Policy {
 	 */
 	List<Claim> fronts(long largestEver) {
 		List<Claim> fronts = new ArrayList<>();
-		for (Line line : linesInPlay(largestEver, false)) {
+		for (Line line : linesInPlay(largestEver, false, (any) -> false)) {
 			Claim first = line.first(Rank.NEWCOMER, NEVER, NEVER, (claim) -> !claim.isAtGate());
 			Claim head = head(line, largestEver);
 			if (first != null) {
@@ -184,29 +203,53 @@ final class Policy {
 			if (head != null && head.rank == Rank.NEWCOMER && !head.equals(first)) {
 				fronts.add(head);
 			}
-			else if (head != null && !blocksOthers(head) && head.expected == 0) {
-				this.ordered.remove(line.earliest, line);
+			else if (head != null && staysAtOwnLimit(head) && this.ordered.remove(line.earliest, line)) {
+				this.asleep.add(line.account);
 			}
 		}
 		fronts.sort(Comparator.comparingLong((claim) -> claim.arrival));
 		return fronts;
 	}
 
-	private List<Line> linesInPlay(long largestEver, boolean all) {
-		if (this.squeezes != this.ledger.squeezes()) {
-			wakeAll();
-		}
+	/**
+	 * Whether its own limit holds a claim up until its account is woken. Nothing wakes it
+	 * for what others' runs, a run's credit or another account's group do to its demand.
+	 */
+	private boolean staysAtOwnLimit(Claim claim) {
+		return claim.leastCost() == claim.bytes && claim.groupThat((group) -> group.account() != claim.account) == null
+				&& claim.whole(Spillable::missingBytes).overOwnLimit(this.ledger.used) != null;
+	}
+
+	/**
+	 * Those that may overtake, and the others up to a claim that no later one can pass:
+	 * one that blocks them all, or that fits and is not blocked.
+	 */
+	private List<Line> linesInPlay(long largestEver, boolean roomForAll, Predicate<Claim> fits) {
+		wakeIfSqueezed(largestEver);
 		List<Line> inPlay = new ArrayList<>(this.overtaking);
-		long blockedFrom = NEVER;
+		long last = NEVER;
 		for (Line line : this.ordered.values()) {
-			if (line.earliest > blockedFrom) {
+			if (line.earliest > last) {
 				break;
 			}
 			inPlay.add(line);
-			Claim head = all ? null : head(line, largestEver);
-			blockedFrom = (head != null && blocksOthers(head)) ? Math.min(blockedFrom, head.arrival) : blockedFrom;
+			Claim head = blocker(line, largestEver, roomForAll);
+			Claim bar = roomForAll ? line.first(Rank.NEWCOMER, this.ledger.room(line.account, this.ledger.used),
+					lastUnblocked(head), fits) : blocksOthers(head) ? head : null;
+			last = (bar != null) ? Math.min(last, bar.arrival) : last;
 		}
 		return inPlay;
+	}
+
+	/** A line's head, if that blocks anybody. */
+	private @Nullable Claim blocker(Line line, long largestEver, boolean roomForAll) {
+		Claim head = head(line, largestEver);
+		return (roomForAll && blocksOthers(head)) ? null : head;
+	}
+
+	/** The last arrival of a newcomer that a head does not block. */
+	private static long lastUnblocked(@Nullable Claim head) {
+		return (head == null) ? NEVER : (head.rank == Rank.HOLDER) ? Long.MIN_VALUE : head.arrival;
 	}
 
 	private boolean fits(Claim claim, long largestNow) {

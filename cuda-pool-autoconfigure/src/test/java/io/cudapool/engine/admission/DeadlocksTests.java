@@ -1,0 +1,148 @@
+package io.cudapool.engine.admission;
+
+import java.util.ArrayList;
+import java.util.HashSet;
+import java.util.LinkedHashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.Set;
+import java.util.stream.Collectors;
+
+import io.cudapool.engine.admission.Claim.Rank;
+import io.cudapool.engine.admission.Holding.AtGate;
+import org.junit.jupiter.api.Test;
+
+import static org.assertj.core.api.Assertions.assertThat;
+
+/**
+ * Holds the search for deadlocks against a model that tries every order.
+ */
+class DeadlocksTests {
+
+	private static final long ANY = Long.MAX_VALUE;
+
+	@Test
+	void failsHoldersOnlyInADeadlockAndEndsItWithNoneFailedInVain() {
+		int deadlocks = 0;
+		for (int seed = 0; seed < 6000; seed++) {
+			World world = new World(seed);
+			for (int step = 0; step < 8; step++) {
+				world.change();
+			}
+			world.changeCapacity();
+			Orders orders = new Orders(world, anyHolders(world));
+			List<Claim> victims = new Deadlocks(world.ledger, orders.holdings()).findVictims(ANY, world.largestEver);
+			Set<Claim> spared = new HashSet<>(orders.holdings().keySet());
+			victims.forEach(spared::remove);
+			assertThat(spared).as("seed %d", seed).noneMatch(orders::isImpossible);
+			assertThat(orders.canEnd(spared)).as("seed %d, without the victims", seed).isTrue();
+			for (Claim victim : victims) {
+				if (!orders.isImpossible(victim)) {
+					spared.add(victim);
+					assertThat(orders.canEnd(spared)).as("seed %d, sparing %d", seed, victim.arrival).isFalse();
+					spared.remove(victim);
+					deadlocks++;
+				}
+			}
+		}
+		assertThat(deadlocks).isGreaterThan(400);
+	}
+
+	@Test
+	void aDeadlockWithinOneTenantCostsNoOtherTenantItsRequest() {
+		Ledger ledger = new Ledger(100);
+		Account batch = new Account(ledger, "batch");
+		Account search = new Account(ledger, "search");
+		ledger.setBudget(batch, 0, 60);
+		Claim second = holder(batch, 2, 20);
+		Map<Claim, List<Holding>> holdings = Map.of(holder(batch, 1, 20), List.of(new Held("first", batch, 30)), second,
+				List.of(new Held("second", batch, 30)), holder(search, 3, 50), List.of(new Held("third", search, 10)));
+		assertThat(new Deadlocks(ledger, holdings).findVictims(ANY, ANY)).containsExactly(second);
+	}
+
+	@Test
+	void memoryInPiecesIsADeadlockOnlyOnceNothingElseCanClose() {
+		Ledger ledger = new Ledger(100);
+		Account account = new Account(ledger, "");
+		Claim second = holder(account, 2, 20);
+		Map<Claim, List<Holding>> holdings = Map.of(holder(account, 1, 20), List.of(new Held("first", account, 30)),
+				second, List.of(new Held("second", account, 30)));
+		ledger.charge(account, 61);
+		assertThat(new Deadlocks(ledger, holdings).findVictims(10, ANY)).isEmpty();
+		ledger.charge(account, -1);
+		assertThat(new Deadlocks(ledger, holdings).findVictims(10, ANY)).containsExactly(second);
+	}
+
+	private static Claim holder(Account account, long arrival, long bytes) {
+		return new Claim(account, Rank.HOLDER, arrival, bytes, 0, List.of(), null);
+	}
+
+	/** Each holds a scope, and perhaps another's too, a group, a lane or a reload. */
+	private static Map<Claim, List<Holding>> anyHolders(World world) {
+		Map<Claim, List<Holding>> holdings = new LinkedHashMap<>();
+		List<Holding> scopes = new ArrayList<>();
+		for (int i = world.random.nextInt(5); i >= 0; i--) {
+			Claim claim = world.anyClaim(Rank.HOLDER);
+			Held scope = new Held(claim, claim.account, world.anySize());
+			world.charge(scope.account(), scope.heldBytes());
+			scopes.add(scope);
+			holdings.put(claim, List.of(scope, switch (world.random.nextInt(5)) {
+				case 0 -> world.any(scopes);
+				case 1 -> world.any(world.groups);
+				case 2 -> new AtGate(new Object(), claim.account, world.any(world.models).lanes());
+				case 3 -> new AtGate(new Object(), claim.account, world.any(world.groups));
+				default -> new Held(new Object(), claim.account, 0);
+			}));
+		}
+		return holdings;
+	}
+
+	private record Held(Object owner, Account account, long heldBytes) implements Holding {
+
+	}
+
+	private record Orders(World world, Map<Claim, List<Holding>> holdings) {
+
+		boolean isImpossible(Claim claim) {
+			return !canFinish(claim, Set.of(claim), this.world.limit)
+					|| (claim.isPlaced() && claim.bytes > this.world.largestEver);
+		}
+
+		/** Whether some order leaves only those that wait for another process. */
+		boolean canEnd(Set<Claim> waiting) {
+			for (Claim claim : waiting) {
+				Set<Claim> rest = new HashSet<>(waiting);
+				rest.remove(claim);
+				if (canFinish(claim, waiting, this.world.capacity()) && canEnd(rest)) {
+					return true;
+				}
+			}
+			return waiting.stream().noneMatch((claim) -> canFinish(claim, Set.of(claim), this.world.capacity()));
+		}
+
+		private boolean canFinish(Claim claim, Set<Claim> waiting, long capacity) {
+			Set<Holding> held = waiting.stream()
+				.flatMap((each) -> this.holdings.get(each).stream())
+				.collect(Collectors.toCollection(HashSet::new));
+			// What was held at the start is on the card, and stays for those who want it.
+			this.holdings.values().stream().flatMap(List::stream).filter(claim.groups::contains).forEach(held::add);
+			Map<Account, Long> stuck = this.world.staying;
+			for (Holding holding : held) {
+				stuck = World.plus(stuck, holding.account(), holding.heldBytes());
+			}
+			Map<Account, Long> wanted = World.plus(Map.of(), claim.account, claim.cost());
+			for (Spillable group : claim.groups) {
+				wanted = World.plus(wanted, group.account(), held.contains(group) ? 0 : group.size());
+			}
+			return (claim.lanes == null || isOpen(claim.lanes, held))
+					&& claim.groups.stream().allMatch((group) -> isOpen(group, held))
+					&& this.world.fits(wanted, stuck, capacity);
+		}
+
+		private static boolean isOpen(Gate gate, Set<Holding> held) {
+			return held.stream().filter((holding) -> gate.equals(holding.gate())).count() < gate.width();
+		}
+
+	}
+
+}
