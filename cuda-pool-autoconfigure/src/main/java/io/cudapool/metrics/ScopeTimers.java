@@ -17,9 +17,12 @@ final class ScopeTimers {
 
 	private final MeterRegistry registry;
 
+	private final ScopeTimerIndex index;
+
 	ScopeTimers(CudaPools pools, MeterRegistry registry) {
 		this.pools = pools;
 		this.registry = registry;
+		this.index = ScopeTimerIndex.of(registry);
 	}
 
 	/** Called after a device has lost a tenant. */
@@ -36,11 +39,9 @@ final class ScopeTimers {
 		if (tenant.equals(Meters.tenantTag(""))) {
 			return;
 		}
-		for (Meter meter : this.registry.getMeters()) {
-			Meter.Id id = meter.getId();
-			if (id.getName().startsWith(ScopeObserver.NAME) && tenant.equals(id.getTag("tenant"))
-					&& !has(this.pools, id.getTag("device"), tenant)) {
-				this.registry.remove(meter);
+		for (Meter.Id id : this.index.timersOf(tenant)) {
+			if (!has(this.pools, id.getTag("device"), tenant)) {
+				this.registry.remove(id);
 			}
 		}
 	}

@@ -5,6 +5,7 @@ import java.util.List;
 import java.util.concurrent.CancellationException;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.CopyOnWriteArrayList;
+import java.util.concurrent.atomic.AtomicInteger;
 import java.util.function.Consumer;
 import java.util.function.Supplier;
 
@@ -28,6 +29,7 @@ import io.cudapool.guest.onnx.OnnxModels;
 import io.cudapool.guest.onnx.TestModel;
 import io.cudapool.support.Rig;
 import io.micrometer.common.KeyValue;
+import io.micrometer.core.instrument.Meter;
 import io.micrometer.core.instrument.MeterRegistry;
 import io.micrometer.core.instrument.observation.DefaultMeterObservationHandler;
 import io.micrometer.core.instrument.simple.SimpleMeterRegistry;
@@ -99,6 +101,28 @@ class CudaPoolObservationsTests {
 			this.rig.pools.require(0).setTenant("search", MemorySize.ZERO, MemorySize.of("100%"));
 			this.search.open().close();
 			assertThat(meters.get("cuda.pool.scope").tag("tenant", "search").timer().count()).isOne();
+		}
+	}
+
+	@Test
+	void removingATenantFindsEvenItsOlderTimersWithoutListingTheMeters() {
+		AtomicInteger listings = new AtomicInteger();
+		MeterRegistry meters = new SimpleMeterRegistry() {
+
+			@Override
+			public List<Meter> getMeters() {
+				listings.incrementAndGet();
+				return super.getMeters();
+			}
+
+		};
+		this.registry.observationConfig().observationHandler(new DefaultMeterObservationHandler(meters));
+		this.search.open().close();
+		try (CudaPoolMetrics metrics = new CudaPoolMetrics(this.rig.pools)) {
+			metrics.bindTo(meters);
+			this.rig.pools.require(0).removeTenant("search");
+			assertThat(listings).hasValue(0);
+			assertThat(meters.find("cuda.pool.scope").meters()).isEmpty();
 		}
 	}
 
