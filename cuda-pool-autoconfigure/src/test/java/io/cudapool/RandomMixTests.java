@@ -37,6 +37,14 @@ class RandomMixTests {
 		mix(virtualThreads(), (pools) -> RandomMix.Guest.NONE);
 	}
 
+	@Test
+	@Tag("virtual-threads")
+	@EnabledForJreRange(min = JRE.JAVA_21)
+	@EnabledOnOs(value = OS.LINUX, architectures = "amd64")
+	void withModelsOnVirtualThreads() throws Exception {
+		mix(virtualThreads(), RandomModels::new);
+	}
+
 	private static ThreadFactory virtualThreads() throws ReflectiveOperationException {
 		return (ThreadFactory) Class.forName("java.lang.Thread$Builder")
 			.getMethod("factory")

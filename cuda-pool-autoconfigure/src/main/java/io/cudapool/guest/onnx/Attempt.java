@@ -80,7 +80,7 @@ final class Attempt {
 	 * that cannot begin again queues, and holds its memory meanwhile.
 	 */
 	private Need terms(Need need) {
-		this.job.bound(need).cancelledWhen(this.job::isCancelled);
+		this.job.bound(need).cancelledWhen(this.job::isCancelled).partOf(this.grant);
 		if (this.job.isRepeatable()) {
 			return need.withoutQueueing();
 		}

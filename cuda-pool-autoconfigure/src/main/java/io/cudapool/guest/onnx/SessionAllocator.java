@@ -5,13 +5,16 @@ import java.util.HashMap;
 import java.util.Map;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.ConcurrentLinkedDeque;
+import java.util.concurrent.Executor;
 
 import ai.onnxruntime.OrtException;
 import io.cudapool.DevicePool;
 import io.cudapool.Internals;
 import io.cudapool.driver.DriverCalls;
+import io.cudapool.driver.VirtualThreads;
 import io.cudapool.driver.jcuda.HostMemory;
 import io.cudapool.engine.GuestAccess;
+import io.cudapool.engine.base.Background;
 import io.cudapool.engine.base.Lifecycle;
 import io.cudapool.engine.memory.Span;
 import io.cudapool.engine.memory.StreamWork;
@@ -54,6 +57,12 @@ final class SessionAllocator implements NativeAllocator {
 
 	/** A pool for each open model. The last serves foreign requests. */
 	private final Deque<DevicePool> users = new ConcurrentLinkedDeque<>();
+
+	/**
+	 * Frees for virtual threads. One that is inside ONNX Runtime keeps its carrier, so it
+	 * must wait for no lock that a virtual thread without a carrier may be due to take.
+	 */
+	private final Executor frees = new Background().movers();
 
 	private OrtBridge.@Nullable Registration registration;
 
@@ -171,6 +180,15 @@ final class SessionAllocator implements NativeAllocator {
 		if (this.onHost) {
 			HostMemory.free(address);
 		}
+		if (VirtualThreads.isCurrent()) {
+			this.frees.execute(() -> giveBack(block));
+		}
+		else {
+			giveBack(block);
+		}
+	}
+
+	private static void giveBack(HeldBlock block) {
 		Attempt attempt = block.attempt();
 		if (attempt != null) {
 			attempt.returned(block.span());
