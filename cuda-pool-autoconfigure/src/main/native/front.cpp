@@ -1,10 +1,12 @@
 #include "front.h"
 
+#include <algorithm>
 #include <atomic>
 #include <cstdint>
 #include <iterator>
 #include <mutex>
 #include <unordered_map>
+#include <utility>
 #include <vector>
 
 #include "jvm.h"
@@ -23,7 +25,14 @@ class Front {
 
   explicit Front(Bounds bounds) : bounds_(bounds) { leaving_.reserve(bounds.most_blocks); }
 
-  std::atomic<jlong> bytes{0}, blocks{0}, hits{0};
+  // The first three are of the kept blocks. The last is the bytes of the noted ones that the guest holds.
+  std::atomic<jlong> bytes{0}, blocks{0}, hits{0}, live{0};
+
+  // The most live bytes since the last call.
+  jlong take_peak() {
+    Lock lock(mutex_);
+    return std::exchange(peak_, live.load());
+  }
 
   void set_open(bool open) {
     Lock lock(mutex_);
@@ -35,21 +44,26 @@ class Front {
     for (Entry** link = &list_of(wanted); open_ && *link; link = &(*link)->next) {
       if ((*link)->bytes == wanted && (*link)->stream == stream) {
         add(hits, 1);
+        hand_out(**link);
         return unlink(link);
       }
     }
     return nullptr;
   }
 
-  void note(void* address, size_t size, void* stream) {
+  void note(void* address, size_t size, void* stream, bool keepable) {
     Lock lock(mutex_);
-    entries_.emplace(address, Entry{address, size, stream, nullptr, false});
+    auto [entry, is_new] = entries_.emplace(address, Entry{address, size, stream, nullptr, keepable, false});
+    if (is_new) hand_out(entry->second);
   }
 
-  void forget(void* address) {
+  bool forget(void* address) {
     Lock lock(mutex_);
     auto found = entries_.find(address);
-    if (found != entries_.end() && !found->second.kept) entries_.erase(found);
+    if (found == entries_.end() || found->second.kept) return false;
+    add(live, -size_of(found->second));
+    entries_.erase(found);
+    return true;
   }
 
   Freed keep(void* address) {
@@ -59,9 +73,11 @@ class Front {
     Entry& entry = found->second;
     // Freed twice.
     if (entry.kept) return Freed::kKept;
-    if (!open_ || static_cast<size_t>(blocks) >= bounds_.most_blocks || small_bytes_ > bounds_.most_small_bytes) {
+    add(live, -size_of(entry));
+    bool wanted = open_ && entry.keepable;
+    if (!wanted || static_cast<size_t>(blocks) >= bounds_.most_blocks || small_bytes_ > bounds_.most_small_bytes) {
       entries_.erase(found);
-      return open_ ? Freed::kForJavaAndFull : Freed::kForJava;
+      return wanted ? Freed::kForJavaAndFull : Freed::kForJava;
     }
     Entry*& first = is_large(entry.bytes) && length(large_) >= bounds_.most_large ? surplus_ : list_of(entry.bytes);
     entry.next = first;
@@ -88,6 +104,7 @@ class Front {
     size_t bytes;
     void* stream;
     Entry* next;
+    bool keepable;
     bool kept;
   };
 
@@ -100,9 +117,18 @@ class Front {
 
   Entry*& list_of(size_t size) { return is_large(size) ? large_ : small_[(size * UINT64_C(0x9E3779B97F4A7C15)) >> 56]; }
 
+  jlong size_of(const Entry& entry) const {
+    return static_cast<jlong>((entry.bytes + bounds_.alignment - 1) & ~(bounds_.alignment - 1));
+  }
+
+  void hand_out(const Entry& entry) {
+    add(live, size_of(entry));
+    peak_ = std::max(peak_, live.load());
+  }
+
   void count(Entry& entry, bool kept) {
     entry.kept = kept;
-    size_t size = (entry.bytes + bounds_.alignment - 1) & ~(bounds_.alignment - 1);
+    auto size = static_cast<size_t>(size_of(entry));
     if (!is_large(entry.bytes)) small_bytes_ = kept ? small_bytes_ + size : small_bytes_ - size;
     add(bytes, kept ? static_cast<jlong>(size) : -static_cast<jlong>(size));
     add(blocks, kept ? 1 : -1);
@@ -127,7 +153,8 @@ class Front {
   bool open_ = false;
   const Bounds bounds_;
   size_t small_bytes_ = 0;
-  // The blocks that libtorch holds and that may be kept, and the kept ones.
+  jlong peak_ = 0;
+  // The noted blocks that the guest holds, and the kept ones.
   std::unordered_map<void*, Entry, std::hash<void*>, std::equal_to<>, PlainAllocator<std::pair<void* const, Entry>>> entries_;
   // Lists of kept blocks, the last freed first.
   Entry* small_[256] = {};
@@ -146,40 +173,6 @@ std::atomic<int> devices_in_use{0};
 
 Front& from(jlong handle) { return *reinterpret_cast<Front*>(handle); }
 
-jlong JNICALL create(JNIEnv* env, jclass, jint device, jint alignment, jint largest_small, jint most_small_bytes,
-                     jint most_large, jint most_blocks) {
-  return guarded(env, [=] {
-    auto size = [](jint number) { return static_cast<size_t>(number); };
-    auto* front =
-        new Front({size(alignment), size(largest_small), size(most_small_bytes), size(most_large), size(most_blocks)});
-    if (device < kMostDevices) {
-      for (int seen = devices_in_use; seen <= device && !devices_in_use.compare_exchange_weak(seen, device + 1);) {
-      }
-      fronts[device] = front;
-    }
-    return reinterpret_cast<jlong>(front);
-  });
-}
-
-void JNICALL set_open(JNIEnv*, jclass, jlong front, jboolean open) { from(front).set_open(open); }
-
-jint JNICALL release(JNIEnv* env, jclass, jlong front, jboolean all, jlongArray addresses) {
-  const Addresses& released = from(front).release(all);
-  auto count = static_cast<jint>(released.size());
-  if (count > 0) env->SetLongArrayRegion(addresses, 0, count, released.data());
-  return count;
-}
-
-template <std::atomic<jlong> Front::*figure>
-jlong JNICALL read(JNIEnv*, jclass, jlong front) {
-  return from(front).*figure;
-}
-
-template <class Function>
-JNINativeMethod method(const char* name, const char* signature, Function* function) {
-  return {const_cast<char*>(name), const_cast<char*>(signature), reinterpret_cast<void*>(function)};
-}
-
 }  // namespace
 
 Front* front_of(int device) noexcept { return device >= 0 && device < kMostDevices ? fronts[device].load() : nullptr; }
@@ -188,7 +181,7 @@ void* take_kept(Front& front, size_t bytes, void* stream) noexcept { return fron
 
 void note_keepable(Front& front, void* address, size_t bytes, void* stream) noexcept {
   try {
-    front.note(address, bytes, stream);
+    front.note(address, bytes, stream, true);
   } catch (const std::bad_alloc&) {
     // Java then frees it.
   }
@@ -209,14 +202,53 @@ Freed keep(void* address) noexcept {
   return freed;
 }
 
-bool register_front_methods(JNIEnv* env, jclass type) {
-  const JNINativeMethod methods[] = {method("createFront", "(IIIIII)J", create),
-                                     method("setFrontOpen", "(JZ)V", set_open),
-                                     method("releaseFront", "(JZ[J)I", release),
-                                     method("frontBytes", "(J)J", read<&Front::bytes>),
-                                     method("frontBlocks", "(J)J", read<&Front::blocks>),
-                                     method("frontHits", "(J)J", read<&Front::hits>)};
-  return env->RegisterNatives(type, methods, std::size(methods)) == JNI_OK;
+Freed keep(Front& front, void* address) noexcept { return front.keep(address); }
+
+void JNICALL set_front_of(JNIEnv*, jclass, jint device, jlong front) {
+  if (device >= kMostDevices) return;
+  for (int seen = devices_in_use; seen <= device && !devices_in_use.compare_exchange_weak(seen, device + 1);) {
+  }
+  fronts[device] = &from(front);
 }
 
 }  // namespace cudapool
+
+using namespace cudapool;
+
+NATIVE(jlong, FrontCache_create)
+(JNIEnv* env, jclass, jint alignment, jint largest_small, jint most_small_bytes, jint most_large, jint most_blocks) {
+  return guarded(env, [=] {
+    auto size = [](jint number) { return static_cast<size_t>(number); };
+    return reinterpret_cast<jlong>(
+        new Front({size(alignment), size(largest_small), size(most_small_bytes), size(most_large), size(most_blocks)}));
+  });
+}
+
+NATIVE(void, FrontCache_destroy)(JNIEnv*, jclass, jlong front) { delete &from(front); }
+
+NATIVE(void, FrontCache_allow)(JNIEnv*, jobject, jlong front, jboolean open) { from(front).set_open(open); }
+
+NATIVE(jint, FrontCache_release)(JNIEnv* env, jobject, jlong front, jboolean all, jlongArray addresses) {
+  const Addresses& released = from(front).release(all);
+  auto count = static_cast<jint>(released.size());
+  if (count > 0) env->SetLongArrayRegion(addresses, 0, count, released.data());
+  return count;
+}
+
+NATIVE(void, FrontCache_add)(JNIEnv* env, jobject, jlong front, jlong address, jlong bytes, jboolean keepable) {
+  guarded(env, [=] { from(front).note(reinterpret_cast<void*>(address), static_cast<size_t>(bytes), nullptr, keepable); });
+}
+
+NATIVE(jboolean, FrontCache_remove)(JNIEnv*, jobject, jlong front, jlong address) {
+  return from(front).forget(reinterpret_cast<void*>(address));
+}
+
+NATIVE(jlong, FrontCache_bytesOf)(JNIEnv*, jobject, jlong front) { return from(front).bytes; }
+
+NATIVE(jlong, FrontCache_blocksOf)(JNIEnv*, jobject, jlong front) { return from(front).blocks; }
+
+NATIVE(jlong, FrontCache_hitsOf)(JNIEnv*, jobject, jlong front) { return from(front).hits; }
+
+NATIVE(jlong, FrontCache_liveOf)(JNIEnv*, jobject, jlong front) { return from(front).live; }
+
+NATIVE(jlong, FrontCache_peakOf)(JNIEnv*, jobject, jlong front) { return from(front).take_peak(); }

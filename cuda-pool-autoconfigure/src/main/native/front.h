@@ -1,5 +1,5 @@
-// Keeps the blocks that libtorch frees for its next request of the same size on the same stream. Amid a model's work
-// the way into Java is out of the processor's caches, and costs more than all of PyTorch's own allocator.
+// Keeps the blocks that a guest frees for its next request of the same size on the same stream. Amid a model's work
+// the way into Java is out of the processor's caches, and costs more than all of the guest's own allocator.
 //
 // FrontCache.java says which blocks may be kept, how many, and when they must come back.
 #pragma once
@@ -14,7 +14,7 @@ class Front;
 
 enum class Freed { kKept, kForJava, kForJavaAndFull };
 
-// The cache of a device, or null before its first block. A cache is never deleted.
+// libtorch's cache for a device, or null before its first block. It is never deleted.
 Front* front_of(int device) noexcept;
 
 // A kept block, or null.
@@ -28,7 +28,10 @@ void forget_keepable(void* address) noexcept;
 
 Freed keep(void* address) noexcept;
 
-// Gives a class the native methods of this copy of the library, whichever copy its class loader has.
-bool register_front_methods(JNIEnv* env, jclass type);
+// As keep, for a block that only one cache may know.
+Freed keep(Front& front, void* address) noexcept;
+
+// A native method, which makes a cache libtorch's for a device.
+void JNICALL set_front_of(JNIEnv*, jclass, jint device, jlong front);
 
 }  // namespace cudapool

@@ -53,6 +53,13 @@ auto guarded(JNIEnv* env, Body body) noexcept -> decltype(body()) {
   return decltype(body())();
 }
 
+// Gives a class a native method of this copy of the library, whichever library had it.
+template <class Function>
+bool rebind(JNIEnv* env, jclass type, const char* name, const char* signature, Function* function) {
+  JNINativeMethod method{const_cast<char*>(name), const_cast<char*>(signature), reinterpret_cast<void*>(function)};
+  return env->RegisterNatives(type, &method, 1) == JNI_OK;
+}
+
 // The first loaded library whose file name starts so, or null. It then stays loaded.
 void* loaded_library(const char* prefix);
 

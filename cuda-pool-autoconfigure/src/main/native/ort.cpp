@@ -3,12 +3,15 @@
 
 #include <dlfcn.h>
 
+#include <algorithm>
+#include <atomic>
 #include <cstdint>
 #include <memory>
 #include <new>
 #include <stdexcept>
 #include <vector>
 
+#include "front.h"
 #include "jvm.h"
 
 namespace cudapool {
@@ -27,6 +30,26 @@ struct ApiBase {
 void* environment;
 jclass callbacks;
 jmethodID allocate_method, free_method;
+
+std::atomic<int> allocators{0};
+
+// What a thread of the pool's is doing. Its front cache serves one allocator, and requests that name one stream.
+struct Lane {
+  bool entered;
+  Front* front;
+  jlong allocator;
+  jlong stream;
+  // Requests up to this size are rounded up, so that inputs of other shapes find the same blocks.
+  size_t largest_rounded;
+};
+
+thread_local Lane lane;
+
+// Eight sizes to each doubling.
+size_t size_class(size_t bytes) {
+  size_t step = std::max<size_t>(256, (size_t{1} << (63 - __builtin_clzl(bytes))) / 8);
+  return (bytes + step - 1) & ~(step - 1);
+}
 
 // The name must be a literal, because some versions keep the pointer.
 Owned<kReleaseMemoryInfo> memory_info(bool cuda, int device) {
@@ -57,12 +80,17 @@ struct Allocator {
   void* later_versions[12] = {};
 
   jlong id = 0;
+  bool cuda = false;
   Owned<kReleaseMemoryInfo> memory;
 
   static void* allocate(Allocator* self, size_t bytes) { return allocate_on(self, bytes, 0); }
 
   static void* allocate_on(Allocator* self, size_t bytes, jlong stream) {
     if (bytes == 0) return nullptr;
+    if (const Lane& own = lane; own.front && own.allocator == self->id && (stream || !self->cuda)) {
+      if (bytes <= own.largest_rounded) bytes = size_class(bytes);
+      if (void* kept = stream == own.stream ? take_kept(*own.front, bytes, nullptr) : nullptr) return kept;
+    }
     Visit java;
     auto size = static_cast<jlong>(bytes);
     jlong address = java ? java->CallStaticLongMethod(callbacks, allocate_method, self->id, size, stream) : 0;
@@ -72,25 +100,36 @@ struct Allocator {
 
   static void release(Allocator* self, void* address) noexcept {
     if (!address) return;
-    if (Visit java; java) java->CallStaticVoidMethod(callbacks, free_method, self->id, reinterpret_cast<jlong>(address));
+    const Lane& own = lane;
+    Freed freed = own.front && own.allocator == self->id ? keep(*own.front, address) : Freed::kForJava;
+    if (freed == Freed::kKept) return;
+    if (Visit java; java) {
+      java->CallStaticVoidMethod(callbacks, free_method, self->id, reinterpret_cast<jlong>(address),
+                                 freed == Freed::kForJavaAndFull);
+    }
   }
 };
 
 }  // namespace
+
+bool is_own_call() { return lane.entered; }
+
+bool has_allocator() { return allocators > 0; }
+
 }  // namespace cudapool
 
 using namespace cudapool;
 
-NATIVE(jstring, OrtBridge_find)(JNIEnv* env, jclass type) {
-  return guarded(env, [&]() -> jstring {
+NATIVE(void, OrtBridge_find)(JNIEnv* env, jclass type) {
+  guarded(env, [&] {
     void* library = loaded_library("libonnxruntime.so");
     auto entry = library ? reinterpret_cast<const ApiBase* (*)()>(dlsym(library, "OrtGetApiBase")) : nullptr;
     if (!entry) {
-      throw std::runtime_error("No libonnxruntime.so is loaded in this process. Call OrtEnvironment.getEnvironment() first.");
+      throw std::runtime_error("No libonnxruntime.so is loaded in this process.");
     }
     if (!api) {
       bool bound = (allocate_method = env->GetStaticMethodID(type, "allocate", "(JJJ)J")) &&
-                   (free_method = env->GetStaticMethodID(type, "free", "(JJ)V")) &&
+                   (free_method = env->GetStaticMethodID(type, "free", "(JJZ)V")) &&
                    (callbacks = static_cast<jclass>(env->NewGlobalRef(type)));
       if (!bound) throw std::bad_alloc();
       api = entry()->api(kApiVersion);
@@ -98,23 +137,33 @@ NATIVE(jstring, OrtBridge_find)(JNIEnv* env, jclass type) {
     if (!api) {
       throw std::runtime_error(std::string("ONNX Runtime ") + entry()->version() + " is too old for the pool. Use a newer one.");
     }
-    constexpr int kLogWarnings = 2;
-    if (!environment) check(kCreateEnv, kLogWarnings, "cuda-pool", &environment);
-    return env->NewStringUTF(entry()->version());
   });
+}
+
+NATIVE(void, OrtBridge_retainEnvironment)(JNIEnv* env, jclass) {
+  constexpr int kLogWarnings = 2;
+  guarded(env, [&] { check(kCreateEnv, kLogWarnings, "cuda-pool", &environment); });
+}
+
+NATIVE(void, OrtBridge_setLane)
+(JNIEnv*, jclass, jboolean entered, jlong front, jlong allocator, jlong stream, jlong largest_rounded) {
+  lane = {entered != 0, reinterpret_cast<Front*>(front), allocator, stream, static_cast<size_t>(largest_rounded)};
 }
 
 NATIVE(jlong, OrtBridge_registerAllocator)(JNIEnv* env, jclass, jboolean cuda, jint device, jlong id) {
   return guarded(env, [&] {
     auto allocator = std::make_unique<Allocator>();
     allocator->id = id;
+    allocator->cuda = cuda;
     allocator->memory = memory_info(cuda, device);
     check(kRegisterAllocator, environment, allocator.get());
+    allocators++;
     return reinterpret_cast<jlong>(allocator.release());
   });
 }
 
 NATIVE(void, OrtBridge_unregisterAllocator)(JNIEnv* env, jclass, jlong handle) {
+  allocators--;
   guarded(env, [&] { check(kUnregisterAllocator, environment, reinterpret_cast<Allocator*>(handle)->memory.get()); });
 }
 

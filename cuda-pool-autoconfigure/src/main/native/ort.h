@@ -11,19 +11,54 @@ namespace cudapool {
 constexpr uint32_t kApiVersion = 23;
 
 enum Slot {
+  kCreateStatus = 0,
+  kGetErrorCode = 1,
   kGetErrorMessage = 2,
   kCreateEnv = 3,
+  kCreateSession = 7,
+  kCreateSessionFromArray = 8,
+  kRun = 9,
+  kCreateSessionOptions = 10,
+  kCloneSessionOptions = 12,
+  kSetExecutionMode = 13,
+  kEnableMemPattern = 16,
+  kDisableMemPattern = 17,
+  kRegisterCustomOpsLibrary = 29,
+  kCreateRunOptions = 39,
+  kSetRunVerbosity = 40,
+  kSetRunSeverity = 41,
+  kSetRunTag = 42,
   kSetTerminate = 46,
   kUnsetTerminate = 47,
   kCreateTensorWithData = 49,
+  kGetTensorData = 51,
   kCreateMemoryInfo = 68,
+  kAllocatorFree = 76,
+  kGetDefaultAllocator = 78,
   kReleaseStatus = 93,
   kReleaseMemoryInfo = 94,
+  kReleaseSession = 95,
   kReleaseValue = 96,
   kReleaseRunOptions = 97,
+  kReleaseSessionOptions = 100,
+  kDisablePerSessionThreads = 120,
+  kAddSessionConfigEntry = 130,
+  kAddInitializer = 150,
+  kAppendOpenVino = 154,
+  kAddRunConfigEntry = 165,
+  kAppendTensorRt = 170,
   kRegisterAllocator = 176,
   kUnregisterAllocator = 177,
+  kAppendCuda = 204,
+  kGetCudaOptions = 207,
+  kAddExternalInitializers = 210,
+  kAppendNamedProvider = 216,
   kMemoryInfoGetDeviceType = 225,
+  kRegisterCustomOpsFunction = 229,
+  kGetSessionConfigEntry = 238,
+  kAddLoraAdapter = 283,
+  kAppendProviderDevices = 304,
+  kGetTensorBytes = 318,
   kMemoryInfoGetDeviceMemType = 321,
   kSessionGetMemoryInfoForOutputs = 381,
   kSyncStreamGetHandle = 384,
@@ -51,5 +86,11 @@ void check(Slot slot, Arguments... arguments) {
     throw std::runtime_error(call<const char*>(kGetErrorMessage, status.get()));
   }
 }
+
+// Whether the calling thread makes one of the pool's own calls, which the table's stand-ins let through.
+bool is_own_call();
+
+// Whether any allocator of the pool's is registered.
+bool has_allocator();
 
 }  // namespace cudapool

@@ -1,48 +1,16 @@
-// A copy of ONNX Runtime's table in which the bridge stands in for some calls. The Java binding passes its table to
-// every call, so pointing it at the copy is all that it takes.
+#include "table.h"
+
 #include <link.h>
 
 #include <algorithm>
 #include <cstring>
-#include <mutex>
-#include <unordered_set>
 
 #include "jvm.h"
-#include "ort.h"
-#include "plain_allocator.h"
 
 namespace cudapool {
 namespace {
 
 constexpr size_t kMostSlots = 1024;
-
-// What the binding had before, which may be the copy of another class loader's bridge.
-void* const* earlier;
-void* table[kMostSlots];
-
-template <class Result, class... Arguments>
-Result pass_on(Slot slot, Arguments... arguments) {
-  return reinterpret_cast<Result (*)(Arguments...)>(earlier[slot])(arguments...);
-}
-
-// The run options whose terminate flag is set, which has no getter. Never destroyed: threads outlive exit handlers.
-std::mutex flags_lock;
-auto& terminated = *new std::unordered_set<void*, std::hash<void*>, std::equal_to<>, PlainAllocator<void*>>;
-
-template <Slot slot, class Result>
-Result note_flag(void* options) {
-  try {
-    std::lock_guard<std::mutex> lock(flags_lock);
-    if (slot == kSetTerminate) {
-      terminated.insert(options);
-    } else {
-      terminated.erase(options);
-    }
-  } catch (const std::bad_alloc&) {
-    // The run then sees the flag when it starts.
-  }
-  return pass_on<Result>(slot, options);
-}
 
 // A table does not say how long it is, so this goes by the end of the segment that it lies in.
 size_t readable_slots(void* const* start) {
@@ -61,28 +29,40 @@ size_t readable_slots(void* const* start) {
   return std::min(kMostSlots, (search.end - search.start) / sizeof(void*));
 }
 
-template <class Function>
-void stand_in(Slot slot, Function* function) {
-  table[slot] = reinterpret_cast<void*>(function);
+}  // namespace
+
+void* const* earlier;
+void* table[kMostSlots];
+jclass listener;
+
+jmethodID listener_method(JNIEnv* env, const char* name, const char* signature) {
+  jmethodID method = env->GetStaticMethodID(listener, name, signature);
+  if (!method) throw std::bad_alloc();
+  return method;
 }
 
-}  // namespace
+void* status_of(Visit& java) noexcept {
+  constexpr int kFail = 1;
+  try {
+    return call<void*>(kCreateStatus, kFail, java.failure().message.c_str());
+  } catch (const std::bad_alloc&) {
+    return call<void*>(kCreateStatus, kFail, "The pool failed, and has no memory left to say why.");
+  }
+}
+
 }  // namespace cudapool
 
 using namespace cudapool;
 
-NATIVE(jlong, OrtBridge_copyTable)(JNIEnv* env, jclass, jlong present) {
+NATIVE(jlong, OrtTable_copyTable)(JNIEnv* env, jclass type, jlong present, jclass session_options) {
   return guarded(env, [&] {
+    listener = static_cast<jclass>(env->NewGlobalRef(type));
+    if (!listener) throw std::bad_alloc();
     earlier = reinterpret_cast<void* const*>(present);
     memcpy(table, earlier, readable_slots(earlier) * sizeof(void*));
-    stand_in(kSetTerminate, note_flag<kSetTerminate, void*>);
-    stand_in(kUnsetTerminate, note_flag<kUnsetTerminate, void*>);
-    stand_in(kReleaseRunOptions, note_flag<kReleaseRunOptions, void>);
+    stand_in_for_run_options();
+    stand_in_for_sessions(env);
+    stand_in_for_session_options(env, session_options);
     return reinterpret_cast<jlong>(table);
   });
-}
-
-NATIVE(jboolean, OrtBridge_hasTerminateFlag)(JNIEnv*, jclass, jlong options) {
-  std::lock_guard<std::mutex> lock(flags_lock);
-  return terminated.count(reinterpret_cast<void*>(options)) > 0;
 }

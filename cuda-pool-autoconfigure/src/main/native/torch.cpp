@@ -142,7 +142,7 @@ const Server* bind(JNIEnv* env, jclass type, jclass out_of_memory) {
                   (bound.record_stream = env->GetStaticMethodID(type, "recordStream", "(JJ)V")) &&
                   (bound.empty_cache = env->GetStaticMethodID(type, "emptyCache", "()V")) &&
                   (bound.is_serving = env->GetStaticMethodID(type, "isServing", "()Z")) &&
-                  register_front_methods(env, type) &&
+                  rebind(env, type, "setFront", "(IJ)V", set_front_of) &&
                   (bound.type = static_cast<jclass>(env->NewGlobalRef(type))) &&
                   (bound.out_of_memory = static_cast<jclass>(env->NewGlobalRef(out_of_memory)));
   if (!complete) throw std::bad_alloc();
@@ -180,7 +180,7 @@ EXPORT void cudapool_free(void* address, size_t, int, Stream) noexcept {
 
 // libtorch takes an allocator only once, so it keeps calling the first copy of this library. Another class loader's
 // copy finds that one by this name, and has it call another class.
-EXPORT void cudapool_torch_serve_v3(JNIEnv* env, jclass type, jclass out_of_memory) {
+EXPORT void cudapool_torch_serve_v4(JNIEnv* env, jclass type, jclass out_of_memory) {
   const Server* old = server.load();
   if (old && env->IsSameObject(old->type, type)) return;
   if (old && (env->CallStaticBooleanMethod(old->type, old->is_serving) || env->ExceptionCheck())) {
@@ -217,10 +217,10 @@ NATIVE(jboolean, TorchBridge_isLoaded)(JNIEnv*, jclass) { return loaded_library(
 NATIVE(void, TorchBridge_install)(JNIEnv* env, jclass type, jclass out_of_memory) {
   guarded(env, [&] {
     void* program = dlopen(nullptr, RTLD_NOW);
-    if (void* first = torch ? nullptr : dlsym(program, "cudapool_torch_serve_v3")) {
-      return reinterpret_cast<decltype(&cudapool_torch_serve_v3)>(first)(env, type, out_of_memory);
+    if (void* first = torch ? nullptr : dlsym(program, "cudapool_torch_serve_v4")) {
+      return reinterpret_cast<decltype(&cudapool_torch_serve_v4)>(first)(env, type, out_of_memory);
     }
-    cudapool_torch_serve_v3(env, type, out_of_memory);
+    cudapool_torch_serve_v4(env, type, out_of_memory);
     if (!torch) install(loaded_library("libtorch_cuda.so"));
   });
 }

@@ -73,6 +73,24 @@ public final class GuestAccess {
 		return this.device.streams.adopt(handle);
 	}
 
+	/** Lets go of a library's stream, whose work has ended, before that is destroyed. */
+	public void forget(DeviceStream stream) {
+		this.device.streams.forget(stream);
+	}
+
+	/** Lends one of the scopes' streams until {@link #giveBack}, and returns its place. */
+	public int lend() {
+		return this.device.streams.lend();
+	}
+
+	public DeviceStream streamAt(int place) {
+		return this.device.streams.streamAt(place);
+	}
+
+	public void giveBack(int place) {
+		this.device.streams.giveBack(place);
+	}
+
 	/** Allocates without queueing, as {@code DevicePool.allocate} does. */
 	public Span allocate(DeviceStream stream, long bytes) {
 		Account account = account(null);

@@ -12,6 +12,7 @@ import io.cudapool.engine.base.Background;
 import io.cudapool.engine.base.Closers;
 import io.cudapool.engine.base.Log;
 import io.cudapool.engine.base.Text;
+import io.cudapool.engine.memory.Models;
 import io.cudapool.engine.transfer.PinnedHeap;
 import io.cudapool.error.CudaDriverException;
 
@@ -143,7 +144,7 @@ final class Shutdown {
 	}
 
 	private void reportWhatIsOpen(Device device) {
-		long kept = device.kept.bytes();
+		long kept = device.kept.bytes() + device.models.all().stream().mapToLong(Models.Usage::usedBytes).sum();
 		long used = device.heap.used();
 		if (used > kept) {
 			StringBuilder message = new StringBuilder("Device " + device.id() + " is closing with " + Text.bytes(used)

@@ -1,132 +1,173 @@
 package io.cudapool.guest;
 
+import java.lang.ref.Cleaner;
+import java.util.Objects;
+
+import com.google.errorprone.annotations.concurrent.GuardedBy;
 import io.cudapool.engine.GuestAccess;
 import io.cudapool.engine.memory.Span;
-import io.cudapool.engine.stream.DeviceStream;
+import io.cudapool.error.Internal;
 import io.cudapool.heap.Block;
 import io.cudapool.heap.OuterCache;
-import io.cudapool.heap.Quota;
+import org.jspecify.annotations.Nullable;
 
 /**
- * Governs one device's cache inside the bridge, {@code front.cpp}, which spares most of
- * libtorch's calls the way into Java. As in a stream's cache, a block serves only its own
- * stream and size, and a large one stays only until a large request misses.
+ * Governs a cache inside the bridge, {@code front.cpp}, which spares most of a guest's calls the way into Java. As in a stream's cache, a block serves only its own stream and size, and a large one stays only until a large request misses.
+ * <p>
+ * The native methods are not static, so that no call can outlive the native cache.
+ *
+ * @hidden
  */
-final class FrontCache implements OuterCache {
+@Internal
+public abstract class FrontCache implements OuterCache {
 
-	/** Marks the address of a block that may be kept. */
-	private static final long KEEPABLE = 1;
+	private static final Cleaner CLEANER = Cleaner.create();
 
 	private static final int MOST_BLOCKS = 1024;
-
-	private static final int MOST_SMALL_BYTES = 8 << 20;
 
 	/** How many large blocks may be reused without best fit having seen them. */
 	private static final int MOST_LARGE = 4;
 
-	final GuestAccess device;
+	protected final GuestAccess device;
 
-	final OutlivingTensors outliving;
+	final long handle;
 
-	private final long handle;
+	private final long largestSmall;
 
-	private final SpanTable held;
+	private @Nullable Runnable unwatch;
 
 	/** Released blocks that the heap has yet to take. Guarded by the heap's lock. */
 	private final long[] released = new long[MOST_BLOCKS];
 
 	private int releasedCount;
 
-	/** Guarded by this, which is taken last. */
+	@GuardedBy("this")
 	private boolean heapAllows;
 
-	FrontCache(GuestAccess device, SpanTable held) {
+	protected FrontCache(GuestAccess device, int largestSmall, int mostSmallBytes) {
 		this.device = device;
-		this.held = held;
-		this.outliving = new OutlivingTensors(device);
-		this.handle = TorchBridge.createFront(device.id(), (int) Block.ALIGNMENT, (int) Block.LARGEST_SMALL,
-				MOST_SMALL_BYTES, MOST_LARGE, MOST_BLOCKS);
+		this.largestSmall = largestSmall;
+		this.handle = create((int) Block.ALIGNMENT, largestSmall, mostSmallBytes, MOST_LARGE, MOST_BLOCKS);
 	}
 
-	void start() {
-		this.device.lifecycle.onChange(this::update);
+	/** Lets it keep blocks. */
+	public final void start() {
+		this.unwatch = this.device.lifecycle.onChange(this::update);
 		this.device.cacheHost().attach(this);
 	}
 
-	/**
-	 * A new block's address, marked if the cache may keep it. A stream that can be
-	 * destroyed or captured must have its blocks back at once.
-	 */
-	long mark(Span span, long bytes) {
-		DeviceStream.Kind kind = span.home().kind;
-		boolean keepable = (kind == DeviceStream.Kind.PERMANENT || kind == DeviceStream.Kind.DEFAULT)
-				&& span.block().attachment() == null && span.block().size() == Block.alignUp(bytes, Block.ALIGNMENT);
-		return keepable ? span.address() | KEEPABLE : span.address();
+	/** Hands its blocks back for good. The guest no longer uses it. */
+	public final void stop() {
+		Objects.requireNonNull(this.unwatch).run();
+		this.device.cacheHost().detach(this);
+		long cache = this.handle;
+		CLEANER.register(this, () -> destroy(cache));
 	}
 
-	/** Lets best fit see the large blocks, before a large request that missed. */
-	void makeWayFor(long bytes) {
-		if (Block.isLarge(bytes)) {
-			this.device.cacheHost().locked(() -> handBack(false));
-		}
+	/** Hands a released block to the heap, whose lock the caller has. */
+	protected abstract void takeBack(long address);
+
+	/** Whether a block may be kept, as far as it and its size go. */
+	protected static boolean isPlain(Span span) {
+		return span.block().attachment() == null && span.block().size() == Block.alignUp(span.size(), Block.ALIGNMENT);
+	}
+
+	/** Lets best fit see the large blocks, before a large request that missed. Returns whether it is large. */
+	public final boolean makeWayFor(long bytes) {
+		return bytes > this.largestSmall && this.device.cacheHost().locked(() -> handBack(false));
 	}
 
 	/** For a cache that is full, most likely of sizes that nobody wants any more. */
-	void empty() {
+	public final void empty() {
 		this.device.cacheHost().locked(() -> handBack(true));
 	}
 
 	@Override
-	public void drain() {
+	public final void drain() {
 		handBack(true);
 	}
 
 	private boolean handBack(boolean all) {
 		// Some are left over if the Java heap ran out last time.
 		takeBackReleased();
-		this.releasedCount = TorchBridge.releaseFront(this.handle, all, this.released);
+		this.releasedCount = release(this.handle, all, this.released);
 		takeBackReleased();
 		return true;
 	}
 
 	private void takeBackReleased() {
 		while (this.releasedCount > 0) {
-			Span span = this.held.remove(this.released[this.releasedCount - 1]);
+			takeBack(this.released[this.releasedCount - 1]);
 			this.releasedCount--;
-			if (span != null) {
-				this.device.cacheHost().takeBack(span.home().cache, span.block(), span.generation());
-			}
 		}
 	}
 
 	@Override
-	public synchronized void setOpen(boolean open) {
+	public final synchronized void setOpen(boolean open) {
 		this.heapAllows = open;
 		update();
 	}
 
 	private synchronized void update() {
-		TorchBridge.setFrontOpen(this.handle, this.heapAllows && this.device.allowsReuseAsIs());
+		allow(this.handle, this.heapAllows && this.device.allowsReuseAsIs());
+	}
+
+	/** Counts a block among the live ones, until it is freed or forgotten. */
+	protected final void note(long address, long bytes, boolean keepable) {
+		add(this.handle, address, bytes, keepable);
+	}
+
+	/** Returns whether the block was live. */
+	protected final boolean forget(long address) {
+		return remove(this.handle, address);
+	}
+
+	/** The bytes of the noted blocks that the guest holds. */
+	public final long liveBytes() {
+		return liveOf(this.handle);
+	}
+
+	/** The most live bytes since the last call. */
+	public final long takePeak() {
+		return peakOf(this.handle);
 	}
 
 	@Override
-	public Quota quota() {
-		return this.device.account(null);
+	public final long cachedBytes() {
+		return bytesOf(this.handle);
 	}
 
 	@Override
-	public long cachedBytes() {
-		return TorchBridge.frontBytes(this.handle);
+	public final long cachedBlocks() {
+		return blocksOf(this.handle);
 	}
 
 	@Override
-	public long cachedBlocks() {
-		return TorchBridge.frontBlocks(this.handle);
+	public final long hits() {
+		return hitsOf(this.handle);
 	}
 
-	@Override
-	public long hits() {
-		return TorchBridge.frontHits(this.handle);
-	}
+	private static native long create(int alignment, int largestSmall, int mostSmallBytes, int mostLarge, int mostBlocks);
+
+	private static native void destroy(long front);
+
+	private native void allow(long front, boolean open);
+
+	/** Moves all the blocks out, or the large ones, and returns how many. */
+	private native int release(long front, boolean all, long[] addresses);
+
+	private native void add(long front, long address, long bytes, boolean keepable);
+
+	private native boolean remove(long front, long address);
+
+	private native long bytesOf(long front);
+
+	private native long blocksOf(long front);
+
+	private native long hitsOf(long front);
+
+	private native long liveOf(long front);
+
+	private native long peakOf(long front);
 
 }

@@ -25,7 +25,8 @@ public interface NativeAllocator {
 	 * Frees. Whatever this throws is logged and goes no further. It is not called once
 	 * the JVM has run its shutdown hooks.
 	 * @param address what {@link #allocate} returned
+	 * @param frontIsFull whether the calling thread's front cache had no room for it
 	 */
-	void free(long address);
+	void free(long address, boolean frontIsFull);
 
 }

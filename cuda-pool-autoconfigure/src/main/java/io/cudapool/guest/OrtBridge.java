@@ -1,6 +1,5 @@
 package io.cudapool.guest;
 
-import java.lang.reflect.Field;
 import java.util.Map;
 import java.util.Objects;
 import java.util.concurrent.ConcurrentHashMap;
@@ -26,29 +25,39 @@ public final class OrtBridge {
 
 	private static @Nullable OrtBridge opened;
 
-	private final String version;
+	private boolean hasEnvironment;
 
-	private boolean standsIn;
-
-	private OrtBridge(String version) {
-		this.version = version;
+	private OrtBridge() {
 	}
 
 	/**
-	 * Loads the bridge and finds the {@code libonnxruntime} that Java has loaded. Call
-	 * {@code OrtEnvironment.getEnvironment()} first. That environment then lives as long
-	 * as the process, even through ONNX Runtime's own shutdown hook.
+	 * Loads the bridge and finds the {@code libonnxruntime} that Java has loaded.
 	 * @throws CudaUnavailableException if the bridge cannot load on this host
 	 * @throws IllegalStateException if ONNX Runtime is not loaded
 	 */
 	public static synchronized OrtBridge open() {
 		Bridge.load();
 		if (opened == null) {
-			String version = find();
-			requireNoShutdown();
-			opened = new OrtBridge(version);
+			find();
+opened = new OrtBridge();
 		}
 		return opened;
+	}
+
+	/**
+	 * Has Java's environment, which must exist, live as long as the process, even through ONNX Runtime's own shutdown hook.
+	 */
+	public synchronized void keepEnvironment() {
+		if (!this.hasEnvironment) {
+			requireNoShutdown();
+			retainEnvironment();
+			this.hasEnvironment = true;
+		}
+	}
+
+	/** Says whether this thread's calls are the pool's own, which no session's adoption concerns. It then has no front cache. */
+	public void setOwnCalls(boolean own) {
+		setLane(own, 0, 0, 0, 0);
 	}
 
 	/** Throws once ONNX Runtime's shutdown hook may have released Java's environment. */
@@ -60,11 +69,6 @@ public final class OrtBridge {
 			throw new IllegalStateException("The JVM is shutting down, and ONNX Runtime with it, so no model can be"
 					+ " loaded. Create the OnnxModels earlier.", ex);
 		}
-	}
-
-	/** The version of the native library, such as {@code 1.24.1}. */
-	public String version() {
-		return this.version;
 	}
 
 	/**
@@ -106,25 +110,6 @@ public final class OrtBridge {
 				onnxElementType);
 	}
 
-	/**
-	 * Puts a copy of the C API's table in the binding's place, in which the bridge stands
-	 * in for some calls. Only the first call does anything.
-	 * @param binding the field that has the table
-	 */
-	public synchronized void standIn(Field binding) throws IllegalAccessException {
-		if (!this.standsIn) {
-			binding.setLong(null, copyTable(binding.getLong(null)));
-			this.standsIn = true;
-		}
-	}
-
-	/**
-	 * Whether {@code setTerminate(true)} was last called on an {@code OrtRunOptions*}.
-	 */
-	public boolean isTerminated(long runOptions) {
-		return hasTerminateFlag(runOptions);
-	}
-
 	/** For each of a session's outputs, whether it is computed into device memory. */
 	public boolean[] outputsOnDevice(long session, int count) {
 		boolean[] answers = new boolean[count];
@@ -149,14 +134,18 @@ public final class OrtBridge {
 	}
 
 	/** Called by the library. */
-	static void free(long id, long address) {
+	static void free(long id, long address, boolean frontIsFull) {
 		Registration registration = registrations.get(id);
 		if (registration != null) {
-			registration.free(address);
+			registration.free(address, frontIsFull);
 		}
 	}
 
-	private static native String find();
+	private static native void find();
+
+	private static native void retainEnvironment();
+
+	private static native void setLane(boolean entered, long front, long allocator, long stream, long largestRounded);
 
 	private static native long registerAllocator(boolean cuda, int device, long id);
 
@@ -166,10 +155,6 @@ public final class OrtBridge {
 			int elementType);
 
 	private static native void findOutputsOnDevice(long session, boolean[] answers);
-
-	private static native long copyTable(long table);
-
-	private static native boolean hasTerminateFlag(long runOptions);
 
 	/**
 	 * An allocator's place in the environment. After {@link #close}, sessions that still
@@ -193,6 +178,19 @@ public final class OrtBridge {
 			this.allocator = allocator;
 		}
 
+		/**
+		 * Puts a front cache before this thread's own calls, for the requests that name a stream.
+		 * @param largestRounded requests up to this size are rounded up by at most an eighth
+		 */
+		public void useFront(FrontCache front, long stream, long largestRounded) {
+			setLane(true, front.handle, this.id, stream, largestRounded);
+		}
+
+		/** Counts the end of an allocation that the library will not free. */
+		public void tookBack() {
+			letGo();
+		}
+
 		private long allocate(long bytes, long stream) {
 			if (bytes < 0 || this.holds.getAndUpdate((count) -> (count > 0) ? count + 1 : 0) == 0) {
 				throw new IllegalStateException("Cannot allocate " + Long.toUnsignedString(bytes) + " bytes.");
@@ -212,9 +210,9 @@ public final class OrtBridge {
 			return address;
 		}
 
-		private void free(long address) {
+		private void free(long address, boolean frontIsFull) {
 			try {
-				this.allocator.free(address);
+				this.allocator.free(address, frontIsFull);
 			}
 			catch (Throwable ex) {
 				Bridge.report("Freeing ONNX Runtime's memory", ex);

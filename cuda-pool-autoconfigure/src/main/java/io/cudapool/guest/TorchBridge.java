@@ -100,19 +100,7 @@ final class TorchBridge {
 
 	private static native void install(Class<? extends Throwable> outOfMemory);
 
-	// The copy of the library that serves libtorch registers these, for FrontCache.
-	static native long createFront(int device, int alignment, int largestSmall, int mostSmallBytes, int mostLarge,
-			int mostBlocks);
-
-	static native void setFrontOpen(long front, boolean open);
-
-	/** Moves all the blocks out, or the large ones, and returns how many. */
-	static native int releaseFront(long front, boolean all, long[] addresses);
-
-	static native long frontBytes(long front);
-
-	static native long frontBlocks(long front);
-
-	static native long frontHits(long front);
+	/** The copy of the library that serves libtorch registers this. */
+	static native void setFront(int device, long front);
 
 }

@@ -23,13 +23,13 @@ final class TorchMemory {
 	private final CudaPools pools;
 
 	/** By number, those that libtorch has used. */
-	private final Map<Integer, FrontCache> devices = new ConcurrentHashMap<>();
+	private final Map<Integer, TorchFront> devices = new ConcurrentHashMap<>();
 
 	/** With what rests in the front caches. */
 	private final SpanTable held = new SpanTable();
 
 	/** Spares a lookup where libtorch stays on one device. */
-	private volatile @Nullable FrontCache latest;
+	private volatile @Nullable TorchFront latest;
 
 	TorchMemory(CudaPools pools) {
 		this.pools = pools;
@@ -47,9 +47,9 @@ final class TorchMemory {
 		return pools.pools().stream().allMatch((pool) -> Internals.guests(pool).lifecycle.isClosed());
 	}
 
-	/** Returns the address as {@link FrontCache#mark} gives it. */
+	/** Returns the address as {@link TorchFront#mark} gives it. */
 	long allocate(long bytes, int id, long handle) {
-		FrontCache front = front(id);
+		TorchFront front = front(id);
 		GuestAccess device = front.device;
 		DeviceStream stream = device.stream(handle);
 		front.makeWayFor(bytes);
@@ -59,7 +59,7 @@ final class TorchMemory {
 			// This fails once the device is closed, so a shutdown counts every block that
 			// libtorch gets.
 			span.requireOpen();
-			return front.mark(span, bytes);
+			return TorchFront.mark(span);
 		}
 		catch (RuntimeException | Error ex) {
 			if (!free(span.address(), false)) {
@@ -69,8 +69,8 @@ final class TorchMemory {
 		}
 	}
 
-	private FrontCache front(int id) {
-		FrontCache front = this.latest;
+	private TorchFront front(int id) {
+		TorchFront front = this.latest;
 		if (front == null || front.device.id() != id) {
 			front = this.devices.get(id);
 			front = (front != null) ? front : startFront(id);
@@ -80,17 +80,17 @@ final class TorchMemory {
 	}
 
 	/** One at a time, so that of any two devices the later one sees the earlier. */
-	private synchronized FrontCache startFront(int id) {
-		FrontCache started = this.devices.get(id);
+	private synchronized TorchFront startFront(int id) {
+		TorchFront started = this.devices.get(id);
 		if (started != null) {
 			return started;
 		}
 		GuestAccess device = Internals.guests(this.pools.require(id));
-		for (FrontCache other : this.devices.values()) {
+		for (TorchFront other : this.devices.values()) {
 			device.openIfLinked(other.device);
 			other.device.openIfLinked(device);
 		}
-		FrontCache front = new FrontCache(device, this.held);
+		TorchFront front = new TorchFront(device, this.held);
 		device.keep(new Held(front));
 		front.start();
 		this.devices.put(id, front);
@@ -138,7 +138,7 @@ final class TorchMemory {
 			return likeliest.stream(handle);
 		}
 		catch (IllegalArgumentException ex) {
-			for (FrontCache front : this.devices.values()) {
+			for (TorchFront front : this.devices.values()) {
 				DeviceStream stream = (front.device != likeliest) ? adoptIfOwn(front.device, handle) : null;
 				if (stream != null) {
 					return stream;
@@ -163,9 +163,9 @@ final class TorchMemory {
 
 	private final class Held implements KeptMemory.Holder {
 
-		private final FrontCache front;
+		private final TorchFront front;
 
-		Held(FrontCache front) {
+		Held(TorchFront front) {
 			this.front = front;
 		}
 

@@ -507,6 +507,14 @@ public final class Heap implements OuterCache.Host {
 		this.lock.run(() -> this.caches.add(cache));
 	}
 
+	@Override
+	public void detach(OuterCache cache) {
+		this.lock.run(() -> {
+			this.caches.remove(cache);
+			this.accounting.addCounts(cache.hits(), 0);
+		});
+	}
+
 	/** Empties a cache and refuses it from now on. */
 	public void detach(StreamCache cache) {
 		this.lock.run(() -> {

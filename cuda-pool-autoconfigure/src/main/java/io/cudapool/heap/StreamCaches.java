@@ -51,6 +51,12 @@ final class StreamCaches {
 		this.all = Arrays.stream(this.all).filter((other) -> other != cache).toArray(StreamCache[]::new);
 	}
 
+	void remove(OuterCache cache) {
+		cache.setOpen(false);
+		cache.drain();
+		this.outer = Arrays.stream(this.outer).filter((other) -> other != cache).toArray(OuterCache[]::new);
+	}
+
 	void suspend() {
 		if (this.suspensions++ == 0) {
 			drainAll();

@@ -17,6 +17,7 @@ import io.cudapool.Internals;
 import io.cudapool.SpillGroup;
 import io.cudapool.driver.simulated.SimulatedDriver;
 import io.cudapool.error.CudaOutOfMemoryException;
+import io.cudapool.support.IdleModel;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.ValueSource;
@@ -119,7 +120,7 @@ class PageDataTests {
 	void aModelHoldsItsLabelAndItsGroupAndASpilledGroupHoldsNothing() {
 		try (CudaPools pools = CudaPools.create(SimulatedDriver.create())) {
 			DevicePool pool = pools.pools().get(0);
-			Internals.engine(pool).models.add("bert");
+			Internals.engine(pool).models.add("bert", new IdleModel());
 			pool.createSpillGroup("bert").allocate(4 << 20).label("weights");
 			SpillGroup away = pool.createSpillGroup("away");
 			away.allocate(2 << 20);

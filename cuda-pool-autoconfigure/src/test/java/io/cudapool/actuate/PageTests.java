@@ -19,6 +19,7 @@ import io.cudapool.SpillGroup;
 import io.cudapool.TenantStats;
 import io.cudapool.driver.simulated.SimulatedDriver;
 import io.cudapool.error.CudaOutOfMemoryException;
+import io.cudapool.support.IdleModel;
 import org.junit.jupiter.api.AfterAll;
 import org.junit.jupiter.api.BeforeEach;
 import org.junit.jupiter.api.Tag;
@@ -287,7 +288,7 @@ class PageTests {
 			DevicePool pool = server.pool(0);
 			String tenant = "a-tenant-with-a-long-name-that-has-to-wrap-on-a-phone";
 			pool.setTenant(tenant, MemorySize.of("1.25GiB"), MemorySize.of("10.5GiB"));
-			Internals.engine(pool).models.add("<i>resnet");
+			Internals.engine(pool).models.add("<i>resnet", new IdleModel());
 			pool.tenant(tenant).createSpillGroup(MARKUP).allocate(32 * MIB);
 			List<DeviceBuffer> buffers = new ArrayList<>(
 					List.of(pool.allocate(40 * MIB).label("<i>resnet"), pool.allocate(4 * MIB)));

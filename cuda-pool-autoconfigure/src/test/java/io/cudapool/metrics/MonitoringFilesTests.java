@@ -9,6 +9,7 @@ import java.util.regex.Pattern;
 
 import io.cudapool.Internals;
 import io.cudapool.MemorySize;
+import io.cudapool.support.IdleModel;
 import io.cudapool.support.Rig;
 import io.micrometer.core.instrument.observation.DefaultMeterObservationHandler;
 import io.micrometer.observation.ObservationRegistry;
@@ -36,7 +37,7 @@ class MonitoringFilesTests {
 			new CudaPoolMetrics(rig.pools).bindTo(meters);
 			CudaPoolObservations.start(rig.pools, observations);
 			rig.pool.setTenant("search", MemorySize.ZERO, MemorySize.of("50%"));
-			Internals.engine(rig.pool).models.add("ranker");
+			Internals.engine(rig.pool).models.add("ranker", new IdleModel());
 			rig.pools.scope().using(rig.pool.createSpillGroup("index")).run((scope) -> scope.allocate(MIB));
 			assertThat(seriesIn(Files.readString(DEPLOY.resolve(file)))).isNotEmpty()
 				.isSubsetOf(seriesIn(meters.scrape()));

@@ -45,7 +45,7 @@ final class Bench implements AutoCloseable {
 
 	Bench(String[] arguments) {
 		if (arguments.length == 0) {
-			throw new IllegalArgumentException("Name the folder that model.py wrote.");
+			throw new IllegalArgumentException("Name the model, or the folder that model.py wrote.");
 		}
 		this.folder = Path.of(arguments[0]);
 		this.context = new SpringApplicationBuilder(Application.class).web(WebApplicationType.NONE)

@@ -34,6 +34,20 @@ interface Session extends AutoCloseable {
 		};
 	}
 
+	static Session of(OrtSession session) {
+		return new Session() {
+			@Override
+			public OrtSession.Result run(Map<String, OnnxTensor> inputs) throws OrtException {
+				return session.run(inputs);
+			}
+
+			@Override
+			public void close() throws OrtException {
+				session.close();
+			}
+		};
+	}
+
 	/**
 	 * A session on its own arena.
 	 * @param exact whether the arena grows by what is requested, and not by doubling

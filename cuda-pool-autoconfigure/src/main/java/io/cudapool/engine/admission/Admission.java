@@ -269,6 +269,7 @@ public final class Admission {
 			}
 			if (this.policy.add(ticket)) {
 				arrivals.add(ticket);
+openLaneFor(ticket);
 				if (ticket.rank != Rank.NEWCOMER) {
 					this.urgent.add(ticket);
 				}
@@ -283,6 +284,17 @@ public final class Admission {
 			this.policy.wake(account);
 		}
 		return arrivals;
+	}
+
+	/** Opens another lane for a run that lacks nothing else, if the card has room. */
+	@GuardedBy("lock")
+	private void openLaneFor(Ticket ticket) {
+		Lanes lanes = ticket.lanes;
+		if (lanes != null && lanes.open < lanes.most && lanes.busy + lanes.claims > lanes.open && ticket.need.replaced == null
+				&& !this.contended && this.ledger.fits(ticket.missing(), this.ledger.used)
+				&& this.capacity.hasRoomForLane(lanes)) {
+			this.policy.change(lanes, 0, 1);
+		}
 	}
 
 	/** Fails a ticket that no waiting could serve. It takes no lock. */

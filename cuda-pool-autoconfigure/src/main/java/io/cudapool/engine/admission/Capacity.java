@@ -40,6 +40,8 @@ public final class Capacity {
 
 	private long freshUntil;
 
+private long noLanesUntil;
+
 	private volatile @Nullable Refused refused;
 
 	private long knownChanges = -1;
@@ -58,6 +60,7 @@ public final class Capacity {
 		this.minFree = minFree;
 		this.clock = clock;
 		this.freshUntil = clock.getAsLong();
+this.noLanesUntil = this.freshUntil;
 	}
 
 	boolean isStale() {
@@ -79,6 +82,26 @@ public final class Capacity {
 		catch (CudaPoolException | IllegalStateException ex) {
 			Log.at(Level.DEBUG, "Could not read the free memory of device " + this.device.id(), ex);
 		}
+	}
+
+	/**
+	 * Whether the card can bear another lane of a model. A lane takes its memory some time after it opens, so there must be room as if none had yet.
+	 */
+	boolean hasRoomForLane(Lanes lanes) {
+		long now = this.clock.getAsLong();
+		if (now - this.noLanesUntil < 0) {
+			return false;
+		}
+		try {
+			if (this.device.context.call(DriverCalls::freeMemory) - this.minFree >= Lanes.BYTES_EACH * (lanes.open + 1)) {
+				return true;
+			}
+		}
+		catch (CudaPoolException | IllegalStateException ex) {
+			Log.at(Level.DEBUG, "Could not read the free memory of device " + this.device.id(), ex);
+		}
+		this.noLanesUntil = now + FRESH_NANOS;
+		return false;
 	}
 
 	void drainEased(Consumer<Account> action) {

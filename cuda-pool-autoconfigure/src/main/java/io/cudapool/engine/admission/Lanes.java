@@ -6,12 +6,17 @@ import io.cudapool.error.Internal;
 import org.jspecify.annotations.Nullable;
 
 /**
- * The places for one model's runs. The admission's lock guards every change.
+ * The places for one model's runs. It has one at first, and never closes any. The admission's lock guards every change.
  */
 @Internal
 public final class Lanes implements Gate {
 
+	/** What ONNX Runtime keeps on the card for each lane, outside the pool. */
+	static final long BYTES_EACH = 150L << 20;
+
 	final String model;
+
+	final int most;
 
 	/** Its tickets that were tried and must wait. */
 	final AtomicInteger queued = new AtomicInteger();
@@ -26,8 +31,9 @@ public final class Lanes implements Gate {
 
 	volatile int busy;
 
-	public Lanes(String model) {
+	public Lanes(String model, int most) {
 		this.model = model;
+		this.most = most;
 	}
 
 	@Override

@@ -41,7 +41,7 @@ public final class Closers {
 	public long leftOpen() {
 		return this.all.values()
 			.stream()
-			.filter((phase) -> phase != Phase.HEAP_POOL && phase != Phase.SPILL_GROUPS && phase != Phase.SPILLED_MEMORY)
+			.filter((phase) -> phase != Phase.MODELS && phase != Phase.HEAP_POOL && phase != Phase.SPILL_GROUPS && phase != Phase.SPILLED_MEMORY)
 			.count();
 	}
 
@@ -49,7 +49,7 @@ public final class Closers {
 	public enum Phase {
 
 		/** Sockets and descriptors. They need nothing of the GPU. */
-		SHARES, GRAPHS, MANAGED_MEMORY,
+		SHARES, MODELS, GRAPHS, MANAGED_MEMORY,
 
 		/**
 		 * Their pages and addresses, and then the host memory that they were spilled to.

@@ -51,9 +51,9 @@ public final class Lifecycle {
 		return this.id;
 	}
 
-	/** Has a listener told of each change. It may be called under any lock. */
-	public void onChange(Runnable listener) {
-		this.listeners.add(listener);
+	/** Has a listener told of each change. It may be called under any lock, until the result is run. */
+	public Runnable onChange(Runnable listener) {
+		return this.listeners.add(listener);
 	}
 
 	public @Nullable CudaDriverException failure() {

@@ -3,10 +3,10 @@ package io.cudapool.engine.memory;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
-import java.util.Set;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.atomic.LongAdder;
 import java.util.function.LongSupplier;
+import java.util.function.ToLongFunction;
 
 import io.cudapool.engine.base.Listeners;
 import io.cudapool.error.Internal;
@@ -30,19 +30,22 @@ public final class Models {
 	}
 
 	/** Lists a model until {@link #remove}. */
-	public Usage add(String name) {
+	public Usage add(String name, Figures model) {
 		Usage usage;
 		synchronized (this) {
 			usage = this.byName.computeIfAbsent(name, (key) -> new Usage(key, this.labels));
-			usage.loaded++;
+			LongSupplier working = model::workingBytes;
+			usage.loaded.put(model, working);
+			this.labels.unmarked.put(working, name);
 		}
 		this.listeners.changed();
 		return usage;
 	}
 
-	public void remove(Usage usage) {
+	public void remove(Usage usage, Figures model) {
 		synchronized (this) {
-			if (--usage.loaded == 0) {
+			this.labels.unmarked.remove(usage.loaded.remove(model));
+			if (usage.loaded.isEmpty()) {
 				this.byName.remove(usage.name);
 			}
 		}
@@ -58,6 +61,21 @@ public final class Models {
 		return this.listeners.add(afterChange);
 	}
 
+	/** What one loaded model says of itself. It may be asked under any lock. */
+	public interface Figures {
+
+		/** What its runs hold, whose blocks carry no label. */
+		long workingBytes();
+
+		/** The resident bytes of its spill group, which no label counts. */
+		long groupBytes();
+
+		int lanes();
+
+		int waiting();
+
+	}
+
 	/** The figures of the models of one name. */
 	public static final class Usage {
 
@@ -66,18 +84,18 @@ public final class Models {
 		/** The runs that gave a result. */
 		public final LongAdder runs = new LongAdder();
 
+		/** How long those took on their lanes. */
+		public final LongAdder runNanos = new LongAdder();
+
 		/** How often a run began again for want of memory. */
 		public final LongAdder retries = new LongAdder();
 
-		/** The runs that failed for want of memory. */
+		/** The runs that failed for want of memory, a lane or a place in line. */
 		public final LongAdder failures = new LongAdder();
-
-		/** The resident bytes of each spill group, which no label counts. */
-		public final Set<LongSupplier> groups = ConcurrentHashMap.newKeySet();
 
 		private final UsageByLabel labels;
 
-		private int loaded;
+		private final Map<Figures, LongSupplier> loaded = new ConcurrentHashMap<>();
 
 		private Usage(String name, UsageByLabel labels) {
 			this.name = name;
@@ -85,7 +103,21 @@ public final class Models {
 		}
 
 		public long usedBytes() {
-			return this.labels.bytesOf(this.name) + this.groups.stream().mapToLong(LongSupplier::getAsLong).sum();
+			return this.labels.bytesOf(this.name) + sum(Figures::workingBytes) + sum(Figures::groupBytes);
+		}
+
+		/** How many runs it can make at once, with the lanes that are open. */
+		public long lanes() {
+			return sum(Figures::lanes);
+		}
+
+		/** The runs that wait for a lane or for memory. */
+		public long waiting() {
+			return sum(Figures::waiting);
+		}
+
+		private long sum(ToLongFunction<Figures> figure) {
+			return this.loaded.keySet().stream().mapToLong(figure).sum();
 		}
 
 	}

@@ -3,6 +3,7 @@ package io.cudapool.engine.memory;
 import java.util.HashMap;
 import java.util.Map;
 import java.util.concurrent.ConcurrentHashMap;
+import java.util.function.LongSupplier;
 import java.util.stream.Collectors;
 
 import io.cudapool.engine.base.Text;
@@ -18,6 +19,9 @@ public final class UsageByLabel {
 	private static final int NAMED = 5;
 
 	private final Map<String, Long> totals = new ConcurrentHashMap<>();
+
+	/** Memory that comes and goes too often for its blocks to carry their label. */
+	final Map<LongSupplier, String> unmarked = new ConcurrentHashMap<>();
 
 	private final KeptMemory kept;
 
@@ -53,6 +57,8 @@ public final class UsageByLabel {
 	public Map<String, Long> totals() {
 		Map<String, Long> all = new HashMap<>(this.totals);
 		this.kept.addTo(all);
+		this.unmarked.forEach((bytes, label) -> all.merge(label, bytes.getAsLong(), Long::sum));
+		all.values().removeIf((bytes) -> bytes == 0);
 		return all;
 	}
 

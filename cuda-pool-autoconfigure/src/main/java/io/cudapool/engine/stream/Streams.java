@@ -81,7 +81,7 @@ public final class Streams {
 		return wrap(timeline, Kind.BORROWED, new StreamGuard(this.device, timeline, id));
 	}
 
-	/** The stream of a library that keeps it for as long as the process lives. */
+	/** The stream of a library that keeps it until {@link #forget}. */
 	public DeviceStream adopt(long handle) {
 		if (handle == Cuda.STREAM_DEFAULT || handle == Cuda.STREAM_LEGACY) {
 			return this.defaultStream;
@@ -102,6 +102,14 @@ public final class Streams {
 		}
 		this.heap.detach(created.cache);
 		return rival;
+	}
+
+	/** Lets go of an adopted stream whose work has ended, so that its library can destroy it. */
+	public void forget(DeviceStream stream) {
+		if (this.permanent.remove(stream.handle, stream)) {
+			stream.timeline.abandon();
+			this.heap.detach(stream.cache);
+		}
 	}
 
 	/** Checks that the pool can order a foreign stream's work, and returns its id. */

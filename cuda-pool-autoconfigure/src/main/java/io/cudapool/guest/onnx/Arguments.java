@@ -39,6 +39,9 @@ final class Arguments implements AutoCloseable {
 
 	private @Nullable StreamWork work;
 
+/** The place of the stream that it has borrowed for that work, or -1. */
+private int place = -1;
+
 	Arguments(ModelContext model, Set<String> outputsOnDevice) {
 		this.model = model;
 		this.outputsOnDevice = outputsOnDevice;
@@ -89,7 +92,8 @@ final class Arguments implements AutoCloseable {
 
 	private OnnxTensor wrap(DeviceTensor tensor, boolean written, boolean onHost) throws OrtException {
 		if (this.work == null) {
-			this.work = new StreamWork(Internals.stream(this.model.stream));
+			this.place = this.model.device.lend();
+this.work = new StreamWork(this.model.device.streamAt(this.place));
 		}
 		Span span = Internals.span(tensor.buffer);
 		long address = written ? this.work.write(span) : this.work.read(span);
@@ -130,12 +134,12 @@ final class Arguments implements AutoCloseable {
 
 	@Override
 	public void close() {
-		try {
+		try (StreamWork ended = this.work) {
 			this.made.forEach(OnnxTensorLike::close);
 		}
 		finally {
-			if (this.work != null) {
-				this.work.close();
+			if (this.place >= 0) {
+				this.model.device.giveBack(this.place);
 			}
 		}
 	}

@@ -1,10 +1,8 @@
 package io.cudapool.guest.onnx;
 
 import java.util.HashSet;
-import java.util.List;
 import java.util.Set;
 
-import io.cudapool.Internals;
 import io.cudapool.engine.admission.Grant;
 import io.cudapool.engine.admission.Need;
 import io.cudapool.engine.admission.Request;
@@ -16,63 +14,66 @@ import io.cudapool.heap.Block;
 import org.jspecify.annotations.Nullable;
 
 /**
- * One try at a load or a run, and the memory that ONNX Runtime takes during it. Only its
- * own thread allocates, but any thread may free, even after the attempt.
+ * One try at a load or a run, on one thread: where its memory comes from, and on which streams it is used.
+ * <p>
+ * A request that names a stream may get a block whose zeroing, or last owner's work, is only queued there. Any other may be written on the legacy stream as well as on the run's, so it gets a block with nothing queued on it.
  */
 final class Attempt {
+
+	final ModelContext model;
+
+	final Lane lane;
+
+	final RunCredit credit;
 
 	/** Why an allocation failed, since ONNX Runtime passes on only a message. */
 	@Nullable Throwable failure;
 
-	/** The most that it has held, or asked to hold. */
+	/** The most that it has held, or asked to hold. Known once it has ended. */
 	long peak;
-
-	private final ModelContext model;
-
-	private final RunCredit credit;
 
 	private final Grant grant;
 
 	private final Job job;
 
-	/** Guarded by the monitor, like the rest. */
-	private final Set<Span> open = new HashSet<>();
+	private final long earlierHits;
 
-	private long held;
-
-	private boolean ended;
+	/** Those that its requests have named, if they reached Java. */
+	private final Set<DeviceStream> streams = new HashSet<>(2);
 
 	Attempt(ModelContext model, RunCredit credit, Grant grant, Job job) {
 		this.model = model;
+		this.lane = model.lane();
 		this.credit = credit;
 		this.grant = grant;
 		this.job = job;
+		this.earlierHits = this.lane.hits();
+		if (!job.isLoad()) {
+			this.lane.serve(credit, this.lane.stream());
+		}
 	}
 
-	Span take(long bytes) {
-		this.peak = Math.max(this.peak, held() + sizeOf(bytes));
-		DeviceStream stream = Internals.stream(this.model.stream);
-		Group group = this.job.isLoad() ? this.model.groupFor(bytes) : null;
-		Span span;
+	boolean isLoad() {
+		return this.job.isLoad();
+	}
+
+	/** {@code handle} is the request's stream, or 0. */
+	Span take(long bytes, long handle) {
+		this.peak = Math.max(this.peak, this.lane.liveBytes() + sizeOf(bytes));
+		DeviceStream stream = this.model.stream(handle);
+		if (handle != 0) {
+			if (streams().isEmpty() && !isLoad()) {
+				this.lane.serve(this.credit, stream);
+			}
+			this.streams.add(stream);
+		}
+		Group group = isLoad() ? this.model.groupFor(bytes) : null;
 		if (group != null) {
 			this.model.device.lowerCredit(this.grant, bytes);
-			span = group.allocate(stream, bytes, this::terms);
+			return group.allocate(stream, bytes, this::terms);
 		}
-		else {
-			span = this.model.device.allocate(stream, bytes, this.credit, this::terms);
-		}
-		try {
-			span.label(this.model.name);
-			synchronized (this) {
-				this.open.add(span);
-				this.held += sizeOf(bytes);
-			}
-			return span;
-		}
-		catch (RuntimeException | Error ex) {
-			span.close();
-			throw ex;
-		}
+		this.lane.beforeMiss(bytes);
+		return this.model.device.allocate(stream, bytes, this.credit, this::terms);
 	}
 
 	/**
@@ -85,44 +86,32 @@ final class Attempt {
 			return need.withoutQueueing();
 		}
 		this.model.device.endCredit(this.grant);
-		return need.holding(this.grant.holdings(this::held));
+		return need.holding(this.grant.holdings(this.lane::liveBytes));
 	}
 
-	private synchronized long held() {
-		return this.held;
-	}
-
-	/** Called when ONNX Runtime has freed a span. */
-	synchronized void returned(Span span) {
-		if (this.open.remove(span)) {
-			this.held -= sizeOf(span.size());
-			this.credit.keep(this.ended ? -keptBytes(span) : 0);
+	private Set<DeviceStream> streams() {
+		if (this.lane.hits() != this.earlierHits) {
+			this.streams.add(this.lane.stream());
 		}
+		return this.streams;
 	}
 
-	/**
-	 * What ONNX Runtime still holds is its own to free: the weights, an operator's cache,
-	 * or on the CPU the results.
-	 */
-	void end() {
-		List<Span> survivors;
-		synchronized (this) {
-			this.ended = true;
-			survivors = List.copyOf(this.open);
-			survivors.forEach((span) -> this.credit.keep(keptBytes(span)));
-		}
-		for (Span span : (this.job.isLoad() || !this.model.backend.simulated()) ? survivors : List.<Span>of()) {
-			try {
-				span.markLongLived();
-			}
-			catch (IllegalStateException ex) {
-				// Another thread has freed it, or the pool is closed.
-			}
-		}
+	/** Has a block that is about to close wait for this attempt's work. Returns false if no stream of a run is known. */
+	boolean cover(Span span) {
+		streams().forEach(span::noteUseOn);
+		return isLoad() || !this.streams.isEmpty();
 	}
 
-	private long keptBytes(Span span) {
-		return (this.job.isLoad() && this.model.groupFor(span.size()) != null) ? 0 : sizeOf(span.size());
+	/** Leaves no work on the device. A run that succeeds has seen to that itself. */
+	void settle() {
+		streams().forEach((stream) -> stream.timeline.settle());
+		// A load fills the weights on the legacy stream, which no other waits for.
+		this.model.stream(0).timeline.settle();
+	}
+
+	/** What a block that outlives this attempt takes of the model's credit. */
+	long keptBytes(Span span) {
+		return (isLoad() && this.model.groupFor(span.size()) != null) ? 0 : sizeOf(span.size());
 	}
 
 	private static long sizeOf(long bytes) {

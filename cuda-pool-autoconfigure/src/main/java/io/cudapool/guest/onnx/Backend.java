@@ -5,7 +5,6 @@ import java.util.HashSet;
 import java.util.List;
 import java.util.Objects;
 import java.util.Set;
-import java.util.function.BooleanSupplier;
 import java.util.stream.IntStream;
 
 import ai.onnxruntime.OnnxTensor;
@@ -22,49 +21,38 @@ import org.jspecify.annotations.Nullable;
 
 /**
  * Where sessions run: on the GPU, or on the CPU beside a simulated driver.
- *
- * @param bridge null on a host that cannot load it, which only the simulator accepts
  */
-record Backend(OrtEnvironment environment, boolean simulated, @Nullable OrtBridge bridge, Binding binding) {
+record Backend(NativeRuntime runtime, boolean simulated) {
 
 	static Backend of(CudaDriver driver) {
-		boolean simulated = driver.name().equals("simulated");
-		OrtEnvironment environment = load();
-		Versions.check(environment.getVersion());
-		OrtBridge bridge;
-		try {
-			bridge = OrtBridge.open();
-
+		NativeRuntime runtime = NativeRuntime.get();
+		runtime.environment();
+CudaUnavailableException noBridge = runtime.noBridge;
+		if (driver.name().equals("simulated")) {
+			Log.at(Level.WARNING, "ONNX Runtime's models run on the CPU, because the driver is simulated. Their memory "
+					+ ((noBridge != null) ? "does not count in the pool: " + noBridge.problem() : "counts in the pool as if it were on the device."));
+			return new Backend(runtime, true);
 		}
-		catch (CudaUnavailableException ex) {
-			if (!simulated) {
-				throw ex;
-			}
-			Log.at(Level.WARNING, "ONNX Runtime's models run on the CPU, because the driver is simulated."
-					+ " Their memory does not count in the pool: " + ex.problem());
-			return new Backend(environment, true, null, new Binding());
+		if (noBridge != null) {
+			throw noBridge;
 		}
-		if (simulated) {
-			Log.at(Level.WARNING, "ONNX Runtime's models run on the CPU, because the driver is simulated."
-					+ " Their memory counts in the pool as if it were on the device.");
+		if (!OrtEnvironment.getAvailableProviders().contains(OrtProvider.CUDA)) {
+			throw new CudaUnavailableException("The ONNX Runtime in " + Binding.jar() + " has no CUDA provider.",
+					Versions.REPLACE_THE_JAR, null);
 		}
-		else if (!OrtEnvironment.getAvailableProviders().contains(OrtProvider.CUDA)) {
-			throw new CudaUnavailableException("This build of ONNX Runtime has no CUDA provider.",
-					"Depend on com.microsoft.onnxruntime:onnxruntime_gpu in place of onnxruntime.", null);
-		}
-		Binding binding = new Binding();
-		binding.standIn(bridge);
-		return new Backend(environment, simulated, bridge, binding);
+		return new Backend(runtime, false);
 	}
 
-	private static OrtEnvironment load() {
-		try {
-			return OrtEnvironment.getEnvironment();
-		}
-		catch (LinkageError ex) {
-			throw new CudaUnavailableException("ONNX Runtime's native library did not load: " + ex + ".",
-					"Use a jar of ONNX Runtime that has one for this platform.", ex);
-		}
+	OrtEnvironment environment() {
+		return this.runtime.environment();
+	}
+
+	@Nullable OrtBridge bridge() {
+		return this.runtime.bridge;
+	}
+
+	Binding binding() {
+		return this.runtime.binding;
 	}
 
 	/**
@@ -73,10 +61,11 @@ record Backend(OrtEnvironment environment, boolean simulated, @Nullable OrtBridg
 	 */
 	Set<String> outputsOnDevice(OrtSession session) {
 		Set<String> found = new HashSet<>();
-		if (!this.simulated && this.bridge != null) {
+		OrtBridge bridge = bridge();
+if (!this.simulated && bridge != null) {
 			List<String> names = List.copyOf(session.getOutputNames());
 			try {
-				boolean[] onDevice = this.bridge.outputsOnDevice(this.binding.handleOf(session), names.size());
+				boolean[] onDevice = bridge.outputsOnDevice(binding().handleOf(session), names.size());
 				IntStream.range(0, names.size()).filter((i) -> onDevice[i]).forEach((i) -> found.add(names.get(i)));
 			}
 			catch (IllegalStateException ex) {
@@ -88,25 +77,20 @@ record Backend(OrtEnvironment environment, boolean simulated, @Nullable OrtBridg
 
 	/** A tensor over device memory that it does not own. */
 	OnnxTensor tensorAt(int device, long address, DeviceTensor like) {
-		return this.binding.tensorOf(
-				Objects.requireNonNull(this.bridge)
+		return binding().tensorOf(
+				Objects.requireNonNull(bridge())
 					.createTensor(memory(), device, address, like.buffer.sizeBytes(), like.shape, like.elementType),
 				like.type, like.shape);
 	}
 
-	/** What reads the options' terminate flag, if anything can. */
-	@Nullable BooleanSupplier terminateFlagOf(@Nullable RunOptions options) {
-		OrtBridge open = this.bridge;
-		if (options == null || open == null) {
-			return null;
-		}
-		long handle = this.binding.handleOf(options);
-		return () -> open.isTerminated(handle);
+/** The handle of some run options, if their terminate flag can be read; or else 0. */
+	long handleOf(@Nullable RunOptions options) {
+		return (options != null && bridge() != null) ? binding().handleOf(options) : 0;
 	}
 
-	/** Without the bridge, nothing keeps the environment alive for a late load. */
+	/**  Without the bridge, nothing keeps the environment alive for a late load. */
 	void requireEnvironment() {
-		if (this.bridge == null) {
+		if (bridge() == null) {
 			OrtBridge.requireNoShutdown();
 		}
 	}

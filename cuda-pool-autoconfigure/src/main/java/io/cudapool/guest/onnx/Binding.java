@@ -5,15 +5,19 @@ import java.lang.reflect.Constructor;
 import java.lang.reflect.Field;
 import java.lang.reflect.Method;
 import java.nio.ByteBuffer;
+import java.security.CodeSource;
+import java.util.Set;
 
 import ai.onnxruntime.OnnxJavaType;
 import ai.onnxruntime.OnnxTensor;
+import ai.onnxruntime.OrtEnvironment;
 import ai.onnxruntime.OrtSession;
 import ai.onnxruntime.OrtSession.RunOptions;
+import ai.onnxruntime.OrtSession.SessionOptions;
 import ai.onnxruntime.TensorInfo;
 import ai.onnxruntime.TensorInfo.OnnxTensorType;
 import io.cudapool.error.CudaUnavailableException;
-import io.cudapool.guest.OrtBridge;
+import io.cudapool.guest.OrtTable;
 
 /**
  * What the pool needs of ONNX Runtime's Java binding beyond its public API. All
@@ -31,7 +35,13 @@ final class Binding {
 
 	private final Field runOptions;
 
+	private final Field sessionOptions;
+
 	private final Field table;
+
+	private final Field environment;
+
+	private final Field extracted;
 
 	Binding() {
 		try {
@@ -41,8 +51,10 @@ final class Binding {
 			this.tensorBytes = open(OnnxTensor.class.getDeclaredMethod("getBuffer"));
 			this.session = open(OrtSession.class.getDeclaredField("nativeHandle"));
 			this.runOptions = open(RunOptions.class.getDeclaredField("nativeHandle"));
-			this.table = open(Class.forName("ai.onnxruntime.OnnxRuntime", true, OrtSession.class.getClassLoader())
-				.getDeclaredField("ortApiHandle"));
+			this.sessionOptions = open(SessionOptions.class.getDeclaredField("nativeHandle"));
+			this.table = open(loader().getDeclaredField("ortApiHandle"));
+			this.environment = open(OrtEnvironment.class.getDeclaredField("INSTANCE"));
+			this.extracted = open(loader().getDeclaredField("extractedSharedProviders"));
 		}
 		catch (ReflectiveOperationException | RuntimeException ex) {
 			throw new CudaUnavailableException("This ONNX Runtime does not let the pool reach its native side.",
@@ -55,9 +67,58 @@ final class Binding {
 		return member;
 	}
 
-	void standIn(OrtBridge bridge) {
+	private static Class<?> loader() throws ClassNotFoundException {
+		return Class.forName("ai.onnxruntime.OnnxRuntime", true, OrtSession.class.getClassLoader());
+	}
+
+	/** Has the binding load its native libraries, and returns their version. */
+	static String loadLibraries() {
+		try {
+			OrtEnvironment.getAvailableProviders();
+			return String.valueOf(open(loader().getDeclaredMethod("version")).invoke(null));
+		}
+		catch (ReflectiveOperationException ex) {
+			return "of an unknown version";
+		}
+		catch (LinkageError ex) {
+			throw new CudaUnavailableException("ONNX Runtime's native library did not load: " + ex + ".",
+					"Use a jar of ONNX Runtime that has one for this platform.", ex);
+		}
+	}
+
+	/** Where the binding's classes come from. */
+	static String jar() {
+		CodeSource source = OrtSession.class.getProtectionDomain().getCodeSource();
+		return (source != null) ? String.valueOf(source.getLocation()) : "an unknown jar";
+	}
+
+	void standIn(OrtTable.Listener listener) {
 		reflect(() -> {
-			bridge.standIn(this.table);
+			OrtTable.standIn(this.table, SessionOptions.class, listener);
+			return true;
+		});
+	}
+
+	boolean hasEnvironment() {
+		return reflect(() -> this.environment.get(null) != null);
+	}
+
+	/** Lets {@code addCUDA(int)} reach the bridge in a build for the CPU, which has no CUDA provider to unpack. */
+	@SuppressWarnings("unchecked")
+	void skipUnpackingCuda() {
+		reflect(() -> {
+			synchronized (loader()) {
+				return ((Set<String>) this.extracted.get(null)).add("onnxruntime_providers_cuda");
+			}
+		});
+	}
+
+	/** Makes new options a copy of an {@code OrtSessionOptions*}. */
+	void copyInto(SessionOptions fresh, long original) {
+		reflect(() -> {
+			long unused = this.sessionOptions.getLong(fresh);
+			this.sessionOptions.setLong(fresh, OrtTable.cloneOptions(original));
+			OrtTable.releaseOptions(unused);
 			return true;
 		});
 	}

@@ -8,11 +8,14 @@ import java.util.concurrent.CancellationException;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.CompletionException;
 import java.util.concurrent.ExecutionException;
-import java.util.function.BooleanSupplier;
+import java.util.concurrent.Executor;
+import java.util.concurrent.TimeUnit;
+import java.util.concurrent.TimeoutException;
 
 import ai.onnxruntime.OrtException;
 import ai.onnxruntime.OrtException.OrtErrorCode;
 import io.cudapool.driver.Cleanup;
+import io.cudapool.driver.VirtualThreads;
 import io.cudapool.engine.admission.Grant;
 import io.cudapool.engine.admission.Holding;
 import io.cudapool.engine.admission.Need;
@@ -25,6 +28,7 @@ import io.cudapool.engine.base.Text;
 import io.cudapool.error.CudaOutOfMemoryException;
 import io.cudapool.error.CudaOutOfMemoryException.Reason;
 import io.cudapool.error.WaitInterruptedException;
+import io.cudapool.guest.OrtTable;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -42,7 +46,9 @@ final class Call<T> implements Attempt.Job {
 	 */
 	private static final long LEAST_STEP = 2 << 20;
 
-	/** Completed on the pool's own threads, once none of them uses the call's tensors. */
+	private static final long AWAKE_NANOS = Long.getLong("x.awake", 200_000);
+
+/** Completed on the pool's own threads, once none of them uses the call's tensors. */
 	private final CompletableFuture<T> result = new CompletableFuture<>();
 
 	private final ModelContext model;
@@ -75,28 +81,61 @@ final class Call<T> implements Attempt.Job {
 		this.credit = model.credit();
 		this.holdings = model.device.holdings();
 		this.start = model.device.now();
-		this.expected = terms.isLoad ? terms.size : model.peaks.expected(terms.size);
+		
 		if (model.weights != null) {
 			this.groups.add(model.weights);
 		}
 		this.groups.addAll(terms.groups);
 	}
 
-	/** Makes the call, and waits for its result. */
-	T run() throws OrtException {
-		this.model.device.requireUsable(this.credit.payer());
-		queue(null);
+	/**
+	 * Makes the call, and waits for its result.
+	 * @param locking runs the steps that take the pool's locks
+	 */
+	T run(Executor locking) throws OrtException {
+		locking.execute(this::start);
 		try {
+			awaitAwake();
 			return this.result.get();
 		}
 		catch (InterruptedException ex) {
-			cancel();
+			locking.execute(this::cancel);
 			this.result.handle((value, failure) -> true).join();
 			Thread.currentThread().interrupt();
 			return outcome(ex);
 		}
 		catch (ExecutionException | CancellationException ex) {
 			return outcome(null);
+		}
+	}
+
+	private void start() {
+		try {
+			this.model.device.requireUsable(this.credit.payer());
+			this.expected = isLoad() ? this.terms.size : this.model.peaks.expected(this.terms.size);
+			queue(null);
+		}
+		catch (RuntimeException | Error ex) {
+			this.result.completeExceptionally(ex);
+		}
+	}
+
+	/** Being woken can cost a twentieth of a small model's run, so a lone caller is awake when its run is due to end. */
+	private void awaitAwake() throws InterruptedException {
+		if (AWAKE_NANOS == 0 || this.model.lanes.width() > 1 || !this.model.threads.haveSpareCores() || VirtualThreads.isCurrent()) {
+			return;
+		}
+		long due = System.nanoTime() + this.model.lastRunNanos;
+		try {
+			this.result.get(this.model.lastRunNanos - AWAKE_NANOS, TimeUnit.NANOSECONDS);
+		}
+		catch (TimeoutException ex) {
+			while (!this.result.isDone() && System.nanoTime() - due < AWAKE_NANOS) {
+				Thread.onSpinWait();
+			}
+		}
+		catch (ExecutionException | CancellationException ex) {
+			// The caller reads the outcome.
 		}
 	}
 
@@ -137,7 +176,7 @@ final class Call<T> implements Attempt.Job {
 			.enqueue(bound(Need.credit(this.credit, this.least, this.expected, isLoad() ? null : this.model.lanes))
 				.using(this.groups, isLoad() ? Spillable.Use.FILLING : Spillable.Use.SCOPE)
 				.holding(this.holdings)
-				.cancelledWhen(this.terms.terminated)
+				.cancelledWhen((this.terms.runOptions != 0) ? this::isCancelled : null)
 				.inPlaceOf(earlier), true);
 		this.ticket = waiting;
 		boolean waits = !waiting.isDone();
@@ -165,11 +204,12 @@ final class Call<T> implements Attempt.Job {
 	}
 
 	private void attempt(Grant grant) {
-		Attempt attempt = null;
+		long begun = System.nanoTime();
+Attempt attempt = null;
 		T value = null;
 		Throwable failure = null;
 		try {
-			attempt = new Attempt(this.model, this.credit, grant, this);
+			attempt = (this.model.allocator != null) ? new Attempt(this.model, this.credit, grant, this) : null;
 			value = call(attempt);
 		}
 		catch (OrtException | RuntimeException | Error ex) {
@@ -186,6 +226,9 @@ final class Call<T> implements Attempt.Job {
 			}
 			else if (failure == null && !isLoad()) {
 				this.model.peaks.note(this.terms.size, peak);
+				long nanos = System.nanoTime() - begun;
+				this.model.lastRunNanos = nanos;
+				this.model.usage.runNanos.add(nanos);
 				this.model.usage.runs.increment();
 			}
 			grant.close();
@@ -203,12 +246,13 @@ final class Call<T> implements Attempt.Job {
 	}
 
 	/** While the context is bound, closing the pool frees nothing under the call. */
-	private T call(Attempt attempt) throws OrtException {
+	private T call(@Nullable Attempt attempt) throws OrtException {
 		Lifecycle device = this.model.device.lifecycle;
 		try {
 			return device.context.bound(() -> {
 				try {
-					return this.model.allocator.serve(attempt, this.body);
+					SessionAllocator allocator = this.model.allocator;
+return (attempt != null && allocator != null) ? allocator.serve(attempt, this.body) : this.body.call();
 				}
 				catch (OrtException ex) {
 					throw new CompletionException(ex);
@@ -222,9 +266,7 @@ final class Call<T> implements Attempt.Job {
 			device.requireSound();
 			throw ex;
 		}
-		finally {
-			attempt.end();
-		}
+		
 	}
 
 	/** Queues again and returns null, or returns why that is no use. */
@@ -282,7 +324,7 @@ final class Call<T> implements Attempt.Job {
 
 	@Override
 	public boolean isCancelled() {
-		return this.cancelled || (this.terms.terminated != null && this.terms.terminated.getAsBoolean());
+		return this.cancelled || (this.terms.runOptions != 0 && OrtTable.isTerminated(this.terms.runOptions));
 	}
 
 	@Override
@@ -293,16 +335,16 @@ final class Call<T> implements Attempt.Job {
 	/**
 	 * What is known of a call before it starts.
 	 *
-	 * @param size the elements of a run's inputs, or the bytes of a load's files
+	 * @param size the bytes of a run's inputs, or of a load's files
 	 * @param groups those under a run's tensors
 	 * @param repeatable false if an output overlaps an input, which an attempt may change
-	 * @param terminated reads the flag of the run's options
+	 * @param runOptions the handle of the options whose terminate flag ends its waiting, or 0
 	 */
 	record Terms(boolean isLoad, long size, Collection<Spillable> groups, boolean repeatable,
-			@Nullable BooleanSupplier terminated, @Nullable Observed observed) {
+			long runOptions, @Nullable Observed observed) {
 
 		static Terms ofLoad(long bytes) {
-			return new Terms(true, bytes, List.of(), true, null, null);
+			return new Terms(true, bytes, List.of(), true, 0, null);
 		}
 
 	}

@@ -11,6 +11,7 @@ import ai.onnxruntime.OrtSession.SessionOptions;
 import ai.onnxruntime.OrtSession.SessionOptions.ExecutionMode;
 import ai.onnxruntime.providers.OrtCUDAProviderOptions;
 import ai.onnxruntime.providers.OrtTensorRTProviderOptions;
+import org.jspecify.annotations.Nullable;
 
 /**
  * A session's options, which refuse what the pool cannot make safe. ONNX Runtime has no
@@ -18,14 +19,16 @@ import ai.onnxruntime.providers.OrtTensorRTProviderOptions;
  */
 final class GuardedOptions extends SessionOptions {
 
-	private static final String USE_POOL = "session.use_env_allocators";
+	static final String ONE_STREAM = "use_ep_level_unified_stream";
+
+static final String USE_POOL = "session.use_env_allocators";
 
 	private static final String OPTIONS_FROM_FILE = "ORT_LOAD_CONFIG_FROM_MODEL";
 
 	private static final Set<String> POOL_SETS = Set.of("device_id", "has_user_compute_stream", "user_compute_stream",
 			"gpu_mem_limit", "gpu_external_alloc", "gpu_external_free", "gpu_external_empty_cache");
 
-	private final boolean spillable;
+	final boolean spillable;
 
 	private boolean simulated;
 
@@ -56,33 +59,38 @@ final class GuardedOptions extends SessionOptions {
 				"A model on the pool cannot have " + option + ": " + reason + ". Leave it out.");
 	}
 
-	/** Applies the pool's defaults, then the user's options, then what must hold. */
-	void configure(ModelContext model, List<ModelSpec.Options> user, Map<String, String> cudaOptions)
+	/** Applies an adopted session's own options, the pool's defaults, then the user's options, then what must hold. */
+	void configure(Backend backend, int device, @Nullable OwnerOptions owner, List<ModelSpec.Options> user, Map<String, String> cudaOptions)
 			throws OrtException {
 		if ("1".equals(System.getenv(OPTIONS_FROM_FILE))) {
 			throw new IllegalStateException("The environment variable " + OPTIONS_FROM_FILE + "=1 has ONNX Runtime drop"
 					+ " a session's options, which would take the model out of the pool. Unset it, and use options(...).");
 		}
+		if (owner != null) {
+			owner.copyInto(this);
+			if (owner.sharesMemory()) {
+				refuseIfSpillable("addInitializer or custom operators", "other sessions may share its memory");
+			}
+		}
 		// A pattern is one block for all of a run's tensors, held for all of the run.
-		setMemoryPatternOptimization(false);
-		this.simulated = model.backend.simulated();
+		setMemoryPatternOptimization(owner != null && owner.wantsMemoryPatterns());
+		this.simulated = backend.simulated();
 		for (ModelSpec.Options options : user) {
 			options.apply(this);
 		}
-		if (model.backend.bridge() != null) {
+		if (backend.bridge() != null) {
 			super.addConfigEntry(USE_POOL, "1");
 		}
-		if (!model.backend.simulated()) {
-			try (OrtCUDAProviderOptions cuda = new OrtCUDAProviderOptions(model.pool.id())) {
+		if (!this.simulated && (owner == null || !owner.hasCuda())) {
+			try (OrtCUDAProviderOptions cuda = new OrtCUDAProviderOptions(device)) {
 				for (Map.Entry<String, String> option : cudaOptions.entrySet()) {
-					cuda.add(option.getKey(), option.getValue());
+					// Each lane needs a stream of its own.
+					cuda.add(option.getKey(), option.getKey().equals(ONE_STREAM) ? "0" : option.getValue());
 				}
-				cuda.add("has_user_compute_stream", "1");
-				cuda.add("user_compute_stream", Long.toUnsignedString(model.stream.handle()));
 				super.addCUDA(cuda);
 			}
 		}
-		else if (model.backend.bridge() != null) {
+		else if (this.simulated && backend.bridge() != null) {
 			// A refusal of memory on one of ONNX Runtime's workers would end the process.
 			setIntraOpNumThreads(1);
 		}

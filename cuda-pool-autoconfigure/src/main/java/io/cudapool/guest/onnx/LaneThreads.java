@@ -1,11 +1,17 @@
 package io.cudapool.guest.onnx;
 
 import java.util.Deque;
+import java.util.Objects;
 import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.CompletionException;
 import java.util.concurrent.ConcurrentLinkedDeque;
+import java.util.concurrent.atomic.AtomicInteger;
 import java.util.concurrent.locks.LockSupport;
+import java.util.function.Supplier;
 
+import io.cudapool.driver.Cleanup;
 import io.cudapool.engine.base.Log;
+import io.cudapool.guest.OrtBridge;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -18,16 +24,36 @@ final class LaneThreads {
 	private static final Runnable END = () -> {
 	};
 
+	private static final int CORES = Runtime.getRuntime().availableProcessors();
+
+	/** Waking a thread can cost a twentieth of a small model's run, so it first waits this long awake. */
+	private static final long SPIN_NANOS = Long.getLong("x.spin", 200_000);
+
 	/** The last to finish first, whose caches are warmest. */
 	private final Deque<Worker> idle = new ConcurrentLinkedDeque<>();
 
+	private final AtomicInteger count = new AtomicInteger();
+
+	private final @Nullable OrtBridge bridge;
+
 	private volatile boolean closed;
+
+	/** With a bridge, the threads' calls are marked as the pool's own. */
+	LaneThreads(@Nullable OrtBridge bridge) {
+		this.bridge = bridge;
+	}
+
+	/** Whether there is a core for each of these threads and each of their callers, so that those may spin for a moment. */
+	boolean haveSpareCores() {
+		return 2 * this.count.get() <= CORES && CORES > 2;
+	}
 
 	/** Has a thread run a task, which must call {@link #finishing} before it ends. */
 	void execute(Runnable task) {
 		Worker worker = this.idle.pollFirst();
 		if (worker == null) {
-			new Worker(task).start();
+			this.count.incrementAndGet();
+new Worker(task).start();
 		}
 		else {
 			worker.give(task);
@@ -45,15 +71,39 @@ final class LaneThreads {
 		}
 	}
 
-	/** Runs a call that needs no ticket, and waits for it through any interrupt. */
-	void runAndWait(Runnable call) {
-		CompletableFuture<Boolean> done = new CompletableFuture<>();
+	/** Has a thread run a call that needs no ticket. */
+	<T> CompletableFuture<T> submit(Supplier<T> call) {
+		CompletableFuture<T> done = new CompletableFuture<>();
 		execute(() -> {
-			Log.quietly("A call into ONNX Runtime", call);
+			Runnable outcome;
+			try {
+				T value = call.get();
+				outcome = () -> done.complete(value);
+			}
+			catch (RuntimeException | Error ex) {
+				outcome = () -> done.completeExceptionally(ex);
+			}
 			finishing();
-			done.complete(true);
+			outcome.run();
 		});
-		done.join();
+		return done;
+	}
+
+	/** As {@link #submit}, and waits for it through any interrupt. */
+	<T> T call(Supplier<T> call) {
+		try {
+			return submit(call).join();
+		}
+		catch (CompletionException ex) {
+			throw Cleanup.unchecked(Objects.requireNonNullElse(ex.getCause(), ex));
+		}
+	}
+
+	void runAndWait(Runnable action) {
+		call(() -> {
+			action.run();
+			return true;
+		});
 	}
 
 	void close() {
@@ -63,7 +113,7 @@ final class LaneThreads {
 		}
 	}
 
-	private static final class Worker extends Thread {
+	private final class Worker extends Thread {
 
 		private volatile @Nullable Runnable next;
 
@@ -82,6 +132,9 @@ final class LaneThreads {
 
 		@Override
 		public void run() {
+			if (LaneThreads.this.bridge != null) {
+				LaneThreads.this.bridge.setOwnCalls(true);
+			}
 			boolean open = true;
 			while (open) {
 				open = runNext();
@@ -89,6 +142,10 @@ final class LaneThreads {
 		}
 
 		private boolean runNext() {
+			long start = System.nanoTime();
+			while (this.next == null && haveSpareCores() && System.nanoTime() - start < SPIN_NANOS) {
+				Thread.onSpinWait();
+			}
 			Runnable task = this.next;
 			if (task == null) {
 				// An interrupt is nobody's here, and would make parking return at once.

@@ -1,27 +1,31 @@
 package io.cudapool.guest.onnx;
 
+import java.lang.System.Logger.Level;
 import java.time.Duration;
-import java.util.List;
-import java.util.function.LongSupplier;
+import java.util.Map;
+import java.util.Objects;
+import java.util.concurrent.ConcurrentHashMap;
 
-import io.cudapool.CudaStream;
+import ai.onnxruntime.OrtException;
+import ai.onnxruntime.OrtSession;
 import io.cudapool.DevicePool;
 import io.cudapool.Internals;
-import io.cudapool.driver.Cleanup;
 import io.cudapool.engine.GuestAccess;
 import io.cudapool.engine.admission.Lanes;
 import io.cudapool.engine.admission.RunCredit;
 import io.cudapool.engine.base.Background;
 import io.cudapool.engine.base.Log;
+import io.cudapool.engine.base.Text;
 import io.cudapool.engine.memory.Models;
 import io.cudapool.engine.spill.Group;
+import io.cudapool.engine.stream.DeviceStream;
+import io.cudapool.guest.OrtBridge;
 import org.jspecify.annotations.Nullable;
 
 /**
- * What a model has in its pool, from before its session is created until after that is
- * closed.
+ * What a model has in its pool, from before its session is created until that will run no more.
  */
-final class ModelContext {
+final class ModelContext implements Models.Figures {
 
 	/** Allocations of this size stay outside a spillable model's group. */
 	private static final long LARGEST_OUTSIDE = 1024;
@@ -42,9 +46,8 @@ final class ModelContext {
 
 	final PeakEstimator peaks = new PeakEstimator();
 
-	final CudaStream stream;
-
-	final SessionAllocator allocator;
+	/** Null on a host without the bridge. */
+	final @Nullable SessionAllocator allocator;
 
 	final Models.Usage usage;
 
@@ -54,40 +57,41 @@ final class ModelContext {
 	 * at each spill. Tiny pieces stay outside: the attention operators keep a cache in
 	 * such, whose changes would each cost a new copy.
 	 */
-	@Nullable Group weights;
+	volatile @Nullable Group weights;
+
+	/** How long its last run took on its lane. */
+	volatile long lastRunNanos;
 
 	private final @Nullable String tenant;
 
-	private final LongSupplier residentBytes = () -> (this.weights != null && this.weights.isResident())
-			? this.weights.size() : 0;
+	private final Map<Thread, Lane> caches = new ConcurrentHashMap<>();
+
+	/** ONNX Runtime's, which last as long as the session and the threads that have run it. */
+	private final Map<Long, DeviceStream> streams = new ConcurrentHashMap<>();
 
 	private volatile RunCredit credit;
 
-	ModelContext(Backend backend, DevicePool pool, String name, @Nullable String tenant, Duration timeout) {
+	/** On the simulator, the block that stands for weights which ONNX Runtime keeps elsewhere. */
+	private volatile long standIn;
+
+	ModelContext(Backend backend, DevicePool pool, String name, @Nullable String tenant, Duration timeout, int concurrency) {
 		this.device = Internals.guests(pool);
 		if (!this.device.lifecycle.context.isPrimary()) {
 			throw new IllegalArgumentException(
 					"ONNX Runtime works in a device's primary context, and the pool of device " + pool.id()
 							+ " has another. Add the device without a context.");
 		}
+		OrtBridge bridge = backend.bridge();
 		this.backend = backend;
 		this.pool = pool;
 		this.name = name;
 		this.tenant = tenant;
 		this.timeoutNanos = Background.nanos(timeout);
 		this.credit = new RunCredit(this.device.account(tenant));
-		this.lanes = new Lanes(name);
-		this.threads = new LaneThreads();
-		this.stream = pool.createStream();
-		try {
-			this.allocator = SessionAllocator.join(backend, pool);
-		}
-		catch (RuntimeException | Error ex) {
-			this.stream.close();
-			throw ex;
-		}
-		this.usage = this.device.models().add(name);
-		this.usage.groups.add(this.residentBytes);
+		this.lanes = new Lanes(name, concurrency);
+		this.threads = new LaneThreads(bridge);
+		this.allocator = (bridge != null) ? SessionAllocator.join(backend, bridge, pool) : null;
+		this.usage = this.device.models().add(name, this);
 	}
 
 	void makeSpillable() {
@@ -115,14 +119,82 @@ final class ModelContext {
 		return current;
 	}
 
+	/** The calling thread's. */
+	Lane lane() {
+		Lane lane = this.caches.get(Thread.currentThread());
+		if (lane == null) {
+			lane = new Lane(this.device, Objects.requireNonNull(this.allocator), this.credit);
+			lane.start();
+			this.caches.put(Thread.currentThread(), lane);
+		}
+		return lane;
+	}
+
+	DeviceStream stream(long handle) {
+		return this.streams.computeIfAbsent(handle, this.device::stream);
+	}
+
+	/** The CPU leaves most weights where it read them. At the end of a load, this counts them as a GPU would. */
+	void countWeights(long fileBytes) {
+		long missing = (this.backend.simulated() && this.allocator != null) ? fileBytes - lane().liveBytes() : 0;
+		if (missing > 0) {
+			this.standIn = Objects.requireNonNull(this.allocator).allocate(missing, 0);
+		}
+	}
+
+	@Override
+	public long workingBytes() {
+		return this.caches.values().stream().mapToLong(Lane::liveBytes).sum();
+	}
+
+	@Override
+	public long groupBytes() {
+		Group group = this.weights;
+		return (group != null && group.isResident()) ? group.size() : 0;
+	}
+
+	@Override
+	public int lanes() {
+		return this.lanes.width();
+	}
+
+	@Override
+	public int waiting() {
+		return this.lanes.waiting();
+	}
+
+	/** Gives all its memory back, once its last run has ended. Its session may live on. */
 	void close() {
-		this.usage.groups.remove(this.residentBytes);
+		this.caches.values().forEach((lane) -> Log.quietly("Emptying a model's cache", lane::stop));
+		this.streams.values().forEach((stream) -> Log.quietly("Letting go of a model's stream", () -> this.device.forget(stream)));
+		SessionAllocator joined = this.allocator;
+		if (joined != null) {
+			Log.quietly("Giving back a model's weights", () -> {
+				joined.leave(this);
+				joined.free(this.standIn, false);
+			});
+		}
 		Group group = this.weights;
 		if (group != null) {
 			Log.quietly("Closing a model's spill group", group::close);
 		}
-		Cleanup.each(List.<Runnable>of(this.threads::close, () -> this.device.models().remove(this.usage),
-				() -> this.allocator.leave(this.pool), this.stream::close), Runnable::run);
+		this.device.models().remove(this.usage, this);
+	}
+
+	/** Follows {@link #close}, and ends its threads. */
+	void destroy(@Nullable OrtSession session) {
+		// ONNX Runtime's destructors may end the process when CUDA fails under them.
+		if (session != null && (this.backend.simulated() || this.pool.failure().isEmpty())) {
+			this.threads.runAndWait(() -> {
+				try {
+					SessionAllocator.destroy(session);
+				}
+				catch (OrtException ex) {
+					Log.at(Level.WARNING, "Closing the model " + Text.quote(this.name) + " failed", ex);
+				}
+			});
+		}
+		this.threads.close();
 	}
 
 }

@@ -15,41 +15,42 @@ import ai.onnxruntime.OrtSession.SessionOptions;
  * Creates a session from a {@link Path}. ONNX Runtime opens files by name, and a name
  * means that file only on the default file system. Any other file is read by Java.
  */
-final class ModelFile {
+record ModelFile(Path file) implements ModelSource {
 
 	private static final String DATA_FOLDER = "session.model_external_initializers_file_folder_path";
 
 	/** Nothing can lie under this. ONNX Runtime would look in the working directory. */
 	private static final String NOWHERE = "/dev/null/external-data";
 
-	private ModelFile() {
-	}
+	
 
 	/** 0 if it cannot be read, which opening it then explains. */
-	static long sizeOf(Path file) {
+	@Override
+public long weightBytes() {
 		try {
-			return Files.size(file);
+			return Files.size(this.file);
 		}
 		catch (IOException ex) {
 			return 0;
 		}
 	}
 
-	static OrtSession open(Path file, OrtEnvironment environment, SessionOptions options) throws OrtException {
-		if (isKnownByName(file.toAbsolutePath())) {
-			return environment.createSession(file.toAbsolutePath().toString(), options);
+	@Override
+public OrtSession open(OrtEnvironment environment, SessionOptions options) throws OrtException {
+		if (isKnownByName(this.file.toAbsolutePath())) {
+			return environment.createSession(this.file.toAbsolutePath().toString(), options);
 		}
 		if (!options.getConfigEntries().containsKey(DATA_FOLDER)) {
 			options.addConfigEntry(DATA_FOLDER, NOWHERE);
 		}
 		try {
-			return environment.createSession(Files.readAllBytes(file), options);
+			return environment.createSession(Files.readAllBytes(this.file), options);
 		}
 		catch (IOException ex) {
-			throw new OrtException(OrtErrorCode.ORT_NO_SUCHFILE, "Cannot read " + file.toUri() + ": " + ex);
+			throw new OrtException(OrtErrorCode.ORT_NO_SUCHFILE, "Cannot read " + this.file.toUri() + ": " + ex);
 		}
 		catch (OrtException ex) {
-			throw new OrtException(ex.getCode(), "Cannot load " + file.toUri() + ". If it has external data, copy both"
+			throw new OrtException(ex.getCode(), "Cannot load " + this.file.toUri() + ". If it has external data, copy both"
 					+ " to a folder of the default file system with a plain name. " + ex.getMessage());
 		}
 	}

@@ -1,5 +1,6 @@
 package io.cudapool.guest.onnx;
 
+import java.nio.ByteBuffer;
 import java.nio.file.Path;
 import java.time.Duration;
 import java.util.ArrayList;
@@ -7,8 +8,8 @@ import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.Objects;
+import java.util.concurrent.Callable;
 
-import ai.onnxruntime.OrtEnvironment;
 import ai.onnxruntime.OrtException;
 import ai.onnxruntime.OrtSession;
 import ai.onnxruntime.OrtSession.SessionOptions;
@@ -19,6 +20,7 @@ import io.cudapool.Internals;
 import io.cudapool.ScopeSpec;
 import io.cudapool.driver.DeviceContext;
 import io.cudapool.engine.base.Checks;
+import io.cudapool.engine.base.Text;
 import io.cudapool.error.CudaOutOfMemoryException;
 import org.jspecify.annotations.Nullable;
 
@@ -44,6 +46,8 @@ public final class ModelSpec {
 	private @Nullable Duration timeout;
 
 	private boolean spillable;
+
+private int concurrency = Math.min(8, Math.max(2, Runtime.getRuntime().availableProcessors()));
 
 	ModelSpec(OnnxModels models, CudaPools pools, String name) {
 		if (name.isBlank()) {
@@ -74,6 +78,17 @@ public final class ModelSpec {
 	public ModelSpec timeout(Duration timeout) {
 		Checks.requireNotNegative("acquire-timeout", timeout);
 		this.timeout = timeout;
+		return this;
+	}
+
+	/**
+	 * Sets the most runs at once, by default the number of cores, from 2 to 8. Each is a <i>lane</i>, which takes about 145 MiB of the card outside the pool, and opens only while callers queue and the card has room.
+	 */
+	public ModelSpec concurrency(int lanes) {
+		if (lanes < 1) {
+			throw new IllegalArgumentException("The concurrency of the model " + Text.quote(this.name) + " is " + lanes + ". Make it 1 or more.");
+		}
+		this.concurrency = lanes;
 		return this;
 	}
 
@@ -115,48 +130,63 @@ public final class ModelSpec {
 	 * @throws CudaOutOfMemoryException if its weights do not fit in time
 	 */
 	public OnnxModel load(Path file) throws OrtException {
-		return load(ModelFile.sizeOf(file), (environment, settings) -> ModelFile.open(file, environment, settings));
+		return load(new ModelFile(file), null, false);
 	}
 
 	/** As {@link #load(Path)}, from the file's bytes. */
 	public OnnxModel load(byte[] model) throws OrtException {
-		return load(model.length, (environment, settings) -> environment.createSession(model, settings));
+		return load(ByteBuffer.wrap(model));
 	}
 
-	private OnnxModel load(long bytes, Source source) throws OrtException {
+	/** As {@link #load(Path)}, from the bytes between a buffer's position and its limit. */
+	public OnnxModel load(ByteBuffer model) throws OrtException {
+		return load(new ModelSource.InMemory(model), null, false);
+	}
+
+	/**
+	 * Runs some code, and makes each session that it creates on this thread a model with these options. Its owner goes on using the {@link OrtSession}, and closes it. One that asks for CUDA keeps its own device and CUDA options. One that cannot be pooled is left alone, and the log says why.
+	 * @return what the code returns
+	 */
+	public <T extends @Nullable Object> T adopt(Callable<T> code) throws Exception {
+		return Adoptions.ALL.during(this, code);
+	}
+
+	String name() {
+		return this.name;
+	}
+
+	OnnxModels models() {
+		return this.models;
+	}
+
+	/**
+	 * Loads a model.
+	 * @param owner the options of an adopted session
+	 * @param lent whether that session's owner gets the handle
+	 */
+	OnnxModel load(ModelSource source, @Nullable OwnerOptions owner, boolean lent) throws OrtException {
 		Backend backend = this.models.backend();
-		DevicePool pool = this.where.call(CudaScope::pool);
-		// A closing pool must not destroy the stream of a session that it does not know
-		// yet.
-		DeviceContext context = Internals.guests(pool).lifecycle.context;
-		context.enter();
+		DevicePool pool = ((owner != null && owner.hasCuda()) ? this.where.device(owner.device()) : this.where).call(CudaScope::pool);
+		// A closing pool must not free the memory of a session that it does not know yet.
+		DeviceContext driver = Internals.guests(pool).lifecycle.context;
+		driver.enter();
 		try {
-			return load(bytes, source, backend, pool);
+			GuardedOptions settings = new GuardedOptions(this.spillable);
+			ModelContext context;
+			try {
+				settings.configure(backend, pool.id(), owner, List.copyOf(this.options), this.cudaOptions);
+				context = new ModelContext(backend, pool, this.name, this.tenant,
+						(this.timeout != null) ? this.timeout : pool.acquireTimeout(), this.concurrency);
+			}
+			catch (OrtException | RuntimeException | Error ex) {
+				settings.release();
+				throw ex;
+			}
+			return this.models.keep(OnnxModel.load(context, settings, source, lent, this.models::forget));
 		}
 		finally {
-			context.exit();
+			driver.exit();
 		}
-	}
-
-	private OnnxModel load(long bytes, Source source, Backend backend, DevicePool pool) throws OrtException {
-		ModelContext context = new ModelContext(backend, pool, this.name, this.tenant,
-				(this.timeout != null) ? this.timeout : pool.acquireTimeout());
-		GuardedOptions settings = new GuardedOptions(this.spillable);
-		OnnxModel model;
-		try {
-			settings.configure(context, List.copyOf(this.options), this.cudaOptions);
-			if (this.spillable) {
-				context.makeSpillable();
-			}
-			model = OnnxModel.load(context, settings, bytes, () -> source.create(backend.environment(), settings),
-					this.models::forget);
-		}
-		catch (OrtException | RuntimeException | Error ex) {
-			settings.release();
-			context.close();
-			throw ex;
-		}
-		return this.models.keep(model);
 	}
 
 	/** Sets a session's options. */
@@ -165,12 +195,6 @@ public final class ModelSpec {
 
 		/** Changes options that the model owns and closes. */
 		void apply(SessionOptions options) throws OrtException;
-
-	}
-
-	private interface Source {
-
-		OrtSession create(OrtEnvironment environment, SessionOptions options) throws OrtException;
 
 	}
 

@@ -1,12 +1,13 @@
 package io.cudapool.guest.onnx;
 
-import java.lang.System.Logger.Level;
 import java.util.Collections;
+import java.util.List;
 import java.util.Map;
 import java.util.Set;
-import java.util.concurrent.locks.Lock;
-import java.util.concurrent.locks.ReadWriteLock;
-import java.util.concurrent.locks.ReentrantReadWriteLock;
+import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.Executor;
+import java.util.concurrent.atomic.AtomicInteger;
+import java.util.concurrent.atomic.AtomicLong;
 import java.util.function.Consumer;
 
 import ai.onnxruntime.NodeInfo;
@@ -18,25 +19,27 @@ import ai.onnxruntime.OrtSession.Result;
 import ai.onnxruntime.OrtSession.RunOptions;
 import io.cudapool.DevicePool;
 import io.cudapool.engine.base.Closers;
-import io.cudapool.engine.base.Log;
 import io.cudapool.engine.base.Observed;
 import io.cudapool.engine.base.Text;
 import io.cudapool.error.CudaOutOfMemoryException;
+import io.cudapool.guest.OrtTable;
 import org.jspecify.annotations.Nullable;
 
 /**
  * An ONNX Runtime session whose weights and working memory come from a pool. Its methods
- * are {@link OrtSession}'s. Safe for use from any thread; its runs take turns, in order
- * of arrival.
+ * are {@link OrtSession}'s. Safe for use from any thread. Its runs go side by side over one copy of the weights, up to its {@linkplain ModelSpec#concurrency concurrency}.
  * <p>
  * An input or a pinned output is an {@link OnnxTensor} or a {@link DeviceTensor}. A run
- * waits for its turn and its memory together, and throws {@link CudaOutOfMemoryException}
+ * waits for a lane and its memory together, and throws {@link CudaOutOfMemoryException}
  * once its timeout is over, or sooner if the memory that it needs is held by callers that
  * wait themselves. The model goes on working after any failed run.
  */
 public final class OnnxModel implements AutoCloseable {
 
-	private final ModelContext model;
+	/** Added to {@link #uses} by {@link #close}. */
+private static final int CLOSING = 1 << 30;
+
+private final ModelContext model;
 
 	private final GuardedOptions options;
 
@@ -50,19 +53,22 @@ public final class OnnxModel implements AutoCloseable {
 
 	private final Consumer<OnnxModel> whenClosed;
 
-	/** Closes the session before a closing pool destroys its stream. */
+	/** Closes the session before a closing pool frees its memory. */
 	private final Runnable closer = this::close;
 
-	/** Each use of the session reads, and closing writes. */
-	private final ReadWriteLock uses = new ReentrantReadWriteLock();
+	/** The calls that are using the session. */
+	private final AtomicInteger uses = new AtomicInteger();
 
-	private volatile boolean closing;
+	private final CompletableFuture<Boolean> unused = new CompletableFuture<>();
 
-	/** Guarded by the write lock. */
-	private boolean closed;
+	private final CompletableFuture<Boolean> closed = new CompletableFuture<>();
 
-	private OnnxModel(ModelContext model, GuardedOptions options, OrtSession session, Consumer<OnnxModel> whenClosed) {
-		this.model = model;
+	/** Whether somebody else has the session's handle, and so says when it is destroyed. */
+	private final boolean lent;
+
+	private OnnxModel(ModelContext model, GuardedOptions options, OrtSession session, boolean lent, Consumer<OnnxModel> whenClosed) {
+this.lent = lent;
+this.model = model;
 		this.options = options;
 		this.session = session;
 		this.inputNames = Collections.unmodifiableSet(session.getInputNames());
@@ -71,27 +77,36 @@ public final class OnnxModel implements AutoCloseable {
 		this.whenClosed = whenClosed;
 	}
 
-	/**
-	 * Creates the session. The model owns the context and the options only if this
-	 * returns.
-	 */
-	static OnnxModel load(ModelContext model, GuardedOptions options, long bytes, NativeCall<OrtSession> create,
+	/** Creates the session. If that fails, it closes the context and the options. */
+	static OnnxModel load(ModelContext model, GuardedOptions options, ModelSource source, boolean lent,
 			Consumer<OnnxModel> whenClosed) throws OrtException {
-		OrtSession session = new Call<>(model, Call.Terms.ofLoad(bytes), () -> {
-			OrtSession created = create.call();
-			// It fills the weights on the legacy stream, which no other waits for.
-			Log.quietly("Waiting for a model's weights", model.device.stream(0).timeline::settle);
-			return created;
-		}).run();
+		OrtSession session = null;
 		try {
-			OnnxModel loaded = new OnnxModel(model, options, session, whenClosed);
+			if (options.spillable) {
+model.makeSpillable();
+}
+long bytes = source.weightBytes();
+			session = new Call<>(model, Call.Terms.ofLoad(bytes), () -> {
+				OrtSession created = source.open(model.backend.environment(), options);
+				try {
+					model.countWeights(bytes);
+					return created;
+				}
+				catch (RuntimeException | Error ex) {
+					created.close();
+					throw ex;
+				}
+			}).run(Runnable::run);
+			OnnxModel loaded = new OnnxModel(model, options, session, lent, whenClosed);
 			return model.pool.withContext(() -> {
-				model.device.lifecycle.closers.add(loaded.closer, Closers.Phase.GRAPHS);
+				model.device.lifecycle.closers.add(loaded.closer, Closers.Phase.MODELS);
 				return loaded;
 			});
 		}
-		catch (RuntimeException | Error ex) {
-			closeSession(model, session);
+		catch (OrtException | RuntimeException | Error ex) {
+			model.close();
+			model.destroy(session);
+			options.release();
 			throw ex;
 		}
 	}
@@ -104,6 +119,14 @@ public final class OnnxModel implements AutoCloseable {
 	/** The pool of the device that it is on. */
 	public DevicePool pool() {
 		return this.model.pool;
+	}
+
+	public long getNumInputs() {
+		return this.inputNames.size();
+	}
+
+	public long getNumOutputs() {
+		return this.outputNames.size();
 	}
 
 	public Set<String> getInputNames() {
@@ -124,6 +147,10 @@ public final class OnnxModel implements AutoCloseable {
 
 	public OnnxModelMetadata getMetadata() throws OrtException {
 		return whileOpen(this.session::getMetadata);
+	}
+
+	public long getProfilingStartTimeInNs() throws OrtException {
+		return whileOpen(this.session::getProfilingStartTimeInNs);
 	}
 
 	public String endProfiling() throws OrtException {
@@ -163,13 +190,10 @@ public final class OnnxModel implements AutoCloseable {
 
 	public Result run(Map<String, ?> inputs, Set<String> requestedOutputs, Map<String, ?> pinnedOutputs,
 			@Nullable RunOptions runOptions) throws OrtException {
-		Observed observed = this.model.device.observe(this.model.credit().payer(), name());
-		NativeCall<Result> run = () -> {
+		return observed((observed) -> {
 			this.model.device.requireUsable(this.model.credit().payer());
-			return whileOpen(() -> run(new RunRequest(this.model, inputs, requestedOutputs, pinnedOutputs, runOptions),
-					observed));
-		};
-		return (observed != null) ? observed.around(run::call) : run.call();
+			return whileOpen(() -> run(new RunRequest(this.model, inputs, requestedOutputs, pinnedOutputs, runOptions), observed));
+		});
 	}
 
 	private Result run(RunRequest request, @Nullable Observed observed) throws OrtException {
@@ -177,25 +201,66 @@ public final class OnnxModel implements AutoCloseable {
 			try (Arguments arguments = new Arguments(this.model, this.outputsOnDevice)) {
 				return arguments.run(this.session, request);
 			}
-		}).run();
+		}).run(Runnable::run);
+	}
+
+	/**
+	 * Makes a run for the owner of an adopted session.
+	 * @return its status, or null if the model is closed
+	 */
+	@Nullable Long run(OrtTable.Run run, Executor locking) throws OrtException {
+		if (!enter()) {
+			return null;
+		}
+		AtomicLong status = new AtomicLong();
+		try {
+			return observed((observed) -> new Call<>(this.model,
+					new Call.Terms(false, run.inputBytes(), List.of(), !run.overlap(), run.options(), observed), () -> {
+						OrtTable.releaseStatus(status.getAndSet(OrtTable.runNow(handle(), run.arguments())));
+						if (status.get() != 0) {
+							throw new RunFailed();
+						}
+						return 0L;
+					})
+				.run(locking));
+		}
+		catch (RunFailed ex) {
+			return status.getAndSet(0);
+		}
+		finally {
+			OrtTable.releaseStatus(status.get());
+			exit();
+		}
+	}
+
+	long handle() {
+		return this.model.backend.binding().handleOf(this.session);
+	}
+
+	private <T> T observed(Observable<T> run) throws OrtException {
+		Observed observed = this.model.device.observe(this.model.credit().payer(), name());
+		return (observed != null) ? observed.around(() -> run.call(observed)) : run.call(null);
 	}
 
 	private <T> T whileOpen(NativeCall<T> call) throws OrtException {
-		requireOpen();
-		Lock lock = this.uses.readLock();
-		lock.lock();
+		if (!enter()) {
+			throw new IllegalStateException("The model " + Text.quote(name()) + " is closed. Load it again.");
+		}
 		try {
-			requireOpen();
 			return call.call();
 		}
 		finally {
-			lock.unlock();
+			exit();
 		}
 	}
 
-	private void requireOpen() {
-		if (this.closing) {
-			throw new IllegalStateException("The model " + Text.quote(name()) + " is closed. Load it again.");
+	private boolean enter() {
+		return this.uses.getAndUpdate((count) -> (count < CLOSING) ? count + 1 : count) < CLOSING;
+	}
+
+	private void exit() {
+		if (this.uses.decrementAndGet() == CLOSING) {
+			this.unused.complete(true);
 		}
 	}
 
@@ -205,43 +270,53 @@ public final class OnnxModel implements AutoCloseable {
 	 */
 	@Override
 	public void close() {
-		this.closing = true;
-		Lock lock = this.uses.writeLock();
-		lock.lock();
-		try {
-			if (!this.closed) {
-				this.closed = true;
+		int before = this.uses.getAndUpdate((count) -> count | CLOSING);
+		if (before < CLOSING) {
+			try {
+				if (before > 0) {
+					this.unused.join();
+				}
 				this.whenClosed.accept(this);
-				closeSession(this.model, this.session);
-				this.options.release();
-
 				this.model.close();
+				if (!this.lent) {
+					destroy();
+				}
 				this.model.device.lifecycle.closers.remove(this.closer);
 			}
+			finally {
+				this.closed.complete(true);
+			}
 		}
-		finally {
-			lock.unlock();
-		}
+		this.closed.join();
 	}
 
-	/** ONNX Runtime's destructors may end the process when CUDA fails under them. */
-	private static void closeSession(ModelContext model, OrtSession session) {
-		if (model.backend.simulated() || model.pool.failure().isEmpty()) {
-			model.threads.runAndWait(() -> {
-				try {
-					session.close();
-				}
-				catch (OrtException ex) {
-					Log.at(Level.WARNING, "Closing the model " + Text.quote(model.name) + " failed", ex);
-				}
-			});
-		}
+	/** Destroys the session of a closed model. */
+	void destroy() {
+		this.model.destroy(this.session);
+		this.options.release();
 	}
 
 	@Override
 	public String toString() {
 		return "OnnxModel[" + Text.quote(name()) + ", device=" + pool().id()
-				+ (this.model.backend.simulated() ? ", on the CPU" : "") + (this.closing ? ", closed" : "") + "]";
+				+ (this.model.backend.simulated() ? ", on the CPU" : "") + ((this.uses.get() >= CLOSING) ? ", closed" : "") + "]";
+	}
+
+	private interface Observable<T> {
+
+		T call(@Nullable Observed observed) throws OrtException;
+
+	}
+
+	/** Stands for the status of an adopted session's run, which its owner gets as it is. */
+	private static final class RunFailed extends OrtException {
+
+		private static final long serialVersionUID = 1;
+
+		RunFailed() {
+			super("The run failed in ONNX Runtime.");
+		}
+
 	}
 
 }

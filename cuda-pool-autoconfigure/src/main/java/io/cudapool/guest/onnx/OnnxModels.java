@@ -1,13 +1,17 @@
 package io.cudapool.guest.onnx;
 
 import java.nio.file.Path;
-import java.util.Set;
-import java.util.concurrent.ConcurrentHashMap;
+import java.util.Deque;
+import java.util.List;
+import java.util.concurrent.ConcurrentLinkedDeque;
+import java.util.function.BiConsumer;
 
 import ai.onnxruntime.OrtException;
 import io.cudapool.CudaPools;
 import io.cudapool.driver.Cleanup;
+import io.cudapool.engine.base.Text;
 import io.cudapool.error.CudaUnavailableException;
+import org.jspecify.annotations.Nullable;
 
 /**
  * Loads ONNX Runtime's models onto the pools. Safe for use from any thread.
@@ -28,17 +32,28 @@ public final class OnnxModels implements AutoCloseable {
 
 	private final Backend backend;
 
-	private final Set<OnnxModel> open = ConcurrentHashMap.newKeySet();
+	private final BiConsumer<String, ModelSpec> presets;
+
+private final Deque<OnnxModel> open = new ConcurrentLinkedDeque<>();
 
 	private volatile boolean closed;
 
 	/**
-	 * Starts ONNX Runtime, if the application has not. To give its environment options,
-	 * call {@code OrtEnvironment.getEnvironment} with them first.
+	 * Starts ONNX Runtime, if the application has not. To give its environment options, call {@code OrtEnvironment.getEnvironment} with them first.
 	 * @throws CudaUnavailableException if this version or platform is not supported
 	 */
 	public OnnxModels(CudaPools pools) {
+		this(pools, (name, spec) -> {
+		});
+	}
+
+	/**
+	 * As {@link #OnnxModels(CudaPools)}, with options by name.
+	 * @param presets sets the options of each model that is loaded or adopted, before any that the code gives
+	 */
+	public OnnxModels(CudaPools pools, BiConsumer<String, ModelSpec> presets) {
 		this.pools = pools;
+		this.presets = presets;
 		this.backend = Backend.of(pools.driver());
 	}
 
@@ -53,7 +68,30 @@ public final class OnnxModels implements AutoCloseable {
 	 * errors
 	 */
 	public ModelSpec model(String name) {
-		return new ModelSpec(this, this.pools, name);
+		ModelSpec spec = new ModelSpec(this, this.pools, name);
+		this.presets.accept(name, spec);
+		return spec;
+	}
+
+	/**
+	 * The open model of a name, whether it was declared, loaded or adopted. Of several, it is the latest.
+	 * @throws IllegalArgumentException if there is none
+	 */
+	public OnnxModel require(String name) {
+		return this.open.stream().filter((model) -> model.name().equals(name)).findFirst()
+			.orElseThrow(() -> new IllegalArgumentException("No model named " + Text.quote(name) + " is open. The open ones are "
+					+ all().stream().map((model) -> Text.quote(model.name())).toList() + ". Use one of those, or load it first."));
+	}
+
+	/** The open models, the latest first. */
+	public List<OnnxModel> all() {
+		return List.copyOf(this.open);
+	}
+
+	/** Why a session with somebody else's options cannot be a model here, if there is a reason. */
+	@Nullable String obstacleTo(OwnerOptions options) {
+		return (options.hasCuda() && this.pools.pool(options.device()).isEmpty()) ? "device " + options.device() + " has no pool"
+				: options.obstacle(isOnCpu());
 	}
 
 	/** Whether the models run on the CPU, because the driver is simulated. */
@@ -70,7 +108,7 @@ public final class OnnxModels implements AutoCloseable {
 	}
 
 	OnnxModel keep(OnnxModel model) {
-		this.open.add(model);
+		this.open.addFirst(model);
 		if (this.closed) {
 			model.close();
 			throw closed();

@@ -98,17 +98,17 @@ final class RunRequest {
 	}
 
 	Call.Terms terms(@Nullable Observed observed) {
-		long elements = 0;
+		long bytes = 0;
 		boolean overlap = false;
 		for (Object input : this.inputs.values()) {
-			elements += (input instanceof DeviceTensor tensor) ? tensor.buffer.sizeBytes() / tensor.type.size
-					: ((OnnxTensorLike) input).getInfo().getNumElements();
+			bytes += (input instanceof OnnxTensorLike tensor) ? tensor.getInfo().getNumElements() * tensor.getInfo().type.size
+					: ((DeviceTensor) input).buffer.sizeBytes();
 			for (Object output : this.pinned.values()) {
 				overlap |= rangeOf(input).overlaps(rangeOf(output));
 			}
 		}
-		return new Call.Terms(false, elements, List.copyOf(this.groups), !overlap,
-				this.model.backend.terminateFlagOf(this.options), observed);
+		return new Call.Terms(false, bytes, List.copyOf(this.groups), !overlap,
+				this.model.backend.handleOf(this.options), observed);
 	}
 
 	/** Host and device memory share one address space. */

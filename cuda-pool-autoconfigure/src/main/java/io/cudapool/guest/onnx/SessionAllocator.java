@@ -1,209 +1,266 @@
 package io.cudapool.guest.onnx;
 
-import java.util.Deque;
 import java.util.HashMap;
 import java.util.Map;
+import java.util.Objects;
 import java.util.concurrent.ConcurrentHashMap;
-import java.util.concurrent.ConcurrentLinkedDeque;
 import java.util.concurrent.Executor;
 
 import ai.onnxruntime.OrtException;
+import ai.onnxruntime.OrtSession;
 import io.cudapool.DevicePool;
-import io.cudapool.Internals;
 import io.cudapool.driver.DriverCalls;
 import io.cudapool.driver.VirtualThreads;
 import io.cudapool.driver.jcuda.HostMemory;
-import io.cudapool.engine.GuestAccess;
 import io.cudapool.engine.base.Background;
 import io.cudapool.engine.base.Lifecycle;
+import io.cudapool.engine.base.Log;
 import io.cudapool.engine.memory.Span;
-import io.cudapool.engine.memory.StreamWork;
 import io.cudapool.guest.NativeAllocator;
 import io.cudapool.guest.OrtBridge;
+import io.cudapool.guest.OrtBridge.Registration;
 import org.jspecify.annotations.Nullable;
 
 /**
  * The allocator of one kind of ONNX Runtime's memory. The process has one environment,
- * which takes one allocator for each kind, so all the models of all pools share it.
- * <p>
- * ONNX Runtime does not name the session, so a request belongs to the {@link Attempt} of
- * its thread. One from a thread without any is <i>foreign</i>: nothing is known of its
- * stream, so it is ready when it is handed out, and its free waits for the whole device,
- * as with {@code cudaMalloc} and {@code cudaFree}.
- * <p>
- * A request that names the model's stream may get a block whose zeroing, or last owner's
- * work, is only queued there. Any other may be written on the legacy stream, which waits
- * for neither, so it gets a block with nothing queued on it.
+ * which takes one allocator for each kind, so all the models of all pools share it. ONNX Runtime does not name the session, so a request belongs to the {@link Attempt} of its thread.
  * <p>
  * Beside the simulator ONNX Runtime gets host memory, and the pool's block only stands
  * for it.
  */
 final class SessionAllocator implements NativeAllocator {
 
-	static final String FOREIGN = "onnx-runtime, outside any model";
-
 	/** By memory and device. Its monitor guards who joins and leaves. */
 	private static final Map<String, SessionAllocator> registered = new HashMap<>();
+
+	/** Set while a session is destroyed whose blocks have gone back already, and may be another's by now. */
+	private static final ThreadLocal<Boolean> disowned = ThreadLocal.withInitial(() -> false);
 
 	private final String key;
 
 	private final boolean onHost;
 
+	private final OrtBridge bridge;
+
 	/** Not static: work on one device is foreign to another's allocator. */
 	@SuppressWarnings("ThreadLocalUsage")
-	private final ThreadLocal<Attempt> current = new ThreadLocal<>();
+	private final ThreadLocal<@Nullable Attempt> current = new ThreadLocal<>();
 
 	private final Map<Long, HeldBlock> blocks = new ConcurrentHashMap<>();
 
-	/** A pool for each open model. The last serves foreign requests. */
-	private final Deque<DevicePool> users = new ConcurrentLinkedDeque<>();
+	/** For virtual threads, which may take no lock of the pool under a native frame. */
+private final Executor frees = new Background().movers();
 
-	/**
-	 * Frees for virtual threads. One that is inside ONNX Runtime keeps its carrier, so it
-	 * must wait for no lock that a virtual thread without a carrier may be due to take.
-	 */
-	private final Executor frees = new Background().movers();
+private @Nullable Registration registration;
 
-	private OrtBridge.@Nullable Registration registration;
+	private int models;
 
-	SessionAllocator(String key, boolean onHost) {
+	private SessionAllocator(String key, boolean onHost, OrtBridge bridge) {
 		this.key = key;
 		this.onHost = onHost;
+		this.bridge = bridge;
 	}
 
 	/** The allocator for a model on a pool, which must {@link #leave} it in the end. */
-	static SessionAllocator join(Backend backend, DevicePool pool) {
+	static SessionAllocator join(Backend backend, OrtBridge bridge, DevicePool pool) {
 		String key = backend.memory() + backend.deviceOf(pool);
 		synchronized (registered) {
 			SessionAllocator allocator = registered.get(key);
 			if (allocator == null) {
-				allocator = new SessionAllocator(key, backend.simulated());
-				OrtBridge bridge = backend.bridge();
-				if (bridge != null) {
-					allocator.registration = bridge.register(backend.memory(), backend.deviceOf(pool), allocator);
-				}
+				allocator = new SessionAllocator(key, backend.simulated(), bridge);
+				allocator.registration = bridge.register(backend.memory(), backend.deviceOf(pool), allocator);
 				registered.put(key, allocator);
 			}
-			allocator.users.add(pool);
+			allocator.models++;
 			return allocator;
 		}
 	}
 
-	void leave(DevicePool pool) {
-		synchronized (registered) {
-			this.users.remove(pool);
-			if (this.users.isEmpty()) {
-				registered.remove(this.key);
-				if (this.registration != null) {
-					this.registration.close();
+	Registration registration() {
+		return Objects.requireNonNull(this.registration);
+	}
+
+	/** Takes back all the memory of a model that will not run again, except for its results. */
+	void leave(ModelContext model) {
+		this.blocks.forEach((address, block) -> {
+			if (block.attempt.model == model && (!this.onHost || block.attempt.isLoad())) {
+				if (!this.onHost) {
+					this.blocks.remove(address);
 				}
+				Log.quietly("Giving back a model's memory", block.span::close);
+			}
+		});
+		synchronized (registered) {
+			if (--this.models == 0) {
+				registered.remove(this.key);
+				registration().close();
 			}
 		}
 	}
 
-	/**
-	 * Makes a call into ONNX Runtime, whose requests on this thread are the attempt's.
-	 */
-	<T> T serve(Attempt attempt, NativeCall<T> call) throws OrtException {
-		this.current.set(attempt);
+	/** Destroys the session of a model that has left. */
+	static void destroy(OrtSession session) throws OrtException {
+		disowned.set(true);
 		try {
-			return call.call();
+			session.close();
 		}
 		finally {
-			this.current.remove();
+			disowned.remove();
+		}
+	}
+
+	/** Makes a call into ONNX Runtime, whose requests on this thread are the attempt's. */
+	<T> T serve(Attempt attempt, NativeCall<T> call) throws OrtException {
+		this.current.set(attempt);
+		boolean idle = false;
+		try {
+			T result = call.call();
+			idle = !attempt.isLoad();
+			return result;
+		}
+		finally {
+			this.current.set(null);
+			this.bridge.setOwnCalls(true);
+			if (!idle && !this.onHost) {
+				Log.quietly("Waiting for a model's work", attempt::settle);
+			}
+			attempt.lane.takeLive().forEach((address) -> outlive(address, attempt));
+			attempt.peak = Math.max(attempt.peak, attempt.lane.takePeak());
+			attempt.lane.afterRun();
+		}
+	}
+
+	/** What ONNX Runtime still holds is its own to free: the weights, an operator's cache, or on the CPU the results. */
+	private void outlive(long address, Attempt attempt) {
+		HeldBlock block = this.blocks.get(address);
+		if (block == null) {
+			return;
+		}
+		Span span = block.atHome();
+		if (this.blocks.replace(address, block, new HeldBlock(span, attempt, Life.LASTING))) {
+			attempt.credit.keep(attempt.keptBytes(span));
+			try {
+				span.label(attempt.model.name);
+				if (attempt.isLoad() || !this.onHost) {
+					span.markLongLived();
+				}
+			}
+			catch (IllegalStateException ex) {
+				// Another thread has freed it, or the pool is closed.
+			}
 		}
 	}
 
 	@Override
 	public long allocate(long bytes, long stream) {
 		Attempt attempt = this.current.get();
+		if (attempt == null) {
+			throw new IllegalStateException("ONNX Runtime asked the pool for memory outside any model's load or run.");
+		}
 		try {
-			return handOut((attempt != null) ? attempt.take(bytes) : takeForeign(bytes), attempt, stream);
+			return handOut(attempt.take(bytes, stream), attempt, this.onHost || stream != 0);
 		}
 		catch (RuntimeException | Error ex) {
-			if (attempt != null) {
-				attempt.failure = ex;
-			}
+			attempt.failure = ex;
 			throw ex;
 		}
 	}
 
-	private long handOut(Span span, @Nullable Attempt attempt, long stream) {
+	private long handOut(Span span, Attempt attempt, boolean ordered) {
 		long address = 0;
 		try {
+			if (!ordered) {
+				span.home().timeline.settle();
+			}
 			address = this.onHost ? HostMemory.allocate(span.size()) : span.address();
-			HeldBlock block = new HeldBlock(span, attempt);
-			if (attempt == null) {
-				span.label(FOREIGN);
-				span.markLongLived();
-			}
-			if (!this.onHost && (attempt == null || stream != span.home().handle)) {
-				readyForAnyStream(span);
-			}
-			this.blocks.put(address, block);
+			boolean keepable = ordered && !attempt.isLoad() && attempt.lane.mayKeep(span);
+			this.blocks.put(address, new HeldBlock(span, attempt, keepable ? Life.KEEPABLE : Life.PASSING));
+			attempt.lane.add(address, span, keepable);
 			return address;
 		}
 		catch (RuntimeException | Error ex) {
-			if (this.onHost && address != 0) {
-				HostMemory.free(address);
-			}
-			if (attempt != null) {
-				attempt.returned(span);
+			if (address != 0) {
+				attempt.lane.remove(address);
+				forget(address);
 			}
 			span.close();
 			throw ex;
 		}
 	}
 
-	private static void readyForAnyStream(Span span) {
-		span.noteUseOn(span.home().successor);
-		try (StreamWork work = new StreamWork(span.home())) {
-			work.stream.timeline.settle();
+	private @Nullable HeldBlock forget(long address) {
+		HeldBlock block = this.blocks.remove(address);
+		if (block != null && this.onHost) {
+			HostMemory.free(address);
 		}
+		return block;
 	}
 
-	private Span takeForeign(long bytes) {
-		DevicePool pool = this.users.peekLast();
-		if (pool == null) {
-			throw new IllegalStateException("The pool's last model is closed, so it serves ONNX Runtime no more.");
+	/** The span of a block that a front cache has released. */
+	@Nullable Span takeBack(long address) {
+		HeldBlock block = this.blocks.get(address);
+		if (block == null) {
+			return null;
 		}
-		GuestAccess device = Internals.guests(pool);
-		return device.allocate(device.stream(0), bytes);
+		forget(address);
+		registration().tookBack();
+		return block.span;
 	}
 
 	@Override
-	public void free(long address) {
-		HeldBlock block = this.blocks.remove(address);
+	public void free(long address, boolean frontIsFull) {
+		HeldBlock block = (this.onHost || !disowned.get()) ? this.blocks.get(address) : null;
 		if (block == null) {
 			return;
 		}
-		if (this.onHost) {
-			HostMemory.free(address);
-		}
+		// Before the address can be another block's.
+		block.attempt.lane.remove(address);
+		block = Objects.requireNonNullElse(forget(address), block);
 		if (VirtualThreads.isCurrent()) {
-			this.frees.execute(() -> giveBack(block));
+			// It closes a result on the simulator, under a native frame.
+			HeldBlock result = block;
+			this.frees.execute(() -> giveBack(result));
+			return;
 		}
-		else {
-			giveBack(block);
+		giveBack(block);
+		if (frontIsFull) {
+			block.attempt.lane.empty();
 		}
 	}
 
-	private static void giveBack(HeldBlock block) {
-		Attempt attempt = block.attempt();
-		if (attempt != null) {
-			attempt.returned(block.span());
+	private void giveBack(HeldBlock block) {
+		Span span = block.atHome();
+		if (block.life == Life.LASTING) {
+			block.attempt.credit.keep(-block.attempt.keptBytes(span));
 		}
-		else {
-			Lifecycle device = block.span().home().device;
+		Attempt attempt = this.current.get();
+		if (!this.onHost && !span.isClosed() && (attempt == null || !attempt.cover(span))) {
+			// Nothing is known of the stream that used it last.
+			Lifecycle device = span.home().device;
 			device.unlessBroken(() -> device.context.run(DriverCalls::synchronizeContext));
 		}
-		block.span().close();
+		span.close();
+}
+
+private enum Life {
+
+		/** Its lane's cache may keep it for later runs. */
+		KEEPABLE,
+
+		PASSING,
+
+		/** It has outlived its attempt. */
+		LASTING
+
 	}
 
-	/**
-	 * Memory that ONNX Runtime holds, and what asked for it; null for a foreign request.
-	 */
-	private record HeldBlock(Span span, @Nullable Attempt attempt) {
+	/** Memory that ONNX Runtime or a front cache holds, and the attempt that took it. */
+	private record HeldBlock(Span span, Attempt attempt, Life life) {
+
+		Span atHome() {
+			return (this.life == Life.KEEPABLE) ? this.span.movedTo(this.attempt.lane.stream()) : this.span;
+		}
+
 	}
 
 }

@@ -18,18 +18,21 @@ final class Versions {
 
 	static final String SUPPORTED = "versions 1." + OLDEST + " to 1." + NEWEST;
 
+	static final String REPLACE_THE_JAR = "Add <exclusion><groupId>com.microsoft.onnxruntime</groupId>"
+			+ "<artifactId>onnxruntime</artifactId></exclusion> to the dependency that brings it, and depend on"
+			+ " com.microsoft.onnxruntime:onnxruntime_gpu, one of " + SUPPORTED + ".";
+
 	private static final Pattern FORM = Pattern.compile("1\\.(\\d{1,4})\\b.*");
 
 	private Versions() {
 	}
 
 	/** Refuses an older one. Its C API only grows, so a newer one gets a warning. */
-	static void check(String version) {
+	static void check(String version, String jar) {
 		Matcher matcher = FORM.matcher(version);
 		int minor = matcher.matches() ? Integer.parseInt(matcher.group(1)) : 0;
 		if (minor < OLDEST) {
-			throw new CudaUnavailableException("The pool cannot serve ONNX Runtime " + version + ".",
-					"Use one of " + SUPPORTED + ".", null);
+			throw new CudaUnavailableException("The pool cannot serve ONNX Runtime " + version + ", which is in " + jar + ".", REPLACE_THE_JAR, null);
 		}
 		if (minor > NEWEST) {
 			Log.at(Level.WARNING,

@@ -62,7 +62,7 @@ final class World {
 		}
 		for (int i = this.random.nextInt(2); i >= 0; i--) {
 			Account account = any(this.accounts);
-			this.models.add(new Model(account, new Lanes("model" + i), new RunCredit(account)));
+			this.models.add(new Model(account, new Lanes("model" + i, 8), new RunCredit(account)));
 		}
 	}
 

@@ -12,7 +12,6 @@ import ai.onnxruntime.OrtEnvironment;
 import ai.onnxruntime.OrtException;
 import ai.onnxruntime.OrtSession;
 import ai.onnxruntime.OrtSession.SessionOptions;
-import io.cudapool.BlockInfo;
 import io.cudapool.DeviceBuffer;
 import io.cudapool.Internals;
 import io.cudapool.driver.simulated.SimulatedDriver;
@@ -182,25 +181,23 @@ class OnnxFailureTests {
 			}
 		}
 
-		/** A session of the user's own, which asks on a thread that is in no run. */
+		/** A session of the user's own, which asks for the shared allocator, keeps its arena. */
 		private static void foreignSession() throws OrtException {
 			try (SessionOptions options = new SessionOptions(); OnnxTensor input = TestModel.tensor(ROWS_PER_MIB)) {
 				options.addConfigEntry("session.use_env_allocators", "1");
 				options.setIntraOpNumThreads(1);
 				OrtSession session;
 				try (Stuck stuck = new Stuck()) {
+					long used = stuck.rig.pool.stats().usedBytes();
 					session = OrtEnvironment.getEnvironment().createSession(TestModel.bytes(3), options);
-					assertThat(stuck.rig.pool.blocks()).extracting(BlockInfo::label).contains(SessionAllocator.FOREIGN);
-					assertThatExceptionOfType(OrtException.class).isThrownBy(() -> session.run(Map.of("x", input)))
-						.withMessageContaining("Cannot allocate");
+					session.run(Map.of("x", input)).close();
+					assertThat(stuck.rig.pool.stats().usedBytes()).isEqualTo(used);
 					stuck.hog.close();
 					Rig.get(stuck.run);
-					try (OrtSession.Result result = session.run(Map.of("x", input))) {
-						assertThat(TestModel.valuesOf(result)).isEqualTo(TestModel.answer(3, ROWS_PER_MIB));
-					}
 				}
-				assertThatExceptionOfType(OrtException.class).isThrownBy(() -> session.run(Map.of("x", input)));
-				session.close();
+				try (session; OrtSession.Result result = session.run(Map.of("x", input))) {
+					assertThat(TestModel.valuesOf(result)).isEqualTo(TestModel.answer(3, ROWS_PER_MIB));
+				}
 			}
 		}
 

@@ -262,7 +262,7 @@ class OnnxModelTests {
 		Grant other = device.waiting.await(Need.credit(new RunCredit(device.tenants.anonymous), 0, 30 * MIB, null));
 		check(model, 1, 16);
 		CompletableFuture<Boolean> large = Rig.inThread(() -> check(model, 1, 4 * ROWS_PER_MIB));
-		Rig.until(() -> this.pool.stats().waiting() == 1 || large.isDone());
+		Rig.until(() -> usage().waiting() == 1 || large.isDone());
 		assertThat(large).isNotDone();
 		assertThat(usage().retries.sum()).isZero();
 		other.close();

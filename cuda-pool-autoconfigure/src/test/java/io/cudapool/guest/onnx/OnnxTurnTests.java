@@ -64,7 +64,7 @@ class OnnxTurnTests {
 
 	private final DevicePool pool = this.rig.pool;
 
-	private final OnnxModels models = new OnnxModels(this.rig.pools);
+	private final OnnxModels models = new OnnxModels(this.rig.pools, (name, spec) -> spec.concurrency(1));
 
 	@AfterEach
 	void close() {

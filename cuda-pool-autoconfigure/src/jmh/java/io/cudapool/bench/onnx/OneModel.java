@@ -1,0 +1,203 @@
+package io.cudapool.bench.onnx;
+
+import java.io.IOException;
+import java.io.InputStream;
+import java.nio.ByteBuffer;
+import java.nio.FloatBuffer;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.util.ArrayList;
+import java.util.Arrays;
+import java.util.Collection;
+import java.util.HashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.Random;
+import java.util.concurrent.Callable;
+import java.util.concurrent.ExecutorService;
+import java.util.concurrent.Executors;
+import java.util.concurrent.Future;
+import java.util.concurrent.TimeUnit;
+import java.util.concurrent.atomic.LongAdder;
+import java.util.stream.IntStream;
+import java.util.stream.Stream;
+
+import ai.onnxruntime.NodeInfo;
+import ai.onnxruntime.OnnxJavaType;
+import ai.onnxruntime.OnnxTensor;
+import ai.onnxruntime.OrtEnvironment;
+import ai.onnxruntime.OrtException;
+import ai.onnxruntime.OrtSession;
+import ai.onnxruntime.TensorInfo;
+
+/**
+ * One model under 1, 8 and 64 request threads: in a plain session, loaded on the pool, and adopted by it, all with their defaults and in alternating rounds. Every answer must have the bits of the plain session's.
+ * <p>
+ * Takes {@code minilm}, which comes from the class path and gets one sentence of 4 to 64 tokens, or a file, which gets 128 tokens or one image. {@code --rounds=N} and {@code --millis=N} set the rounds.
+ */
+public final class OneModel {
+
+	private static final String MINILM = "/all-minilm-l6-v2.onnx";
+
+	private static final int INPUTS = 24;
+
+	private static final int MOST_THREADS = 64;
+
+	private final Bench bench;
+
+	private final boolean miniLm;
+
+	private final byte[] file;
+
+	/** A service's request threads live long, and ONNX Runtime keeps state for each. */
+	private final List<ExecutorService> threads = Stream.generate(Executors::newSingleThreadExecutor).limit(MOST_THREADS).toList();
+
+	private final List<Map<String, OnnxTensor>> inputs = new ArrayList<>();
+
+	private final List<ByteBuffer> answers = new ArrayList<>();
+
+	private OneModel(Bench bench, String model) throws IOException {
+		this.bench = bench;
+		this.miniLm = model.equals("minilm");
+		try (InputStream bytes = this.miniLm ? OneModel.class.getResourceAsStream(MINILM) : Files.newInputStream(Path.of(model))) {
+			this.file = bytes.readAllBytes();
+		}
+	}
+
+	public static void main(String[] arguments) {
+		Bench bench = new Bench(arguments);
+		try (bench) {
+			bench.part(arguments[0], () -> new OneModel(bench, arguments[0]).run());
+		}
+		System.exit((bench.misses() == 0) ? 0 : 1);
+	}
+
+	private void run() throws Exception {
+		// This also loads the libraries' kernels, which no contender should pay for.
+		try (OrtSession first = create()) {
+			for (int i = 0; i < INPUTS; i++) {
+				this.inputs.add(input(first.getInputInfo().values(), new Random(i)));
+				this.answers.add(answer(Session.of(first), i));
+			}
+		}
+		List<Contender> all = List.of(new Contender("plain", () -> Session.of(create())),
+				new Contender("loaded", () -> Session.of(this.bench.models.model("loaded").load(this.file))),
+				new Contender("adopted", () -> Session.of(this.bench.models.model("adopted").adopt(this::create))));
+		for (int count : new int[] { 1, 8, MOST_THREADS }) {
+			compare(all, count);
+		}
+		for (Contender each : all) {
+			this.bench.judge(each.wrong.sum() == 0, "%s: %d answers differ from the plain session's first (target 0)", each.name, each.wrong.sum());
+			each.session.close();
+		}
+	}
+
+	private void compare(List<Contender> all, int count) throws Exception {
+		int rounds = this.bench.option("rounds", 9);
+		double[][] rates = new double[all.size()][rounds];
+		for (int round = -2; round < rounds; round++) {
+			for (int turn = 0; turn < all.size(); turn++) {
+				int index = Math.floorMod(round + turn, all.size());
+				// Two rounds warm up.
+				rates[index][Math.max(0, round)] = all.get(index).serve(count);
+			}
+		}
+		Contender plain = all.get(0);
+		this.bench.say("%d threads, plain: %.0f requests/s, %d MiB of the card", count, median(rates[0]), plain.card >> 20);
+		for (int i = 1; i < all.size(); i++) {
+			Contender ours = all.get(i);
+			double[] own = rates[i];
+			double ratio = median(IntStream.range(0, rounds).mapToDouble((round) -> own[round] / rates[0][round]).toArray());
+			this.bench.judge(ratio >= 0.95, "%d threads, %s: %.3f of its throughput (target 0.95); %.0f requests/s, %d MiB", count, ours.name, ratio, median(own), ours.card >> 20);
+			if (this.miniLm && count == MOST_THREADS) {
+				this.bench.judge(ours.card <= 0.2 * plain.card, "%d threads, %s: %.3f of its memory (target 0.2)", count, ours.name, (double) ours.card / plain.card);
+			}
+		}
+	}
+
+	private static double median(double[] values) {
+		return Arrays.stream(values).sorted().toArray()[values.length / 2];
+	}
+
+	private OrtSession create() throws OrtException {
+		try (OrtSession.SessionOptions options = new OrtSession.SessionOptions()) {
+			if (!this.bench.models.isOnCpu()) {
+				options.addCUDA(this.bench.pool.id());
+			}
+			return OrtEnvironment.getEnvironment().createSession(this.file, options);
+		}
+	}
+
+	private Map<String, OnnxTensor> input(Collection<NodeInfo> nodes, Random random) throws OrtException {
+		OrtEnvironment environment = OrtEnvironment.getEnvironment();
+		int tokens = this.miniLm ? random.nextInt(4, 65) : 128;
+		Map<String, OnnxTensor> tensors = new HashMap<>();
+		for (NodeInfo node : nodes) {
+			String name = node.getName();
+			if (((TensorInfo) node.getInfo()).type == OnnxJavaType.FLOAT) {
+				FloatBuffer pixels = FloatBuffer.allocate(3 * 224 * 224);
+				random.doubles(pixels.capacity()).forEach((value) -> pixels.put((float) value));
+				tensors.put(name, OnnxTensor.createTensor(environment, pixels.flip(), new long[] { 1, 3, 224, 224 }));
+			}
+			else {
+				long[] ids = random.longs(tokens, 0, 1000).map((id) -> name.contains("mask") ? 1 : name.contains("type") ? 0 : id).toArray();
+				tensors.put(name, OnnxTensor.createTensor(environment, new long[][] { ids }));
+			}
+		}
+		return tensors;
+	}
+
+	private ByteBuffer answer(Session session, int input) throws OrtException {
+		try (OrtSession.Result result = session.run(this.inputs.get(input))) {
+			return ((OnnxTensor) result.get(0)).getByteBuffer();
+		}
+	}
+
+	private final class Contender {
+
+		private final String name;
+
+		private final Session session;
+
+		private final LongAdder wrong = new LongAdder();
+
+		/** How far the card's free bytes have fallen while it was at work. */
+		private long card;
+
+		Contender(String name, Callable<Session> create) throws Exception {
+			long before = OneModel.this.bench.freeOnCard();
+			this.name = name;
+			this.session = create.call();
+			this.card = before - OneModel.this.bench.freeOnCard();
+		}
+
+		/** Returns the requests a second of one round. */
+		double serve(int count) throws Exception {
+			long before = OneModel.this.bench.freeOnCard();
+			long start = System.nanoTime();
+			long end = start + TimeUnit.MILLISECONDS.toNanos(OneModel.this.bench.option("millis", 300));
+			List<Future<Integer>> served = IntStream.range(0, count)
+				.mapToObj((thread) -> OneModel.this.threads.get(thread).submit(() -> askUntil(end, thread)))
+				.toList();
+			long requests = 0;
+			for (Future<Integer> each : served) {
+				requests += each.get();
+			}
+			double rate = requests * 1e9 / (System.nanoTime() - start);
+			this.card += before - OneModel.this.bench.freeOnCard();
+			return rate;
+		}
+
+		private int askUntil(long end, int thread) throws OrtException {
+			int requests = 0;
+			do {
+				int input = (thread + requests++) % INPUTS;
+				this.wrong.add(answer(this.session, input).equals(OneModel.this.answers.get(input)) ? 0 : 1);
+			}
+			while (System.nanoTime() < end);
+			return requests;
+		}
+
+	}
+
+}

@@ -1,0 +1,168 @@
+package io.cudapool.guest.onnx;
+
+import java.io.IOException;
+import java.lang.System.Logger.Level;
+import java.nio.ByteBuffer;
+import java.nio.channels.FileChannel;
+import java.nio.file.Files;
+import java.nio.file.InvalidPathException;
+import java.nio.file.Path;
+import java.nio.file.StandardOpenOption;
+import java.util.Objects;
+import java.util.concurrent.Executor;
+import java.util.stream.Collectors;
+
+import ai.onnxruntime.OrtException;
+import ai.onnxruntime.OrtSession;
+import ai.onnxruntime.OrtSession.SessionOptions;
+import io.cudapool.engine.base.Log;
+import io.cudapool.engine.base.Text;
+import io.cudapool.guest.OrtTable;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * Somebody else's session, whose runs are a model's.
+ * <p>
+ * Its owner may keep it after that model has closed with its pools, as a static field does across a restart. The first session then stays only to answer for its names and shapes. The next run loads the model again: into the pools that adopt by then, or else as a plain session.
+ */
+final class AdoptedSession {
+
+	/** What its owner has. */
+	final long handle;
+
+	private final OnnxModel first;
+
+	private final ModelSource source;
+
+	private final OwnerOptions options;
+
+	/** Makes its runs; null once a plain session does. */
+	private volatile @Nullable OnnxModel model;
+
+	private volatile @Nullable OrtSession plain;
+
+	private AdoptedSession(OnnxModel first, ModelSource source, OwnerOptions options) {
+		this.handle = first.handle();
+		this.first = first;
+		this.source = source;
+		this.options = options;
+		this.model = first;
+	}
+
+	/**
+	 * Returns null for a session that is to be left alone, and throws the pool's refusals.
+	 * @param file the model's name, or null if there are its bytes
+	 */
+	static @Nullable AdoptedSession adopt(ModelSpec spec, OwnerOptions owner, @Nullable String file, ByteBuffer bytes) {
+		ModelSource source;
+		try {
+			source = (file != null) ? new ModelFile(Path.of(file).toAbsolutePath()) : new ModelSource.InMemory(keep(bytes));
+		}
+		catch (IOException | InvalidPathException ex) {
+			leaveAlone(spec, "its model could not be kept for loading again: " + ex);
+			return null;
+		}
+		OwnerOptions options = owner.copy();
+		OnnxModel model = null;
+		try {
+			model = load(spec, source, options, true);
+		}
+		finally {
+			if (model == null) {
+				options.release();
+			}
+		}
+		return (model != null) ? new AdoptedSession(model, source, options) : null;
+	}
+
+	/** A copy in a file with no name, whose pages the system may drop. */
+	private static ByteBuffer keep(ByteBuffer bytes) throws IOException {
+		try (FileChannel copy = FileChannel.open(Files.createTempFile("cuda-pool-", ".onnx"), StandardOpenOption.READ,
+				StandardOpenOption.WRITE, StandardOpenOption.DELETE_ON_CLOSE)) {
+			while (bytes.hasRemaining()) {
+				copy.write(bytes);
+			}
+			return copy.map(FileChannel.MapMode.READ_ONLY, 0, copy.size());
+		}
+	}
+
+	private static @Nullable OnnxModel load(ModelSpec spec, ModelSource source, OwnerOptions options, boolean lent) {
+		String obstacle = spec.models().obstacleTo(options);
+		if (obstacle == null) {
+			try {
+				return spec.load(source, options, lent);
+			}
+			catch (OrtException | IllegalArgumentException | IllegalStateException ex) {
+				obstacle = "it did not load there. " + ex.getMessage();
+			}
+		}
+		leaveAlone(spec, obstacle);
+		return null;
+	}
+
+	static void leaveAlone(ModelSpec spec, String reason) {
+		Log.at(Level.WARNING, "The ONNX Runtime session " + Text.quote(spec.name()) + " stays outside the pool, because " + reason.lines().collect(Collectors.joining(" ")));
+	}
+
+	/**
+	 * Returns the run's status.
+	 * @param locking runs the steps that take locks, and waits for them
+	 */
+	long run(OrtTable.Run run, Executor locking) throws OrtException {
+		for (OnnxModel now = this.model; now != null; now = this.model) {
+			Long status = now.run(run, locking);
+			if (status != null) {
+				return status;
+			}
+			OnnxModel closed = now;
+			locking.execute(() -> replace(closed));
+		}
+		return OrtTable.runNow(NativeRuntime.get().binding.handleOf(Objects.requireNonNull(this.plain)), run.arguments());
+	}
+
+	private synchronized void replace(OnnxModel closed) {
+		if (this.model == closed) {
+			closed.close();
+			ModelSpec spec = Adoptions.ALL.successor(closed.name(), this.options);
+			OnnxModel next = (spec != null) ? load(spec, this.source, this.options, false) : null;
+			if (next == null) {
+				this.plain = loadPlain();
+			}
+			this.model = next;
+		}
+	}
+
+	private OrtSession loadPlain() {
+		NativeRuntime runtime = NativeRuntime.get();
+		try (SessionOptions copy = new SessionOptions()) {
+			this.options.copyInto(copy);
+			copy.addConfigEntry(GuardedOptions.USE_POOL, "0");
+			Objects.requireNonNull(runtime.bridge).setOwnCalls(true);
+			return this.source.open(runtime.environment(), copy);
+		}
+		catch (OrtException ex) {
+			throw new IllegalStateException("The pools of the session " + Text.quote(this.first.name())
+					+ " have closed, and it did not load again. " + ex.getMessage(), ex);
+		}
+		finally {
+			Objects.requireNonNull(runtime.bridge).setOwnCalls(false);
+		}
+	}
+
+	synchronized void close() {
+		OnnxModel last = this.model;
+		if (last != null) {
+			last.close();
+		}
+		this.first.destroy();
+		this.options.release();
+		OrtSession session = this.plain;
+		try (session) {
+			this.model = null;
+		}
+		catch (OrtException ex) {
+			Log.at(Level.WARNING, "Closing the session " + Text.quote(this.first.name()) + " failed", ex);
+		}
+	}
+
+}

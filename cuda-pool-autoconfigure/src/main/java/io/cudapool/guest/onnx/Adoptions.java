@@ -1,0 +1,131 @@
+package io.cudapool.guest.onnx;
+
+import java.io.File;
+import java.nio.ByteBuffer;
+import java.nio.charset.StandardCharsets;
+import java.util.Deque;
+import java.util.Map;
+import java.util.Objects;
+import java.util.concurrent.Callable;
+import java.util.concurrent.ConcurrentHashMap;
+import java.util.concurrent.ConcurrentLinkedDeque;
+import java.util.function.Supplier;
+
+import ai.onnxruntime.OrtEnvironment;
+import ai.onnxruntime.OrtException;
+import ai.onnxruntime.OrtProvider;
+import io.cudapool.driver.VirtualThreads;
+import io.cudapool.guest.OrtTable;
+import io.cudapool.guest.OrtTable.Setting;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * Hears of every session of the process, and decides which become models.
+ * <p>
+ * Its methods run under a native frame, where a virtual thread cannot give up its carrier. If that waited for a lock which an unmounted virtual thread has, all could stop. So there it only reads its caller's context, and a platform thread does the rest.
+ */
+final class Adoptions implements OrtTable.Listener {
+
+	static final Adoptions ALL = new Adoptions();
+
+	private static final LaneThreads PLATFORM = new LaneThreads(null);
+
+	final Deque<Adoption> open = new ConcurrentLinkedDeque<>();
+
+	/** Set during {@link ModelSpec#adopt}. */
+	@SuppressWarnings("ThreadLocalUsage")
+	private final ThreadLocal<@Nullable ModelSpec> explicit = new ThreadLocal<>();
+
+	private final Map<Long, OwnerOptions> options = new ConcurrentHashMap<>();
+
+	private final Map<Long, AdoptedSession> sessions = new ConcurrentHashMap<>();
+
+	private Adoptions() {
+	}
+
+	/** Lets a session ask for CUDA beside the simulator, even in a build for the CPU. */
+	static void expectCuda(NativeRuntime runtime) {
+		if (runtime.bridge != null && !OrtEnvironment.getAvailableProviders().contains(OrtProvider.CUDA)) {
+			runtime.binding.skipUnpackingCuda();
+		}
+	}
+
+	<T extends @Nullable Object> T during(ModelSpec spec, Callable<T> code) throws Exception {
+		expectCuda(NativeRuntime.get());
+		ModelSpec outer = this.explicit.get();
+		this.explicit.set(spec);
+		try {
+			return code.call();
+		}
+		finally {
+			this.explicit.set(outer);
+		}
+	}
+
+	@Override
+	public boolean set(long handle, Setting setting, int number, String text) {
+		if (setting == Setting.CUDA && number < 0) {
+			ModelSpec spec = this.explicit.get();
+			Adoption adoption = this.open.peekLast();
+			return (spec != null) ? !spec.models().isOnCpu() : adoption == null || !adoption.models().isOnCpu();
+		}
+		switch (setting) {
+			case CREATED -> this.options.put(handle, OwnerOptions.fresh(handle));
+			case RELEASED -> this.options.remove(handle);
+			default -> this.options.computeIfPresent(handle, (key, before) -> before.with(setting, number, text));
+		}
+		return true;
+	}
+
+	@Override
+	public long create(boolean isName, ByteBuffer model, long handle) {
+		Adoption adoption = this.open.peekLast();
+		ModelSpec chosen = this.explicit.get();
+		OwnerOptions owner = this.options.get(handle);
+		if (chosen == null && (adoption == null || (owner != null && !adoption.wants(owner)))) {
+			return 0;
+		}
+		String file = isName ? StandardCharsets.UTF_8.decode(model).toString() : null;
+		ModelSpec spec = (chosen != null) ? chosen : Objects.requireNonNull(adoption)
+			.models()
+			.model(adoption.nameOr((file != null && !new File(file).getName().isBlank()) ? new File(file).getName() : "session"));
+		if (owner == null) {
+			AdoptedSession.leaveAlone(spec, "its options are older than the pool");
+			return 0;
+		}
+		return onPlatform(() -> {
+			AdoptedSession session = AdoptedSession.adopt(spec, owner, file, model);
+			if (session == null) {
+				return 0L;
+			}
+			this.sessions.put(session.handle, session);
+			OrtTable.adopt(session.handle);
+			return session.handle;
+		});
+	}
+
+	/** The options with which a session whose model has closed is adopted again, if it is. */
+	@Nullable ModelSpec successor(String name, OwnerOptions owner) {
+		Adoption adoption = this.open.peekLast();
+		return (adoption != null && adoption.wants(owner)) ? adoption.models().model(name) : null;
+	}
+
+	@Override
+	public long run(long handle, OrtTable.Run run) throws OrtException {
+		return Objects.requireNonNull(this.sessions.get(handle)).run(run, VirtualThreads.isCurrent() ? PLATFORM::runAndWait : Runnable::run);
+	}
+
+	@Override
+	public void release(long handle) {
+		AdoptedSession session = Objects.requireNonNull(this.sessions.remove(handle));
+		onPlatform(() -> {
+			session.close();
+			return true;
+		});
+	}
+
+	private static <T> T onPlatform(Supplier<T> step) {
+		return VirtualThreads.isCurrent() ? PLATFORM.call(step) : step.get();
+	}
+
+}
