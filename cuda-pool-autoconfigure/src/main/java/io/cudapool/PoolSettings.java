@@ -69,7 +69,8 @@ public final class PoolSettings {
 	}
 
 	/**
-	 * How long a request waits in all: for memory, spill groups and a model's lane. 30 seconds by default; 0 fails at once.
+	 * How long a request waits in all: for memory, spill groups and a model's lane. 30
+	 * seconds by default; 0 fails at once.
 	 */
 	public PoolSettings withAcquireTimeout(Duration timeout) {
 		Checks.requireNotNegative("acquire-timeout", timeout);
@@ -77,7 +78,8 @@ public final class PoolSettings {
 	}
 
 	/**
-	 * How many requests may wait before more are refused at once, counted apart for each tenant, for those without one, and for each model. 16,384 by default.
+	 * How many requests may wait before more are refused at once, counted apart for each
+	 * tenant, for those without one, and for each model. 16,384 by default.
 	 */
 	public PoolSettings withMaxWaiters(int count) {
 		if (count < 0) {

@@ -78,7 +78,9 @@ public final class GuestAccess {
 		this.device.streams.forget(stream);
 	}
 
-	/** Lends one of the scopes' streams until {@link #giveBack}, and returns its place. */
+	/**
+	 * Lends one of the scopes' streams until {@link #giveBack}, and returns its place.
+	 */
 	public int lend() {
 		return this.device.streams.lend();
 	}

@@ -12,7 +12,9 @@ import io.cudapool.heap.OuterCache;
 import org.jspecify.annotations.Nullable;
 
 /**
- * Governs a cache inside the bridge, {@code front.cpp}, which spares most of a guest's calls the way into Java. As in a stream's cache, a block serves only its own stream and size, and a large one stays only until a large request misses.
+ * Governs a cache inside the bridge, {@code front.cpp}, which spares most of a guest's
+ * calls the way into Java. As in a stream's cache, a block serves only its own stream and
+ * size, and a large one stays only until a large request misses.
  * <p>
  * The native methods are not static, so that no call can outlive the native cache.
  *
@@ -72,7 +74,10 @@ public abstract class FrontCache implements OuterCache {
 		return span.block().attachment() == null && span.block().size() == Block.alignUp(span.size(), Block.ALIGNMENT);
 	}
 
-	/** Lets best fit see the large blocks, before a large request that missed. Returns whether it is large. */
+	/**
+	 * Lets best fit see the large blocks, before a large request that missed. Returns
+	 * whether it is large.
+	 */
 	public final boolean makeWayFor(long bytes) {
 		return bytes > this.largestSmall && this.device.cacheHost().locked(() -> handBack(false));
 	}
@@ -147,7 +152,8 @@ public abstract class FrontCache implements OuterCache {
 		return hitsOf(this.handle);
 	}
 
-	private static native long create(int alignment, int largestSmall, int mostSmallBytes, int mostLarge, int mostBlocks);
+	private static native long create(int alignment, int largestSmall, int mostSmallBytes, int mostLarge,
+			int mostBlocks);
 
 	private static native void destroy(long front);
 

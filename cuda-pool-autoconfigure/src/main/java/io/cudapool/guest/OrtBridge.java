@@ -39,13 +39,14 @@ public final class OrtBridge {
 		Bridge.load();
 		if (opened == null) {
 			find();
-opened = new OrtBridge();
+			opened = new OrtBridge();
 		}
 		return opened;
 	}
 
 	/**
-	 * Has Java's environment, which must exist, live as long as the process, even through ONNX Runtime's own shutdown hook.
+	 * Has Java's environment, which must exist, live as long as the process, even through
+	 * ONNX Runtime's own shutdown hook.
 	 */
 	public synchronized void keepEnvironment() {
 		if (!this.hasEnvironment) {
@@ -55,7 +56,10 @@ opened = new OrtBridge();
 		}
 	}
 
-	/** Says whether this thread's calls are the pool's own, which no session's adoption concerns. It then has no front cache. */
+	/**
+	 * Says whether this thread's calls are the pool's own, which no session's adoption
+	 * concerns. It then has no front cache.
+	 */
 	public void setOwnCalls(boolean own) {
 		setLane(own, 0, 0, 0, 0);
 	}
@@ -179,8 +183,10 @@ opened = new OrtBridge();
 		}
 
 		/**
-		 * Puts a front cache before this thread's own calls, for the requests that name a stream.
-		 * @param largestRounded requests up to this size are rounded up by at most an eighth
+		 * Puts a front cache before this thread's own calls, for the requests that name a
+		 * stream.
+		 * @param largestRounded requests up to this size are rounded up by at most an
+		 * eighth
 		 */
 		public void useFront(FrontCache front, long stream, long largestRounded) {
 			setLane(true, front.handle, this.id, stream, largestRounded);

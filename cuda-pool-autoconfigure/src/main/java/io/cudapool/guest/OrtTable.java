@@ -9,7 +9,9 @@ import io.cudapool.error.Internal;
 import org.jspecify.annotations.Nullable;
 
 /**
- * The copy of ONNX Runtime's C API table in which the bridge stands in for some calls. Every session of the process passes through it. Handles are the addresses of ONNX Runtime's objects.
+ * The copy of ONNX Runtime's C API table in which the bridge stands in for some calls.
+ * Every session of the process passes through it. Handles are the addresses of ONNX
+ * Runtime's objects.
  *
  * @hidden
  */
@@ -24,17 +26,20 @@ public final class OrtTable {
 	}
 
 	/**
-	 * Puts the copy in the binding's place, once {@link OrtBridge} is open. Only the first call does anything.
+	 * Puts the copy in the binding's place, once {@link OrtBridge} is open. Only the
+	 * first call does anything.
 	 * @param binding the field that has the table
 	 */
-	public static synchronized void standIn(Field binding, Class<?> sessionOptions, Listener calls) throws IllegalAccessException {
+	public static synchronized void standIn(Field binding, Class<?> sessionOptions, Listener calls)
+			throws IllegalAccessException {
 		if (listener == null) {
 			listener = calls;
 			binding.setLong(null, copyTable(binding.getLong(null), sessionOptions));
 		}
 	}
 
-	// The library calls these four. What they throw becomes an OrtException with the same message.
+	// The library calls these four. What they throw becomes an OrtException with the same
+	// message.
 
 	static boolean set(long options, int setting, int number, String text) {
 		return Objects.requireNonNull(listener).set(options, SETTINGS.get(setting), number, text);
@@ -79,7 +84,8 @@ public final class OrtTable {
 
 		/**
 		 * Hears of a change to some session options.
-		 * @param number an execution mode or a device. For CUDA, -1 comes first, and asks whether the provider is really to be added
+		 * @param number an execution mode or a device. For CUDA, -1 comes first, and asks
+		 * whether the provider is really to be added
 		 * @param text the CUDA provider's options, as {@code key=value;key=value}
 		 */
 		boolean set(long options, Setting setting, int number, String text);
@@ -105,7 +111,9 @@ public final class OrtTable {
 	public record Run(long arguments, long options, long inputBytes, boolean overlap) {
 	}
 
-	/** What was done to some session options, in the order of {@code session_options.cpp}. */
+	/**
+	 * What was done to some session options, in the order of {@code session_options.cpp}.
+	 */
 	public enum Setting {
 
 		CREATED, RELEASED, CUDA, CPU, TENSOR_RT, OTHER_PROVIDER, EXECUTION_MODE, MEMORY_PATTERNS, NO_MEMORY_PATTERNS,

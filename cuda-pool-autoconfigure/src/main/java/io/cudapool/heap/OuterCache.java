@@ -37,8 +37,8 @@ public interface OuterCache {
 
 		void attach(OuterCache cache);
 
-/** Empties a cache, and forgets it. */
-void detach(OuterCache cache);
+		/** Empties a cache, and forgets it. */
+		void detach(OuterCache cache);
 
 		<T extends @Nullable Object> T locked(Supplier<T> action);
 

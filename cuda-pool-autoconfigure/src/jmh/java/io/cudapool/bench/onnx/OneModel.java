@@ -31,9 +31,13 @@ import ai.onnxruntime.OrtSession;
 import ai.onnxruntime.TensorInfo;
 
 /**
- * One model under 1, 8 and 64 request threads: in a plain session, loaded on the pool, and adopted by it, all with their defaults and in alternating rounds. Every answer must have the bits of the plain session's.
+ * One model under 1, 8 and 64 request threads: in a plain session, loaded on the pool,
+ * and adopted by it, all with their defaults and in alternating rounds. Every answer must
+ * have the bits of the plain session's.
  * <p>
- * Takes {@code minilm}, which comes from the class path and gets one sentence of 4 to 64 tokens, or a file, which gets 128 tokens or one image. {@code --rounds=N} and {@code --millis=N} set the rounds.
+ * Takes {@code minilm}, which comes from the class path and gets one sentence of 4 to 64
+ * tokens, or a file, which gets 128 tokens or one image. {@code --rounds=N} and
+ * {@code --millis=N} set the rounds.
  */
 public final class OneModel {
 
@@ -50,7 +54,9 @@ public final class OneModel {
 	private final byte[] file;
 
 	/** A service's request threads live long, and ONNX Runtime keeps state for each. */
-	private final List<ExecutorService> threads = Stream.generate(Executors::newSingleThreadExecutor).limit(MOST_THREADS).toList();
+	private final List<ExecutorService> threads = Stream.generate(Executors::newSingleThreadExecutor)
+		.limit(MOST_THREADS)
+		.toList();
 
 	private final List<Map<String, OnnxTensor>> inputs = new ArrayList<>();
 
@@ -59,7 +65,8 @@ public final class OneModel {
 	private OneModel(Bench bench, String model) throws IOException {
 		this.bench = bench;
 		this.miniLm = model.equals("minilm");
-		try (InputStream bytes = this.miniLm ? OneModel.class.getResourceAsStream(MINILM) : Files.newInputStream(Path.of(model))) {
+		try (InputStream bytes = this.miniLm ? OneModel.class.getResourceAsStream(MINILM)
+				: Files.newInputStream(Path.of(model))) {
 			this.file = bytes.readAllBytes();
 		}
 	}
@@ -87,7 +94,8 @@ public final class OneModel {
 			compare(all, count);
 		}
 		for (Contender each : all) {
-			this.bench.judge(each.wrong.sum() == 0, "%s: %d answers differ from the plain session's first (target 0)", each.name, each.wrong.sum());
+			this.bench.judge(each.wrong.sum() == 0, "%s: %d answers differ from the plain session's first (target 0)",
+					each.name, each.wrong.sum());
 			each.session.close();
 		}
 	}
@@ -103,14 +111,19 @@ public final class OneModel {
 			}
 		}
 		Contender plain = all.get(0);
-		this.bench.say("%d threads, plain: %.0f requests/s, %d MiB of the card", count, median(rates[0]), plain.card >> 20);
+		this.bench.say("%d threads, plain: %.0f requests/s, %d MiB of the card", count, median(rates[0]),
+				plain.card >> 20);
 		for (int i = 1; i < all.size(); i++) {
 			Contender ours = all.get(i);
 			double[] own = rates[i];
-			double ratio = median(IntStream.range(0, rounds).mapToDouble((round) -> own[round] / rates[0][round]).toArray());
-			this.bench.judge(ratio >= 0.95, "%d threads, %s: %.3f of its throughput (target 0.95); %.0f requests/s, %d MiB", count, ours.name, ratio, median(own), ours.card >> 20);
+			double ratio = median(
+					IntStream.range(0, rounds).mapToDouble((round) -> own[round] / rates[0][round]).toArray());
+			this.bench.judge(ratio >= 0.95,
+					"%d threads, %s: %.3f of its throughput (target 0.95); %.0f requests/s, %d MiB", count, ours.name,
+					ratio, median(own), ours.card >> 20);
 			if (this.miniLm && count == MOST_THREADS) {
-				this.bench.judge(ours.card <= 0.2 * plain.card, "%d threads, %s: %.3f of its memory (target 0.2)", count, ours.name, (double) ours.card / plain.card);
+				this.bench.judge(ours.card <= 0.2 * plain.card, "%d threads, %s: %.3f of its memory (target 0.2)",
+						count, ours.name, (double) ours.card / plain.card);
 			}
 		}
 	}
@@ -140,7 +153,9 @@ public final class OneModel {
 				tensors.put(name, OnnxTensor.createTensor(environment, pixels.flip(), new long[] { 1, 3, 224, 224 }));
 			}
 			else {
-				long[] ids = random.longs(tokens, 0, 1000).map((id) -> name.contains("mask") ? 1 : name.contains("type") ? 0 : id).toArray();
+				long[] ids = random.longs(tokens, 0, 1000)
+					.map((id) -> name.contains("mask") ? 1 : name.contains("type") ? 0 : id)
+					.toArray();
 				tensors.put(name, OnnxTensor.createTensor(environment, new long[][] { ids }));
 			}
 		}

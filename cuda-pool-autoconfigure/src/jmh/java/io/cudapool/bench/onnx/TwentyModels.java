@@ -41,11 +41,11 @@ public final class TwentyModels {
 
 	private final long freeAtStart;
 
-private double wakeMillis = Double.NaN;
+	private double wakeMillis = Double.NaN;
 
 	private TwentyModels(Bench bench) {
 		this.bench = bench;
-this.freeAtStart = bench.freeOnCard();
+		this.freeAtStart = bench.freeOnCard();
 		this.count = bench.option("models", 20);
 		this.held = Math.max(1, this.count / 4);
 		this.requests = bench.models.isOnCpu() ? Request.random(1, 2, 1, 20) : Request.random(1, 6, 4, 128);
@@ -120,7 +120,7 @@ this.freeAtStart = bench.freeOnCard();
 	private void spill() throws Exception {
 		serve("spilling", (model, request) -> ask(model, Session.of(this.models.get(model)), request));
 		this.bench.say("%d MiB of the whole card, with %d lanes", (this.freeAtStart - this.bench.freeOnCard()) >> 20,
-			Internals.engine(this.bench.pool).models.all().stream().mapToLong(Models.Usage::lanes).sum());
+				Internals.engine(this.bench.pool).models.all().stream().mapToLong(Models.Usage::lanes).sum());
 		this.bench.say("%d of %d are resident; %d retries",
 				this.bench.pool.stats().spillGroups().stream().filter(SpillGroupStats::resident).count(), this.count,
 				Internals.engine(this.bench.pool).models.all()

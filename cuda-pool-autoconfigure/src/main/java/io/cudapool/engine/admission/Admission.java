@@ -269,7 +269,7 @@ public final class Admission {
 			}
 			if (this.policy.add(ticket)) {
 				arrivals.add(ticket);
-openLaneFor(ticket);
+				openLaneFor(ticket);
 				if (ticket.rank != Rank.NEWCOMER) {
 					this.urgent.add(ticket);
 				}
@@ -290,9 +290,9 @@ openLaneFor(ticket);
 	@GuardedBy("lock")
 	private void openLaneFor(Ticket ticket) {
 		Lanes lanes = ticket.lanes;
-		if (lanes != null && lanes.open < lanes.most && lanes.busy + lanes.claims > lanes.open && ticket.need.replaced == null
-				&& !this.contended && this.ledger.fits(ticket.missing(), this.ledger.used)
-				&& this.capacity.hasRoomForLane(lanes)) {
+		if (lanes != null && lanes.open < lanes.most && lanes.busy + lanes.claims > lanes.open
+				&& ticket.need.replaced == null && !this.contended
+				&& this.ledger.fits(ticket.missing(), this.ledger.used) && this.capacity.hasRoomForLane(lanes)) {
 			this.policy.change(lanes, 0, 1);
 		}
 	}

@@ -40,7 +40,7 @@ public final class Capacity {
 
 	private long freshUntil;
 
-private long noLanesUntil;
+	private long noLanesUntil;
 
 	private volatile @Nullable Refused refused;
 
@@ -60,7 +60,7 @@ private long noLanesUntil;
 		this.minFree = minFree;
 		this.clock = clock;
 		this.freshUntil = clock.getAsLong();
-this.noLanesUntil = this.freshUntil;
+		this.noLanesUntil = this.freshUntil;
 	}
 
 	boolean isStale() {
@@ -85,7 +85,8 @@ this.noLanesUntil = this.freshUntil;
 	}
 
 	/**
-	 * Whether the card can bear another lane of a model. A lane takes its memory some time after it opens, so there must be room as if none had yet.
+	 * Whether the card can bear another lane of a model. A lane takes its memory some
+	 * time after it opens, so there must be room as if none had yet.
 	 */
 	boolean hasRoomForLane(Lanes lanes) {
 		long now = this.clock.getAsLong();
@@ -93,7 +94,8 @@ this.noLanesUntil = this.freshUntil;
 			return false;
 		}
 		try {
-			if (this.device.context.call(DriverCalls::freeMemory) - this.minFree >= Lanes.BYTES_EACH * (lanes.open + 1)) {
+			if (this.device.context.call(DriverCalls::freeMemory) - this.minFree >= Lanes.BYTES_EACH
+					* (lanes.open + 1)) {
 				return true;
 			}
 		}

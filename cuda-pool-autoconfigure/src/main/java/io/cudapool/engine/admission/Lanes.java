@@ -6,7 +6,8 @@ import io.cudapool.error.Internal;
 import org.jspecify.annotations.Nullable;
 
 /**
- * The places for one model's runs. It has one at first, and never closes any. The admission's lock guards every change.
+ * The places for one model's runs. It has one at first, and never closes any. The
+ * admission's lock guards every change.
  */
 @Internal
 public final class Lanes implements Gate {

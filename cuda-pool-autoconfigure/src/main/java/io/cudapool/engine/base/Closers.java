@@ -41,7 +41,8 @@ public final class Closers {
 	public long leftOpen() {
 		return this.all.values()
 			.stream()
-			.filter((phase) -> phase != Phase.MODELS && phase != Phase.HEAP_POOL && phase != Phase.SPILL_GROUPS && phase != Phase.SPILLED_MEMORY)
+			.filter((phase) -> phase != Phase.MODELS && phase != Phase.HEAP_POOL && phase != Phase.SPILL_GROUPS
+					&& phase != Phase.SPILLED_MEMORY)
 			.count();
 	}
 

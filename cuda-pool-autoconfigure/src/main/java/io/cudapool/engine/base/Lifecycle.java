@@ -51,7 +51,10 @@ public final class Lifecycle {
 		return this.id;
 	}
 
-	/** Has a listener told of each change. It may be called under any lock, until the result is run. */
+	/**
+	 * Has a listener told of each change. It may be called under any lock, until the
+	 * result is run.
+	 */
 	public Runnable onChange(Runnable listener) {
 		return this.listeners.add(listener);
 	}

@@ -76,7 +76,10 @@ public record Span(Releases releases, DeviceStream home, Block block, long gener
 				this.flags | flag);
 	}
 
-	/** Gives the block another home. No work on it may be left on the earlier one, and nothing may be attached to it. */
+	/**
+	 * Gives the block another home. No work on it may be left on the earlier one, and
+	 * nothing may be attached to it.
+	 */
 	public Span movedTo(DeviceStream stream) {
 		stream.cache.adopt(this.block);
 		return new Span(this.releases, stream, this.block, this.generation, this.address, this.size, this.flags);

@@ -236,8 +236,8 @@ public final class DeviceStream {
 		/** Made by the pool and lent to scopes. */
 		LENT, BORROWED,
 		/**
-		 * Another library's, which never captures it, and says so before it destroys it. So it is cached and
-		 * watched as the pool's own are.
+		 * Another library's, which never captures it, and says so before it destroys it.
+		 * So it is cached and watched as the pool's own are.
 		 */
 		PERMANENT
 

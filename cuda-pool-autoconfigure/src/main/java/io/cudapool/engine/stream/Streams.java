@@ -104,7 +104,10 @@ public final class Streams {
 		return rival;
 	}
 
-	/** Lets go of an adopted stream whose work has ended, so that its library can destroy it. */
+	/**
+	 * Lets go of an adopted stream whose work has ended, so that its library can destroy
+	 * it.
+	 */
 	public void forget(DeviceStream stream) {
 		if (this.permanent.remove(stream.handle, stream)) {
 			stream.timeline.abandon();

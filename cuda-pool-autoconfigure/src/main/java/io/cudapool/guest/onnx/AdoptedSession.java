@@ -23,7 +23,10 @@ import org.jspecify.annotations.Nullable;
 /**
  * Somebody else's session, whose runs are a model's.
  * <p>
- * Its owner may keep it after that model has closed with its pools, as a static field does across a restart. The first session then stays only to answer for its names and shapes. The next run loads the model again: into the pools that adopt by then, or else as a plain session.
+ * Its owner may keep it after that model has closed with its pools, as a static field
+ * does across a restart. The first session then stays only to answer for its names and
+ * shapes. The next run loads the model again: into the pools that adopt by then, or else
+ * as a plain session.
  */
 final class AdoptedSession {
 
@@ -50,13 +53,15 @@ final class AdoptedSession {
 	}
 
 	/**
-	 * Returns null for a session that is to be left alone, and throws the pool's refusals.
+	 * Returns null for a session that is to be left alone, and throws the pool's
+	 * refusals.
 	 * @param file the model's name, or null if there are its bytes
 	 */
 	static @Nullable AdoptedSession adopt(ModelSpec spec, OwnerOptions owner, @Nullable String file, ByteBuffer bytes) {
 		ModelSource source;
 		try {
-			source = (file != null) ? new ModelFile(Path.of(file).toAbsolutePath()) : new ModelSource.InMemory(keep(bytes));
+			source = (file != null) ? new ModelFile(Path.of(file).toAbsolutePath())
+					: new ModelSource.InMemory(keep(bytes));
 		}
 		catch (IOException | InvalidPathException ex) {
 			leaveAlone(spec, "its model could not be kept for loading again: " + ex);
@@ -101,7 +106,8 @@ final class AdoptedSession {
 	}
 
 	static void leaveAlone(ModelSpec spec, String reason) {
-		Log.at(Level.WARNING, "The ONNX Runtime session " + Text.quote(spec.name()) + " stays outside the pool, because " + reason.lines().collect(Collectors.joining(" ")));
+		Log.at(Level.WARNING, "The ONNX Runtime session " + Text.quote(spec.name())
+				+ " stays outside the pool, because " + reason.lines().collect(Collectors.joining(" ")));
 	}
 
 	/**
@@ -117,7 +123,8 @@ final class AdoptedSession {
 			OnnxModel closed = now;
 			locking.execute(() -> replace(closed));
 		}
-		return OrtTable.runNow(NativeRuntime.get().binding.handleOf(Objects.requireNonNull(this.plain)), run.arguments());
+		return OrtTable.runNow(NativeRuntime.get().binding.handleOf(Objects.requireNonNull(this.plain)),
+				run.arguments());
 	}
 
 	private synchronized void replace(OnnxModel closed) {

@@ -9,7 +9,8 @@ import io.cudapool.error.Internal;
 import org.jspecify.annotations.Nullable;
 
 /**
- * While this is open, sessions that anybody creates become models of some pools. Of several that are open, as with cached test contexts, the latest decides.
+ * While this is open, sessions that anybody creates become models of some pools. Of
+ * several that are open, as with cached test contexts, the latest decides.
  *
  * @hidden
  */

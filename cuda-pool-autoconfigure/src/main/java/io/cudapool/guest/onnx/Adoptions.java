@@ -22,7 +22,9 @@ import org.jspecify.annotations.Nullable;
 /**
  * Hears of every session of the process, and decides which become models.
  * <p>
- * Its methods run under a native frame, where a virtual thread cannot give up its carrier. If that waited for a lock which an unmounted virtual thread has, all could stop. So there it only reads its caller's context, and a platform thread does the rest.
+ * Its methods run under a native frame, where a virtual thread cannot give up its
+ * carrier. If that waited for a lock which an unmounted virtual thread has, all could
+ * stop. So there it only reads its caller's context, and a platform thread does the rest.
  */
 final class Adoptions implements OrtTable.Listener {
 
@@ -88,7 +90,8 @@ final class Adoptions implements OrtTable.Listener {
 		String file = isName ? StandardCharsets.UTF_8.decode(model).toString() : null;
 		ModelSpec spec = (chosen != null) ? chosen : Objects.requireNonNull(adoption)
 			.models()
-			.model(adoption.nameOr((file != null && !new File(file).getName().isBlank()) ? new File(file).getName() : "session"));
+			.model(adoption
+				.nameOr((file != null && !new File(file).getName().isBlank()) ? new File(file).getName() : "session"));
 		if (owner == null) {
 			AdoptedSession.leaveAlone(spec, "its options are older than the pool");
 			return 0;
@@ -104,7 +107,9 @@ final class Adoptions implements OrtTable.Listener {
 		});
 	}
 
-	/** The options with which a session whose model has closed is adopted again, if it is. */
+	/**
+	 * The options with which a session whose model has closed is adopted again, if it is.
+	 */
 	@Nullable ModelSpec successor(String name, OwnerOptions owner) {
 		Adoption adoption = this.open.peekLast();
 		return (adoption != null && adoption.wants(owner)) ? adoption.models().model(name) : null;
@@ -112,7 +117,8 @@ final class Adoptions implements OrtTable.Listener {
 
 	@Override
 	public long run(long handle, OrtTable.Run run) throws OrtException {
-		return Objects.requireNonNull(this.sessions.get(handle)).run(run, VirtualThreads.isCurrent() ? PLATFORM::runAndWait : Runnable::run);
+		return Objects.requireNonNull(this.sessions.get(handle))
+			.run(run, VirtualThreads.isCurrent() ? PLATFORM::runAndWait : Runnable::run);
 	}
 
 	@Override

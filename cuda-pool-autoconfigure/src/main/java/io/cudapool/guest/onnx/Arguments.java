@@ -39,8 +39,8 @@ final class Arguments implements AutoCloseable {
 
 	private @Nullable StreamWork work;
 
-/** The place of the stream that it has borrowed for that work, or -1. */
-private int place = -1;
+	/** The place of the stream that it has borrowed for that work, or -1. */
+	private int place = -1;
 
 	Arguments(ModelContext model, Set<String> outputsOnDevice) {
 		this.model = model;
@@ -93,7 +93,7 @@ private int place = -1;
 	private OnnxTensor wrap(DeviceTensor tensor, boolean written, boolean onHost) throws OrtException {
 		if (this.work == null) {
 			this.place = this.model.device.lend();
-this.work = new StreamWork(this.model.device.streamAt(this.place));
+			this.work = new StreamWork(this.model.device.streamAt(this.place));
 		}
 		Span span = Internals.span(tensor.buffer);
 		long address = written ? this.work.write(span) : this.work.read(span);

@@ -14,9 +14,12 @@ import io.cudapool.heap.Block;
 import org.jspecify.annotations.Nullable;
 
 /**
- * One try at a load or a run, on one thread: where its memory comes from, and on which streams it is used.
+ * One try at a load or a run, on one thread: where its memory comes from, and on which
+ * streams it is used.
  * <p>
- * A request that names a stream may get a block whose zeroing, or last owner's work, is only queued there. Any other may be written on the legacy stream as well as on the run's, so it gets a block with nothing queued on it.
+ * A request that names a stream may get a block whose zeroing, or last owner's work, is
+ * only queued there. Any other may be written on the legacy stream as well as on the
+ * run's, so it gets a block with nothing queued on it.
  */
 final class Attempt {
 
@@ -96,7 +99,10 @@ final class Attempt {
 		return this.streams;
 	}
 
-	/** Has a block that is about to close wait for this attempt's work. Returns false if no stream of a run is known. */
+	/**
+	 * Has a block that is about to close wait for this attempt's work. Returns false if
+	 * no stream of a run is known.
+	 */
 	boolean cover(Span span) {
 		streams().forEach(span::noteUseOn);
 		return isLoad() || !this.streams.isEmpty();

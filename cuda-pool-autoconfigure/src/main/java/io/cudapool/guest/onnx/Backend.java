@@ -27,10 +27,12 @@ record Backend(NativeRuntime runtime, boolean simulated) {
 	static Backend of(CudaDriver driver) {
 		NativeRuntime runtime = NativeRuntime.get();
 		runtime.environment();
-CudaUnavailableException noBridge = runtime.noBridge;
+		CudaUnavailableException noBridge = runtime.noBridge;
 		if (driver.name().equals("simulated")) {
-			Log.at(Level.WARNING, "ONNX Runtime's models run on the CPU, because the driver is simulated. Their memory "
-					+ ((noBridge != null) ? "does not count in the pool: " + noBridge.problem() : "counts in the pool as if it were on the device."));
+			Log.at(Level.WARNING,
+					"ONNX Runtime's models run on the CPU, because the driver is simulated. Their memory "
+							+ ((noBridge != null) ? "does not count in the pool: " + noBridge.problem()
+									: "counts in the pool as if it were on the device."));
 			return new Backend(runtime, true);
 		}
 		if (noBridge != null) {
@@ -62,7 +64,7 @@ CudaUnavailableException noBridge = runtime.noBridge;
 	Set<String> outputsOnDevice(OrtSession session) {
 		Set<String> found = new HashSet<>();
 		OrtBridge bridge = bridge();
-if (!this.simulated && bridge != null) {
+		if (!this.simulated && bridge != null) {
 			List<String> names = List.copyOf(session.getOutputNames());
 			try {
 				boolean[] onDevice = bridge.outputsOnDevice(binding().handleOf(session), names.size());
@@ -83,12 +85,12 @@ if (!this.simulated && bridge != null) {
 				like.type, like.shape);
 	}
 
-/** The handle of some run options, if their terminate flag can be read; or else 0. */
+	/** The handle of some run options, if their terminate flag can be read; or else 0. */
 	long handleOf(@Nullable RunOptions options) {
 		return (options != null && bridge() != null) ? binding().handleOf(options) : 0;
 	}
 
-	/**  Without the bridge, nothing keeps the environment alive for a late load. */
+	/** Without the bridge, nothing keeps the environment alive for a late load. */
 	void requireEnvironment() {
 		if (bridge() == null) {
 			OrtBridge.requireNoShutdown();

@@ -103,7 +103,10 @@ final class Binding {
 		return reflect(() -> this.environment.get(null) != null);
 	}
 
-	/** Lets {@code addCUDA(int)} reach the bridge in a build for the CPU, which has no CUDA provider to unpack. */
+	/**
+	 * Lets {@code addCUDA(int)} reach the bridge in a build for the CPU, which has no
+	 * CUDA provider to unpack.
+	 */
 	@SuppressWarnings("unchecked")
 	void skipUnpackingCuda() {
 		reflect(() -> {

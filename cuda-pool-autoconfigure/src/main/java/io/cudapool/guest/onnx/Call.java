@@ -48,7 +48,7 @@ final class Call<T> implements Attempt.Job {
 
 	private static final long AWAKE_NANOS = Long.getLong("x.awake", 200_000);
 
-/** Completed on the pool's own threads, once none of them uses the call's tensors. */
+	/** Completed on the pool's own threads, once none of them uses the call's tensors. */
 	private final CompletableFuture<T> result = new CompletableFuture<>();
 
 	private final ModelContext model;
@@ -81,7 +81,7 @@ final class Call<T> implements Attempt.Job {
 		this.credit = model.credit();
 		this.holdings = model.device.holdings();
 		this.start = model.device.now();
-		
+
 		if (model.weights != null) {
 			this.groups.add(model.weights);
 		}
@@ -120,9 +120,13 @@ final class Call<T> implements Attempt.Job {
 		}
 	}
 
-	/** Being woken can cost a twentieth of a small model's run, so a lone caller is awake when its run is due to end. */
+	/**
+	 * Being woken can cost a twentieth of a small model's run, so a lone caller is awake
+	 * when its run is due to end.
+	 */
 	private void awaitAwake() throws InterruptedException {
-		if (AWAKE_NANOS == 0 || this.model.lanes.width() > 1 || !this.model.threads.haveSpareCores() || VirtualThreads.isCurrent()) {
+		if (AWAKE_NANOS == 0 || this.model.lanes.width() > 1 || !this.model.threads.haveSpareCores()
+				|| VirtualThreads.isCurrent()) {
 			return;
 		}
 		long due = System.nanoTime() + this.model.lastRunNanos;
@@ -205,7 +209,7 @@ final class Call<T> implements Attempt.Job {
 
 	private void attempt(Grant grant) {
 		long begun = System.nanoTime();
-Attempt attempt = null;
+		Attempt attempt = null;
 		T value = null;
 		Throwable failure = null;
 		try {
@@ -252,7 +256,8 @@ Attempt attempt = null;
 			return device.context.bound(() -> {
 				try {
 					SessionAllocator allocator = this.model.allocator;
-return (attempt != null && allocator != null) ? allocator.serve(attempt, this.body) : this.body.call();
+					return (attempt != null && allocator != null) ? allocator.serve(attempt, this.body)
+							: this.body.call();
 				}
 				catch (OrtException ex) {
 					throw new CompletionException(ex);
@@ -266,7 +271,7 @@ return (attempt != null && allocator != null) ? allocator.serve(attempt, this.bo
 			device.requireSound();
 			throw ex;
 		}
-		
+
 	}
 
 	/** Queues again and returns null, or returns why that is no use. */
@@ -338,10 +343,11 @@ return (attempt != null && allocator != null) ? allocator.serve(attempt, this.bo
 	 * @param size the bytes of a run's inputs, or of a load's files
 	 * @param groups those under a run's tensors
 	 * @param repeatable false if an output overlaps an input, which an attempt may change
-	 * @param runOptions the handle of the options whose terminate flag ends its waiting, or 0
+	 * @param runOptions the handle of the options whose terminate flag ends its waiting,
+	 * or 0
 	 */
-	record Terms(boolean isLoad, long size, Collection<Spillable> groups, boolean repeatable,
-			long runOptions, @Nullable Observed observed) {
+	record Terms(boolean isLoad, long size, Collection<Spillable> groups, boolean repeatable, long runOptions,
+			@Nullable Observed observed) {
 
 		static Terms ofLoad(long bytes) {
 			return new Terms(true, bytes, List.of(), true, 0, null);

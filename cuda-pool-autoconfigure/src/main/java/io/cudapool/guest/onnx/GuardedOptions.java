@@ -21,7 +21,7 @@ final class GuardedOptions extends SessionOptions {
 
 	static final String ONE_STREAM = "use_ep_level_unified_stream";
 
-static final String USE_POOL = "session.use_env_allocators";
+	static final String USE_POOL = "session.use_env_allocators";
 
 	private static final String OPTIONS_FROM_FILE = "ORT_LOAD_CONFIG_FROM_MODEL";
 
@@ -59,9 +59,12 @@ static final String USE_POOL = "session.use_env_allocators";
 				"A model on the pool cannot have " + option + ": " + reason + ". Leave it out.");
 	}
 
-	/** Applies an adopted session's own options, the pool's defaults, then the user's options, then what must hold. */
-	void configure(Backend backend, int device, @Nullable OwnerOptions owner, List<ModelSpec.Options> user, Map<String, String> cudaOptions)
-			throws OrtException {
+	/**
+	 * Applies an adopted session's own options, the pool's defaults, then the user's
+	 * options, then what must hold.
+	 */
+	void configure(Backend backend, int device, @Nullable OwnerOptions owner, List<ModelSpec.Options> user,
+			Map<String, String> cudaOptions) throws OrtException {
 		if ("1".equals(System.getenv(OPTIONS_FROM_FILE))) {
 			throw new IllegalStateException("The environment variable " + OPTIONS_FROM_FILE + "=1 has ONNX Runtime drop"
 					+ " a session's options, which would take the model out of the pool. Unset it, and use options(...).");

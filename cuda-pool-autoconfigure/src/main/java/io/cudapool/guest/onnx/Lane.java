@@ -13,13 +13,19 @@ import io.cudapool.heap.Quota;
 import io.cudapool.heap.StreamCache;
 
 /**
- * The front cache of one of a model's threads, which also counts all that the thread's loads and runs hold.
+ * The front cache of one of a model's threads, which also counts all that the thread's
+ * loads and runs hold.
  * <p>
- * It serves one of ONNX Runtime's streams at a time. A run ends with its stream idle, so the next may have the same blocks on another. Their home is therefore whichever stream the lane has when they go back to the heap.
+ * It serves one of ONNX Runtime's streams at a time. A run ends with its stream idle, so
+ * the next may have the same blocks on another. Their home is therefore whichever stream
+ * the lane has when they go back to the heap.
  */
 final class Lane extends FrontCache {
 
-	/** Blocks up to this size stay from run to run. Larger ones go back early, which keeps memory tight. */
+	/**
+	 * Blocks up to this size stay from run to run. Larger ones go back early, which keeps
+	 * memory tight.
+	 */
 	private static final int LARGEST_SMALL = Integer.getInteger("x.small", 4 << 20);
 
 	private static final int MOST_SMALL_BYTES = Integer.getInteger("x.most", 32 << 20);

@@ -26,7 +26,10 @@ final class LaneThreads {
 
 	private static final int CORES = Runtime.getRuntime().availableProcessors();
 
-	/** Waking a thread can cost a twentieth of a small model's run, so it first waits this long awake. */
+	/**
+	 * Waking a thread can cost a twentieth of a small model's run, so it first waits this
+	 * long awake.
+	 */
 	private static final long SPIN_NANOS = Long.getLong("x.spin", 200_000);
 
 	/** The last to finish first, whose caches are warmest. */
@@ -43,7 +46,10 @@ final class LaneThreads {
 		this.bridge = bridge;
 	}
 
-	/** Whether there is a core for each of these threads and each of their callers, so that those may spin for a moment. */
+	/**
+	 * Whether there is a core for each of these threads and each of their callers, so
+	 * that those may spin for a moment.
+	 */
 	boolean haveSpareCores() {
 		return 2 * this.count.get() <= CORES && CORES > 2;
 	}
@@ -53,7 +59,7 @@ final class LaneThreads {
 		Worker worker = this.idle.pollFirst();
 		if (worker == null) {
 			this.count.incrementAndGet();
-new Worker(task).start();
+			new Worker(task).start();
 		}
 		else {
 			worker.give(task);

@@ -23,7 +23,8 @@ import io.cudapool.guest.OrtBridge;
 import org.jspecify.annotations.Nullable;
 
 /**
- * What a model has in its pool, from before its session is created until that will run no more.
+ * What a model has in its pool, from before its session is created until that will run no
+ * more.
  */
 final class ModelContext implements Models.Figures {
 
@@ -66,15 +67,21 @@ final class ModelContext implements Models.Figures {
 
 	private final Map<Thread, Lane> caches = new ConcurrentHashMap<>();
 
-	/** ONNX Runtime's, which last as long as the session and the threads that have run it. */
+	/**
+	 * ONNX Runtime's, which last as long as the session and the threads that have run it.
+	 */
 	private final Map<Long, DeviceStream> streams = new ConcurrentHashMap<>();
 
 	private volatile RunCredit credit;
 
-	/** On the simulator, the block that stands for weights which ONNX Runtime keeps elsewhere. */
+	/**
+	 * On the simulator, the block that stands for weights which ONNX Runtime keeps
+	 * elsewhere.
+	 */
 	private volatile long standIn;
 
-	ModelContext(Backend backend, DevicePool pool, String name, @Nullable String tenant, Duration timeout, int concurrency) {
+	ModelContext(Backend backend, DevicePool pool, String name, @Nullable String tenant, Duration timeout,
+			int concurrency) {
 		this.device = Internals.guests(pool);
 		if (!this.device.lifecycle.context.isPrimary()) {
 			throw new IllegalArgumentException(
@@ -134,7 +141,10 @@ final class ModelContext implements Models.Figures {
 		return this.streams.computeIfAbsent(handle, this.device::stream);
 	}
 
-	/** The CPU leaves most weights where it read them. At the end of a load, this counts them as a GPU would. */
+	/**
+	 * The CPU leaves most weights where it read them. At the end of a load, this counts
+	 * them as a GPU would.
+	 */
 	void countWeights(long fileBytes) {
 		long missing = (this.backend.simulated() && this.allocator != null) ? fileBytes - lane().liveBytes() : 0;
 		if (missing > 0) {
@@ -163,10 +173,13 @@ final class ModelContext implements Models.Figures {
 		return this.lanes.waiting();
 	}
 
-	/** Gives all its memory back, once its last run has ended. Its session may live on. */
+	/**
+	 * Gives all its memory back, once its last run has ended. Its session may live on.
+	 */
 	void close() {
 		this.caches.values().forEach((lane) -> Log.quietly("Emptying a model's cache", lane::stop));
-		this.streams.values().forEach((stream) -> Log.quietly("Letting go of a model's stream", () -> this.device.forget(stream)));
+		this.streams.values()
+			.forEach((stream) -> Log.quietly("Letting go of a model's stream", () -> this.device.forget(stream)));
 		SessionAllocator joined = this.allocator;
 		if (joined != null) {
 			Log.quietly("Giving back a model's weights", () -> {

@@ -22,11 +22,9 @@ record ModelFile(Path file) implements ModelSource {
 	/** Nothing can lie under this. ONNX Runtime would look in the working directory. */
 	private static final String NOWHERE = "/dev/null/external-data";
 
-	
-
 	/** 0 if it cannot be read, which opening it then explains. */
 	@Override
-public long weightBytes() {
+	public long weightBytes() {
 		try {
 			return Files.size(this.file);
 		}
@@ -36,7 +34,7 @@ public long weightBytes() {
 	}
 
 	@Override
-public OrtSession open(OrtEnvironment environment, SessionOptions options) throws OrtException {
+	public OrtSession open(OrtEnvironment environment, SessionOptions options) throws OrtException {
 		if (isKnownByName(this.file.toAbsolutePath())) {
 			return environment.createSession(this.file.toAbsolutePath().toString(), options);
 		}
@@ -50,8 +48,9 @@ public OrtSession open(OrtEnvironment environment, SessionOptions options) throw
 			throw new OrtException(OrtErrorCode.ORT_NO_SUCHFILE, "Cannot read " + this.file.toUri() + ": " + ex);
 		}
 		catch (OrtException ex) {
-			throw new OrtException(ex.getCode(), "Cannot load " + this.file.toUri() + ". If it has external data, copy both"
-					+ " to a folder of the default file system with a plain name. " + ex.getMessage());
+			throw new OrtException(ex.getCode(),
+					"Cannot load " + this.file.toUri() + ". If it has external data, copy both"
+							+ " to a folder of the default file system with a plain name. " + ex.getMessage());
 		}
 	}
 

@@ -47,7 +47,7 @@ public final class ModelSpec {
 
 	private boolean spillable;
 
-private int concurrency = Math.min(8, Math.max(2, Runtime.getRuntime().availableProcessors()));
+	private int concurrency = Math.min(8, Math.max(2, Runtime.getRuntime().availableProcessors()));
 
 	ModelSpec(OnnxModels models, CudaPools pools, String name) {
 		if (name.isBlank()) {
@@ -82,11 +82,14 @@ private int concurrency = Math.min(8, Math.max(2, Runtime.getRuntime().available
 	}
 
 	/**
-	 * Sets the most runs at once, by default the number of cores, from 2 to 8. Each is a <i>lane</i>, which takes about 145 MiB of the card outside the pool, and opens only while callers queue and the card has room.
+	 * Sets the most runs at once, by default the number of cores, from 2 to 8. Each is a
+	 * <i>lane</i>, which takes about 145 MiB of the card outside the pool, and opens only
+	 * while callers queue and the card has room.
 	 */
 	public ModelSpec concurrency(int lanes) {
 		if (lanes < 1) {
-			throw new IllegalArgumentException("The concurrency of the model " + Text.quote(this.name) + " is " + lanes + ". Make it 1 or more.");
+			throw new IllegalArgumentException(
+					"The concurrency of the model " + Text.quote(this.name) + " is " + lanes + ". Make it 1 or more.");
 		}
 		this.concurrency = lanes;
 		return this;
@@ -138,13 +141,18 @@ private int concurrency = Math.min(8, Math.max(2, Runtime.getRuntime().available
 		return load(ByteBuffer.wrap(model));
 	}
 
-	/** As {@link #load(Path)}, from the bytes between a buffer's position and its limit. */
+	/**
+	 * As {@link #load(Path)}, from the bytes between a buffer's position and its limit.
+	 */
 	public OnnxModel load(ByteBuffer model) throws OrtException {
 		return load(new ModelSource.InMemory(model), null, false);
 	}
 
 	/**
-	 * Runs some code, and makes each session that it creates on this thread a model with these options. Its owner goes on using the {@link OrtSession}, and closes it. One that asks for CUDA keeps its own device and CUDA options. One that cannot be pooled is left alone, and the log says why.
+	 * Runs some code, and makes each session that it creates on this thread a model with
+	 * these options. Its owner goes on using the {@link OrtSession}, and closes it. One
+	 * that asks for CUDA keeps its own device and CUDA options. One that cannot be pooled
+	 * is left alone, and the log says why.
 	 * @return what the code returns
 	 */
 	public <T extends @Nullable Object> T adopt(Callable<T> code) throws Exception {
@@ -166,7 +174,8 @@ private int concurrency = Math.min(8, Math.max(2, Runtime.getRuntime().available
 	 */
 	OnnxModel load(ModelSource source, @Nullable OwnerOptions owner, boolean lent) throws OrtException {
 		Backend backend = this.models.backend();
-		DevicePool pool = ((owner != null && owner.hasCuda()) ? this.where.device(owner.device()) : this.where).call(CudaScope::pool);
+		DevicePool pool = ((owner != null && owner.hasCuda()) ? this.where.device(owner.device()) : this.where)
+			.call(CudaScope::pool);
 		// A closing pool must not free the memory of a session that it does not know yet.
 		DeviceContext driver = Internals.guests(pool).lifecycle.context;
 		driver.enter();

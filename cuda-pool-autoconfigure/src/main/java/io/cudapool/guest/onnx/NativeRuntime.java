@@ -9,7 +9,9 @@ import io.cudapool.guest.OrtBridge;
 import org.jspecify.annotations.Nullable;
 
 /**
- * The process's ONNX Runtime. Starting it loads the libraries and stands in for the binding's table, but does not yet create the one {@link OrtEnvironment}, which an application may want to give options.
+ * The process's ONNX Runtime. Starting it loads the libraries and stands in for the
+ * binding's table, but does not yet create the one {@link OrtEnvironment}, which an
+ * application may want to give options.
  */
 final class NativeRuntime {
 
@@ -44,12 +46,13 @@ final class NativeRuntime {
 		}
 	}
 
-	/** @throws CudaUnavailableException if this version or platform is not supported */
+	/**
+	 * @throws CudaUnavailableException if this version or platform is not supported */
 	static synchronized NativeRuntime get() {
 		if (started == null) {
 			started = new NativeRuntime();
 		}
-		
+
 		return started;
 	}
 

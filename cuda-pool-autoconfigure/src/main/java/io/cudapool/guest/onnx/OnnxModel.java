@@ -27,7 +27,8 @@ import org.jspecify.annotations.Nullable;
 
 /**
  * An ONNX Runtime session whose weights and working memory come from a pool. Its methods
- * are {@link OrtSession}'s. Safe for use from any thread. Its runs go side by side over one copy of the weights, up to its {@linkplain ModelSpec#concurrency concurrency}.
+ * are {@link OrtSession}'s. Safe for use from any thread. Its runs go side by side over
+ * one copy of the weights, up to its {@linkplain ModelSpec#concurrency concurrency}.
  * <p>
  * An input or a pinned output is an {@link OnnxTensor} or a {@link DeviceTensor}. A run
  * waits for a lane and its memory together, and throws {@link CudaOutOfMemoryException}
@@ -37,9 +38,9 @@ import org.jspecify.annotations.Nullable;
 public final class OnnxModel implements AutoCloseable {
 
 	/** Added to {@link #uses} by {@link #close}. */
-private static final int CLOSING = 1 << 30;
+	private static final int CLOSING = 1 << 30;
 
-private final ModelContext model;
+	private final ModelContext model;
 
 	private final GuardedOptions options;
 
@@ -63,12 +64,15 @@ private final ModelContext model;
 
 	private final CompletableFuture<Boolean> closed = new CompletableFuture<>();
 
-	/** Whether somebody else has the session's handle, and so says when it is destroyed. */
+	/**
+	 * Whether somebody else has the session's handle, and so says when it is destroyed.
+	 */
 	private final boolean lent;
 
-	private OnnxModel(ModelContext model, GuardedOptions options, OrtSession session, boolean lent, Consumer<OnnxModel> whenClosed) {
-this.lent = lent;
-this.model = model;
+	private OnnxModel(ModelContext model, GuardedOptions options, OrtSession session, boolean lent,
+			Consumer<OnnxModel> whenClosed) {
+		this.lent = lent;
+		this.model = model;
 		this.options = options;
 		this.session = session;
 		this.inputNames = Collections.unmodifiableSet(session.getInputNames());
@@ -83,9 +87,9 @@ this.model = model;
 		OrtSession session = null;
 		try {
 			if (options.spillable) {
-model.makeSpillable();
-}
-long bytes = source.weightBytes();
+				model.makeSpillable();
+			}
+			long bytes = source.weightBytes();
 			session = new Call<>(model, Call.Terms.ofLoad(bytes), () -> {
 				OrtSession created = source.open(model.backend.environment(), options);
 				try {
@@ -192,7 +196,8 @@ long bytes = source.weightBytes();
 			@Nullable RunOptions runOptions) throws OrtException {
 		return observed((observed) -> {
 			this.model.device.requireUsable(this.model.credit().payer());
-			return whileOpen(() -> run(new RunRequest(this.model, inputs, requestedOutputs, pinnedOutputs, runOptions), observed));
+			return whileOpen(() -> run(new RunRequest(this.model, inputs, requestedOutputs, pinnedOutputs, runOptions),
+					observed));
 		});
 	}
 
@@ -299,7 +304,8 @@ long bytes = source.weightBytes();
 	@Override
 	public String toString() {
 		return "OnnxModel[" + Text.quote(name()) + ", device=" + pool().id()
-				+ (this.model.backend.simulated() ? ", on the CPU" : "") + ((this.uses.get() >= CLOSING) ? ", closed" : "") + "]";
+				+ (this.model.backend.simulated() ? ", on the CPU" : "")
+				+ ((this.uses.get() >= CLOSING) ? ", closed" : "") + "]";
 	}
 
 	private interface Observable<T> {
@@ -308,7 +314,9 @@ long bytes = source.weightBytes();
 
 	}
 
-	/** Stands for the status of an adopted session's run, which its owner gets as it is. */
+	/**
+	 * Stands for the status of an adopted session's run, which its owner gets as it is.
+	 */
 	private static final class RunFailed extends OrtException {
 
 		private static final long serialVersionUID = 1;

@@ -34,12 +34,13 @@ public final class OnnxModels implements AutoCloseable {
 
 	private final BiConsumer<String, ModelSpec> presets;
 
-private final Deque<OnnxModel> open = new ConcurrentLinkedDeque<>();
+	private final Deque<OnnxModel> open = new ConcurrentLinkedDeque<>();
 
 	private volatile boolean closed;
 
 	/**
-	 * Starts ONNX Runtime, if the application has not. To give its environment options, call {@code OrtEnvironment.getEnvironment} with them first.
+	 * Starts ONNX Runtime, if the application has not. To give its environment options,
+	 * call {@code OrtEnvironment.getEnvironment} with them first.
 	 * @throws CudaUnavailableException if this version or platform is not supported
 	 */
 	public OnnxModels(CudaPools pools) {
@@ -49,7 +50,8 @@ private final Deque<OnnxModel> open = new ConcurrentLinkedDeque<>();
 
 	/**
 	 * As {@link #OnnxModels(CudaPools)}, with options by name.
-	 * @param presets sets the options of each model that is loaded or adopted, before any that the code gives
+	 * @param presets sets the options of each model that is loaded or adopted, before any
+	 * that the code gives
 	 */
 	public OnnxModels(CudaPools pools, BiConsumer<String, ModelSpec> presets) {
 		this.pools = pools;
@@ -74,13 +76,17 @@ private final Deque<OnnxModel> open = new ConcurrentLinkedDeque<>();
 	}
 
 	/**
-	 * The open model of a name, whether it was declared, loaded or adopted. Of several, it is the latest.
+	 * The open model of a name, whether it was declared, loaded or adopted. Of several,
+	 * it is the latest.
 	 * @throws IllegalArgumentException if there is none
 	 */
 	public OnnxModel require(String name) {
-		return this.open.stream().filter((model) -> model.name().equals(name)).findFirst()
-			.orElseThrow(() -> new IllegalArgumentException("No model named " + Text.quote(name) + " is open. The open ones are "
-					+ all().stream().map((model) -> Text.quote(model.name())).toList() + ". Use one of those, or load it first."));
+		return this.open.stream()
+			.filter((model) -> model.name().equals(name))
+			.findFirst()
+			.orElseThrow(() -> new IllegalArgumentException("No model named " + Text.quote(name)
+					+ " is open. The open ones are " + all().stream().map((model) -> Text.quote(model.name())).toList()
+					+ ". Use one of those, or load it first."));
 	}
 
 	/** The open models, the latest first. */
@@ -88,10 +94,13 @@ private final Deque<OnnxModel> open = new ConcurrentLinkedDeque<>();
 		return List.copyOf(this.open);
 	}
 
-	/** Why a session with somebody else's options cannot be a model here, if there is a reason. */
+	/**
+	 * Why a session with somebody else's options cannot be a model here, if there is a
+	 * reason.
+	 */
 	@Nullable String obstacleTo(OwnerOptions options) {
-		return (options.hasCuda() && this.pools.pool(options.device()).isEmpty()) ? "device " + options.device() + " has no pool"
-				: options.obstacle(isOnCpu());
+		return (options.hasCuda() && this.pools.pool(options.device()).isEmpty())
+				? "device " + options.device() + " has no pool" : options.obstacle(isOnCpu());
 	}
 
 	/** Whether the models run on the CPU, because the driver is simulated. */

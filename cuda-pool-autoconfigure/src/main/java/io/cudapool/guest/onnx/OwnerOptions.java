@@ -13,7 +13,8 @@ import io.cudapool.guest.OrtTable.Setting;
 import org.jspecify.annotations.Nullable;
 
 /**
- * What is known of the options with which somebody else creates a session. ONNX Runtime cannot read options back, so this is built up as they are set.
+ * What is known of the options with which somebody else creates a session. ONNX Runtime
+ * cannot read options back, so this is built up as they are set.
  *
  * @param handle the {@code OrtSessionOptions*}
  * @param device the one that it asks CUDA for, or -1
@@ -50,13 +51,15 @@ record OwnerOptions(long handle, Set<Setting> settings, int device, @Nullable St
 			default -> null;
 		};
 		return new OwnerOptions(this.handle, all,
-				(setting != Setting.CUDA) ? this.device : Integer.parseInt(cuda.getOrDefault("device_id", Integer.toString(number))),
+				(setting != Setting.CUDA) ? this.device
+						: Integer.parseInt(cuda.getOrDefault("device_id", Integer.toString(number))),
 				(this.obstacle != null) ? this.obstacle : found);
 	}
 
 	private static @Nullable String obstacleIn(Map<String, String> cuda) {
 		Predicate<String> isSet = (key) -> !cuda.getOrDefault(key, "0").equals("0");
-		if (isSet.test("has_user_compute_stream") || isSet.test(GuardedOptions.ONE_STREAM) || "0".equals(cuda.get("do_copy_in_default_stream"))) {
+		if (isSet.test("has_user_compute_stream") || isSet.test(GuardedOptions.ONE_STREAM)
+				|| "0".equals(cuda.get("do_copy_in_default_stream"))) {
 			return "it chooses its own streams";
 		}
 		return isSet.test("enable_cuda_graph") ? "it replays CUDA graphs, whose memory must stay in place"

@@ -101,7 +101,8 @@ final class RunRequest {
 		long bytes = 0;
 		boolean overlap = false;
 		for (Object input : this.inputs.values()) {
-			bytes += (input instanceof OnnxTensorLike tensor) ? tensor.getInfo().getNumElements() * tensor.getInfo().type.size
+			bytes += (input instanceof OnnxTensorLike tensor)
+					? tensor.getInfo().getNumElements() * tensor.getInfo().type.size
 					: ((DeviceTensor) input).buffer.sizeBytes();
 			for (Object output : this.pinned.values()) {
 				overlap |= rangeOf(input).overlaps(rangeOf(output));

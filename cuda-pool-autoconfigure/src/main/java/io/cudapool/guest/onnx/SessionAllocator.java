@@ -23,7 +23,9 @@ import org.jspecify.annotations.Nullable;
 
 /**
  * The allocator of one kind of ONNX Runtime's memory. The process has one environment,
- * which takes one allocator for each kind, so all the models of all pools share it. ONNX Runtime does not name the session, so a request belongs to the {@link Attempt} of its thread.
+ * which takes one allocator for each kind, so all the models of all pools share it. ONNX
+ * Runtime does not name the session, so a request belongs to the {@link Attempt} of its
+ * thread.
  * <p>
  * Beside the simulator ONNX Runtime gets host memory, and the pool's block only stands
  * for it.
@@ -33,7 +35,10 @@ final class SessionAllocator implements NativeAllocator {
 	/** By memory and device. Its monitor guards who joins and leaves. */
 	private static final Map<String, SessionAllocator> registered = new HashMap<>();
 
-	/** Set while a session is destroyed whose blocks have gone back already, and may be another's by now. */
+	/**
+	 * Set while a session is destroyed whose blocks have gone back already, and may be
+	 * another's by now.
+	 */
 	private static final ThreadLocal<Boolean> disowned = ThreadLocal.withInitial(() -> false);
 
 	private final String key;
@@ -49,9 +54,9 @@ final class SessionAllocator implements NativeAllocator {
 	private final Map<Long, HeldBlock> blocks = new ConcurrentHashMap<>();
 
 	/** For virtual threads, which may take no lock of the pool under a native frame. */
-private final Executor frees = new Background().movers();
+	private final Executor frees = new Background().movers();
 
-private @Nullable Registration registration;
+	private @Nullable Registration registration;
 
 	private int models;
 
@@ -80,7 +85,10 @@ private @Nullable Registration registration;
 		return Objects.requireNonNull(this.registration);
 	}
 
-	/** Takes back all the memory of a model that will not run again, except for its results. */
+	/**
+	 * Takes back all the memory of a model that will not run again, except for its
+	 * results.
+	 */
 	void leave(ModelContext model) {
 		this.blocks.forEach((address, block) -> {
 			if (block.attempt.model == model && (!this.onHost || block.attempt.isLoad())) {
@@ -109,7 +117,9 @@ private @Nullable Registration registration;
 		}
 	}
 
-	/** Makes a call into ONNX Runtime, whose requests on this thread are the attempt's. */
+	/**
+	 * Makes a call into ONNX Runtime, whose requests on this thread are the attempt's.
+	 */
 	<T> T serve(Attempt attempt, NativeCall<T> call) throws OrtException {
 		this.current.set(attempt);
 		boolean idle = false;
@@ -130,7 +140,10 @@ private @Nullable Registration registration;
 		}
 	}
 
-	/** What ONNX Runtime still holds is its own to free: the weights, an operator's cache, or on the CPU the results. */
+	/**
+	 * What ONNX Runtime still holds is its own to free: the weights, an operator's cache,
+	 * or on the CPU the results.
+	 */
 	private void outlive(long address, Attempt attempt) {
 		HeldBlock block = this.blocks.get(address);
 		if (block == null) {
@@ -240,9 +253,9 @@ private @Nullable Registration registration;
 			device.unlessBroken(() -> device.context.run(DriverCalls::synchronizeContext));
 		}
 		span.close();
-}
+	}
 
-private enum Life {
+	private enum Life {
 
 		/** Its lane's cache may keep it for later runs. */
 		KEEPABLE,

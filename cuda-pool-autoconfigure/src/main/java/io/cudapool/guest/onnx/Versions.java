@@ -32,7 +32,9 @@ final class Versions {
 		Matcher matcher = FORM.matcher(version);
 		int minor = matcher.matches() ? Integer.parseInt(matcher.group(1)) : 0;
 		if (minor < OLDEST) {
-			throw new CudaUnavailableException("The pool cannot serve ONNX Runtime " + version + ", which is in " + jar + ".", REPLACE_THE_JAR, null);
+			throw new CudaUnavailableException(
+					"The pool cannot serve ONNX Runtime " + version + ", which is in " + jar + ".", REPLACE_THE_JAR,
+					null);
 		}
 		if (minor > NEWEST) {
 			Log.at(Level.WARNING,

@@ -181,7 +181,10 @@ class OnnxFailureTests {
 			}
 		}
 
-		/** A session of the user's own, which asks for the shared allocator, keeps its arena. */
+		/**
+		 * A session of the user's own, which asks for the shared allocator, keeps its
+		 * arena.
+		 */
 		private static void foreignSession() throws OrtException {
 			try (SessionOptions options = new SessionOptions(); OnnxTensor input = TestModel.tensor(ROWS_PER_MIB)) {
 				options.addConfigEntry("session.use_env_allocators", "1");
