@@ -558,15 +558,138 @@ public class CudaPoolProperties {
 	/** ONNX Runtime. */
 	public static class OnnxRuntime {
 
-		/** Whether to add a bean that loads ONNX Runtime's models onto the pools. */
-		private boolean enabled;
+		/**
+		 * Whether ONNX Runtime's models may run on the pools. By default they may if
+		 * sessions are adopted or a model is named.
+		 */
+		private @Nullable Boolean enabled;
 
-		public boolean isEnabled() {
+		/** Which sessions that other code creates become models of the pools. */
+		private Adopt adopt = Adopt.NONE;
+
+		/**
+		 * Most runs of one model at once. By default the number of cores, from 2 to 8.
+		 */
+		private @Nullable Integer concurrency;
+
+		/**
+		 * Options by the name of a model, whether it is declared here, loaded or adopted.
+		 */
+		private final Map<String, Model> models = new LinkedHashMap<>();
+
+		public @Nullable Boolean getEnabled() {
 			return this.enabled;
 		}
 
-		public void setEnabled(boolean enabled) {
+		public void setEnabled(@Nullable Boolean enabled) {
 			this.enabled = enabled;
+		}
+
+		public Adopt getAdopt() {
+			return this.adopt;
+		}
+
+		public void setAdopt(Adopt adopt) {
+			this.adopt = adopt;
+		}
+
+		public @Nullable Integer getConcurrency() {
+			return this.concurrency;
+		}
+
+		public void setConcurrency(@Nullable Integer concurrency) {
+			this.concurrency = concurrency;
+		}
+
+		public Map<String, Model> getModels() {
+			return this.models;
+		}
+
+	}
+
+	/** Which of ONNX Runtime's sessions become models of the pools. */
+	public enum Adopt {
+
+		/** No session that other code creates is touched. */
+		NONE,
+
+		/** Sessions that ask for CUDA on a pooled device. */
+		CUDA,
+
+		/** Those, and sessions for the CPU, which move to the GPU. */
+		ALL
+
+	}
+
+	/** One model's options. */
+	public static class Model {
+
+		/** Resource to load the model from at start-up, such as classpath:ranker.onnx. */
+		private @Nullable String location;
+
+		/** Device to run on, by ordinal or UUID. By default the least loaded one. */
+		private @Nullable String device;
+
+		/** Tenant that is charged for the weights and the runs. */
+		private @Nullable String tenant;
+
+		/**
+		 * How long the load and each run may wait. By default the pool's acquire-timeout.
+		 */
+		private @Nullable Duration timeout;
+
+		/** Most runs at once. By default the general setting. */
+		private @Nullable Integer concurrency;
+
+		/** Whether the weights may leave the card while the model is idle. */
+		private boolean spillable;
+
+		public @Nullable String getLocation() {
+			return this.location;
+		}
+
+		public void setLocation(@Nullable String location) {
+			this.location = location;
+		}
+
+		public @Nullable String getDevice() {
+			return this.device;
+		}
+
+		public void setDevice(@Nullable String device) {
+			this.device = device;
+		}
+
+		public @Nullable String getTenant() {
+			return this.tenant;
+		}
+
+		public void setTenant(@Nullable String tenant) {
+			this.tenant = tenant;
+		}
+
+		public @Nullable Duration getTimeout() {
+			return this.timeout;
+		}
+
+		public void setTimeout(@Nullable Duration timeout) {
+			this.timeout = timeout;
+		}
+
+		public @Nullable Integer getConcurrency() {
+			return this.concurrency;
+		}
+
+		public void setConcurrency(@Nullable Integer concurrency) {
+			this.concurrency = concurrency;
+		}
+
+		public boolean isSpillable() {
+			return this.spillable;
+		}
+
+		public void setSpillable(boolean spillable) {
+			this.spillable = spillable;
 		}
 
 	}

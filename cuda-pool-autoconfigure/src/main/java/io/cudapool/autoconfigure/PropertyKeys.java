@@ -35,7 +35,8 @@ final class PropertyKeys {
 
 	private static final ConfigurationPropertyName DEVICE_IDS = ROOT.append("device-ids");
 
-	private static final Pattern TENANT = Pattern.compile("cuda\\.pool\\.tenants\\.([^.\\[]+).*");
+	private static final Pattern NAMED = Pattern
+		.compile("(cuda\\.pool\\.(?:tenants|guests\\.onnx-?[rR]untime\\.models))\\.([^.\\[]+).*");
 
 	/** The places where a slip of the hand or of the indentation puts a setting. */
 	private static final Pattern NEAR_MISS = Pattern
@@ -92,11 +93,11 @@ final class PropertyKeys {
 					"It is indented with no-break spaces, which YAML takes for part of the key.",
 					"Indent with plain spaces.");
 		}
-		Matcher tenant = TENANT.matcher(key);
-		if (tenant.matches() && !isPlainName(tenant.group(1))) {
-			throw new InvalidPropertyException(ROOT + ".tenants", key, tenant.group(1),
+		Matcher named = NAMED.matcher(key);
+		if (named.matches() && !isPlainName(named.group(2))) {
+			throw new InvalidPropertyException(named.group(1), key, named.group(2),
 					"Spring would drop characters from this name.",
-					"Use ASCII letters, digits and dashes, or write it as \"[" + tenant.group(1) + "]\".");
+					"Use ASCII letters, digits and dashes, or write it as \"[" + named.group(2) + "]\".");
 		}
 		Matcher miss = NEAR_MISS.matcher(key);
 		if (miss.matches()) {
@@ -138,10 +139,13 @@ final class PropertyKeys {
 			return "Write entries such as " + parent + switch (parent.getLastElement(Form.UNIFORM)) {
 				case "tenants" -> ".search.limit: 2GiB.";
 				case "devices" -> ".1.limit: 12GiB.";
+				case "models" -> ".ranker.location: classpath:ranker.onnx.";
 				default -> ".1: read-write.";
 			};
 		}
-		return "The keys under " + parent + " are " + String.join(", ", keysOf(type)) + ".";
+		return "The keys under " + parent + " are " + String.join(", ", keysOf(type)) + "."
+				+ ((type == CudaPoolProperties.Model.class)
+						? " Put a name with a dot in brackets, as \"[ranker.onnx]\"." : "");
 	}
 
 	private static List<String> keysOf(Class<?> group) {

@@ -95,7 +95,7 @@ class ReleasedFilesTests {
 				assertThat(all.getMinFree().toBytes(8 * GIB)).isEqualTo(GIB);
 				assertThat(all.getDevices().get("1").getMinFree().toBytes(8 * GIB)).isEqualTo(2 * GIB);
 				assertThat(all.getSpill().getIdle()).isEqualTo(Duration.ofMinutes(2));
-				assertThat(all.getGuests().getOnnxRuntime().isEnabled()).isTrue();
+				assertThat(all.getGuests().getOnnxRuntime().getEnabled()).isTrue();
 				assertThat(all.getGuests().getLibtorch().isEnabled()).isTrue();
 				CudaPools pools = context.getBean(CudaPools.class);
 				assertThat(pools.stats().devices()).map(DeviceStats::limitBytes).containsExactly(4 * GIB, 4 * GIB);
