@@ -27,6 +27,9 @@
 		<project.build.sourceEncoding>UTF-8</project.build.sourceEncoding>
 		<maven.compiler.release>17</maven.compiler.release>
 		<spring-boot.version>4.2.0</spring-boot.version>
+		<!-- The oldest that is supported. .ci/run tests the newest too. -->
+		<onnxruntime.version>1.24.1</onnxruntime.version>
+		<langchain4j.version>1.19.0-beta29</langchain4j.version>
 		<spring-boot.run.skip>true</spring-boot.run.skip>
 	</properties>
 
@@ -98,6 +101,18 @@
 	</build>
 
 	<profiles>
+		<!-- The tests with Spring AI, LangChain4j and DJL. On by default; -Dquick leaves them and their downloads out. -->
+		<profile>
+			<id>frameworks</id>
+			<activation>
+				<property>
+					<name>!quick</name>
+				</property>
+			</activation>
+			<modules>
+				<module>framework-tests</module>
+			</modules>
+		</profile>
 		<!-- The static checks. On by default; -Dquick leaves them out. -->
 		<profile>
 			<id>checks</id>
