@@ -8,6 +8,7 @@ import java.lang.annotation.RetentionPolicy;
 import java.lang.annotation.Target;
 
 import io.cudapool.autoconfigure.CudaPoolAutoConfiguration;
+import io.cudapool.autoconfigure.CudaPoolOnnxAutoConfiguration;
 
 import org.springframework.boot.autoconfigure.ImportAutoConfiguration;
 import org.springframework.context.annotation.Import;
@@ -15,7 +16,8 @@ import org.springframework.context.annotation.Import;
 /**
  * Gives a Spring Boot test, whole or sliced, pools on the simulated driver, whatever
  * {@code cuda.pool.driver} says. The test can inject a {@link SimulatedGpu}. It fails if
- * it leaves a buffer open that is not marked long-lived.
+ * it leaves a buffer open that is not marked long-lived, a model that it loaded, or a
+ * model's result.
  *
  * @see CudaPoolTest
  */
@@ -23,7 +25,7 @@ import org.springframework.context.annotation.Import;
 @Retention(RetentionPolicy.RUNTIME)
 @Documented
 @Inherited
-@ImportAutoConfiguration(CudaPoolAutoConfiguration.class)
+@ImportAutoConfiguration({ CudaPoolAutoConfiguration.class, CudaPoolOnnxAutoConfiguration.class })
 @Import(SimulatedGpu.class)
 public @interface AutoConfigureCudaPool {
 

@@ -7,6 +7,7 @@ import java.lang.annotation.Retention;
 import java.lang.annotation.RetentionPolicy;
 import java.lang.annotation.Target;
 
+import org.springframework.boot.autoconfigure.ImportAutoConfiguration;
 import org.springframework.boot.test.context.SpringBootTest;
 import org.springframework.boot.test.context.SpringBootTest.WebEnvironment;
 import org.springframework.core.annotation.AliasFor;
@@ -14,7 +15,8 @@ import org.springframework.core.annotation.AliasFor;
 /**
  * A test slice with the pools alone, as {@link AutoConfigureCudaPool} sets them up. Other
  * auto-configuration and component scanning are off, so name the beans under test with
- * {@code @Import}.
+ * {@code @Import}. With ONNX Runtime on the class path it has the {@code OnnxModels}
+ * bean.
  */
 @Target(ElementType.TYPE)
 @Retention(RetentionPolicy.RUNTIME)
@@ -22,6 +24,7 @@ import org.springframework.core.annotation.AliasFor;
 @Inherited
 @SpringBootTest(webEnvironment = WebEnvironment.NONE)
 @AutoConfigureCudaPool
+@ImportAutoConfiguration(SliceModelsAutoConfiguration.class)
 public @interface CudaPoolTest {
 
 	/** Properties in the form {@code key=value}, on top of the application's. */

@@ -1,7 +1,11 @@
 package io.cudapool.test;
 
+import java.util.ArrayList;
 import java.util.List;
 
+import org.jspecify.annotations.Nullable;
+
+import org.springframework.context.ApplicationContext;
 import org.springframework.test.context.TestContext;
 import org.springframework.test.context.TestContextAnnotationUtils;
 import org.springframework.test.context.support.AbstractTestExecutionListener;
@@ -12,6 +16,9 @@ import org.springframework.test.context.support.DependencyInjectionTestExecution
  * from the next: what cannot be undone takes the context out of the cache.
  */
 final class CudaPoolTestListener extends AbstractTestExecutionListener {
+
+	/** The {@link OpenModels} bean, which exists only beside ONNX Runtime. */
+	static final String MODELS = "io.cudapool.test.OpenModels";
 
 	private static final String BEFORE = OpenMemory.class.getName();
 
@@ -27,6 +34,10 @@ final class CudaPoolTestListener extends AbstractTestExecutionListener {
 	public void beforeTestMethod(TestContext test) {
 		if (TestContextAnnotationUtils.hasAnnotation(test.getTestClass(), AutoConfigureCudaPool.class)) {
 			test.setAttribute(BEFORE, gpu(test).beginTest());
+			OpenModels models = models(test);
+			if (models != null) {
+				models.beginTest();
+			}
 		}
 	}
 
@@ -37,7 +48,9 @@ final class CudaPoolTestListener extends AbstractTestExecutionListener {
 		}
 		SimulatedGpu gpu = gpu(test);
 		boolean reusable = gpu.endTest();
-		List<String> leaks = before.leakedSince();
+		OpenModels models = models(test);
+		List<String> leaks = new ArrayList<>((models != null) ? models.leaked() : List.of());
+		leaks.addAll(before.leakedSince());
 		if (gpu.checksLeaks()) {
 			before.warnOfOthers("The test " + test.getTestMethod().getName());
 		}
@@ -49,6 +62,11 @@ final class CudaPoolTestListener extends AbstractTestExecutionListener {
 			throw new AssertionError("The test left GPU memory open. Close it, or call markLongLived() on a buffer"
 					+ " that is meant to stay." + System.lineSeparator() + String.join(System.lineSeparator(), leaks));
 		}
+	}
+
+	private static @Nullable OpenModels models(TestContext test) {
+		ApplicationContext context = test.getApplicationContext();
+		return context.containsLocalBean(MODELS) ? context.getBean(MODELS, OpenModels.class) : null;
 	}
 
 	private static SimulatedGpu gpu(TestContext test) {

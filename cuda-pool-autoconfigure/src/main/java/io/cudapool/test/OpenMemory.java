@@ -26,6 +26,8 @@ final class OpenMemory {
 
 	private final Set<Allocation> buffers = new HashSet<>();
 
+	private final Set<ResultBlocks.Found> results = new HashSet<>();
+
 	private final long streams;
 
 	private final long scopes;
@@ -36,6 +38,7 @@ final class OpenMemory {
 		this.pools = pools;
 		for (DevicePool pool : pools.pools()) {
 			Internals.engine(pool).leaks.open().forEach((buffer) -> this.buffers.add(Allocation.of(pool, buffer)));
+			this.results.addAll(ResultBlocks.of(pool));
 		}
 		this.streams = count(Streams::leftOpen);
 		this.scopes = count(Streams::scopes);
@@ -50,10 +53,18 @@ final class OpenMemory {
 		List<String> leaks = new ArrayList<>();
 		int count = 0;
 		for (DevicePool pool : this.pools.pools()) {
+			Set<Long> watched = new HashSet<>();
 			for (Leak buffer : Internals.engine(pool).leaks.open()) {
+				watched.add(buffer.address());
 				if (!buffer.longLived() && !this.buffers.contains(Allocation.of(pool, buffer))
 						&& ++count <= MOST_NAMED) {
 					leaks.add(describe(pool, buffer));
+				}
+			}
+			for (ResultBlocks.Found block : ResultBlocks.of(pool)) {
+				if (!watched.contains(block.address()) && !this.results.contains(block) && ++count <= MOST_NAMED) {
+					leaks.add(MemorySize.format(block.size()) + " on device " + pool.id() + ", held by '"
+							+ block.label() + "'. If that is a model, close the result of each run.");
 				}
 			}
 		}

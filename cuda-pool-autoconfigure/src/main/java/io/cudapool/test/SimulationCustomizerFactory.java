@@ -17,6 +17,7 @@ import org.springframework.test.context.ContextCustomizer;
 import org.springframework.test.context.ContextCustomizerFactory;
 import org.springframework.test.context.MergedContextConfiguration;
 import org.springframework.test.context.TestContextAnnotationUtils;
+import org.springframework.util.ClassUtils;
 
 /**
  * Sets up the context of an annotated test. Boot's annotations for mapping properties and
@@ -39,6 +40,9 @@ final class SimulationCustomizerFactory implements ContextCustomizerFactory {
 			MutablePropertySources sources = context.getEnvironment().getPropertySources();
 			sources.addFirst(new MapPropertySource("@AutoConfigureCudaPool", Map.of("cuda.pool.enabled", "true",
 					"cuda.pool.driver", "simulated", "cuda.pool.leak-detection.mode", "all")));
+			if (ClassUtils.isPresent(SliceModelsAutoConfiguration.ONNX_RUNTIME, context.getClassLoader())) {
+				OpenModels.register(context.getBeanFactory(), CudaPoolTestListener.MODELS);
+			}
 			if (this.slice) {
 				sources.addFirst(new MapPropertySource("@CudaPoolTest",
 						Map.of(EnableAutoConfiguration.ENABLED_OVERRIDE_PROPERTY, "false")));

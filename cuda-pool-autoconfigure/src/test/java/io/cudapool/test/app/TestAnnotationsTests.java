@@ -3,7 +3,6 @@ package io.cudapool.test.app;
 import java.lang.reflect.Method;
 import java.nio.ByteBuffer;
 import java.time.Duration;
-import java.util.function.Consumer;
 
 import io.cudapool.CudaKernel;
 import io.cudapool.CudaPools;
@@ -31,6 +30,7 @@ import org.springframework.boot.test.system.OutputCaptureExtension;
 import org.springframework.context.ApplicationContext;
 import org.springframework.context.annotation.Import;
 import org.springframework.test.context.TestContextManager;
+import org.springframework.util.function.ThrowingConsumer;
 
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatExceptionOfType;
@@ -181,7 +181,7 @@ class TestAnnotationsTests {
 		});
 	}
 
-	private static void play(UserTest test, Consumer<UserTest> body) throws Exception {
+	static void play(UserTest test, ThrowingConsumer<UserTest> body) throws Exception {
 		TestContextManager manager = new TestContextManager(test.getClass());
 		Method method = UserTest.class.getDeclaredMethod("pool");
 		manager.prepareTestInstance(test);
