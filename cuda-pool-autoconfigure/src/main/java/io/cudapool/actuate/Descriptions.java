@@ -124,9 +124,15 @@ final class Descriptions {
 		Map<String, Object> answer = new LinkedHashMap<>();
 		answer.put("name", model.name);
 		answer.put("usedBytes", model.usedBytes());
-		answer.put("runs", model.runs.sum());
+		long runs = model.runs.sum();
+		answer.put("runs", runs);
 		answer.put("retries", model.retries.sum());
 		answer.put("failures", model.failures.sum());
+		answer.put("lanes", model.lanes());
+		answer.put("waiting", model.waiting());
+		if (runs > 0) {
+			answer.put("meanRunSeconds", model.runNanos.sum() / 1e9 / runs);
+		}
 		return answer;
 	}
 

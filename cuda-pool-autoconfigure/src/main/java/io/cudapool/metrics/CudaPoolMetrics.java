@@ -63,7 +63,10 @@ public final class CudaPoolMetrics implements MeterBinder, AutoCloseable {
 		meters.counter("leaks", "Buffers that came to be suspected of leaking", watched::suspectedLeaks);
 		meters.timer("wait", "Waits for memory or for a model that have ended", waiters::waits, waiters::waitedNanos);
 		Models models = watched.models();
-		Following.start(meters, models::watch, models::all, CudaPoolMetrics::bindModel);
+		Following.start(meters, models::watch, models::all, (device, model) -> {
+			bindModel(device, model);
+			device.onRemoval(timers.keepModel(pool.id(), model.name));
+		});
 		SpillMeters.bind(meters, watched.groups());
 		meters.onRemoval(TenantMeters.follow(pool, meters, timers)::close);
 	}
@@ -72,6 +75,10 @@ public final class CudaPoolMetrics implements MeterBinder, AutoCloseable {
 		Meters meters = device.with("model", model.name);
 		meters.gauge("model.used", "Memory in a model's weights and runs", BaseUnits.BYTES, model::usedBytes);
 		meters.counter("model.runs", "Runs that gave a result", model.runs::sum);
+		meters.gauge("model.lanes", "Runs that a model can make at once on its open lanes", null, model::lanes);
+		meters.gauge("model.waiting", "Runs that are waiting for a lane or for memory", null, model::waiting);
+		meters.timer("model.run.time", "Time on their lanes of the runs that gave a result", model.runs::sum,
+				model.runNanos::sum);
 		meters.counter("model.retries", "Runs that began again after running short of memory", model.retries::sum);
 		meters.counter("model.failures", "Runs that failed for want of memory", model.failures::sum);
 	}

@@ -21,7 +21,10 @@ final class ScopeObserver implements Observer {
 
 	static final String NAME = "cuda.pool.scope";
 
-	/** Told when a scope outlasts its tenant. Empty until a tenant is removed. */
+	/**
+	 * Told when a scope outlasts its tenant, or a run its model. Empty until one of those
+	 * has gone.
+	 */
 	final Set<ScopeTimers> timers = new CopyOnWriteArraySet<>();
 
 	private final CudaPools pools;
@@ -43,27 +46,34 @@ final class ScopeObserver implements Observer {
 		if (observation.isNoop()) {
 			return null;
 		}
+		String model = (type == Type.MODEL) ? label : null;
+		// Prometheus needs the same keys on every timer of a name.
 		observation.contextualName((type == Type.MODEL) ? "cuda model run" : "cuda scope")
 			.lowCardinalityKeyValue("type", type.name().toLowerCase(Locale.ROOT))
 			.lowCardinalityKeyValue("device", deviceTag(device))
-			.lowCardinalityKeyValue("tenant", Meters.tenantTag(tenant));
+			.lowCardinalityKeyValue("tenant", Meters.tenantTag(tenant))
+			.lowCardinalityKeyValue("model", (model != null) ? model : "none");
 		if (label != null) {
 			observation.highCardinalityKeyValue("label", label);
 		}
-		return new Started(this, observation.start(), tenant);
+		return new Started(this, observation.start(), tenant, model);
 	}
 
 	private static String deviceTag(int device) {
 		return Integer.toString(device);
 	}
 
-	private void afterEnd(int device, String tenant) {
+	private void afterEnd(int device, String tenant, @Nullable String model) {
+		if (model != null) {
+			this.timers.forEach((each) -> each.removeIfClosed(device, model));
+		}
 		if (!tenant.isEmpty() && !this.timers.isEmpty() && !ScopeTimers.has(this.pools, deviceTag(device), tenant)) {
 			this.timers.forEach((each) -> each.remove(tenant));
 		}
 	}
 
-	private record Started(ScopeObserver observer, Observation observation, String tenant) implements Watch {
+	private record Started(ScopeObserver observer, Observation observation, String tenant,
+			@Nullable String model) implements Watch {
 
 		@Override
 		public Runnable enter() {
@@ -82,7 +92,7 @@ final class ScopeObserver implements Observer {
 			}
 			finally {
 				this.observation.stop();
-				this.observer.afterEnd(device, this.tenant);
+				this.observer.afterEnd(device, this.tenant, this.model);
 			}
 		}
 

@@ -9,18 +9,18 @@ import java.util.WeakHashMap;
 
 import io.micrometer.core.instrument.Meter;
 import io.micrometer.core.instrument.MeterRegistry;
-import org.jspecify.annotations.Nullable;
+import io.micrometer.core.instrument.Tag;
 
 /**
- * One registry's scope timers by tenant, which the registry itself could find only by
- * looking at every meter. A registry never drops a listener, so all pools share one
- * index, and it refers neither to them nor to the registry.
+ * One registry's scope timers by tenant and by model, which the registry itself could
+ * find only by looking at every meter. A registry never drops a listener, so all pools
+ * share one index, and it refers neither to them nor to the registry.
  */
 final class ScopeTimerIndex {
 
 	private static final Map<MeterRegistry, ScopeTimerIndex> ALL = new WeakHashMap<>();
 
-	private final Map<String, Set<Meter.Id>> byTenant = new HashMap<>();
+	private final Map<Tag, Set<Meter.Id>> byOwner = new HashMap<>();
 
 	private ScopeTimerIndex() {
 	}
@@ -38,27 +38,35 @@ final class ScopeTimerIndex {
 		return index;
 	}
 
-	synchronized List<Meter.Id> timersOf(String tenant) {
-		return List.copyOf(this.byTenant.getOrDefault(tenant, Set.of()));
+	synchronized List<Meter.Id> timersOf(Tag owner) {
+		return List.copyOf(this.byOwner.getOrDefault(owner, Set.of()));
 	}
 
 	private synchronized void add(Meter meter) {
-		String tenant = tenantOf(meter.getId());
-		if (tenant != null) {
-			this.byTenant.computeIfAbsent(tenant, (name) -> new HashSet<>()).add(meter.getId());
+		for (Tag owner : ownersOf(meter.getId())) {
+			this.byOwner.computeIfAbsent(owner, (tag) -> new HashSet<>()).add(meter.getId());
 		}
 	}
 
 	private synchronized void remove(Meter meter) {
-		String tenant = tenantOf(meter.getId());
-		Set<Meter.Id> ids = (tenant != null) ? this.byTenant.get(tenant) : null;
-		if (ids != null && ids.remove(meter.getId()) && ids.isEmpty()) {
-			this.byTenant.remove(tenant);
+		for (Tag owner : ownersOf(meter.getId())) {
+			Set<Meter.Id> ids = this.byOwner.get(owner);
+			if (ids != null && ids.remove(meter.getId()) && ids.isEmpty()) {
+				this.byOwner.remove(owner);
+			}
 		}
 	}
 
-	private static @Nullable String tenantOf(Meter.Id id) {
-		return id.getName().startsWith(ScopeObserver.NAME) ? id.getTag("tenant") : null;
+	/** A scope's timer has the tag {@code model} too, but belongs to none. */
+	private static List<Tag> ownersOf(Meter.Id id) {
+		if (!id.getName().startsWith(ScopeObserver.NAME)) {
+			return List.of();
+		}
+		boolean isRun = "model".equals(id.getTag("type"));
+		return id.getTags()
+			.stream()
+			.filter((tag) -> tag.getKey().equals("tenant") || (isRun && tag.getKey().equals("model")))
+			.toList();
 	}
 
 }

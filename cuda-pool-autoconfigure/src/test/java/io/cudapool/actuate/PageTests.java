@@ -18,6 +18,7 @@ import io.cudapool.PinnedBuffer;
 import io.cudapool.SpillGroup;
 import io.cudapool.TenantStats;
 import io.cudapool.driver.simulated.SimulatedDriver;
+import io.cudapool.engine.memory.Models;
 import io.cudapool.error.CudaOutOfMemoryException;
 import io.cudapool.support.IdleModel;
 import org.junit.jupiter.api.AfterAll;
@@ -279,6 +280,24 @@ class PageTests {
 			assertThat(browser.text("#health.bad")).isEqualTo("in trouble");
 			assertThat(browser.text("#device-0 .refused-now.attention")).isEqualTo("1");
 			assertThat(browser.has(".good:not(:empty)")).as("Anything green").isFalse();
+		}
+	}
+
+	@Test
+	void showsEachModelsLanesLineAndRunTime() {
+		try (PageServer server = new PageServer()) {
+			Models models = Internals.engine(server.pool(0)).models;
+			IdleModel busy = new IdleModel(3 * MIB, 0, 4, 17);
+			Models.Usage usage = models.add("ranker", busy);
+			browser.open(server.page());
+			browser.awaitText("#device-0 .models td:last-child", "–");
+			usage.runs.add(2000);
+			usage.runNanos.add(2000 * 2_345_678L);
+			browser.awaitText("#device-0 .models td:last-child", "2.35 ms");
+			assertThat(browser.text("#device-0 .models").replaceAll("\\s+", " ")).contains("ranker 3 MiB 4 17 2,000");
+			assertThat(browser.evaluate("return [...document.querySelectorAll('.serving')].map(one => one.hidden)"))
+				.isEqualTo(List.of(false, true));
+			models.remove(usage, busy);
 		}
 	}
 

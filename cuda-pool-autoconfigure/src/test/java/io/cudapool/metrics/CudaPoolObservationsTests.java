@@ -36,6 +36,8 @@ import io.micrometer.core.instrument.simple.SimpleMeterRegistry;
 import io.micrometer.observation.Observation;
 import io.micrometer.observation.ObservationHandler;
 import io.micrometer.observation.ObservationRegistry;
+import io.micrometer.prometheusmetrics.PrometheusConfig;
+import io.micrometer.prometheusmetrics.PrometheusMeterRegistry;
 import org.junit.jupiter.api.AfterEach;
 import org.junit.jupiter.api.BeforeEach;
 import org.junit.jupiter.api.Tag;
@@ -138,7 +140,7 @@ class CudaPoolObservationsTests {
 		assertThat(only().getParentObservation()).isSameAs(request);
 		assertThat(only().getError()).isNull();
 		assertThat(only().getLowCardinalityKeyValues()).containsExactlyInAnyOrder(KeyValue.of("type", "blocking"),
-				KeyValue.of("device", "0"), KeyValue.of("tenant", "search"));
+				KeyValue.of("device", "0"), KeyValue.of("tenant", "search"), KeyValue.of("model", "none"));
 		assertThat(only().getHighCardinalityKeyValues()).containsExactlyInAnyOrder(KeyValue.of("label", "blur"),
 				KeyValue.of("waited.ms", "0.000"));
 	}
@@ -160,7 +162,7 @@ class CudaPoolObservationsTests {
 		assertThat(inside.getContext()).isSameAs(only());
 		assertThat(only().getParentObservation()).isSameAs(request);
 		assertThat(only().getLowCardinalityKeyValues()).containsExactlyInAnyOrder(KeyValue.of("type", "async"),
-				KeyValue.of("device", "1"), KeyValue.of("tenant", "none"));
+				KeyValue.of("device", "1"), KeyValue.of("tenant", "none"), KeyValue.of("model", "none"));
 	}
 
 	@Test
@@ -227,6 +229,34 @@ class CudaPoolObservationsTests {
 				.isInstanceOf(DeviceUnavailableException.class)
 				.isSameAs(only().getError());
 			assertThat(this.rig.pool.stats().failures()).isOne();
+		}
+	}
+
+	@Test
+	@Tag("onnx-runtime")
+	@EnabledOnOs(value = OS.LINUX, architectures = "amd64")
+	void aModelsTimersAreScrapedBesideTheScopesAndGoWithIt() throws Exception {
+		PrometheusMeterRegistry meters = new PrometheusMeterRegistry(PrometheusConfig.DEFAULT);
+		this.registry.observationConfig().observationHandler(DefaultMeterObservationHandler.builder(meters).build());
+		try (CudaPoolMetrics metrics = new CudaPoolMetrics(this.rig.pools);
+				OnnxModels models = new OnnxModels(this.rig.pools)) {
+			metrics.bindTo(meters);
+			this.search.open().close();
+			OnnxModel first = models.model("ranker").device(0).load(TestModel.bytes(2));
+			OnnxModel second = models.model("ranker").device(1).load(TestModel.bytes(2));
+			TestModel.check(first, 2, 1);
+			TestModel.check(second, 2, 1);
+			assertThat(meters.scrape()).containsPattern("scope_seconds_count.*device=\"0\".*model=\"ranker\".* 1")
+				.containsPattern("scope_seconds_count.*model=\"none\".* 1");
+			first.close();
+			assertThatIllegalStateException().isThrownBy(() -> TestModel.check(first, 2, 1));
+			assertThat(meters.scrape()).doesNotContainPattern("device=\"0\".*ranker")
+				.containsPattern("scope_seconds_count.*device=\"1\".*ranker");
+			second.close();
+			models.model("none").device(0).load(TestModel.bytes(2)).close();
+			assertThat(meters.scrape()).doesNotContain("ranker").containsPattern("scope_seconds_count.*blocking");
+			TestModel.check(models.model("ranker").device(0).load(TestModel.bytes(2)), 2, 1);
+			assertThat(meters.get("cuda.pool.scope").tag("model", "ranker").timer().count()).isOne();
 		}
 	}
 

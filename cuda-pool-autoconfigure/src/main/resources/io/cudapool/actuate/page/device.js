@@ -6,7 +6,7 @@ import { fromTemplate, setText, setTone } from './dom.js';
 import { bytes, count, hitRate, number } from './format.js';
 import { LeakList } from './leaks.js';
 import { MemoryMap } from './map.js';
-import { showGroups, showHolders, showTenants } from './tables.js';
+import { showGroups, showHolders, showModels, showTenants } from './tables.js';
 
 const STATES = {
 	ready: { tone: 'good', condition: () => '' },
@@ -46,6 +46,7 @@ export class DeviceCard {
 		this.showSettings(device);
 		showHolders(this.part, device);
 		showTenants(this.part, device);
+		showModels(this.part, device);
 		showGroups(this.part, device);
 		this.actions.follow(device);
 		this.chart.add(device);

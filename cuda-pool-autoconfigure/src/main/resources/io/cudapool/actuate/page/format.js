@@ -32,6 +32,13 @@ export function duration(seconds) {
 	return seconds < 7200 ? `${Math.floor(seconds / 60)} min` : `${Math.floor(seconds / 3600)} h`;
 }
 
+/** To three digits. */
+export function runTime(seconds) {
+	const rounded = Number(seconds.toPrecision(3));
+	const [scale, unit] = rounded < 1e-3 ? [1e6, 'µs'] : rounded < 1 ? [1e3, 'ms'] : [1, 's'];
+	return `${Number((rounded * scale).toPrecision(3))} ${unit}`;
+}
+
 export function clock(time) {
 	return new Date(time).toLocaleTimeString();
 }

@@ -1,7 +1,8 @@
-// Who holds a device's memory: by holder, by tenant, and in spill groups. The first two add up to the used bytes.
+// Who holds a device's memory: by holder, by tenant, in models and in spill groups. The first two add up to the
+// used bytes.
 
 import { setRows, setText } from './dom.js';
-import { bytes, count, duration, number } from './format.js';
+import { bytes, count, duration, number, runTime } from './format.js';
 
 const MOST_HOLDERS = 8;
 const MOST_GROUPS = 8;
@@ -38,6 +39,17 @@ export function showTenants(part, { tenants, noTenantBytes, limitBytes }) {
 		})),
 		{ name: '', note: 'No tenant', part: noTenantBytes, whole: limitBytes, cells: [bytes(noTenantBytes), '–', '–', '–', '–'] },
 	]);
+}
+
+export function showModels(part, { models, limitBytes }) {
+	part('serving').hidden = models.length === 0;
+	setRows(part('models'), models.map((model) => ({
+		name: model.name,
+		part: model.usedBytes,
+		whole: limitBytes,
+		cells: [bytes(model.usedBytes), number(model.lanes), number(model.waiting), number(model.runs),
+			'meanRunSeconds' in model ? runTime(model.meanRunSeconds) : '–'],
+	})));
 }
 
 export function showGroups(part, { spillGroups, spills, restores, limitBytes }) {

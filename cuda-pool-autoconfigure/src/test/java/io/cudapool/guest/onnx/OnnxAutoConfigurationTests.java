@@ -8,6 +8,7 @@ import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.Map;
+import java.util.concurrent.TimeUnit;
 import java.util.concurrent.atomic.AtomicReference;
 import java.util.stream.Stream;
 
@@ -131,6 +132,26 @@ class OnnxAutoConfigurationTests {
 				check(models.require("two.onnx"), 2, 5);
 				assertThat(chargedToSearch(models.require("two.onnx"))).isPositive();
 			});
+	}
+
+	@Test
+	void aDeclaredFileFindsItsExternalData(@TempDir Path folder) throws IOException {
+		Files.write(folder.resolve("weights.bin"), new byte[TestModel.WIDTH * Float.BYTES]);
+		Proto zeros = new Proto().number(1, TestModel.WIDTH)
+			.number(1, 1)
+			.number(2, Proto.FLOAT)
+			.text(8, "zeros")
+			.message(13, new Proto().text(1, "location").text(2, "weights.bin"))
+			.number(14, 1);
+		Path file = Files.write(folder.resolve("m.onnx"),
+				Proto.graph()
+					.input("x", TestModel.WIDTH)
+					.message(5, zeros)
+					.node("MatMul", "y", Map.of(), "x", "zeros")
+					.output("y", 1)
+					.toModel());
+		with("models.m.location=" + file.toUri())
+			.run((context) -> check(context.getBean(OnnxModels.class).require("m"), 0, 5));
 	}
 
 	@ParameterizedTest
@@ -257,7 +278,12 @@ class OnnxAutoConfigurationTests {
 					assertThat(registry.get("cuda.pool.model.runs").tag("model", "ranker").functionCounter().count())
 						.isOne();
 					assertThat(context.getBean(CudaPoolEndpoint.class).pools().toString())
-						.contains("models=[{name=ranker, usedBytes=" + weights + ", runs=1");
+						.contains("models=[{name=ranker, usedBytes=" + weights + ", runs=1")
+						.contains("lanes=1, waiting=0, meanRunSeconds=");
+					assertThat(registry.get("cuda.pool.model.lanes").gauge().value()).isOne();
+					assertThat(registry.get("cuda.pool.model.waiting").gauge().value()).isZero();
+					assertThat(registry.get("cuda.pool.model.run.time").functionTimer().mean(TimeUnit.SECONDS))
+						.isPositive();
 				}
 				assertThat(registry.find("cuda.pool.model.used").gauges()).isEmpty();
 			});
