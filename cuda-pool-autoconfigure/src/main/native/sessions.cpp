@@ -1,4 +1,6 @@
 // Offers each new session to Java, and sends the runs and the release of those that it adopts there too.
+#include <unistd.h>
+
 #include <cstring>
 #include <mutex>
 #include <unordered_set>
@@ -126,9 +128,29 @@ void release(void* session) {
   if (Visit java; java) java->CallStaticVoidMethod(listener, release_method, session);
 }
 
+// The JDK's own way to say that a carrier is about to block. Java 21 passes a long from begin to end, and later ones a boolean.
+jclass blocker;
+jmethodID begin_blocking, end_blocking;
+bool passes_long;
+
+void find_blocker(JNIEnv* env) {
+  jclass found = env->FindClass("jdk/internal/misc/Blocker");
+  for (bool wide : {false, true}) {
+    env->ExceptionClear();
+    if (!found || blocker) return;
+    passes_long = wide;
+    if ((begin_blocking = env->GetStaticMethodID(found, "begin", wide ? "()J" : "()Z")) &&
+        (end_blocking = env->GetStaticMethodID(found, "end", wide ? "(J)V" : "(Z)V"))) {
+      blocker = static_cast<jclass>(env->NewGlobalRef(found));
+    }
+  }
+  env->ExceptionClear();
+}
+
 }  // namespace
 
 void stand_in_for_sessions(JNIEnv* env) {
+  find_blocker(env);
   create_method = listener_method(env, "create", "(ZLjava/nio/ByteBuffer;J)J");
   run_method = listener_method(env, "run", "(JJJJZ)J");
   release_method = listener_method(env, "release", "(J)V");
@@ -154,3 +176,16 @@ NATIVE(jlong, OrtTable_runNow)(JNIEnv*, jclass, jlong session, jlong arguments) 
 }
 
 NATIVE(void, OrtTable_releaseStatus)(JNIEnv*, jclass, jlong status) { call<void>(kReleaseStatus, status); }
+
+NATIVE(jlong, OrtTable_beginBlocking)(JNIEnv* env, jclass) {
+  if (!blocker) return 0;
+  return passes_long ? env->CallStaticLongMethod(blocker, begin_blocking) : env->CallStaticBooleanMethod(blocker, begin_blocking);
+}
+
+NATIVE(void, OrtTable_endBlocking)(JNIEnv* env, jclass, jlong begun) {
+  if (!blocker) return;
+  if (passes_long) return env->CallStaticVoidMethod(blocker, end_blocking, begun);
+  env->CallStaticVoidMethod(blocker, end_blocking, static_cast<jboolean>(begun));
+}
+
+NATIVE(void, OrtTable_nap)(JNIEnv*, jclass) { usleep(20); }

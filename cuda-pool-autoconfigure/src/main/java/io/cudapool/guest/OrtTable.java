@@ -75,6 +75,18 @@ public final class OrtTable {
 	/** Whether {@code setTerminate(true)} was last called on some run options. */
 	public static native boolean isTerminated(long runOptions);
 
+	/**
+	 * Has the scheduler of virtual threads make up for this one's carrier, as it does
+	 * during file I/O. On a JDK that has no way to, it does nothing.
+	 * @return what {@link #endBlocking} needs
+	 */
+	public static native long beginBlocking();
+
+	public static native void endBlocking(long begun);
+
+	/** Sleeps for some microseconds, during which a virtual thread keeps its carrier. */
+	public static native void nap();
+
 	public static native long cloneOptions(long options);
 
 	public static native void releaseOptions(long options);

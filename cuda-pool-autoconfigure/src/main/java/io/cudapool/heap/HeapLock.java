@@ -6,6 +6,8 @@ import java.util.concurrent.locks.LockSupport;
 import java.util.concurrent.locks.ReentrantLock;
 import java.util.function.Supplier;
 
+import io.cudapool.driver.MountedLock;
+import io.cudapool.driver.VirtualThreads;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -22,7 +24,7 @@ final class HeapLock {
 	/** The owning thread's id, or 0. */
 	private final AtomicLong owner = new AtomicLong();
 
-	private final ReentrantLock waiters = new ReentrantLock();
+	private final ReentrantLock waiters = new MountedLock();
 
 	/** How often the owner has locked again. */
 	private int depth;
@@ -124,23 +126,13 @@ final class HeapLock {
 
 	private boolean poll(long thread, long nanos) {
 		long start = System.nanoTime();
-		boolean interrupted = false;
-		try {
-			while (!spin(thread)) {
-				if (System.nanoTime() - start >= nanos) {
-					return false;
-				}
-				// A set flag would make every pause end at once.
-				interrupted |= Thread.interrupted();
-				LockSupport.parkNanos(PAUSE_NANOS);
+		while (!spin(thread)) {
+			if (System.nanoTime() - start >= nanos) {
+				return false;
 			}
-			return true;
+			VirtualThreads.pause(start, PAUSE_NANOS);
 		}
-		finally {
-			if (interrupted) {
-				Thread.currentThread().interrupt();
-			}
-		}
+		return true;
 	}
 
 }

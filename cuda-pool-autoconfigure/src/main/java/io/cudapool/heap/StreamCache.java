@@ -2,10 +2,10 @@ package io.cudapool.heap;
 
 import java.lang.invoke.MethodHandles;
 import java.lang.invoke.VarHandle;
-import java.util.concurrent.locks.LockSupport;
 import java.util.function.Consumer;
 import java.util.function.Supplier;
 
+import io.cudapool.driver.VirtualThreads;
 import io.cudapool.error.Internal;
 import io.cudapool.order.Timeline;
 import org.jspecify.annotations.Nullable;
@@ -372,12 +372,13 @@ public final class StreamCache {
 	}
 
 	private void lockContended() {
+		long start = System.nanoTime();
 		for (int tries = 0; (long) LOCKED.getOpaque(this) != 0 || !LOCKED.compareAndSet(this, 0L, 1L); tries++) {
 			if (tries < 100) {
 				Thread.onSpinWait();
 			}
 			else {
-				LockSupport.parkNanos(1000);
+				VirtualThreads.pause(start, 1000);
 			}
 		}
 	}

@@ -5,6 +5,7 @@ import java.util.function.LongConsumer;
 
 import io.cudapool.driver.Cuda;
 import io.cudapool.driver.DeviceContext;
+import io.cudapool.driver.MountedLock;
 import io.cudapool.error.CudaDriverException;
 import io.cudapool.error.Internal;
 import io.cudapool.order.Checkpoints.Checkpoint;
@@ -51,7 +52,7 @@ public final class Timeline {
 
 	private final boolean borrowed;
 
-	private final ReentrantLock lock = new ReentrantLock();
+	private final ReentrantLock lock = new MountedLock();
 
 	private final Checkpoints checkpoints;
 

@@ -19,6 +19,7 @@ import java.util.concurrent.locks.ReentrantLock;
 import java.util.function.Supplier;
 
 import com.google.errorprone.annotations.concurrent.GuardedBy;
+import io.cudapool.driver.MountedLock;
 import io.cudapool.engine.admission.Claim.Rank;
 import io.cudapool.engine.base.Background;
 import io.cudapool.engine.base.Lifecycle;
@@ -70,7 +71,7 @@ public final class Admission {
 
 	private final Runnable review;
 
-	private final ReentrantLock lock = new ReentrantLock();
+	private final ReentrantLock lock = new MountedLock();
 
 	@GuardedBy("lock")
 	private final Policy policy;

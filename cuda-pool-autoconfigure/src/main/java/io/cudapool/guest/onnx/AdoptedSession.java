@@ -3,11 +3,8 @@ package io.cudapool.guest.onnx;
 import java.io.IOException;
 import java.lang.System.Logger.Level;
 import java.nio.ByteBuffer;
-import java.nio.channels.FileChannel;
-import java.nio.file.Files;
 import java.nio.file.InvalidPathException;
 import java.nio.file.Path;
-import java.nio.file.StandardOpenOption;
 import java.util.Objects;
 import java.util.concurrent.Executor;
 import java.util.stream.Collectors;
@@ -17,6 +14,7 @@ import ai.onnxruntime.OrtSession;
 import ai.onnxruntime.OrtSession.SessionOptions;
 import io.cudapool.engine.base.Log;
 import io.cudapool.engine.base.Text;
+import io.cudapool.error.CudaPoolException;
 import io.cudapool.guest.OrtTable;
 import org.jspecify.annotations.Nullable;
 
@@ -35,7 +33,7 @@ final class AdoptedSession {
 
 	private final OnnxModel first;
 
-	private final ModelSource source;
+	private final KeptModel source;
 
 	private final OwnerOptions options;
 
@@ -44,7 +42,7 @@ final class AdoptedSession {
 
 	private volatile @Nullable OrtSession plain;
 
-	private AdoptedSession(OnnxModel first, ModelSource source, OwnerOptions options) {
+	private AdoptedSession(OnnxModel first, KeptModel source, OwnerOptions options) {
 		this.handle = first.handle();
 		this.first = first;
 		this.source = source;
@@ -58,10 +56,9 @@ final class AdoptedSession {
 	 * @param file the model's name, or null if there are its bytes
 	 */
 	static @Nullable AdoptedSession adopt(ModelSpec spec, OwnerOptions owner, @Nullable String file, ByteBuffer bytes) {
-		ModelSource source;
+		KeptModel source;
 		try {
-			source = (file != null) ? new ModelFile(Path.of(file).toAbsolutePath())
-					: new ModelSource.InMemory(keep(bytes));
+			source = (file != null) ? KeptModel.of(Path.of(file).toAbsolutePath()) : KeptModel.of(bytes);
 		}
 		catch (IOException | InvalidPathException ex) {
 			leaveAlone(spec, "its model could not be kept for loading again: " + ex);
@@ -75,20 +72,10 @@ final class AdoptedSession {
 		finally {
 			if (model == null) {
 				options.release();
+				source.close();
 			}
 		}
 		return (model != null) ? new AdoptedSession(model, source, options) : null;
-	}
-
-	/** A copy in a file with no name, whose pages the system may drop. */
-	private static ByteBuffer keep(ByteBuffer bytes) throws IOException {
-		try (FileChannel copy = FileChannel.open(Files.createTempFile("cuda-pool-", ".onnx"), StandardOpenOption.READ,
-				StandardOpenOption.WRITE, StandardOpenOption.DELETE_ON_CLOSE)) {
-			while (bytes.hasRemaining()) {
-				copy.write(bytes);
-			}
-			return copy.map(FileChannel.MapMode.READ_ONLY, 0, copy.size());
-		}
 	}
 
 	private static @Nullable OnnxModel load(ModelSpec spec, ModelSource source, OwnerOptions options, boolean lent) {
@@ -99,6 +86,12 @@ final class AdoptedSession {
 			}
 			catch (OrtException | IllegalArgumentException | IllegalStateException ex) {
 				obstacle = "it did not load there. " + ex.getMessage();
+			}
+			catch (CudaPoolException ex) {
+				if (!spec.models().hasClosedPools()) {
+					throw ex;
+				}
+				obstacle = "that is closed.";
 			}
 		}
 		leaveAlone(spec, obstacle);
@@ -163,6 +156,7 @@ final class AdoptedSession {
 		}
 		this.first.destroy();
 		this.options.release();
+		this.source.close();
 		OrtSession session = this.plain;
 		try (session) {
 			this.model = null;

@@ -1,6 +1,7 @@
 package io.cudapool.guest.onnx;
 
 import java.io.File;
+import java.lang.System.Logger.Level;
 import java.nio.ByteBuffer;
 import java.nio.charset.StandardCharsets;
 import java.util.Deque;
@@ -15,6 +16,7 @@ import ai.onnxruntime.OrtEnvironment;
 import ai.onnxruntime.OrtException;
 import ai.onnxruntime.OrtProvider;
 import io.cudapool.driver.VirtualThreads;
+import io.cudapool.engine.base.Log;
 import io.cudapool.guest.OrtTable;
 import io.cudapool.guest.OrtTable.Setting;
 import org.jspecify.annotations.Nullable;
@@ -23,8 +25,11 @@ import org.jspecify.annotations.Nullable;
  * Hears of every session of the process, and decides which become models.
  * <p>
  * Its methods run under a native frame, where a virtual thread cannot give up its
- * carrier. If that waited for a lock which an unmounted virtual thread has, all could
- * stop. So there it only reads its caller's context, and a platform thread does the rest.
+ * carrier. What it waits for there may be a lock or memory that an unmounted virtual
+ * thread has, and with every carrier taken all would stop. So a platform thread takes the
+ * locks for it, the scheduler is asked for a spare carrier meanwhile, and since those run
+ * out, virtual threads {@linkplain VirtualThreads#staysMounted stay mounted} at the
+ * lanes' locks.
  */
 final class Adoptions implements OrtTable.Listener {
 
@@ -112,13 +117,28 @@ final class Adoptions implements OrtTable.Listener {
 	 */
 	@Nullable ModelSpec successor(String name, OwnerOptions owner) {
 		Adoption adoption = this.open.peekLast();
-		return (adoption != null && adoption.wants(owner)) ? adoption.models().model(name) : null;
+		try {
+			return (adoption != null && adoption.wants(owner)) ? adoption.models().model(name) : null;
+		}
+		catch (RuntimeException ex) {
+			Log.at(Level.DEBUG, "The pools that adopt have no models, as when they are closing", ex);
+			return null;
+		}
 	}
 
 	@Override
 	public long run(long handle, OrtTable.Run run) throws OrtException {
-		return Objects.requireNonNull(this.sessions.get(handle))
-			.run(run, VirtualThreads.isCurrent() ? PLATFORM::runAndWait : Runnable::run);
+		AdoptedSession session = Objects.requireNonNull(this.sessions.get(handle));
+		if (!VirtualThreads.isCurrent()) {
+			return session.run(run, Runnable::run);
+		}
+		long spare = beginPinnedWait();
+		try {
+			return session.run(run, PLATFORM::runAndWait);
+		}
+		finally {
+			OrtTable.endBlocking(spare);
+		}
 	}
 
 	@Override
@@ -131,7 +151,21 @@ final class Adoptions implements OrtTable.Listener {
 	}
 
 	private static <T> T onPlatform(Supplier<T> step) {
-		return VirtualThreads.isCurrent() ? PLATFORM.call(step) : step.get();
+		if (!VirtualThreads.isCurrent()) {
+			return step.get();
+		}
+		long spare = beginPinnedWait();
+		try {
+			return PLATFORM.call(step);
+		}
+		finally {
+			OrtTable.endBlocking(spare);
+		}
+	}
+
+	private static long beginPinnedWait() {
+		VirtualThreads.stayMounted(OrtTable::nap);
+		return OrtTable.beginBlocking();
 	}
 
 }

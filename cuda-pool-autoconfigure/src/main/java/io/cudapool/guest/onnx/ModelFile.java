@@ -17,7 +17,7 @@ import ai.onnxruntime.OrtSession.SessionOptions;
  */
 record ModelFile(Path file) implements ModelSource {
 
-	private static final String DATA_FOLDER = "session.model_external_initializers_file_folder_path";
+	static final String DATA_FOLDER = "session.model_external_initializers_file_folder_path";
 
 	/** Nothing can lie under this. ONNX Runtime would look in the working directory. */
 	private static final String NOWHERE = "/dev/null/external-data";
@@ -26,7 +26,8 @@ record ModelFile(Path file) implements ModelSource {
 	@Override
 	public long weightBytes() {
 		try {
-			return Files.size(this.file);
+			Path whole = this.file.toAbsolutePath();
+			return Files.size(whole) + (isKnownByName(whole) ? ExternalData.bytesOf(whole.toFile()) : 0);
 		}
 		catch (IOException ex) {
 			return 0;

@@ -18,6 +18,7 @@ import ai.onnxruntime.OrtSession;
 import ai.onnxruntime.OrtSession.Result;
 import ai.onnxruntime.OrtSession.RunOptions;
 import io.cudapool.DevicePool;
+import io.cudapool.DeviceState;
 import io.cudapool.engine.base.Closers;
 import io.cudapool.engine.base.Observed;
 import io.cudapool.engine.base.Text;
@@ -211,7 +212,8 @@ public final class OnnxModel implements AutoCloseable {
 
 	/**
 	 * Makes a run for the owner of an adopted session.
-	 * @return its status, or null if the model is closed
+	 * @return its status, or null if the model or its pool has closed, and the run is
+	 * still to be made
 	 */
 	@Nullable Long run(OrtTable.Run run, Executor locking) throws OrtException {
 		if (!enter()) {
@@ -231,6 +233,14 @@ public final class OnnxModel implements AutoCloseable {
 		}
 		catch (RunFailed ex) {
 			return status.getAndSet(0);
+		}
+		catch (RuntimeException ex) {
+			// A closing pool refuses work some time before it closes its models. Only an
+			// attempt that failed may have changed the inputs.
+			if (pool().state() == DeviceState.CLOSED && !(run.overlap() && status.get() != 0)) {
+				return null;
+			}
+			throw ex;
 		}
 		finally {
 			OrtTable.releaseStatus(status.get());
@@ -293,6 +303,14 @@ public final class OnnxModel implements AutoCloseable {
 			}
 		}
 		this.closed.join();
+	}
+
+	/** Closes a model that nobody has been given. */
+	void discard() {
+		close();
+		if (this.lent) {
+			destroy();
+		}
 	}
 
 	/** Destroys the session of a closed model. */

@@ -8,6 +8,7 @@ import java.util.function.BiConsumer;
 
 import ai.onnxruntime.OrtException;
 import io.cudapool.CudaPools;
+import io.cudapool.DeviceState;
 import io.cudapool.driver.Cleanup;
 import io.cudapool.engine.base.Text;
 import io.cudapool.error.CudaUnavailableException;
@@ -108,6 +109,10 @@ public final class OnnxModels implements AutoCloseable {
 		return this.backend.simulated();
 	}
 
+	boolean hasClosedPools() {
+		return this.pools.pools().stream().anyMatch((pool) -> pool.state() == DeviceState.CLOSED);
+	}
+
 	Backend backend() {
 		if (this.closed) {
 			throw closed();
@@ -119,7 +124,7 @@ public final class OnnxModels implements AutoCloseable {
 	OnnxModel keep(OnnxModel model) {
 		this.open.addFirst(model);
 		if (this.closed) {
-			model.close();
+			model.discard();
 			throw closed();
 		}
 		return model;

@@ -74,6 +74,22 @@ final class Proto {
 		return message(1, node);
 	}
 
+	/** Adds a Loop node that carries one value, and has no condition and no last turn. */
+	Proto loop(String output, String input, Proto body) {
+		return message(1,
+				new Proto().text(4, "Loop")
+					.text(1, "")
+					.text(1, "")
+					.text(1, input)
+					.text(2, output)
+					.message(5, new Proto().text(1, "body").message(6, body).number(20, 5)));
+	}
+
+	Proto scalarInput(String name, int type) {
+		return message(11, new Proto().text(1, name)
+			.message(2, new Proto().message(1, new Proto().number(1, type).message(2, new Proto()))));
+	}
+
 	/** Adds an input of any shape, with a type as ONNX numbers it. */
 	Proto anyInput(String name, int type) {
 		return message(11, ofAnyShape(name, type));
@@ -93,6 +109,15 @@ final class Proto {
 		ByteBuffer raw = ByteBuffer.allocate(values.length * Float.BYTES).order(ByteOrder.LITTLE_ENDIAN);
 		raw.asFloatBuffer().put(values);
 		return message(5, tensor.bytes(9, raw.array()));
+	}
+
+	/** Adds a weight that lies in another file. Entries alternate keys and values. */
+	Proto externalWeight(String name, long rows, long columns, String... entries) {
+		Proto tensor = new Proto().number(2, FLOAT).text(8, name).number(1, rows).number(1, columns).number(14, 1);
+		for (int i = 0; i < entries.length; i += 2) {
+			tensor.message(13, new Proto().text(1, entries[i]).text(2, entries[i + 1]));
+		}
+		return message(5, tensor);
 	}
 
 	Proto input(String name, int width) {

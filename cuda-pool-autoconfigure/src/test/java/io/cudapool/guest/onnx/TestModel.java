@@ -89,6 +89,17 @@ public final class TestModel {
 		}
 	}
 
+	/** Runs a session, and checks its answer. Returns true. */
+	static boolean check(OrtSession session, int factor, int rows) {
+		try (OnnxTensor input = tensor(rows); OrtSession.Result result = session.run(Map.of("x", input))) {
+			assertThat(Arrays.mismatch(valuesOf(result), answer(factor, rows))).as("the first wrong row").isEqualTo(-1);
+			return true;
+		}
+		catch (OrtException ex) {
+			throw new AssertionError(ex);
+		}
+	}
+
 	/** Skips the test on a GPU, unless ONNX Runtime was built for CUDA. */
 	static OnnxModels models(Rig rig) {
 		assumeTrue(rig.isSimulated() || OrtEnvironment.getAvailableProviders().contains(OrtProvider.CUDA),
