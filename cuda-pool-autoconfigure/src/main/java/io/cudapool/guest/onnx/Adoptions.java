@@ -164,8 +164,19 @@ final class Adoptions implements OrtTable.Listener {
 	}
 
 	private static long beginPinnedWait() {
-		VirtualThreads.stayMounted(OrtTable::nap);
+		VirtualThreads.stayMounted(Adoptions::nap);
 		return OrtTable.beginBlocking();
+	}
+
+	/** The thread that this one waits for may need a carrier. */
+	private static void nap() {
+		long spare = OrtTable.beginBlocking();
+		try {
+			OrtTable.nap();
+		}
+		finally {
+			OrtTable.endBlocking(spare);
+		}
 	}
 
 }

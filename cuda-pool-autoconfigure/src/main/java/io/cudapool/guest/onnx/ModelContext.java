@@ -160,7 +160,7 @@ final class ModelContext implements Models.Figures {
 	@Override
 	public long groupBytes() {
 		Group group = this.weights;
-		return (group != null && group.isResident()) ? group.size() : 0;
+		return (group != null && !group.isAway()) ? group.size() : 0;
 	}
 
 	@Override

@@ -1,16 +1,21 @@
 package io.cudapool.guest.onnx;
 
+import java.nio.ByteBuffer;
 import java.nio.file.FileSystem;
 import java.nio.file.FileSystems;
 import java.nio.file.Files;
 import java.nio.file.Path;
+import java.util.Arrays;
+import java.util.List;
 import java.util.Map;
 
 import ai.onnxruntime.OrtException;
 import ai.onnxruntime.OrtSession.SessionOptions;
 import io.cudapool.CudaPools;
 import io.cudapool.driver.simulated.SimulatedDriver;
+import io.cudapool.error.CudaOutOfMemoryException;
 import io.cudapool.support.ChildJvm;
+import io.cudapool.support.LogCapture;
 import io.cudapool.support.Rig;
 import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
@@ -38,6 +43,67 @@ class OnnxLoadTests {
 			TestModel.check(models.load(namesake), 2, 4);
 			assertThatExceptionOfType(OrtException.class).isThrownBy(() -> models.load(zip.getPath("none.onnx")))
 				.withMessageContaining("m.zip!/none.onnx");
+		}
+	}
+
+	@Test
+	void aBufferIsReadFromItsPositionToItsLimit() throws Exception {
+		byte[] file = TestModel.bytes(2);
+		try (Rig rig = Rig.simulated(64 * MIB); OnnxModels models = new OnnxModels(rig.pools)) {
+			for (ByteBuffer buffer : List.of(ByteBuffer.allocate(file.length + 9),
+					ByteBuffer.allocateDirect(file.length + 9))) {
+				buffer.position(5).put(file).flip().position(5);
+				TestModel.check(models.model("m").load(buffer), 2, 4);
+				TestModel.check(models.model("m").load(buffer.asReadOnlyBuffer()), 2, 4);
+				assertThat(buffer.remaining()).isEqualTo(file.length);
+			}
+		}
+	}
+
+	@Test
+	void externalDataCountsAsWeights(@TempDir Path folder) throws Exception {
+		Files.write(folder.resolve("data"), new byte[16 << 20]);
+		Path file = Files.write(folder.resolve("m.onnx"),
+				Proto.graph()
+					.input("x", 1024)
+					.externalWeight("w", 1024, 2048, "location", "data", "offset", "4096", "length", "8388608")
+					.node("MatMul", "y", Map.of(), "x", "w")
+					.output("y", 2048)
+					.toModel());
+		try (Rig rig = Rig.simulated(12 * MIB); OnnxModels models = new OnnxModels(rig.pools)) {
+			models.load(file);
+			assertThat(rig.pool.stats().usedBytes()).isBetween(8 * MIB, 9 * MIB);
+			assertThatExceptionOfType(CudaOutOfMemoryException.class).isThrownBy(() -> models.load(file))
+				.withMessageContaining("Close other models")
+				.withMessageNotContaining("smaller inputs");
+		}
+	}
+
+	@Test
+	void externalDataIsFoundInBranchesAndNoFileCountsTwice(@TempDir Path folder) throws Exception {
+		Files.write(folder.resolve("one"), new byte[1000]);
+		Files.write(folder.resolve("two"), new byte[50]);
+		byte[] model = Proto.graph()
+			.branch("y", "c", Proto.graph().externalWeight("a", 1, 1, "location", "one"))
+			.externalWeight("b", 1, 1, "length", "20", "location", "two")
+			.externalWeight("c", 1, 1, "location", "none", "length", "7")
+			.toModel();
+		Path file = folder.resolve("m.onnx");
+		assertThat(new ModelFile(Files.write(file, model)).weightBytes()).isEqualTo(model.length + 1020);
+		for (int length = 0; length < model.length; length++) {
+			assertThat(new ModelFile(Files.write(file, Arrays.copyOf(model, length))).weightBytes()).isEqualTo(length);
+		}
+	}
+
+	@Test
+	void closingThePoolsWithAnIdleModelOpenWarnsOfNothing() throws Exception {
+		try (Rig rig = Rig.simulated(64 * MIB); OnnxModels models = new OnnxModels(rig.pools)) {
+			TestModel.check(models.model("fixed").load(TestModel.bytes(2)), 2, 400);
+			TestModel.check(models.model("spillable").spillable().load(TestModel.bytes(3)), 3, 400);
+			try (LogCapture log = new LogCapture()) {
+				rig.pools.close();
+				assertThat(log.text()).isEmpty();
+			}
 		}
 	}
 
