@@ -199,6 +199,11 @@ public final class GuestAccess {
 		return this.device.heap;
 	}
 
+	/** Whether new blocks are zeroed, on their streams. */
+	public boolean isZeroing() {
+		return this.blocks.isZeroing();
+	}
+
 	/** Whether a stream may have a block of its own again, just as it is. */
 	public boolean allowsReuseAsIs() {
 		return this.device.heap.isCacheable() && this.blocks.allowsReuseAsIs();

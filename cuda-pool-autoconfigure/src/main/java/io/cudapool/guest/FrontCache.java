@@ -92,6 +92,11 @@ public abstract class FrontCache implements OuterCache {
 		handBack(true);
 	}
 
+	@Override
+	public final void drainLarge() {
+		handBack(false);
+	}
+
 	private boolean handBack(boolean all) {
 		// Some are left over if the Java heap ran out last time.
 		takeBackReleased();

@@ -46,6 +46,11 @@ final class TorchFront extends FrontCache {
 	}
 
 	@Override
+	public boolean prefersGrowth() {
+		return false;
+	}
+
+	@Override
 	public Quota quota() {
 		return this.device.account(null);
 	}

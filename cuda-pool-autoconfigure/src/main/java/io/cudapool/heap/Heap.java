@@ -49,9 +49,11 @@ public final class Heap implements OuterCache.Host {
 	private final StreamCaches caches = new StreamCaches((block) -> giveBack(block, block.stamp, null));
 
 	// Made ahead, so that a full Java heap cannot leave the caches off.
-	private final Runnable suspend = this.caches::suspend;
+	@SuppressWarnings("UnnecessaryLambda")
+	private final Runnable suspend = () -> this.caches.suspend(true);
 
-	private final Runnable resume = this.caches::resume;
+	@SuppressWarnings("UnnecessaryLambda")
+	private final Runnable resume = () -> this.caches.resume(true);
 
 	private final Accounting accounting = new Accounting(this.caches);
 
@@ -183,7 +185,7 @@ public final class Heap implements OuterCache.Host {
 			if (this.closed || !this.placement.hasMetBusyStream()) {
 				return null;
 			}
-			this.caches.drainAll();
+			this.caches.drain(false);
 			long most = Math.max(this.accounting.peakUsed(), this.accounting.taken() + size);
 			return this.placement.workThatSparesGrowth(size, user, most + most / SLACK - this.accounting.aside(),
 					this.limit - this.accounting.aside());
@@ -191,12 +193,20 @@ public final class Heap implements OuterCache.Host {
 	}
 
 	private BlockTry tryOnce(StreamCache cache, long size, long requested, @Nullable Quota quota, BuildMode mode) {
+		BlockTry attempt = tryOnce(cache, size, requested, quota, mode, false);
+		return (attempt.outcome.block() == null && this.caches.anyPrefersGrowth())
+				? tryOnce(cache, size, requested, quota, mode, true) : attempt;
+	}
+
+	/** {@code fully} says whether the caches that prefer growth are emptied too. */
+	private BlockTry tryOnce(StreamCache cache, long size, long requested, @Nullable Quota quota, BuildMode mode,
+			boolean fully) {
 		// Nothing is allocated once the block has left the placement.
 		BlockTry attempt = new BlockTry();
 		this.lock.lock();
 		try {
 			// Closed caches keep what is free from changing until the answer is known.
-			this.caches.suspend();
+			this.caches.suspend(fully);
 			placeLeftovers();
 			Kind refusal = refusal(cache, size, quota);
 			if (refusal != null) {
@@ -219,7 +229,7 @@ public final class Heap implements OuterCache.Host {
 		}
 		finally {
 			try {
-				this.caches.resume();
+				this.caches.resume(fully);
 			}
 			finally {
 				this.lock.unlock();

@@ -23,6 +23,15 @@ public interface OuterCache {
 	/** Hands every block to {@link Heap#takeBack}. Called under the heap's lock. */
 	void drain();
 
+	/**
+	 * Whether it keeps its small blocks while the heap can grow instead. Caches that work
+	 * side by side would otherwise take the same blocks from each other for ever.
+	 */
+	boolean prefersGrowth();
+
+	/** As {@link #drain}, for the large blocks alone. */
+	void drainLarge();
+
 	/** What its blocks are charged to. */
 	Quota quota();
 

@@ -25,6 +25,9 @@ final class StreamCaches {
 
 	private int suspensions;
 
+	/** How many of those also close the caches that prefer growth. */
+	private int fullSuspensions;
+
 	/** {@code heap} takes the blocks that leave a cache. */
 	StreamCaches(Consumer<Block> heap) {
 		this.heap = heap;
@@ -42,7 +45,7 @@ final class StreamCaches {
 		OuterCache[] more = Arrays.copyOf(this.outer, this.outer.length + 1);
 		more[more.length - 1] = cache;
 		this.outer = more;
-		cache.setOpen(this.suspensions == 0);
+		cache.setOpen(isOpen(cache));
 	}
 
 	void remove(StreamCache cache) {
@@ -57,16 +60,33 @@ final class StreamCaches {
 		this.outer = Arrays.stream(this.outer).filter((other) -> other != cache).toArray(OuterCache[]::new);
 	}
 
-	void suspend() {
-		if (this.suspensions++ == 0) {
-			drainAll();
+	/** {@code fully} includes the caches that prefer growth. */
+	void suspend(boolean fully) {
+		this.fullSuspensions += fully ? 1 : 0;
+		if (this.suspensions++ == 0 || (fully && this.fullSuspensions == 1)) {
+			drain(fully);
 		}
 	}
 
-	void resume() {
-		if (--this.suspensions == 0) {
-			drainAll();
+	void resume(boolean fully) {
+		this.fullSuspensions -= fully ? 1 : 0;
+		if (--this.suspensions == 0 || (fully && this.fullSuspensions == 0)) {
+			drain(fully);
 		}
+	}
+
+	private boolean isOpen(OuterCache cache) {
+		return (cache.prefersGrowth() ? this.fullSuspensions : this.suspensions) == 0;
+	}
+
+	/** Whether a full suspension could free more than another. */
+	boolean anyPrefersGrowth() {
+		for (OuterCache cache : this.outer) {
+			if (cache.prefersGrowth()) {
+				return true;
+			}
+		}
+		return false;
 	}
 
 	/** Empties a cache, and opens or closes it as the heap's state asks. */
@@ -75,13 +95,23 @@ final class StreamCaches {
 	}
 
 	void drainAll() {
+		drain(true);
+	}
+
+	/** Empties the caches, though only {@code fully} those that prefer growth. */
+	void drain(boolean fully) {
 		for (StreamCache cache : this.all) {
 			drain(cache);
 		}
 		for (OuterCache cache : this.outer) {
-			cache.setOpen(this.suspensions == 0);
+			if (fully || !cache.prefersGrowth()) {
+				cache.setOpen(isOpen(cache));
+				cache.drain();
+			}
+			else {
+				cache.drainLarge();
+			}
 		}
-		drainOuter();
 	}
 
 	/** Leaves no block held that its user has freed. */

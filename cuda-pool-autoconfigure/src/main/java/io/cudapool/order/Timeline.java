@@ -1,5 +1,6 @@
 package io.cudapool.order;
 
+import java.util.concurrent.atomic.AtomicLong;
 import java.util.concurrent.locks.ReentrantLock;
 import java.util.function.LongConsumer;
 
@@ -63,6 +64,8 @@ public final class Timeline {
 	private boolean frozen;
 
 	private boolean host;
+
+	private final AtomicLong waits = new AtomicLong();
 
 	/** How long the last blocking wait took, as a guess at the next. */
 	private volatile long lastWaitNanos;
@@ -235,8 +238,14 @@ public final class Timeline {
 			if (later != this && !isOver(stamp)) {
 				long event = covering(stamp).event;
 				later.context.run((driver) -> driver.waitForEvent(later.stream, event));
+				later.waits.incrementAndGet();
 			}
 		}));
+	}
+
+	/** How often its stream has been made to wait for another. */
+	public long waits() {
+		return this.waits.get();
 	}
 
 	/** Blocks until the stamp has passed. */

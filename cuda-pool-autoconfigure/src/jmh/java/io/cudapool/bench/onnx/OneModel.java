@@ -37,7 +37,7 @@ import ai.onnxruntime.TensorInfo;
  * <p>
  * Takes {@code minilm}, which comes from the class path and gets one sentence of 4 to 64
  * tokens, or a file, which gets 128 tokens or one image. {@code --rounds=N} and
- * {@code --millis=N} set the rounds.
+ * {@code --millis=N} set the rounds, and {@code --threads=N} the most threads.
  */
 public final class OneModel {
 
@@ -87,11 +87,21 @@ public final class OneModel {
 				this.answers.add(answer(Session.of(first), i));
 			}
 		}
+		// A service that has run for a while has had its Java compiled.
+		for (Contender warm : List.of(
+				new Contender("loaded", () -> Session.of(this.bench.models.model("warm").load(this.file))),
+				new Contender("adopted", () -> Session.of(this.bench.models.model("warm").adopt(this::create))))) {
+			warm.serve(8, this.bench.option("warm", 2000));
+			warm.session.close();
+		}
+		this.bench.pool.emptyCache();
 		List<Contender> all = List.of(new Contender("plain", () -> Session.of(create())),
 				new Contender("loaded", () -> Session.of(this.bench.models.model("loaded").load(this.file))),
 				new Contender("adopted", () -> Session.of(this.bench.models.model("adopted").adopt(this::create))));
 		for (int count : new int[] { 1, 8, MOST_THREADS }) {
-			compare(all, count);
+			if (count <= this.bench.option("threads", MOST_THREADS)) {
+				compare(all, count);
+			}
 		}
 		for (Contender each : all) {
 			this.bench.judge(each.wrong.sum() == 0, "%s: %d answers differ from the plain session's first (target 0)",
@@ -107,7 +117,7 @@ public final class OneModel {
 			for (int turn = 0; turn < all.size(); turn++) {
 				int index = Math.floorMod(round + turn, all.size());
 				// Two rounds warm up.
-				rates[index][Math.max(0, round)] = all.get(index).serve(count);
+				rates[index][Math.max(0, round)] = all.get(index).serve(count, this.bench.option("millis", 300));
 			}
 		}
 		Contender plain = all.get(0);
@@ -121,6 +131,7 @@ public final class OneModel {
 			this.bench.judge(ratio >= 0.95,
 					"%d threads, %s: %.3f of its throughput (target 0.95); %.0f requests/s, %d MiB", count, ours.name,
 					ratio, median(own), ours.card >> 20);
+
 			if (this.miniLm && count == MOST_THREADS) {
 				this.bench.judge(ours.card <= 0.2 * plain.card, "%d threads, %s: %.3f of its memory (target 0.2)",
 						count, ours.name, (double) ours.card / plain.card);
@@ -187,10 +198,10 @@ public final class OneModel {
 		}
 
 		/** Returns the requests a second of one round. */
-		double serve(int count) throws Exception {
+		double serve(int count, int millis) throws Exception {
 			long before = OneModel.this.bench.freeOnCard();
 			long start = System.nanoTime();
-			long end = start + TimeUnit.MILLISECONDS.toNanos(OneModel.this.bench.option("millis", 300));
+			long end = start + TimeUnit.MILLISECONDS.toNanos(millis);
 			List<Future<Integer>> served = IntStream.range(0, count)
 				.mapToObj((thread) -> OneModel.this.threads.get(thread).submit(() -> askUntil(end, thread)))
 				.toList();

@@ -14,6 +14,7 @@ import io.cudapool.driver.CudaDriver;
 import io.cudapool.driver.DeviceInfo;
 import io.cudapool.driver.DriverCalls;
 import io.cudapool.driver.KernelTwin;
+import io.cudapool.driver.MountedLock;
 import io.cudapool.driver.simulated.Allocations.Kind;
 import io.cudapool.error.Internal;
 import org.jspecify.annotations.Nullable;
@@ -36,7 +37,7 @@ import org.jspecify.annotations.Nullable;
  */
 public final class SimulatedDriver implements CudaDriver {
 
-	private final ReentrantLock lock = new ReentrantLock();
+	private final ReentrantLock lock = new MountedLock();
 
 	private final Machine machine;
 

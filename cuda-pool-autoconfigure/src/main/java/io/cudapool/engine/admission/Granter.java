@@ -145,9 +145,10 @@ public final class Granter {
 	 */
 	void lower(Grant grant, long bytes, boolean last) {
 		this.heap.locked(() -> {
-			long less = Math.min(bytes, grant.promised);
+			long before = grant.promised;
+			long less = Math.min(bytes, before);
 			if (grant.hasCredit) {
-				grant.promised = grant.promised - less;
+				grant.promised = before - less;
 				grant.hasCredit = !last;
 				Objects.requireNonNull(grant.need.credit).promise(-less, last ? -1 : 0);
 			}

@@ -46,6 +46,12 @@ public final class Lanes implements Gate {
 		return this.queued.get();
 	}
 
+	@SuppressWarnings("NonAtomicVolatileUpdate")
+	void change(int moreBusy, int moreOpen) {
+		this.busy += moreBusy;
+		this.open += moreOpen;
+	}
+
 	boolean hasFree() {
 		return this.busy < this.open;
 	}

@@ -105,8 +105,7 @@ final class Policy {
 	/** Changes how many of a model's lanes are busy, and how many it has. */
 	void change(Lanes lanes, int busy, int open) {
 		this.contenders -= lanes.hasFree() ? lanes.claims : 0;
-		lanes.busy = lanes.busy + busy;
-		lanes.open = lanes.open + open;
+		lanes.change(busy, open);
 		this.contenders += lanes.hasFree() ? lanes.claims : 0;
 		if (lanes.account != null) {
 			wake(lanes.account);

@@ -15,6 +15,7 @@ import java.util.function.Supplier;
 import java.util.stream.Stream;
 
 import com.google.errorprone.annotations.concurrent.GuardedBy;
+import io.cudapool.driver.MountedLock;
 import io.cudapool.engine.admission.Account;
 import io.cudapool.engine.admission.Spillable.Use;
 import io.cudapool.engine.base.Lifecycle;
@@ -40,7 +41,7 @@ public final class GroupTable {
 
 	final LongSupplier clock;
 
-	final ReentrantLock lock = new ReentrantLock();
+	final ReentrantLock lock = new MountedLock();
 
 	@GuardedBy("lock")
 	private final Map<Key, Group> all = new LinkedHashMap<>();

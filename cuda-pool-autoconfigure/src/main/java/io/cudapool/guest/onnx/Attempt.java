@@ -17,9 +17,9 @@ import org.jspecify.annotations.Nullable;
  * One try at a load or a run, on one thread: where its memory comes from, and on which
  * streams it is used.
  * <p>
- * A request that names a stream may get a block whose zeroing, or last owner's work, is
- * only queued there. Any other may be written on the legacy stream as well as on the
- * run's, so it gets a block with nothing queued on it.
+ * ONNX Runtime may write to any new block on the legacy stream, as an If does with a
+ * constant, whichever stream the request names. So the block's zeroing, and its last
+ * owner's work, must be over before it is handed out, and not merely queued.
  */
 final class Attempt {
 
@@ -70,6 +70,22 @@ final class Attempt {
 			}
 			this.streams.add(stream);
 		}
+		long waits = stream.timeline.waits();
+		Span span = take(stream, bytes);
+		try {
+			if (!this.model.backend.simulated()
+					&& (handle == 0 || isLoad() || this.model.device.isZeroing() || stream.timeline.waits() != waits)) {
+				stream.timeline.settle();
+			}
+			return span;
+		}
+		catch (RuntimeException | Error ex) {
+			span.close();
+			throw ex;
+		}
+	}
+
+	private Span take(DeviceStream stream, long bytes) {
 		Group group = isLoad() ? this.model.groupFor(bytes) : null;
 		if (group != null) {
 			this.model.device.lowerCredit(this.grant, bytes);

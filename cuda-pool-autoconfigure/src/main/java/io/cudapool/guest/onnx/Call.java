@@ -9,13 +9,10 @@ import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.CompletionException;
 import java.util.concurrent.ExecutionException;
 import java.util.concurrent.Executor;
-import java.util.concurrent.TimeUnit;
-import java.util.concurrent.TimeoutException;
 
 import ai.onnxruntime.OrtException;
 import ai.onnxruntime.OrtException.OrtErrorCode;
 import io.cudapool.driver.Cleanup;
-import io.cudapool.driver.VirtualThreads;
 import io.cudapool.engine.admission.Grant;
 import io.cudapool.engine.admission.Holding;
 import io.cudapool.engine.admission.Need;
@@ -45,8 +42,6 @@ final class Call<T> implements Attempt.Job {
 	 * How much more than last time a call asks for, if its credit could not be placed.
 	 */
 	private static final long LEAST_STEP = 2 << 20;
-
-	private static final long AWAKE_NANOS = Long.getLong("x.awake", 200_000);
 
 	/** Completed on the pool's own threads, once none of them uses the call's tensors. */
 	private final CompletableFuture<T> result = new CompletableFuture<>();
@@ -95,7 +90,7 @@ final class Call<T> implements Attempt.Job {
 	T run(Executor locking) throws OrtException {
 		locking.execute(this::start);
 		try {
-			awaitAwake();
+			HandOver.awaitResult(this.result);
 			return this.result.get();
 		}
 		catch (InterruptedException ex) {
@@ -117,29 +112,6 @@ final class Call<T> implements Attempt.Job {
 		}
 		catch (RuntimeException | Error ex) {
 			this.result.completeExceptionally(ex);
-		}
-	}
-
-	/**
-	 * Being woken can cost a twentieth of a small model's run, so a lone caller is awake
-	 * when its run is due to end.
-	 */
-	private void awaitAwake() throws InterruptedException {
-		if (AWAKE_NANOS == 0 || this.model.lanes.width() > 1 || !this.model.threads.haveSpareCores()
-				|| VirtualThreads.isCurrent()) {
-			return;
-		}
-		long due = System.nanoTime() + this.model.lastRunNanos;
-		try {
-			this.result.get(this.model.lastRunNanos - AWAKE_NANOS, TimeUnit.NANOSECONDS);
-		}
-		catch (TimeoutException ex) {
-			while (!this.result.isDone() && System.nanoTime() - due < AWAKE_NANOS) {
-				Thread.onSpinWait();
-			}
-		}
-		catch (ExecutionException | CancellationException ex) {
-			// The caller reads the outcome.
 		}
 	}
 
@@ -230,9 +202,7 @@ final class Call<T> implements Attempt.Job {
 			}
 			else if (failure == null && !isLoad()) {
 				this.model.peaks.note(this.terms.size, peak);
-				long nanos = System.nanoTime() - begun;
-				this.model.lastRunNanos = nanos;
-				this.model.usage.runNanos.add(nanos);
+				this.model.usage.runNanos.add(System.nanoTime() - begun);
 				this.model.usage.runs.increment();
 			}
 			grant.close();

@@ -26,9 +26,10 @@ final class Lane extends FrontCache {
 	 * Blocks up to this size stay from run to run. Larger ones go back early, which keeps
 	 * memory tight.
 	 */
-	private static final int LARGEST_SMALL = Integer.getInteger("x.small", 4 << 20);
+	private static final int LARGEST_SMALL = 16 << 20;
 
-	private static final int MOST_SMALL_BYTES = Integer.getInteger("x.most", 32 << 20);
+	/** Half of what a lane takes of the card anyway. */
+	private static final int MOST_SMALL_BYTES = 72 << 20;
 
 	/** The blocks that it has noted, live or kept. */
 	final Set<Long> addresses = ConcurrentHashMap.newKeySet();
@@ -106,6 +107,11 @@ final class Lane extends FrontCache {
 			home.adopt(span.block());
 			this.device.cacheHost().takeBack(home, span.block(), span.generation());
 		}
+	}
+
+	@Override
+	public boolean prefersGrowth() {
+		return true;
 	}
 
 	@Override

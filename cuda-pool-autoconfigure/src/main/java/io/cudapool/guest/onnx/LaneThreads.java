@@ -5,7 +5,6 @@ import java.util.Objects;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.CompletionException;
 import java.util.concurrent.ConcurrentLinkedDeque;
-import java.util.concurrent.atomic.AtomicInteger;
 import java.util.concurrent.locks.LockSupport;
 import java.util.function.Supplier;
 
@@ -24,18 +23,8 @@ final class LaneThreads {
 	private static final Runnable END = () -> {
 	};
 
-	private static final int CORES = Runtime.getRuntime().availableProcessors();
-
-	/**
-	 * Waking a thread can cost a twentieth of a small model's run, so it first waits this
-	 * long awake.
-	 */
-	private static final long SPIN_NANOS = Long.getLong("x.spin", 200_000);
-
 	/** The last to finish first, whose caches are warmest. */
 	private final Deque<Worker> idle = new ConcurrentLinkedDeque<>();
-
-	private final AtomicInteger count = new AtomicInteger();
 
 	private final @Nullable OrtBridge bridge;
 
@@ -46,19 +35,11 @@ final class LaneThreads {
 		this.bridge = bridge;
 	}
 
-	/**
-	 * Whether there is a core for each of these threads and each of their callers, so
-	 * that those may spin for a moment.
-	 */
-	boolean haveSpareCores() {
-		return 2 * this.count.get() <= CORES && CORES > 2;
-	}
-
 	/** Has a thread run a task, which must call {@link #finishing} before it ends. */
 	void execute(Runnable task) {
 		Worker worker = this.idle.pollFirst();
 		if (worker == null) {
-			this.count.incrementAndGet();
+
 			new Worker(task).start();
 		}
 		else {
@@ -148,10 +129,7 @@ final class LaneThreads {
 		}
 
 		private boolean runNext() {
-			long start = System.nanoTime();
-			while (this.next == null && haveSpareCores() && System.nanoTime() - start < SPIN_NANOS) {
-				Thread.onSpinWait();
-			}
+
 			Runnable task = this.next;
 			if (task == null) {
 				// An interrupt is nobody's here, and would make parking return at once.
@@ -160,7 +138,10 @@ final class LaneThreads {
 				return true;
 			}
 			this.next = null;
-			Log.quietly("A model's call", task);
+			HandOver.work(() -> Log.quietly("A model's call", task));
+			if (task != END && LaneThreads.this.bridge != null) {
+				HandOver.awaitTask(() -> this.next != null);
+			}
 			return task != END;
 		}
 

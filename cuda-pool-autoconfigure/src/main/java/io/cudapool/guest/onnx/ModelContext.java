@@ -60,9 +60,6 @@ final class ModelContext implements Models.Figures {
 	 */
 	volatile @Nullable Group weights;
 
-	/** How long its last run took on its lane. */
-	volatile long lastRunNanos;
-
 	private final @Nullable String tenant;
 
 	private final Map<Thread, Lane> caches = new ConcurrentHashMap<>();

@@ -47,7 +47,8 @@ final class NativeRuntime {
 	}
 
 	/**
-	 * @throws CudaUnavailableException if this version or platform is not supported */
+	 * @throws CudaUnavailableException if this version or platform is not supported
+	 */
 	static synchronized NativeRuntime get() {
 		if (started == null) {
 			started = new NativeRuntime();

@@ -90,6 +90,7 @@ final class SessionAllocator implements NativeAllocator {
 	 * results.
 	 */
 	void leave(ModelContext model) {
+
 		this.blocks.forEach((address, block) -> {
 			if (block.attempt.model == model && (!this.onHost || block.attempt.isLoad())) {
 				if (!this.onHost) {
@@ -167,6 +168,7 @@ final class SessionAllocator implements NativeAllocator {
 	@Override
 	public long allocate(long bytes, long stream) {
 		Attempt attempt = this.current.get();
+
 		if (attempt == null) {
 			throw new IllegalStateException("ONNX Runtime asked the pool for memory outside any model's load or run.");
 		}
@@ -182,9 +184,7 @@ final class SessionAllocator implements NativeAllocator {
 	private long handOut(Span span, Attempt attempt, boolean ordered) {
 		long address = 0;
 		try {
-			if (!ordered) {
-				span.home().timeline.settle();
-			}
+
 			address = this.onHost ? HostMemory.allocate(span.size()) : span.address();
 			boolean keepable = ordered && !attempt.isLoad() && attempt.lane.mayKeep(span);
 			this.blocks.put(address, new HeldBlock(span, attempt, keepable ? Life.KEEPABLE : Life.PASSING));

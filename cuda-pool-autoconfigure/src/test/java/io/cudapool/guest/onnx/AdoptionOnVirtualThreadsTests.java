@@ -38,14 +38,16 @@ class AdoptionOnVirtualThreadsTests {
 
 	private static final String TWO_CARRIERS = "-Djdk.virtualThreadScheduler.parallelism=2";
 
+	private static final String NO_SPARES = "-Djdk.virtualThreadScheduler.maxPoolSize=2";
+
 	@Test
 	void aScopeThatHoldsWhatPinnedRunsWaitForGoesOn() throws Exception {
 		assertThat(ChildJvm.run(List.of(TWO_CARRIERS), MemoryInAScope.class)).contains("all ended");
 	}
 
 	@Test
-	void busyScopesKeepNoLockFromTheLanes() throws Exception {
-		assertThat(ChildJvm.run(List.of(TWO_CARRIERS), BusyScopes.class)).contains("all ended");
+	void busyScopesKeepNoLockFromTheLanesWhenEveryCarrierIsPinned() throws Exception {
+		assertThat(ChildJvm.run(List.of(TWO_CARRIERS, NO_SPARES), BusyScopes.class)).contains("all ended");
 	}
 
 	private static CompletableFuture<Boolean> virtually(Callable<Boolean> task) throws Exception {

@@ -40,11 +40,12 @@ class OnnxMemoryTests {
 		Proto branch = Proto.graph()
 			.weight("one", new float[] { 1, 1 }, 2)
 			.node("ReduceSum", "sum", Map.of("keepdims", 0), "t8")
-			.anyOutput("one", Proto.FLOAT)
-			.anyOutput("sum", Proto.FLOAT);
+			.node("Add", "more", Map.of(), "one", "sum")
+			.vectorOutput("one", 2)
+			.vectorOutput("more", 2);
 		Proto graph = Proto.graph().anyInput("t0", Proto.FLOAT).anyInput("condition", Proto.BOOL);
 		IntStream.range(0, 8).forEach((i) -> graph.node("MatMul", "t" + (i + 1), Map.of(), "t" + i, "t0"));
-		graph.branch("c,z", "condition", branch).anyOutput("c", Proto.FLOAT).anyOutput("z", Proto.FLOAT);
+		graph.branch("c,z", "condition", branch).vectorOutput("c", 2).vectorOutput("z", 2);
 		OrtEnvironment environment = OrtEnvironment.getEnvironment();
 		try (Rig rig = Rig.of(driver, 1024 * MIB)) {
 			addTenant(rig);

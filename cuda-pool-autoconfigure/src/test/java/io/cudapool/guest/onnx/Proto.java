@@ -99,6 +99,12 @@ final class Proto {
 		return message(12, ofAnyShape(name, type));
 	}
 
+	Proto vectorOutput(String name, int length) {
+		Proto shape = new Proto().message(1, new Proto().number(1, length));
+		return message(12, new Proto().text(1, name)
+			.message(2, new Proto().message(1, new Proto().number(1, FLOAT).message(2, shape))));
+	}
+
 	private static Proto ofAnyShape(String name, int type) {
 		return new Proto().text(1, name).message(2, new Proto().message(1, new Proto().number(1, type)));
 	}
