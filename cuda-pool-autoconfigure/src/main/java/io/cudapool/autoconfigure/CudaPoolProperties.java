@@ -627,7 +627,10 @@ public class CudaPoolProperties {
 		/** Resource to load the model from at start-up, such as classpath:ranker.onnx. */
 		private @Nullable String location;
 
-		/** Device to run on, by ordinal or UUID. By default the least loaded one. */
+		/**
+		 * Device to run on, by ordinal or UUID, or all for a copy on each. By default the
+		 * least loaded one.
+		 */
 		private @Nullable String device;
 
 		/** Tenant that is charged for the weights and the runs. */

@@ -65,7 +65,8 @@ final class OnnxModelsFactory {
 		String property = propertyOf(name);
 		checkConcurrency(property, model.getConcurrency());
 		String device = model.getDevice();
-		DevicePool pool = (device != null) ? poolOf(property + ".device", device) : null;
+		boolean everyDevice = device != null && PropertyValues.text(device).equalsIgnoreCase("all");
+		DevicePool pool = (device != null && !everyDevice) ? poolOf(property + ".device", device) : null;
 		String tenant = model.getTenant();
 		if (tenant != null) {
 			List<String> known = ((pool != null) ? List.of(pool) : this.pools.pools()).stream()
@@ -79,7 +80,7 @@ final class OnnxModelsFactory {
 								+ (known.isEmpty() ? "." : ", or use one of " + known + "."));
 			}
 		}
-		return new Entry(name, model, pool);
+		return new Entry(name, model, pool, everyDevice);
 	}
 
 	private static void checkConcurrency(String group, @Nullable Integer concurrency) {
@@ -141,7 +142,7 @@ final class OnnxModelsFactory {
 	}
 
 	/** A model's checked options, under the name that the properties give it. */
-	private record Entry(String name, Model model, @Nullable DevicePool pool) {
+	private record Entry(String name, Model model, @Nullable DevicePool pool, boolean everyDevice) {
 
 		/**
 		 * Joins two spellings of a name. An environment variable cannot spell
@@ -158,13 +159,17 @@ final class OnnxModelsFactory {
 		}
 
 		private List<@Nullable Object> values() {
-			return Arrays.<@Nullable Object>asList(this.model.getLocation(), this.pool, this.model.getTenant(),
-					this.model.getTimeout(), this.model.getConcurrency(), this.model.isSpillable());
+			return Arrays.<@Nullable Object>asList(this.model.getLocation(), this.pool, this.everyDevice,
+					this.model.getTenant(), this.model.getTimeout(), this.model.getConcurrency(),
+					this.model.isSpillable());
 		}
 
 		void applyTo(ModelSpec spec) {
 			if (this.pool != null) {
 				spec.device(this.pool.id());
+			}
+			if (this.everyDevice) {
+				spec.everyDevice();
 			}
 			if (this.model.getTenant() != null) {
 				spec.tenant(this.model.getTenant());

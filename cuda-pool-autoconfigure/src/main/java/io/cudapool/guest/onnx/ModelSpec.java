@@ -1,5 +1,6 @@
 package io.cudapool.guest.onnx;
 
+import java.lang.System.Logger.Level;
 import java.nio.ByteBuffer;
 import java.nio.file.Path;
 import java.time.Duration;
@@ -9,6 +10,7 @@ import java.util.List;
 import java.util.Map;
 import java.util.Objects;
 import java.util.concurrent.Callable;
+import java.util.stream.Collectors;
 
 import ai.onnxruntime.OrtException;
 import ai.onnxruntime.OrtSession;
@@ -16,12 +18,16 @@ import ai.onnxruntime.OrtSession.SessionOptions;
 import io.cudapool.CudaPools;
 import io.cudapool.CudaScope;
 import io.cudapool.DevicePool;
+import io.cudapool.DeviceState;
 import io.cudapool.Internals;
 import io.cudapool.ScopeSpec;
 import io.cudapool.driver.DeviceContext;
 import io.cudapool.engine.base.Checks;
+import io.cudapool.engine.base.Log;
 import io.cudapool.engine.base.Text;
 import io.cudapool.error.CudaOutOfMemoryException;
+import io.cudapool.error.CudaPoolException;
+import io.cudapool.error.DeviceUnavailableException;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -32,6 +38,8 @@ import org.jspecify.annotations.Nullable;
 public final class ModelSpec {
 
 	private final OnnxModels models;
+
+	private final CudaPools pools;
 
 	private final String name;
 
@@ -45,6 +53,8 @@ public final class ModelSpec {
 
 	private @Nullable Duration timeout;
 
+	private boolean everyDevice;
+
 	private boolean spillable;
 
 	private int concurrency = Math.min(8, Math.max(2, Runtime.getRuntime().availableProcessors()));
@@ -54,6 +64,7 @@ public final class ModelSpec {
 			throw new IllegalArgumentException("The model's name is blank. Give it one for the meters and errors.");
 		}
 		this.models = models;
+		this.pools = pools;
 		this.name = name;
 		this.where = pools.scope();
 	}
@@ -61,6 +72,18 @@ public final class ModelSpec {
 	/** Uses this device, and not the least loaded one. */
 	public ModelSpec device(int id) {
 		this.where = this.where.device(id);
+		this.everyDevice = false;
+		return this;
+	}
+
+	/**
+	 * Keeps a copy of the model on each pooled device that is usable at the load, and
+	 * sends each run to the least loaded that is usable then. A run with
+	 * {@link DeviceTensor}s goes to their device. The other options apply to each copy.
+	 * Of this and {@link #device}, the later call wins.
+	 */
+	public ModelSpec everyDevice() {
+		this.everyDevice = true;
 		return this;
 	}
 
@@ -174,8 +197,59 @@ public final class ModelSpec {
 	 */
 	OnnxModel load(ModelSource source, @Nullable OwnerOptions owner, boolean lent) throws OrtException {
 		Backend backend = this.models.backend();
-		DevicePool pool = ((owner != null && owner.hasCuda()) ? this.where.device(owner.device()) : this.where)
-			.call(CudaScope::pool);
+		boolean ownDevice = owner != null && owner.hasCuda();
+		List<ModelCopy> copies;
+		if (this.everyDevice && !ownDevice && this.pools.pools().size() > 1) {
+			copies = loadOnEveryDevice(backend, source, owner, lent);
+		}
+		else {
+			ScopeSpec place = (owner != null && ownDevice) ? this.where.device(owner.device()) : this.where;
+			copies = List.of(loadCopy(backend, place.call(CudaScope::pool), source, owner, lent));
+		}
+		return this.models.keep(new OnnxModel(copies, owner != null));
+	}
+
+	/** Passes over the devices that are unusable. Any other failure leaves no copy. */
+	private List<ModelCopy> loadOnEveryDevice(Backend backend, ModelSource source, @Nullable OwnerOptions owner,
+			boolean lent) throws OrtException {
+		List<ModelCopy> copies = new ArrayList<>();
+		List<Exception> refusals = new ArrayList<>();
+		try {
+			for (DevicePool pool : this.pools.pools()) {
+				try {
+					copies.add(loadCopy(backend, this.where.device(pool.id()).call(CudaScope::pool), source, owner,
+							lent && copies.isEmpty()));
+				}
+				catch (OrtException | CudaPoolException ex) {
+					if (pool.state() == DeviceState.CLOSED
+							|| !(ex instanceof DeviceUnavailableException || pool.failure().isPresent())) {
+						throw ex;
+					}
+					refusals.add(ex);
+				}
+			}
+		}
+		catch (OrtException | RuntimeException | Error ex) {
+			copies.forEach((copy) -> Log.quietly("Closing a copy of a model that did not load", copy::discard));
+			throw ex;
+		}
+		if (refusals.isEmpty()) {
+			return copies;
+		}
+		String reasons = refusals.stream().map(Exception::getMessage).collect(Collectors.joining(" "));
+		if (copies.isEmpty()) {
+			throw new DeviceUnavailableException(
+					"No device can take the model " + Text.quote(this.name) + ". " + reasons, null);
+		}
+		Log.at(Level.WARNING,
+				"The model " + Text.quote(this.name) + " is only on the devices "
+						+ copies.stream().map((copy) -> copy.model.pool.id()).toList() + ", until it is loaded again. "
+						+ reasons);
+		return copies;
+	}
+
+	private ModelCopy loadCopy(Backend backend, DevicePool pool, ModelSource source, @Nullable OwnerOptions owner,
+			boolean lent) throws OrtException {
 		// A closing pool must not free the memory of a session that it does not know yet.
 		DeviceContext driver = Internals.guests(pool).lifecycle.context;
 		driver.enter();
@@ -191,7 +265,7 @@ public final class ModelSpec {
 				settings.release();
 				throw ex;
 			}
-			return this.models.keep(OnnxModel.load(context, settings, source, lent, this.models::forget));
+			return ModelCopy.load(context, settings, source, lent);
 		}
 		finally {
 			driver.exit();

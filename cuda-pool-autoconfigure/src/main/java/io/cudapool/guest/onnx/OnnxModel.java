@@ -3,12 +3,9 @@ package io.cudapool.guest.onnx;
 import java.util.Collections;
 import java.util.List;
 import java.util.Map;
+import java.util.Optional;
 import java.util.Set;
-import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.Executor;
-import java.util.concurrent.atomic.AtomicInteger;
-import java.util.concurrent.atomic.AtomicLong;
-import java.util.function.Consumer;
 
 import ai.onnxruntime.NodeInfo;
 import ai.onnxruntime.OnnxModelMetadata;
@@ -18,9 +15,7 @@ import ai.onnxruntime.OrtSession;
 import ai.onnxruntime.OrtSession.Result;
 import ai.onnxruntime.OrtSession.RunOptions;
 import io.cudapool.DevicePool;
-import io.cudapool.DeviceState;
-import io.cudapool.engine.base.Closers;
-import io.cudapool.engine.base.Observed;
+import io.cudapool.driver.Cleanup;
 import io.cudapool.engine.base.Text;
 import io.cudapool.error.CudaOutOfMemoryException;
 import io.cudapool.guest.OrtTable;
@@ -38,92 +33,52 @@ import org.jspecify.annotations.Nullable;
  */
 public final class OnnxModel implements AutoCloseable {
 
-	/** Added to {@link #uses} by {@link #close}. */
-	private static final int CLOSING = 1 << 30;
+	/** One for each of its devices, in their order. */
+	private final List<ModelCopy> copies;
 
-	private final ModelContext model;
+	/** Answers for the model's names and shapes, and is the first to close. */
+	private final ModelCopy first;
 
-	private final GuardedOptions options;
+	private final boolean hasOneCopy;
 
-	private final OrtSession session;
+	private final boolean adopted;
 
 	private final Set<String> inputNames;
 
 	private final Set<String> outputNames;
 
-	private final Set<String> outputsOnDevice;
-
-	private final Consumer<OnnxModel> whenClosed;
-
-	/** Closes the session before a closing pool frees its memory. */
-	private final Runnable closer = this::close;
-
-	/** The calls that are using the session. */
-	private final AtomicInteger uses = new AtomicInteger();
-
-	private final CompletableFuture<Boolean> unused = new CompletableFuture<>();
-
-	private final CompletableFuture<Boolean> closed = new CompletableFuture<>();
-
-	/**
-	 * Whether somebody else has the session's handle, and so says when it is destroyed.
-	 */
-	private final boolean lent;
-
-	private OnnxModel(ModelContext model, GuardedOptions options, OrtSession session, boolean lent,
-			Consumer<OnnxModel> whenClosed) {
-		this.lent = lent;
-		this.model = model;
-		this.options = options;
-		this.session = session;
-		this.inputNames = Collections.unmodifiableSet(session.getInputNames());
-		this.outputNames = Collections.unmodifiableSet(session.getOutputNames());
-		this.outputsOnDevice = model.backend.outputsOnDevice(session);
-		this.whenClosed = whenClosed;
-	}
-
-	/** Creates the session. If that fails, it closes the context and the options. */
-	static OnnxModel load(ModelContext model, GuardedOptions options, ModelSource source, boolean lent,
-			Consumer<OnnxModel> whenClosed) throws OrtException {
-		OrtSession session = null;
-		try {
-			if (options.spillable) {
-				model.makeSpillable();
-			}
-			long bytes = source.weightBytes();
-			session = new Call<>(model, Call.Terms.ofLoad(bytes), () -> {
-				OrtSession created = source.open(model.backend.environment(), options);
-				try {
-					model.countWeights(bytes);
-					return created;
-				}
-				catch (RuntimeException | Error ex) {
-					created.close();
-					throw ex;
-				}
-			}).run(Runnable::run);
-			OnnxModel loaded = new OnnxModel(model, options, session, lent, whenClosed);
-			return model.pool.withContext(() -> {
-				model.device.lifecycle.closers.add(loaded.closer, Closers.Phase.MODELS);
-				return loaded;
-			});
-		}
-		catch (OrtException | RuntimeException | Error ex) {
-			model.close();
-			model.destroy(session);
-			options.release();
-			throw ex;
-		}
+	OnnxModel(List<ModelCopy> copies, boolean adopted) {
+		this.copies = List.copyOf(copies);
+		this.first = copies.get(0);
+		this.hasOneCopy = copies.size() == 1;
+		this.adopted = adopted;
+		this.inputNames = Collections.unmodifiableSet(this.first.session.getInputNames());
+		this.outputNames = Collections.unmodifiableSet(this.first.session.getOutputNames());
 	}
 
 	/** Its name in the endpoint, the meters and errors. */
 	public String name() {
-		return this.model.name;
+		return this.first.model.name;
 	}
 
-	/** The pool of the device that it is on. */
+	/**
+	 * The pool of the device that it is on. For a model on
+	 * {@linkplain ModelSpec#everyDevice every device} it is that of the least loaded
+	 * usable one, and so may differ from call to call: ask once for all the tensors of a
+	 * run.
+	 */
 	public DevicePool pool() {
-		return this.model.pool;
+		return (this.hasOneCopy ? this.first : new Route(this.copies).copy()).model.pool;
+	}
+
+	/** The pools of all the devices that have a copy of it, usable or not. */
+	public List<DevicePool> pools() {
+		return this.copies.stream().map((copy) -> copy.model.pool).toList();
+	}
+
+	/** Whether it is somebody else's session, which that owner closes. */
+	public boolean isAdopted() {
+		return this.adopted;
 	}
 
 	public long getNumInputs() {
@@ -143,23 +98,27 @@ public final class OnnxModel implements AutoCloseable {
 	}
 
 	public Map<String, NodeInfo> getInputInfo() throws OrtException {
-		return whileOpen(this.session::getInputInfo);
+		return this.first.whileOpen(this.first.session::getInputInfo);
 	}
 
 	public Map<String, NodeInfo> getOutputInfo() throws OrtException {
-		return whileOpen(this.session::getOutputInfo);
+		return this.first.whileOpen(this.first.session::getOutputInfo);
 	}
 
 	public OnnxModelMetadata getMetadata() throws OrtException {
-		return whileOpen(this.session::getMetadata);
+		return this.first.whileOpen(this.first.session::getMetadata);
 	}
 
 	public long getProfilingStartTimeInNs() throws OrtException {
-		return whileOpen(this.session::getProfilingStartTimeInNs);
+		return this.first.whileOpen(this.first.session::getProfilingStartTimeInNs);
 	}
 
+	/** Ends the profiling of every copy, and returns the file of the first. */
 	public String endProfiling() throws OrtException {
-		return whileOpen(this.session::endProfiling);
+		for (ModelCopy other : this.copies.subList(1, this.copies.size())) {
+			other.whileOpen(other.session::endProfiling);
+		}
+		return this.first.whileOpen(this.first.session::endProfiling);
 	}
 
 	/** Computes every output. The caller closes the result. */
@@ -195,19 +154,11 @@ public final class OnnxModel implements AutoCloseable {
 
 	public Result run(Map<String, ?> inputs, Set<String> requestedOutputs, Map<String, ?> pinnedOutputs,
 			@Nullable RunOptions runOptions) throws OrtException {
-		return observed((observed) -> {
-			this.model.device.requireUsable(this.model.credit().payer());
-			return whileOpen(() -> run(new RunRequest(this.model, inputs, requestedOutputs, pinnedOutputs, runOptions),
-					observed));
-		});
-	}
-
-	private Result run(RunRequest request, @Nullable Observed observed) throws OrtException {
-		return new Call<>(this.model, request.terms(observed), () -> {
-			try (Arguments arguments = new Arguments(this.model, this.outputsOnDevice)) {
-				return arguments.run(this.session, request);
-			}
-		}).run(Runnable::run);
+		if (this.hasOneCopy) {
+			return this.first.run(inputs, requestedOutputs, pinnedOutputs, runOptions, null);
+		}
+		Route route = new Route(this.copies, inputs, pinnedOutputs);
+		return route.follow((copy) -> copy.run(inputs, requestedOutputs, pinnedOutputs, runOptions, route));
 	}
 
 	/**
@@ -216,67 +167,21 @@ public final class OnnxModel implements AutoCloseable {
 	 * still to be made
 	 */
 	@Nullable Long run(OrtTable.Run run, Executor locking) throws OrtException {
-		if (!enter()) {
-			return null;
+		if (this.hasOneCopy) {
+			return this.first.run(run, locking, null);
 		}
-		AtomicLong status = new AtomicLong();
-		try {
-			return observed((observed) -> new Call<>(this.model,
-					new Call.Terms(false, run.inputBytes(), List.of(), !run.overlap(), run.options(), observed), () -> {
-						OrtTable.releaseStatus(status.getAndSet(OrtTable.runNow(handle(), run.arguments())));
-						if (status.get() != 0) {
-							throw new RunFailed();
-						}
-						return 0L;
-					})
-				.run(locking));
-		}
-		catch (RunFailed ex) {
-			return status.getAndSet(0);
-		}
-		catch (RuntimeException ex) {
-			// A closing pool refuses work some time before it closes its models. Only an
-			// attempt that failed may have changed the inputs.
-			if (pool().state() == DeviceState.CLOSED && !(run.overlap() && status.get() != 0)) {
-				return null;
-			}
-			throw ex;
-		}
-		finally {
-			OrtTable.releaseStatus(status.get());
-			exit();
-		}
+		Route route = new Route(this.copies);
+		return route.follow((copy) -> Optional.ofNullable(copy.run(run, locking, route))).orElse(null);
 	}
 
+	/** The session that an adopted model's owner gets. */
 	long handle() {
-		return this.model.backend.binding().handleOf(this.session);
+		return this.first.handle();
 	}
 
-	private <T> T observed(Observable<T> run) throws OrtException {
-		Observed observed = this.model.device.observe(this.model.credit().payer(), name());
-		return (observed != null) ? observed.around(() -> run.call(observed)) : run.call(null);
-	}
-
-	private <T> T whileOpen(NativeCall<T> call) throws OrtException {
-		if (!enter()) {
-			throw new IllegalStateException("The model " + Text.quote(name()) + " is closed. Load it again.");
-		}
-		try {
-			return call.call();
-		}
-		finally {
-			exit();
-		}
-	}
-
-	private boolean enter() {
-		return this.uses.getAndUpdate((count) -> (count < CLOSING) ? count + 1 : count) < CLOSING;
-	}
-
-	private void exit() {
-		if (this.uses.decrementAndGet() == CLOSING) {
-			this.unused.complete(true);
-		}
+	/** Has a step follow its closing, or that of its pools. */
+	void whenClosed(Runnable step) {
+		this.copies.forEach((copy) -> copy.whenRetired(step));
 	}
 
 	/**
@@ -285,64 +190,26 @@ public final class OnnxModel implements AutoCloseable {
 	 */
 	@Override
 	public void close() {
-		int before = this.uses.getAndUpdate((count) -> count | CLOSING);
-		if (before < CLOSING) {
-			try {
-				if (before > 0) {
-					this.unused.join();
-				}
-				this.whenClosed.accept(this);
-				this.model.close();
-				if (!this.lent) {
-					destroy();
-				}
-				this.model.device.lifecycle.closers.remove(this.closer);
-			}
-			finally {
-				this.closed.complete(true);
-			}
-		}
-		this.closed.join();
+		Cleanup.each(this.copies, ModelCopy::close);
 	}
 
 	/** Closes a model that nobody has been given. */
 	void discard() {
-		close();
-		if (this.lent) {
-			destroy();
-		}
+		Cleanup.each(this.copies, ModelCopy::discard);
 	}
 
-	/** Destroys the session of a closed model. */
+	/** Destroys the session that the owner of a closed model had. */
 	void destroy() {
-		this.model.destroy(this.session);
-		this.options.release();
+		this.first.destroy();
 	}
 
 	@Override
 	public String toString() {
-		return "OnnxModel[" + Text.quote(name()) + ", device=" + pool().id()
-				+ (this.model.backend.simulated() ? ", on the CPU" : "")
-				+ ((this.uses.get() >= CLOSING) ? ", closed" : "") + "]";
-	}
-
-	private interface Observable<T> {
-
-		T call(@Nullable Observed observed) throws OrtException;
-
-	}
-
-	/**
-	 * Stands for the status of an adopted session's run, which its owner gets as it is.
-	 */
-	private static final class RunFailed extends OrtException {
-
-		private static final long serialVersionUID = 1;
-
-		RunFailed() {
-			super("The run failed in ONNX Runtime.");
-		}
-
+		return "OnnxModel[" + Text.quote(name())
+				+ (this.hasOneCopy ? ", device=" + pool().id()
+						: ", devices=" + pools().stream().map(DevicePool::id).toList())
+				+ (this.first.model.backend.simulated() ? ", on the CPU" : "")
+				+ (this.first.isClosing() ? ", closed" : "") + "]";
 	}
 
 }

@@ -123,15 +123,12 @@ public final class OnnxModels implements AutoCloseable {
 
 	OnnxModel keep(OnnxModel model) {
 		this.open.addFirst(model);
+		model.whenClosed(() -> this.open.remove(model));
 		if (this.closed) {
 			model.discard();
 			throw closed();
 		}
 		return model;
-	}
-
-	void forget(OnnxModel model) {
-		this.open.remove(model);
 	}
 
 	private static IllegalStateException closed() {

@@ -94,7 +94,7 @@ class OnnxAutoConfigurationTests {
 			concurrency=0 | concurrency | 1 or more
 			models.m.concurrency=0 | models.m.concurrency | 1 or more
 			models.m.timeout=2 | models.m.timeout | no unit
-			models.m.device=all | models.m.device | No such device
+			models.m.device=any | models.m.device | No such device
 			models.m.device=1 | models.m.device | has no pool
 			models.m.tenant=serch | models.m.tenant | one of [search]
 			models.m.location= | models.m.location | It is empty
