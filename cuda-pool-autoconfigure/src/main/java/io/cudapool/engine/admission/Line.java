@@ -12,6 +12,7 @@ import org.jspecify.annotations.Nullable;
  * One account's claims. Those for each model's lanes are kept apart, so that a model with
  * no free lane costs one look however many wait for it.
  */
+@SuppressWarnings("EnumOrdinal")
 final class Line {
 
 	final Account account;

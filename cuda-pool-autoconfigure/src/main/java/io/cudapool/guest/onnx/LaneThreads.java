@@ -20,6 +20,7 @@ import org.jspecify.annotations.Nullable;
  */
 final class LaneThreads {
 
+	@SuppressWarnings("UnnecessaryLambda")
 	private static final Runnable END = () -> {
 	};
 

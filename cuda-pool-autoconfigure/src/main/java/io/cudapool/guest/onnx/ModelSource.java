@@ -26,6 +26,7 @@ interface ModelSource {
 		}
 
 		@Override
+		@SuppressWarnings("ByteBufferBackingArray")
 		public OrtSession open(OrtEnvironment environment, SessionOptions options) throws OrtException {
 			if (this.bytes.isDirect()) {
 				return environment.createSession(this.bytes, options);
