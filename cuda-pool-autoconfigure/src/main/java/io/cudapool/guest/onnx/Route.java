@@ -4,11 +4,11 @@ import java.util.ArrayList;
 import java.util.List;
 import java.util.Map;
 import java.util.Objects;
+import java.util.concurrent.ThreadLocalRandom;
 
 import ai.onnxruntime.OrtException;
 import io.cudapool.DevicePool;
-import io.cudapool.Internals;
-import io.cudapool.engine.Device;
+import io.cudapool.engine.base.Log;
 import io.cudapool.engine.base.Text;
 import io.cudapool.engine.spill.Group;
 import io.cudapool.error.CudaDriverException;
@@ -29,8 +29,8 @@ final class Route {
 
 	private ModelCopy copy;
 
-	/** The terms on which it has begun on that copy, if it has. */
-	private volatile Call.@Nullable Terms begun;
+	/** Whether it has begun on that copy, and so must end there. */
+	private volatile boolean bound;
 
 	/** For a run whose tensors are all on the host. */
 	Route(List<ModelCopy> copies) {
@@ -96,18 +96,16 @@ final class Route {
 	}
 
 	/**
-	 * Counts what a run would come after: the copy's other runs, the requests that wait
-	 * on the device, and the return of spilled weights. The share of the pool that is in
-	 * use settles ties.
+	 * Counts what a run would come after: the copy's other runs, and the return of
+	 * spilled weights. Chance settles ties, so that quiet models do not all use one
+	 * device.
 	 */
 	private static double loadOf(ModelCopy copy) {
-		Device device = Internals.engine(copy.model.pool);
-		if (!device.lifecycle.isUsable()) {
+		if (!copy.model.device.lifecycle.isUsable()) {
 			return Double.POSITIVE_INFINITY;
 		}
 		Group weights = copy.model.weights;
-		return copy.uses() + device.waiters.count() + ((weights != null && weights.isAway()) ? 1 : 0)
-				+ (double) device.heap.used() / Math.max(1, device.heap.capacity());
+		return copy.uses() + ((weights != null && weights.isAway()) ? 1 : 0) + ThreadLocalRandom.current().nextDouble();
 	}
 
 	/** Where the run is to go now. */
@@ -115,11 +113,26 @@ final class Route {
 		return this.copy;
 	}
 
-	/** Returns a body that tells this route when it begins. */
+	/**
+	 * Returns a body that tells this route when it begins. An attempt that fails and does
+	 * no harm, as for want of memory, leaves the run as free as one that has not begun.
+	 */
 	<T> NativeCall<T> watch(Call.Terms terms, NativeCall<T> body) {
+		ModelContext model = this.copy.model;
 		return () -> {
-			this.begun = terms;
-			return body.call();
+			this.bound = true;
+			try {
+				return body.call();
+			}
+			catch (OrtException ex) {
+				if (terms.repeatable() && model.allocator != null) {
+					Log.quietly("Waiting for a model's work", () -> {
+						model.lane().stream().timeline.settle();
+						this.bound = !model.device.lifecycle.isSound();
+					});
+				}
+				throw ex;
+			}
 		};
 	}
 
@@ -143,19 +156,13 @@ final class Route {
 		ModelCopy next = isRefusal(failure) ? leastLoaded(this.left) : null;
 		if (next != null) {
 			this.copy = next;
-			this.begun = null;
 		}
 		return next != null;
 	}
 
 	private boolean isRefusal(Throwable failure) {
-		boolean failed = this.copy.model.pool.failure().isPresent();
-		Call.Terms terms = this.begun;
-		if (terms == null) {
-			return failure instanceof DeviceUnavailableException || (failed && failure instanceof CudaDriverException);
-		}
-		// A drain also refuses a run that gave its memory back to queue for more.
-		return failure instanceof DeviceUnavailableException && !failed && terms.repeatable();
+		return !this.bound && (failure instanceof DeviceUnavailableException
+				|| (failure instanceof CudaDriverException && this.copy.model.pool.failure().isPresent()));
 	}
 
 	/** A run on one copy. */
