@@ -4,6 +4,7 @@ import java.util.HashSet;
 import java.util.List;
 import java.util.Objects;
 import java.util.Set;
+import java.util.concurrent.atomic.AtomicInteger;
 
 import io.cudapool.CudaPools;
 import io.cudapool.autoconfigure.CudaPoolProperties.Adopt;
@@ -11,6 +12,8 @@ import io.cudapool.guest.onnx.Adoption;
 import io.cudapool.guest.onnx.OnnxModels;
 import org.jspecify.annotations.Nullable;
 
+import org.springframework.beans.factory.BeanCreationException;
+import org.springframework.beans.factory.BeanCurrentlyInCreationException;
 import org.springframework.beans.factory.BeanFactoryInitializer;
 import org.springframework.beans.factory.DisposableBean;
 import org.springframework.beans.factory.ListableBeanFactory;
@@ -33,8 +36,8 @@ import org.springframework.core.env.Environment;
  * <p>
  * The models are made for the first session, or else ahead of the ordinary singletons.
  * Either way they are older than a bean that owns a session, so Spring destroys that bean
- * first. Adoption pauses while the models or the pools are being made, when a session
- * would have nowhere to go, and while the context is stopped, as a cached test's may be.
+ * first. A session that the models or the pools themselves need has nowhere to go, and is
+ * left alone. Adoption pauses while the context is stopped, as a cached test's may be.
  */
 final class SessionAdopter implements BeanDefinitionRegistryPostProcessor, PriorityOrdered,
 		BeanFactoryInitializer<ListableBeanFactory>, SmartLifecycle, DisposableBean {
@@ -45,6 +48,9 @@ final class SessionAdopter implements BeanDefinitionRegistryPostProcessor, Prior
 
 	private final Environment environment;
 
+	/** How many beans of the models and the pools are being made. */
+	private final AtomicInteger unfinished = new AtomicInteger();
+
 	private volatile @Nullable ConfigurableListableBeanFactory factory;
 
 	private volatile @Nullable OnnxModels models;
@@ -53,9 +59,6 @@ final class SessionAdopter implements BeanDefinitionRegistryPostProcessor, Prior
 	private @Nullable BeansInCreation beans;
 
 	private @Nullable Adoption adoption;
-
-	/** How many beans of the models and the pools are being made. */
-	private int unfinished;
 
 	private boolean stopped;
 
@@ -78,14 +81,11 @@ final class SessionAdopter implements BeanDefinitionRegistryPostProcessor, Prior
 			return;
 		}
 		Set<String> needed = new HashSet<>(List.of(factory.getBeanNamesForType(CudaPools.class, true, false)));
-		for (String name : factory.getBeanNamesForType(OnnxModels.class, true, false)) {
-			needed.add(name);
-			factory.registerDependentBean(name, NAME);
-		}
+		needed.addAll(List.of(factory.getBeanNamesForType(OnnxModels.class, true, false)));
 		this.factory = factory;
 		this.beans = new BeansInCreation(factory, (name, change) -> {
 			if (needed.contains(name)) {
-				countUnfinished(change);
+				this.unfinished.addAndGet(change);
 			}
 		});
 		factory.setApplicationStartup(this.beans);
@@ -99,12 +99,33 @@ final class SessionAdopter implements BeanDefinitionRegistryPostProcessor, Prior
 		}
 	}
 
+	/** Returns null if the models cannot be had until the caller's session exists. */
+	private @Nullable OnnxModels modelsIfPossible() {
+		if (this.unfinished.get() > 0) {
+			return this.models;
+		}
+		try {
+			return models();
+		}
+		catch (BeanCreationException ex) {
+			// Only trying shows that they depend on a bean that is being made.
+			if (ex.contains(BeanCurrentlyInCreationException.class)) {
+				return null;
+			}
+			throw ex;
+		}
+	}
+
 	private OnnxModels models() {
 		OnnxModels found = this.models;
 		if (found == null) {
 			ConfigurableListableBeanFactory beanFactory = Objects.requireNonNull(this.factory);
 			bindIfTooEarly(beanFactory);
 			found = beanFactory.getBean(OnnxModels.class);
+			// Not sooner, since Spring destroys the dependents of a bean that fails.
+			for (String name : beanFactory.getBeanNamesForType(OnnxModels.class, true, false)) {
+				beanFactory.registerDependentBean(name, NAME);
+			}
 			this.models = found;
 		}
 		return found;
@@ -121,20 +142,15 @@ final class SessionAdopter implements BeanDefinitionRegistryPostProcessor, Prior
 		}
 	}
 
-	private synchronized void countUnfinished(int change) {
-		this.unfinished += change;
-		update();
-	}
-
 	private synchronized void update() {
-		if (this.beans == null || this.unfinished > 0 || !isRunning()) {
+		if (this.beans == null || !isRunning()) {
 			if (this.adoption != null) {
 				this.adoption.close();
 				this.adoption = null;
 			}
 		}
 		else if (this.adoption == null) {
-			this.adoption = Adoption.start(this.adopt == Adopt.ALL, this::models, this.beans::current);
+			this.adoption = Adoption.start(this.adopt == Adopt.ALL, this::modelsIfPossible, this.beans::current);
 		}
 	}
 

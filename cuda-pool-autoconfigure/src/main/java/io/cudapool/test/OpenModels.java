@@ -4,6 +4,7 @@ import java.util.List;
 import java.util.Map;
 import java.util.Set;
 import java.util.concurrent.ConcurrentHashMap;
+import java.util.stream.Collectors;
 import java.util.stream.Stream;
 
 import io.cudapool.guest.onnx.OnnxModel;
@@ -16,7 +17,8 @@ import org.springframework.beans.factory.config.InstantiationAwareBeanPostProces
 /**
  * Tells the models that a test left open from those of its context. The context's are
  * those from before the test, those that a lazy singleton loaded while it was created,
- * and those named after a bean, as a session is that an earlier context had adopted.
+ * and those named after a bean. An adopted model is its owner's to close, which may keep
+ * it in a static field.
  */
 final class OpenModels implements InstantiationAwareBeanPostProcessor {
 
@@ -64,8 +66,13 @@ final class OpenModels implements InstantiationAwareBeanPostProcessor {
 	/** Describes the models that the running test has left open. */
 	List<String> leaked() {
 		return open().stream()
+			.filter((model) -> !model.isAdopted())
 			.filter((model) -> !this.ofContext.contains(model) && !this.beans.containsBean(model.name()))
-			.map((model) -> "The model '" + model.name() + "' on device " + model.pool().id())
+			.map((model) -> "The model '" + model.name() + "' on device "
+					+ model.pools()
+						.stream()
+						.map((pool) -> Integer.toString(pool.id()))
+						.collect(Collectors.joining(", ")))
 			.toList();
 	}
 

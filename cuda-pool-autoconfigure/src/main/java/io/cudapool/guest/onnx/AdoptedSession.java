@@ -61,7 +61,7 @@ final class AdoptedSession {
 			source = (file != null) ? KeptModel.of(Path.of(file).toAbsolutePath()) : KeptModel.of(bytes);
 		}
 		catch (IOException | InvalidPathException ex) {
-			leaveAlone(spec, "its model could not be kept for loading again: " + ex);
+			leaveAlone(spec.name(), "its model could not be kept for loading again: " + ex);
 			return null;
 		}
 		OwnerOptions options = owner.copy();
@@ -94,13 +94,13 @@ final class AdoptedSession {
 				obstacle = "that is closed.";
 			}
 		}
-		leaveAlone(spec, obstacle);
+		leaveAlone(spec.name(), obstacle);
 		return null;
 	}
 
-	static void leaveAlone(ModelSpec spec, String reason) {
-		Log.at(Level.WARNING, "The ONNX Runtime session " + Text.quote(spec.name())
-				+ " stays outside the pool, because " + reason.lines().collect(Collectors.joining(" ")));
+	static void leaveAlone(String name, String reason) {
+		Log.at(Level.WARNING, "The ONNX Runtime session " + Text.quote(name) + " stays outside the pool, because "
+				+ reason.lines().collect(Collectors.joining(" ")));
 	}
 
 	/**

@@ -19,11 +19,11 @@ public final class Adoption implements AutoCloseable {
 
 	private final boolean all;
 
-	private final Supplier<OnnxModels> models;
+	private final Supplier<@Nullable OnnxModels> models;
 
 	private final Supplier<@Nullable String> name;
 
-	private Adoption(boolean all, Supplier<OnnxModels> models, Supplier<@Nullable String> name) {
+	private Adoption(boolean all, Supplier<@Nullable OnnxModels> models, Supplier<@Nullable String> name) {
 		this.all = all;
 		this.models = models;
 		this.name = name;
@@ -32,9 +32,11 @@ public final class Adoption implements AutoCloseable {
 	/**
 	 * Starts adopting. Both suppliers are asked on the thread that creates a session.
 	 * @param all whether sessions that do not ask for CUDA are adopted too
+	 * @param models gives null while there are none yet, and the session is then left
+	 * alone
 	 * @param name gives the model's name, or null to have it named after its file
 	 */
-	public static Adoption start(boolean all, Supplier<OnnxModels> models, Supplier<@Nullable String> name) {
+	public static Adoption start(boolean all, Supplier<@Nullable OnnxModels> models, Supplier<@Nullable String> name) {
 		NativeRuntime runtime = NativeRuntime.get();
 		if (runtime.noBridge != null) {
 			Log.at(Level.WARNING, "No session is adopted on this host: " + runtime.noBridge.problem());
@@ -49,8 +51,19 @@ public final class Adoption implements AutoCloseable {
 		return this.all || options.hasCuda();
 	}
 
-	OnnxModels models() {
+	@Nullable OnnxModels models() {
 		return this.models.get();
+	}
+
+	/** The options for a session, or null, with a warning, if it is too early for it. */
+	@Nullable ModelSpec specFor(String session) {
+		OnnxModels found = models();
+		if (found == null) {
+			AdoptedSession.leaveAlone(session, "it is created before the pools and their models are ready. Have the"
+					+ " CudaPools and OnnxModels beans not depend on its owner, or create it on first use.");
+			return null;
+		}
+		return found.model(session);
 	}
 
 	String nameOr(String fallback) {

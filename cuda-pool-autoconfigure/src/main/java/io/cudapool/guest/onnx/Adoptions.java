@@ -74,7 +74,8 @@ final class Adoptions implements OrtTable.Listener {
 		if (setting == Setting.CUDA && number < 0) {
 			ModelSpec spec = this.explicit.get();
 			Adoption adoption = this.open.peekLast();
-			return (spec != null) ? !spec.models().isOnCpu() : adoption == null || !adoption.models().isOnCpu();
+			OnnxModels models = (spec != null) ? spec.models() : (adoption != null) ? adoption.models() : null;
+			return models == null || !models.isOnCpu();
 		}
 		switch (setting) {
 			case CREATED -> this.options.put(handle, OwnerOptions.fresh(handle));
@@ -94,11 +95,13 @@ final class Adoptions implements OrtTable.Listener {
 		}
 		String file = isName ? StandardCharsets.UTF_8.decode(model).toString() : null;
 		ModelSpec spec = (chosen != null) ? chosen : Objects.requireNonNull(adoption)
-			.models()
-			.model(adoption
+			.specFor(adoption
 				.nameOr((file != null && !new File(file).getName().isBlank()) ? new File(file).getName() : "session"));
+		if (spec == null) {
+			return 0;
+		}
 		if (owner == null) {
-			AdoptedSession.leaveAlone(spec, "its options are older than the pool");
+			AdoptedSession.leaveAlone(spec.name(), "its options are older than the pool");
 			return 0;
 		}
 		return onPlatform(() -> {
@@ -118,7 +121,7 @@ final class Adoptions implements OrtTable.Listener {
 	@Nullable ModelSpec successor(String name, OwnerOptions owner) {
 		Adoption adoption = this.open.peekLast();
 		try {
-			return (adoption != null && adoption.wants(owner)) ? adoption.models().model(name) : null;
+			return (adoption != null && adoption.wants(owner)) ? adoption.specFor(name) : null;
 		}
 		catch (RuntimeException ex) {
 			Log.at(Level.DEBUG, "The pools that adopt have no models, as when they are closing", ex);

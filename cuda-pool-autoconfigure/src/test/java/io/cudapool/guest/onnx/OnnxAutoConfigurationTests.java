@@ -17,6 +17,7 @@ import ai.onnxruntime.OrtEnvironment;
 import ai.onnxruntime.OrtException;
 import ai.onnxruntime.OrtSession;
 import io.cudapool.CudaPools;
+import io.cudapool.DevicePool;
 import io.cudapool.Internals;
 import io.cudapool.PoolSettings;
 import io.cudapool.actuate.CudaPoolEndpoint;
@@ -196,12 +197,33 @@ class OnnxAutoConfigurationTests {
 		}
 	}
 
+	@ParameterizedTest
+	@ValueSource(classes = { OwnPools.class, OwnModels.class, EarlyDependency.class, EarlyArgument.class })
+	void aSessionThatThePoolsOrTheModelsNeedStaysOutsideWithOneWarning(Class<?> beans) {
+		try (LogCapture log = new LogCapture()) {
+			with("adopt=all").withUserConfiguration(beans).withBean("later", Owner.class).run((context) -> {
+				context.getBean("probe", Owner.class).check();
+				assertThat(names(context)).containsExactly("later");
+			});
+			assertThat(log.text()).containsOnlyOnce("stays outside the pool")
+				.contains("session 'probe' stays outside the pool, because it is created before");
+		}
+	}
+
 	@Test
-	void aSessionThatThePoolsNeedStaysOutsideAndWorks() {
-		with("adopt=all").withUserConfiguration(OwnPools.class).withBean("later", Owner.class).run((context) -> {
-			context.getBean("probe", Owner.class).check();
-			assertThat(names(context)).containsExactly("later");
-		});
+	void deviceAllPutsDeclaredAndAdoptedModelsOnEveryDevice(@TempDir Path folder) throws IOException {
+		Path file = Files.write(folder.resolve("one.onnx"), TestModel.bytes(1));
+		with("adopt=all", "models.m.location=" + file, "models.m.device=all", "models.owner.device=ALL")
+			.withPropertyValues("cuda.pool.simulated.count=3", "cuda.pool.device-ids=0,2")
+			.withBean("owner", Owner.class)
+			.run((context) -> {
+				OnnxModels models = context.getBean(OnnxModels.class);
+				assertThat(models.all()).hasSize(2)
+					.allSatisfy((model) -> assertThat(model.pools()).map(DevicePool::id).containsExactly(0, 2));
+				context.getBean(CudaPools.class).require(0).drain();
+				check(models.require("m"), 1, 5);
+				context.getBean(Owner.class).check();
+			});
 	}
 
 	@Test
@@ -391,6 +413,54 @@ class OnnxAutoConfigurationTests {
 			CudaPools pools = CudaPools.builder(SimulatedDriver.create()).build();
 			pools.addDevice(0, PoolSettings.defaults());
 			return pools;
+		}
+
+	}
+
+	@Configuration(proxyBeanMethods = false)
+	static class OwnModels {
+
+		@Bean
+		@Lazy
+		Owner probe() {
+			return new Owner();
+		}
+
+		@Bean
+		OnnxModels models(CudaPools pools, Owner probe) {
+			return new OnnxModels(pools);
+		}
+
+	}
+
+	/** As a post-processor, the probe is made before anything asks for the pools. */
+	@Configuration(proxyBeanMethods = false)
+	static class EarlyDependency {
+
+		@Bean
+		static EarlyBeanProcessor probe() {
+			return new EarlyBeanProcessor();
+		}
+
+		@Bean
+		@DependsOn("probe")
+		CudaPools pools() {
+			return new OwnPools().pools();
+		}
+
+	}
+
+	@Configuration(proxyBeanMethods = false)
+	static class EarlyArgument {
+
+		@Bean
+		static EarlyBeanProcessor probe() {
+			return new EarlyBeanProcessor();
+		}
+
+		@Bean
+		CudaPools pools(EarlyBeanProcessor probe) {
+			return new OwnPools().pools();
 		}
 
 	}

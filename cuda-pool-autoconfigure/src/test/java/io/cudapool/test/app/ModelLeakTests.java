@@ -1,10 +1,12 @@
 package io.cudapool.test.app;
 
 import java.util.Map;
+import java.util.concurrent.atomic.AtomicReference;
 
 import ai.onnxruntime.OnnxTensor;
 import ai.onnxruntime.OrtEnvironment;
 import ai.onnxruntime.OrtException;
+import ai.onnxruntime.OrtSession;
 import io.cudapool.CudaPools;
 import io.cudapool.error.CudaOutOfMemoryException;
 import io.cudapool.guest.onnx.OnnxModel;
@@ -21,6 +23,7 @@ import org.springframework.context.ConfigurableApplicationContext;
 import org.springframework.context.annotation.Bean;
 import org.springframework.context.annotation.Import;
 import org.springframework.context.annotation.Lazy;
+import org.springframework.test.annotation.DirtiesContext;
 
 import static io.cudapool.guest.onnx.TestModel.check;
 import static io.cudapool.test.app.TestAnnotationsTests.play;
@@ -95,6 +98,20 @@ class ModelLeakTests {
 		assertThat(serving.pools).isSameAs(pools);
 	}
 
+	@Test
+	void aSessionThatALibraryKeepsIsNoLeak() throws Exception {
+		AtomicReference<OrtSession> kept = new AtomicReference<>();
+		try {
+			play(new Adopting(), (test) -> {
+				kept.set(OrtEnvironment.getEnvironment().createSession(TestModel.bytes(1)));
+				assertThat(models(test).all()).map(OnnxModel::name).containsExactly("session");
+			});
+		}
+		finally {
+			kept.get().close();
+		}
+	}
+
 	private static OnnxModels models(UserTest test) {
 		return test.context.getBean(OnnxModels.class);
 	}
@@ -122,6 +139,13 @@ class ModelLeakTests {
 
 	@CudaPoolTest(properties = "cuda.pool.guests.onnx-runtime.concurrency=2")
 	static class Unused extends UserTest {
+
+	}
+
+	/** Adoption would go on while its context is cached. */
+	@CudaPoolTest(properties = "cuda.pool.guests.onnx-runtime.adopt=all")
+	@DirtiesContext(classMode = DirtiesContext.ClassMode.AFTER_EACH_TEST_METHOD)
+	static class Adopting extends UserTest {
 
 	}
 
