@@ -51,14 +51,6 @@ size_t size_class(size_t bytes) {
   return (bytes + step - 1) & ~(step - 1);
 }
 
-// The name must be a literal, because some versions keep the pointer.
-Owned<kReleaseMemoryInfo> memory_info(bool cuda, int device) {
-  constexpr int kDeviceAllocator = 0, kDefaultMemory = 0;
-  void* info = nullptr;
-  check(kCreateMemoryInfo, cuda ? "Cuda" : "Cpu", kDeviceAllocator, device, kDefaultMemory, &info);
-  return Owned<kReleaseMemoryInfo>{info};
-}
-
 // ONNX Runtime turns this into a failed call. It would crash on a null.
 struct Refused : std::bad_alloc {
   explicit Refused(const std::string& message) : reason(message) {}
@@ -110,7 +102,23 @@ struct Allocator {
   }
 };
 
+// False for host memory, pinned or not.
+bool is_device_only(void* place) {
+  constexpr int kGpu = 1, kDeviceOnly = 0;
+  int type = 0;
+  if (place) call<void>(kMemoryInfoGetDeviceType, place, &type);
+  return type == kGpu && call<int>(kMemoryInfoGetDeviceMemType, place) == kDeviceOnly;
+}
+
 }  // namespace
+
+// The name must be a literal, because some versions keep the pointer.
+Owned<kReleaseMemoryInfo> memory_info(bool cuda, int device) {
+  constexpr int kDeviceAllocator = 0, kDefaultMemory = 0;
+  void* info = nullptr;
+  check(kCreateMemoryInfo, cuda ? "Cuda" : "Cpu", kDeviceAllocator, device, kDefaultMemory, &info);
+  return Owned<kReleaseMemoryInfo>{info};
+}
 
 bool is_own_call() { return lane.entered; }
 
@@ -182,15 +190,21 @@ NATIVE(jlong, OrtBridge_newTensor)
 
 NATIVE(void, OrtBridge_findOutputsOnDevice)(JNIEnv* env, jclass, jlong session, jbooleanArray answers) {
   guarded(env, [&] {
-    constexpr int kGpu = 1, kDeviceOnly = 0;
     std::vector<void*> places(static_cast<size_t>(env->GetArrayLength(answers)));
     check(kSessionGetMemoryInfoForOutputs, session, places.data(), places.size());
     jsize index = 0;
     for (void* place : places) {
-      int type = 0;
-      if (place) call<void>(kMemoryInfoGetDeviceType, place, &type);
-      jboolean on_device = type == kGpu && call<int>(kMemoryInfoGetDeviceMemType, place) == kDeviceOnly;
+      jboolean on_device = is_device_only(place);
       env->SetBooleanArrayRegion(answers, index++, 1, &on_device);
     }
+  });
+}
+
+NATIVE(jlong, OrtBridge_findDeviceAddress)(JNIEnv* env, jclass, jlong value) {
+  return guarded(env, [&] {
+    void *place = nullptr, *address = nullptr;
+    check(kGetTensorMemoryInfo, value, &place);
+    if (is_device_only(place)) check(kGetTensorData, value, &address);
+    return reinterpret_cast<jlong>(address);
   });
 }

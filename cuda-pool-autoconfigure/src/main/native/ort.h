@@ -43,12 +43,19 @@ enum Slot {
   kReleaseSessionOptions = 100,
   kDisablePerSessionThreads = 120,
   kAddSessionConfigEntry = 130,
+  kRunWithBinding = 133,
+  kCreateIoBinding = 134,
+  kReleaseIoBinding = 135,
+  kBindInput = 136,
+  kBindOutputToDevice = 138,
+  kGetBoundOutputValues = 140,
   kAddInitializer = 150,
   kAppendOpenVino = 154,
   kAddRunConfigEntry = 165,
   kAppendTensorRt = 170,
   kRegisterAllocator = 176,
   kUnregisterAllocator = 177,
+  kGetTensorMemoryInfo = 194,
   kAppendCuda = 204,
   kGetCudaOptions = 207,
   kAddExternalInitializers = 210,
@@ -86,6 +93,15 @@ void check(Slot slot, Arguments... arguments) {
     throw std::runtime_error(call<const char*>(kGetErrorMessage, status.get()));
   }
 }
+
+Owned<kReleaseMemoryInfo> memory_info(bool cuda, int device);
+
+// Whether the calling thread's runs leave outputs on a device.
+bool binds_outputs();
+
+// Makes such a run, with the arguments of kRun, and returns its status.
+void* run_bound(void* session, void* options, const char* const* input_names, void* const* inputs, size_t input_count,
+                const char* const* output_names, size_t output_count, void** outputs) noexcept;
 
 // Whether the calling thread makes one of the pool's own calls, which the table's stand-ins let through.
 bool is_own_call();

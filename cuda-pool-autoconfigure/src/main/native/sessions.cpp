@@ -104,6 +104,9 @@ bool is_adopted(void* session) {
 
 void* run(void* session, void* options, const char* const* input_names, void* const* inputs, size_t input_count,
           const char* const* output_names, size_t output_count, void** outputs) {
+  if (binds_outputs()) {
+    return run_bound(session, options_for_pool(options), input_names, inputs, input_count, output_names, output_count, outputs);
+  }
   Run arguments{options, input_names, inputs, input_count, output_names, output_count, outputs};
   if (is_own_call() || !is_adopted(session)) return arguments.on(session);
   size_t bytes = 0;

@@ -121,6 +121,20 @@ public final class OrtBridge {
 		return answers;
 	}
 
+	/**
+	 * Has this thread's runs go through an {@code OrtIoBinding}, until it is called with
+	 * null. None of their outputs may be pinned.
+	 * @param onDevice for each output of the run, whether it is left on that device
+	 */
+	public void bindOutputs(int device, boolean @Nullable [] onDevice) {
+		setBinding(device, onDevice);
+	}
+
+	/** Where a tensor's bytes are on its device, or 0 if the host can read them. */
+	public long deviceAddressOf(long value) {
+		return findDeviceAddress(value);
+	}
+
 	private static boolean isCuda(String memoryName) {
 		if (!memoryName.equals("Cuda") && !memoryName.equals("Cpu")) {
 			throw new IllegalArgumentException("There is no memory named " + memoryName + ". Use Cuda or Cpu.");
@@ -157,6 +171,10 @@ public final class OrtBridge {
 
 	private static native long newTensor(boolean cuda, int device, long address, long bytes, long[] shape,
 			int elementType);
+
+	private static native void setBinding(int device, boolean @Nullable [] onDevice);
+
+	private static native long findDeviceAddress(long value);
 
 	private static native void findOutputsOnDevice(long session, boolean[] answers);
 

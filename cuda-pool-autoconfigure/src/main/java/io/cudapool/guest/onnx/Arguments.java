@@ -17,6 +17,7 @@ import io.cudapool.DeviceBuffer;
 import io.cudapool.Internals;
 import io.cudapool.engine.memory.Span;
 import io.cudapool.engine.memory.StreamWork;
+import io.cudapool.guest.OrtBridge;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -49,6 +50,15 @@ final class Arguments implements AutoCloseable {
 
 	/** Runs a session, once the work that is queued on the tensors' buffers has ended. */
 	OrtSession.Result run(OrtSession session, RunRequest request) throws OrtException {
+		return run(session, request, null);
+	}
+
+	/**
+	 * @param leftOnDevice for each requested output, whether it stays on the device,
+	 * where reading it would crash the JVM; or null to have them all on the host
+	 */
+	OrtSession.Result run(OrtSession session, RunRequest request, boolean @Nullable [] leftOnDevice)
+			throws OrtException {
 		request.check();
 		boolean simulated = this.model.backend.simulated();
 		Map<String, OnnxTensorLike> inputs = new LinkedHashMap<>();
@@ -70,7 +80,19 @@ final class Arguments implements AutoCloseable {
 			// ONNX Runtime uses them on streams that do not wait for this one.
 			this.work.stream.timeline.settle();
 		}
-		OrtSession.Result result = session.run(inputs, request.requested, outputs, request.options);
+		OrtBridge bridge = (leftOnDevice != null) ? this.model.backend.bridge() : null;
+		OrtSession.Result result;
+		try {
+			if (bridge != null) {
+				bridge.bindOutputs(this.model.backend.deviceOf(this.model.pool), leftOnDevice);
+			}
+			result = session.run(inputs, request.requested, outputs, request.options);
+		}
+		finally {
+			if (bridge != null) {
+				bridge.bindOutputs(0, null);
+			}
+		}
 		try {
 			deliver(result, request.pinned);
 			return result;

@@ -44,6 +44,8 @@ final class Attempt {
 	/** Those that its requests have named, if they reached Java. */
 	private final Set<DeviceStream> streams = new HashSet<>(2);
 
+	private long callersBytes;
+
 	Attempt(ModelContext model, RunCredit credit, Grant grant, Job job) {
 		this.model = model;
 		this.lane = model.lane();
@@ -93,6 +95,17 @@ final class Attempt {
 		}
 		this.lane.beforeMiss(bytes);
 		return this.model.device.allocate(stream, bytes, this.credit, this::terms);
+	}
+
+	/**
+	 * Takes a block for the run's caller to keep. The run's credit pays for it, but it
+	 * then counts only for the tenant.
+	 */
+	Span takeForCaller(DeviceStream stream, long bytes) {
+		this.callersBytes += sizeOf(bytes);
+		this.peak = Math.max(this.peak, this.lane.liveBytes() + this.callersBytes);
+		this.model.device.lowerCredit(this.grant, sizeOf(bytes));
+		return this.model.device.allocate(stream, bytes, new RunCredit(this.credit.payer()), this::terms);
 	}
 
 	/**

@@ -10,6 +10,7 @@ import java.util.Set;
 
 import ai.onnxruntime.OnnxJavaType;
 import ai.onnxruntime.OnnxTensor;
+import ai.onnxruntime.OnnxTensorLike;
 import ai.onnxruntime.OrtEnvironment;
 import ai.onnxruntime.OrtSession;
 import ai.onnxruntime.OrtSession.RunOptions;
@@ -31,6 +32,8 @@ final class Binding {
 
 	private final Method tensorBytes;
 
+	private final Field value;
+
 	private final Field session;
 
 	private final Field runOptions;
@@ -49,6 +52,7 @@ final class Binding {
 					TensorInfo.class.getDeclaredConstructor(long[].class, OnnxJavaType.class, OnnxTensorType.class));
 			this.newTensor = open(OnnxTensor.class.getDeclaredConstructor(long.class, long.class, TensorInfo.class));
 			this.tensorBytes = open(OnnxTensor.class.getDeclaredMethod("getBuffer"));
+			this.value = open(OnnxTensorLike.class.getDeclaredField("nativeHandle"));
 			this.session = open(OrtSession.class.getDeclaredField("nativeHandle"));
 			this.runOptions = open(RunOptions.class.getDeclaredField("nativeHandle"));
 			this.sessionOptions = open(SessionOptions.class.getDeclaredField("nativeHandle"));
@@ -143,6 +147,10 @@ final class Binding {
 
 	long handleOf(OrtSession owner) {
 		return reflect(() -> this.session.getLong(owner));
+	}
+
+	long handleOf(OnnxTensor owner) {
+		return reflect(() -> this.value.getLong(owner));
 	}
 
 	long handleOf(RunOptions owner) {

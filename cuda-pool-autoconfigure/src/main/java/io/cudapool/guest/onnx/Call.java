@@ -70,11 +70,16 @@ final class Call<T> implements Attempt.Job {
 
 	/** Reads the caller's context, and starts the clock. */
 	Call(ModelContext model, Terms terms, NativeCall<T> body) {
+		this(model, terms, model.device.holdings(), body);
+	}
+
+	/** {@code holdings} is what stays in use while it waits. */
+	Call(ModelContext model, Terms terms, List<Holding> holdings, NativeCall<T> body) {
 		this.model = model;
 		this.terms = terms;
 		this.body = body;
 		this.credit = model.credit();
-		this.holdings = model.device.holdings();
+		this.holdings = holdings;
 		this.start = model.device.now();
 
 		if (model.weights != null) {
@@ -104,7 +109,13 @@ final class Call<T> implements Attempt.Job {
 		}
 	}
 
-	private void start() {
+	/** No code of users' may be attached to it. */
+	CompletableFuture<T> result() {
+		return this.result;
+	}
+
+	/** Queues it, which takes the pool's locks. */
+	void start() {
 		try {
 			this.model.device.requireUsable(this.credit.payer());
 			this.expected = isLoad() ? this.terms.size : this.model.peaks.expected(this.terms.size);

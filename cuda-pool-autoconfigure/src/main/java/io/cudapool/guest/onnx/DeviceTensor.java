@@ -7,11 +7,14 @@ import io.cudapool.DeviceBuffer;
 import io.cudapool.DeviceMemory;
 
 /**
- * A buffer on the device as a model's input or output, with no copy. It does not own the
- * buffer, and needs no closing. A run comes after the work that is queued on the buffer,
- * and later work on the buffer comes after the run.
+ * A buffer on the device as a model's input or output, with no copy. A run comes after
+ * the work that is queued on the buffer, and later work on the buffer comes after the
+ * run.
+ * <p>
+ * One from {@link OnnxModel#runOnDevice} owns its buffer, and must be closed. One from
+ * {@link #of} does not, and needs no closing.
  */
-public final class DeviceTensor {
+public final class DeviceTensor implements AutoCloseable {
 
 	/** ONNX Runtime's kernels read and write vectors of this many bytes, unchecked. */
 	private static final int ALIGNMENT = 16;
@@ -57,6 +60,30 @@ public final class DeviceTensor {
 					+ " bytes, or ONNX Runtime's kernels may fault. Slice the buffer there, or copy the slice.");
 		}
 		return new DeviceTensor(memory.asBuffer().slice(0, bytes), type, own, elementType);
+	}
+
+	/** A tensor over all of a buffer, which it closes. */
+	static DeviceTensor owning(DeviceBuffer buffer, OnnxJavaType type, long[] shape) {
+		return new DeviceTensor(buffer, type, shape, elementTypeOf(type));
+	}
+
+	/** Its elements, in row-major order, and no other bytes. */
+	public DeviceBuffer buffer() {
+		return this.buffer;
+	}
+
+	public OnnxJavaType type() {
+		return this.type;
+	}
+
+	public long[] shape() {
+		return this.shape.clone();
+	}
+
+	/** Gives the memory back, if it owns that. Closing again does nothing. */
+	@Override
+	public void close() {
+		this.buffer.close();
 	}
 
 	private static int elementTypeOf(OnnxJavaType type) {

@@ -36,6 +36,8 @@ final class ModelCopy {
 
 	private final Set<String> outputsOnDevice;
 
+	private final DeviceRuns deviceRuns;
+
 	/** Closes the session before a closing pool frees its memory. */
 	private final Runnable closer = this::close;
 
@@ -60,6 +62,7 @@ final class ModelCopy {
 		this.options = options;
 		this.session = session;
 		this.outputsOnDevice = model.backend.outputsOnDevice(session);
+		this.deviceRuns = new DeviceRuns(model, session, this.outputsOnDevice);
 	}
 
 	/** Creates the session. If that fails, it closes the context and the options. */
@@ -110,11 +113,22 @@ final class ModelCopy {
 	}
 
 	private Result run(RunRequest request, @Nullable Observed observed, @Nullable Route route) throws OrtException {
-		return call(request.terms(observed), route, () -> {
-			try (Arguments arguments = new Arguments(this.model, this.outputsOnDevice)) {
-				return arguments.run(this.session, request);
-			}
-		}).run(Runnable::run);
+		return call(request.terms(observed), route, () -> runOnLane(request)).run(Runnable::run);
+	}
+
+	/** The body of a run's call. */
+	Result runOnLane(RunRequest request) throws OrtException {
+		try (Arguments arguments = new Arguments(this.model, this.outputsOnDevice)) {
+			return arguments.run(this.session, request);
+		}
+	}
+
+	/** Makes a run whose outputs stay on the device, and waits for them. */
+	Map<String, DeviceTensor> runOnDevice(Map<String, ?> inputs, @Nullable Route route) throws OrtException {
+		return observed((observed) -> {
+			this.model.device.requireUsable(this.model.credit().payer());
+			return whileOpen(() -> this.deviceRuns.run(inputs, observed, route));
+		});
 	}
 
 	/**
@@ -185,9 +199,7 @@ final class ModelCopy {
 	}
 
 	<T> T whileOpen(NativeCall<T> call) throws OrtException {
-		if (!enter()) {
-			throw new IllegalStateException("The model " + Text.quote(this.model.name) + " is closed. Load it again.");
-		}
+		enterOrThrow();
 		try {
 			return call.call();
 		}
@@ -196,11 +208,18 @@ final class ModelCopy {
 		}
 	}
 
+	/** Keeps the session open until {@link #exit}. */
+	void enterOrThrow() {
+		if (!enter()) {
+			throw new IllegalStateException("The model " + Text.quote(this.model.name) + " is closed. Load it again.");
+		}
+	}
+
 	private boolean enter() {
 		return this.uses.getAndUpdate((count) -> (count < CLOSING) ? count + 1 : count) < CLOSING;
 	}
 
-	private void exit() {
+	void exit() {
 		if (this.uses.decrementAndGet() == CLOSING) {
 			this.unused.complete(true);
 		}

@@ -5,6 +5,7 @@ import java.util.List;
 import java.util.Map;
 import java.util.Optional;
 import java.util.Set;
+import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.Executor;
 
 import ai.onnxruntime.NodeInfo;
@@ -159,6 +160,33 @@ public final class OnnxModel implements AutoCloseable {
 		}
 		Route route = new Route(this.copies, inputs, pinnedOutputs);
 		return route.follow((copy) -> copy.run(inputs, requestedOutputs, pinnedOutputs, runOptions, route));
+	}
+
+	/**
+	 * Computes every output, and holds no thread while the run waits. The inputs may be
+	 * closed as soon as this returns, but a {@link DeviceTensor}'s buffer must not be
+	 * written to before the run has ended. Every failure comes through the future.
+	 * <p>
+	 * Whoever takes the result closes it. The future may be cancelled at any moment, and
+	 * that closes a result which has not been taken.
+	 */
+	public CompletableFuture<Result> runAsync(Map<String, ?> inputs) {
+		return AsyncRun.start(this.copies, inputs, this.outputNames);
+	}
+
+	/**
+	 * Computes every output, and leaves it on the device, whatever its shape. The tensors
+	 * count for the model's tenant, outlive the model, and can be another run's inputs.
+	 * The caller closes each.
+	 * @throws IllegalArgumentException if an output is not a tensor of numbers or
+	 * booleans
+	 */
+	public Map<String, DeviceTensor> runOnDevice(Map<String, ?> inputs) throws OrtException {
+		if (this.hasOneCopy) {
+			return this.first.runOnDevice(inputs, null);
+		}
+		Route route = new Route(this.copies, inputs, Map.of());
+		return route.follow((copy) -> copy.runOnDevice(inputs, route));
 	}
 
 	/**

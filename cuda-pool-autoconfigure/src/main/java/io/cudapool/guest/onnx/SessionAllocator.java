@@ -141,6 +141,11 @@ final class SessionAllocator implements NativeAllocator {
 		}
 	}
 
+	/** The attempt that the calling thread is making. */
+	Attempt attempt() {
+		return Objects.requireNonNull(this.current.get());
+	}
+
 	/**
 	 * What ONNX Runtime still holds is its own to free: the weights, an operator's cache,
 	 * or on the CPU the results.
