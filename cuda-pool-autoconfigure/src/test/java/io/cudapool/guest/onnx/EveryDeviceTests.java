@@ -18,6 +18,7 @@ import io.cudapool.DevicePool;
 import io.cudapool.DeviceState;
 import io.cudapool.Internals;
 import io.cudapool.MemorySize;
+import io.cudapool.driver.Cuda;
 import io.cudapool.driver.simulated.SimulatedDriver;
 import io.cudapool.engine.memory.Models;
 import io.cudapool.error.CudaOutOfMemoryException;
@@ -133,6 +134,17 @@ class EveryDeviceTests {
 			assertThat(runs()).containsExactly(0L, 0L, 1L);
 			filler.close();
 		}
+	}
+
+	@Test
+	void aRunDuringWhichItsDeviceFailsIsNotRepeated() throws Exception {
+		OnnxModel model = load();
+		// Its first large tensor needs a new page.
+		this.rig.simulator().failNext("createPage", Cuda.ERROR_ILLEGAL_ADDRESS);
+		assertThatExceptionOfType(CudaPoolException.class).isThrownBy(() -> check(model, 2, ROWS_PER_MIB));
+		assertThat(this.rig.pools.stats().failedDevices()).hasSize(1);
+		assertThat(runs()).containsOnly(0L);
+		check(model, 2, ROWS_PER_MIB);
 	}
 
 	@Test
