@@ -10,6 +10,7 @@ import java.util.concurrent.atomic.AtomicBoolean;
 import java.util.stream.IntStream;
 
 import ai.onnxruntime.OnnxJavaType;
+import ai.onnxruntime.OnnxTensor;
 import ai.onnxruntime.OrtEnvironment;
 import ai.onnxruntime.OrtException;
 import ai.onnxruntime.OrtSession;
@@ -145,6 +146,26 @@ class EveryDeviceTests {
 		assertThat(this.rig.pools.stats().failedDevices()).hasSize(1);
 		assertThat(runs()).containsOnly(0L);
 		check(model, 2, ROWS_PER_MIB);
+	}
+
+	@Test
+	void anOutputOnADeviceKeepsTheNextRunThere() throws Exception {
+		OnnxModel model = this.spec.load(Proto.graph()
+			.input("x", TestModel.WIDTH)
+			.node("Neg", "y", Map.of(), "x")
+			.output("y", TestModel.WIDTH)
+			.toModel());
+		pool(0).drain();
+		pool(2).drain();
+		try (OnnxTensor input = TestModel.tensor(5);
+				DeviceTensor first = model.runOnDevice(Map.of("x", input)).get("y")) {
+			pool(0).resume();
+			pool(2).resume();
+			for (int i = 0; i < 10; i++) {
+				model.runOnDevice(Map.of("x", first)).get("y").close();
+			}
+		}
+		assertThat(runs()).containsExactly(0L, 11L, 0L);
 	}
 
 	@Test
