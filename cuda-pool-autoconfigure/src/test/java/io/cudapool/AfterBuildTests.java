@@ -27,7 +27,8 @@ class AfterBuildTests {
 			this.simulator.occupy(0, 2 * GIB - 700 * MIB);
 			long before = this.simulator.callCount("createPage");
 			assertThatExceptionOfType(CudaOutOfMemoryException.class)
-				.isThrownBy(() -> rig.pool.acquire(rig.pool.defaultStream(), 512 * MIB, Duration.ofSeconds(1)));
+				.isThrownBy(() -> rig.timingOut(Duration.ofSeconds(1),
+						() -> rig.pool.acquire(rig.pool.defaultStream(), 512 * MIB, Duration.ofSeconds(1))));
 			assertThat(this.simulator.callCount("createPage") - before).as("pages created").isLessThan(50);
 		}
 	}

@@ -64,7 +64,7 @@ class NettyTests {
 
 	@Test
 	void blockHoundDoesCatchABlockingScope() {
-		assertThat(printed).containsPattern("control: passed, blocked in \\[io\\.cudapool\\.engine\\.");
+		assertThat(printed).containsPattern("control: passed, blocked in \\[.*io\\.cudapool\\.engine\\.");
 	}
 
 	static final class Server {
@@ -156,7 +156,8 @@ class NettyTests {
 			serve((words) -> Mono.fromCallable(() -> rig.pools.call((scope) -> filled(scope, words).toByteArray())),
 					(server) -> {
 						Socket client = request(server, 100);
-						Rig.until(() -> rig.pool.stats().waiting() == 1 && !BLOCKED.isEmpty());
+						Rig.until(() -> rig.pool.stats().waiting() == 1
+								&& BLOCKED.stream().anyMatch((frame) -> frame.startsWith("io.cudapool.engine.")));
 						all.close();
 						assertCounts(client, 100);
 					});
