@@ -45,7 +45,7 @@ final class Snapshots {
 		return new OfDevice(device.config.info(), stateOf(device.lifecycle), allocator, device.heap.limit(),
 				usage.reserved(), usage.used(), usage.peakUsed(), usage.peakReserved(),
 				device.trimmer.releaseThreshold(), counts.hits(), counts.misses(), counts.failures(),
-				device.waiters.count(), fragmentation(usage), usage.freeBlocks(), tenants,
+				device.waiters.reported(), fragmentation(usage), usage.freeBlocks(), tenants,
 				device.groups.figures()
 					.stream()
 					.<SpillGroupStats>map((one) -> new OfGroup(one.name(), one.tenant().isEmpty() ? null : one.tenant(),

@@ -57,7 +57,7 @@ public final class CudaPoolMetrics implements MeterBinder, AutoCloseable {
 		meters.memory(watched::usedBytes, watched::reservedBytes, watched::limitBytes);
 		meters.fragmentation(stats.figure(MemoryStats::fragmentation));
 		meters.allocations(watched::counts);
-		meters.gauge("waiting", "Requests that are waiting for memory or for a model", null, waiters::count);
+		meters.gauge("waiting", "Requests that are waiting for memory or for a model", null, waiters::reported);
 		meters.gauge("failed", "1 once a sticky error has ruined the device", null,
 				() -> pool.failure().isPresent() ? 1 : 0);
 		meters.counter("leaks", "Buffers that came to be suspected of leaking", watched::suspectedLeaks);

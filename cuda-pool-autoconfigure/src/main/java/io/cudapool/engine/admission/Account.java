@@ -31,6 +31,9 @@ public final class Account implements Quota {
 	/** Its tickets in the queue, at every model too. */
 	final AtomicInteger waiting = new AtomicInteger();
 
+	/** Those of them that their first try has not served. */
+	final AtomicInteger reported = new AtomicInteger();
+
 	/** Its asynchronous calls that have neither begun their work nor ended. */
 	final AtomicInteger unstarted = new AtomicInteger();
 

@@ -222,7 +222,7 @@ public final class Tenants {
 	public List<Figures> figures() {
 		return all().stream()
 			.map((account) -> new Figures(account.name, account.guaranteed, Math.min(account.limit, this.heap.limit()),
-					usedBytes(account), account.waiting.get(), account.failures.sum()))
+					usedBytes(account), account.reported.get(), account.failures.sum()))
 			.toList();
 	}
 

@@ -2,6 +2,7 @@ package io.cudapool.engine.admission;
 
 import java.util.Objects;
 import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.atomic.AtomicBoolean;
 import java.util.concurrent.atomic.AtomicInteger;
 import java.util.concurrent.atomic.AtomicReference;
 import java.util.function.Consumer;
@@ -30,6 +31,9 @@ final class Ticket extends Claim {
 
 	/** Set by the pass that takes its need, before it leaves the queue. */
 	volatile @Nullable Grant grant;
+
+	/** Whether users see it among the waiting. */
+	final AtomicBoolean reported = new AtomicBoolean();
 
 	/** Whether its first pass is over. */
 	volatile boolean tried;

@@ -45,6 +45,8 @@ public final class Waiters {
 	/** The part of that which is not for a lane. */
 	private final AtomicInteger forMemory = new AtomicInteger();
 
+	private final AtomicInteger reported = new AtomicInteger();
+
 	private final LongAdder waits = new LongAdder();
 
 	private final LongAdder waitedNanos = new LongAdder();
@@ -55,9 +57,32 @@ public final class Waiters {
 		this.review = review;
 	}
 
-	/** How many are in the queue. */
+	/** How many are in the queue, even if their first pass is about to serve them. */
 	public int count() {
 		return this.count.get();
+	}
+
+	/** How many have had to wait, and still do. */
+	public int reported() {
+		return this.reported.get();
+	}
+
+	/** Counts a ticket that its first try has not served, until it leaves. */
+	void report(Ticket ticket) {
+		if (ticket.rank != Rank.UNQUEUED && ticket.reported.compareAndSet(false, true)) {
+			this.reported.incrementAndGet();
+			ticket.account.reported.incrementAndGet();
+			if (ticket.hasLeft()) {
+				unreport(ticket);
+			}
+		}
+	}
+
+	private void unreport(Ticket ticket) {
+		if (ticket.reported.compareAndSet(true, false)) {
+			this.reported.decrementAndGet();
+			ticket.account.reported.decrementAndGet();
+		}
 	}
 
 	boolean anyForMemory() {
@@ -133,6 +158,7 @@ public final class Waiters {
 	void markQueued(Ticket ticket) {
 		if (ticket.rank != Rank.UNQUEUED && ticket.queue()) {
 			ticket.places().incrementAndGet();
+			report(ticket);
 		}
 	}
 
@@ -143,6 +169,7 @@ public final class Waiters {
 			return false;
 		}
 		count(ticket, -1);
+		unreport(ticket);
 		if (before == Ticket.State.QUEUED) {
 			ticket.places().decrementAndGet();
 			Log.quietly("Counting a wait", () -> {

@@ -196,6 +196,7 @@ public final class Waiting {
 				this.admission.serve();
 			}
 			else if (!this.admission.tryServe()) {
+				this.waiters.report(ticket);
 				this.admission.reviewSoon();
 			}
 		}
