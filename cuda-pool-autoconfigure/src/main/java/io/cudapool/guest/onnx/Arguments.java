@@ -1,7 +1,6 @@
 package io.cudapool.guest.onnx;
 
 import java.nio.ByteBuffer;
-import java.nio.ByteOrder;
 import java.util.ArrayList;
 import java.util.LinkedHashMap;
 import java.util.List;
@@ -122,7 +121,7 @@ final class Arguments implements AutoCloseable {
 		Backend backend = this.model.backend;
 		OnnxTensor wrapped;
 		if (onHost) {
-			ByteBuffer bytes = ByteBuffer.allocateDirect(Math.toIntExact(span.size())).order(ByteOrder.nativeOrder());
+			ByteBuffer bytes = PassThrough.direct(span.size());
 			this.copies.add(new HostCopy(tensor.buffer, bytes, written));
 			if (!written) {
 				tensor.buffer.copyTo(bytes.duplicate());

@@ -89,6 +89,14 @@ final class Call<T> implements Attempt.Job {
 	}
 
 	/**
+	 * A call for the calling thread, which tells its route, if it has one, when it
+	 * begins.
+	 */
+	static <T> Call<T> along(@Nullable Route route, ModelContext model, Terms terms, NativeCall<T> body) {
+		return new Call<>(model, terms, (route != null) ? route.watch(terms, body) : body);
+	}
+
+	/**
 	 * Makes the call, and waits for its result.
 	 * @param locking runs the steps that take the pool's locks
 	 */

@@ -61,9 +61,7 @@ final class DeviceRuns {
 			computed.removeAll(inputs.keySet());
 		}
 		RunRequest request = new RunRequest(this.model, inputs, computed, Map.of(), null);
-		Call.Terms terms = request.terms(observed);
-		NativeCall<Map<String, DeviceTensor>> body = () -> attempt(request);
-		return new Call<>(this.model, terms, (route != null) ? route.watch(terms, body) : body).run(Runnable::run);
+		return Call.along(route, this.model, request.terms(observed), () -> attempt(request)).run(Runnable::run);
 	}
 
 	/** Before any run, since the binding would read a sequence that is on the device. */

@@ -59,8 +59,11 @@ final class LaneThreads {
 		}
 	}
 
-	/** Has a thread run a call that needs no ticket. */
-	<T> CompletableFuture<T> submit(Supplier<T> call) {
+	/**
+	 * Has a thread run a call that needs no ticket, and waits for it through any
+	 * interrupt.
+	 */
+	<T> T call(Supplier<T> call) {
 		CompletableFuture<T> done = new CompletableFuture<>();
 		execute(() -> {
 			Runnable outcome;
@@ -74,13 +77,8 @@ final class LaneThreads {
 			finishing();
 			outcome.run();
 		});
-		return done;
-	}
-
-	/** As {@link #submit}, and waits for it through any interrupt. */
-	<T> T call(Supplier<T> call) {
 		try {
-			return submit(call).join();
+			return done.join();
 		}
 		catch (CompletionException ex) {
 			throw Cleanup.unchecked(Objects.requireNonNullElse(ex.getCause(), ex));

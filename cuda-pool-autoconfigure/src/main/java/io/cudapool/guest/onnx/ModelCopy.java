@@ -105,15 +105,10 @@ final class ModelCopy {
 	 */
 	Result run(Map<String, ?> inputs, Set<String> requestedOutputs, Map<String, ?> pinnedOutputs,
 			@Nullable RunOptions runOptions, @Nullable Route route) throws OrtException {
-		return observed((observed) -> {
-			this.model.device.requireUsable(this.model.credit().payer());
-			return whileOpen(() -> run(new RunRequest(this.model, inputs, requestedOutputs, pinnedOutputs, runOptions),
-					observed, route));
+		return admitted((observed) -> {
+			RunRequest request = new RunRequest(this.model, inputs, requestedOutputs, pinnedOutputs, runOptions);
+			return Call.along(route, this.model, request.terms(observed), () -> runOnLane(request)).run(Runnable::run);
 		});
-	}
-
-	private Result run(RunRequest request, @Nullable Observed observed, @Nullable Route route) throws OrtException {
-		return call(request.terms(observed), route, () -> runOnLane(request)).run(Runnable::run);
 	}
 
 	/** The body of a run's call. */
@@ -125,9 +120,16 @@ final class ModelCopy {
 
 	/** Makes a run whose outputs stay on the device, and waits for them. */
 	Map<String, DeviceTensor> runOnDevice(Map<String, ?> inputs, @Nullable Route route) throws OrtException {
+		return admitted((observed) -> this.deviceRuns.run(inputs, observed, route));
+	}
+
+	/**
+	 * Observes a blocking run, and makes it if the device is usable and this copy open.
+	 */
+	private <T> T admitted(Observable<T> run) throws OrtException {
 		return observed((observed) -> {
 			this.model.device.requireUsable(this.model.credit().payer());
-			return whileOpen(() -> this.deviceRuns.run(inputs, observed, route));
+			return whileOpen(() -> run.call(observed));
 		});
 	}
 
@@ -142,9 +144,8 @@ final class ModelCopy {
 		}
 		AtomicLong status = new AtomicLong();
 		try {
-			return observed((observed) -> call(
-					new Call.Terms(false, run.inputBytes(), List.of(), !run.overlap(), run.options(), observed), route,
-					() -> {
+			return observed((observed) -> Call.along(route, this.model,
+					new Call.Terms(false, run.inputBytes(), List.of(), !run.overlap(), run.options(), observed), () -> {
 						OrtTable.releaseStatus(status.getAndSet(OrtTable.runNow(handle(), run.arguments())));
 						if (status.get() != 0) {
 							throw new RunFailed();
@@ -168,10 +169,6 @@ final class ModelCopy {
 			OrtTable.releaseStatus(status.get());
 			exit();
 		}
-	}
-
-	private <T> Call<T> call(Call.Terms terms, @Nullable Route route, NativeCall<T> body) {
-		return new Call<>(this.model, terms, (route != null) ? route.watch(terms, body) : body);
 	}
 
 	/** How many calls are using it, those that wait included. */

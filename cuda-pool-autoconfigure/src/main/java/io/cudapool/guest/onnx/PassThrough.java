@@ -48,7 +48,7 @@ record PassThrough(Binding binding, String name, OnnxTensorLike fed) {
 		return new PassThrough(binding, name, (OnnxTensorLike) input);
 	}
 
-	private static ByteBuffer direct(long bytes) {
+	static ByteBuffer direct(long bytes) {
 		return ByteBuffer.allocateDirect(Math.toIntExact(bytes)).order(ByteOrder.nativeOrder());
 	}
 

@@ -29,10 +29,10 @@ import io.cudapool.error.CudaOutOfMemoryException;
 import io.cudapool.error.CudaOutOfMemoryException.Reason;
 import io.cudapool.error.CudaPoolException;
 import io.cudapool.metrics.CudaPoolObservations;
+import io.cudapool.support.Observations;
 import io.cudapool.support.OnBothDrivers;
 import io.cudapool.support.Rig;
 import io.micrometer.observation.Observation;
-import io.micrometer.observation.ObservationHandler;
 import io.micrometer.observation.ObservationRegistry;
 import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
@@ -182,18 +182,7 @@ class AsyncRunTests {
 	@Test
 	void aRunTimesOutAndIsObserved() throws Exception {
 		List<Observation.Context> ended = new CopyOnWriteArrayList<>();
-		ObservationRegistry registry = ObservationRegistry.create();
-		registry.observationConfig().observationHandler(new ObservationHandler<>() {
-			@Override
-			public boolean supportsContext(Observation.Context context) {
-				return true;
-			}
-
-			@Override
-			public void onStop(Observation.Context context) {
-				ended.add(context);
-			}
-		});
+		ObservationRegistry registry = Observations.endingIn(ended);
 		try (Rig rig = rig(SimulatedDriver.create());
 				OnnxModel model = load(rig);
 				DeviceBuffer full = fill(rig);

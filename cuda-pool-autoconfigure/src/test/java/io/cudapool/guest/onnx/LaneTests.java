@@ -25,10 +25,10 @@ import io.cudapool.driver.CudaDriver;
 import io.cudapool.driver.simulated.SimulatedDriver;
 import io.cudapool.engine.memory.Models;
 import io.cudapool.metrics.CudaPoolObservations;
+import io.cudapool.support.Observations;
 import io.cudapool.support.OnBothDrivers;
 import io.cudapool.support.Rig;
 import io.micrometer.observation.Observation;
-import io.micrometer.observation.ObservationHandler;
 import io.micrometer.observation.ObservationRegistry;
 import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
@@ -168,18 +168,7 @@ class LaneTests {
 	@EnumSource
 	void aRunIsInItsCallersTrace(Entrance entrance) throws Exception {
 		List<Observation.Context> ended = new CopyOnWriteArrayList<>();
-		ObservationRegistry registry = ObservationRegistry.create();
-		registry.observationConfig().observationHandler(new ObservationHandler<>() {
-			@Override
-			public boolean supportsContext(Observation.Context context) {
-				return true;
-			}
-
-			@Override
-			public void onStop(Observation.Context context) {
-				ended.add(context);
-			}
-		});
+		ObservationRegistry registry = Observations.endingIn(ended);
 		try (Rig rig = rig(SimulatedDriver.create(), 16 * MIB);
 				Runner model = entrance.open(TestModel.models(rig).model("m"), TestModel.bytes(2));
 				CudaPoolObservations observations = CudaPoolObservations.start(rig.pools, registry)) {
