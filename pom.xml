@@ -96,11 +96,42 @@
 			<plugin>
 				<groupId>io.spring.javaformat</groupId>
 				<artifactId>spring-javaformat-maven-plugin</artifactId>
+				<configuration>
+					<testSourceDirectories>
+						<directory>src/test/java</directory>
+						<directory>src/benchmarks/java</directory>
+					</testSourceDirectories>
+				</configuration>
 			</plugin>
 		</plugins>
 	</build>
 
 	<profiles>
+		<!-- Compiles the benchmarks with the tests. Off by default. -->
+		<profile>
+			<id>benchmarks</id>
+			<build>
+				<plugins>
+					<plugin>
+						<groupId>org.codehaus.mojo</groupId>
+						<artifactId>build-helper-maven-plugin</artifactId>
+						<version>3.6.0</version>
+						<executions>
+							<execution>
+								<goals>
+									<goal>add-test-source</goal>
+								</goals>
+								<configuration>
+									<sources>
+										<source>src/benchmarks/java</source>
+									</sources>
+								</configuration>
+							</execution>
+						</executions>
+					</plugin>
+				</plugins>
+			</build>
+		</profile>
 		<!-- The tests with Spring AI, LangChain4j and DJL. On by default; -Dquick leaves them and their downloads out. -->
 		<profile>
 			<id>frameworks</id>

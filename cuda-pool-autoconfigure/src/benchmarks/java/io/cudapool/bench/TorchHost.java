@@ -6,7 +6,7 @@ import io.cudapool.MemorySize;
 import io.cudapool.guest.LibTorch;
 
 /**
- * The Java side of {@code src/jmh/libtorch}, which starts a JVM inside Python. Each
+ * The Java side of the folder {@code libtorch}, which starts a JVM inside Python. Each
  * method takes and returns a {@code long}, so that one JNI call serves for all.
  */
 final class TorchHost {

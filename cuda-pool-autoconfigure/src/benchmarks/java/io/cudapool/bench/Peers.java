@@ -15,7 +15,7 @@ import java.util.stream.Stream;
 import io.cudapool.support.Rig;
 
 /**
- * Drives the native program of src/jmh/native. Without one, and where it fails, every
+ * Drives the native program of the folder native. Without one, and where it fails, every
  * figure is NaN.
  */
 final class Peers implements AutoCloseable {
