@@ -223,7 +223,7 @@ public final class ScopeSpec {
 			DevicePool chosen = choose();
 			Account account = accountOn(chosen.engine());
 			observed = chosen.engine().observe(Observer.Type.ASYNC, account, this.label);
-			Runnable started = chosen.engine().waiting.admitAsync(account);
+			Runnable started = chosen.engine().waiting.admitAsync(account, 0);
 			return AsyncScope.start(this.pools.engine().background, this.executor,
 					new AsyncSteps<>(this, chosen, account, work, observed, started));
 		}

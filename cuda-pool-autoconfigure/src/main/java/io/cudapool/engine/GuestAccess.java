@@ -18,6 +18,7 @@ import io.cudapool.engine.base.Lifecycle;
 import io.cudapool.engine.base.Observed;
 import io.cudapool.engine.base.Observer;
 import io.cudapool.engine.memory.KeptMemory;
+import io.cudapool.engine.memory.Leak;
 import io.cudapool.engine.memory.Models;
 import io.cudapool.engine.memory.Span;
 import io.cudapool.engine.spill.Group;
@@ -30,8 +31,8 @@ import io.cudapool.heap.Remains;
 import org.jspecify.annotations.Nullable;
 
 /**
- * All that a guest may do with a device. A guest's blocks get no {@code DeviceBuffer}, so
- * the leak detector never watches them.
+ * All that a guest may do with a device. The leak detector watches only the blocks that
+ * it {@linkplain #handOut hands out}.
  */
 @Internal
 public final class GuestAccess {
@@ -143,10 +144,23 @@ public final class GuestAccess {
 	/**
 	 * Hands a need in. Cancelling the future withdraws it, and no code of users' may be
 	 * attached to that.
-	 * @param patient whether it may wait for the pool's locks
 	 */
-	public CompletableFuture<Grant> enqueue(Need need, boolean patient) {
-		return this.device.waiting.enqueue(need, patient, this.background.movers(), Function.identity());
+	public CompletableFuture<Grant> enqueue(Need need) {
+		return this.device.waiting.enqueue(need, true, this.background.movers(), Function.identity());
+	}
+
+	/**
+	 * Takes a place among an account's asynchronous calls until the result is run, or
+	 * throws if there are too many.
+	 */
+	public Runnable admitAsync(Account account) {
+		return this.device.waiting.admitAsync(account, 0);
+	}
+
+	/** Makes a block a user's own, as if it had been allocated in that buffer. */
+	public void handOut(Span span, Object buffer) {
+		this.device.leaks.consider(span, Leak.DEVICE, buffer, null, null);
+		span.block().allowFreeByAddress();
 	}
 
 	public void endCredit(Grant grant) {

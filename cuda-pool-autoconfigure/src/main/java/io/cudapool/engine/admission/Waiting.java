@@ -234,12 +234,8 @@ public final class Waiting {
 	/**
 	 * Takes a place for an asynchronous call, until the result is run. Such calls join
 	 * the queue from another thread, and must not pile up on their way there.
+	 * @param bytes what it will ask for, or 0 if that is not known
 	 */
-	public Runnable admitAsync(Account account) {
-		return admitAsync(account, 0);
-	}
-
-	/** As {@link #admitAsync(Account)}, for a call whose size is known. */
 	public Runnable admitAsync(Account account, long bytes) {
 		if (account.unstarted.incrementAndGet() > (long) this.refusals.maxWaiters + MOST_ON_THEIR_WAY) {
 			account.unstarted.decrementAndGet();

@@ -9,7 +9,6 @@ import java.util.concurrent.CompletableFuture;
 
 import ai.onnxruntime.OrtException;
 import ai.onnxruntime.OrtSession.Result;
-import io.cudapool.GuestCalls;
 import io.cudapool.engine.admission.Account;
 import io.cudapool.engine.base.Background;
 import io.cudapool.engine.base.Observed;
@@ -112,7 +111,7 @@ final class AsyncRun {
 			this.entered = true;
 			// Of the caller's tensors, since only they lead to their spill groups.
 			Call.Terms terms = request(given).terms(this.observed);
-			this.leave = GuestCalls.admitAsync(model.pool, payer);
+			this.leave = model.device.admitAsync(payer);
 			RunRequest request = request(AsyncRun.this.inputs.keep(given));
 			// The caller goes on, so what its scopes hold does not wait for this run.
 			return new Call<>(model, terms, List.of(), AsyncRun.this.route.watch(terms, () -> run(request)));

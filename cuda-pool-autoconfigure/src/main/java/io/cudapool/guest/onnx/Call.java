@@ -172,7 +172,7 @@ final class Call<T> implements Attempt.Job {
 				.using(this.groups, isLoad() ? Spillable.Use.FILLING : Spillable.Use.SCOPE)
 				.holding(this.holdings)
 				.cancelledWhen((this.terms.runOptions != 0) ? this::isCancelled : null)
-				.inPlaceOf(earlier), true);
+				.inPlaceOf(earlier));
 		this.ticket = waiting;
 		boolean waits = !waiting.isDone();
 		if (this.cancelled) {

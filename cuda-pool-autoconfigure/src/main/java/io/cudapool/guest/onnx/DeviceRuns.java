@@ -13,7 +13,6 @@ import ai.onnxruntime.OrtException;
 import ai.onnxruntime.OrtSession;
 import ai.onnxruntime.TensorInfo;
 import io.cudapool.DeviceBuffer;
-import io.cudapool.GuestCalls;
 import io.cudapool.Internals;
 import io.cudapool.engine.admission.Need;
 import io.cudapool.engine.admission.RunCredit;
@@ -145,7 +144,9 @@ final class DeviceRuns {
 		Span span = (allocator != null) ? allocator.attempt().takeForCaller(stream(), bytes) : this.model.device
 			.allocate(stream(), bytes, new RunCredit(this.model.credit().payer()), Need::withoutQueueing);
 		try {
-			DeviceBuffer buffer = GuestCalls.handOut(this.model.pool, span).label(this.model.name + ": " + name);
+			DeviceBuffer buffer = Internals.buffer(this.model.pool.defaultStream(), span);
+			this.model.device.handOut(span, buffer);
+			buffer.label(this.model.name + ": " + name);
 			outputs.put(name, DeviceTensor.owning(buffer, type, shape));
 			return buffer;
 		}
