@@ -6,6 +6,7 @@ import java.util.concurrent.CompletableFuture;
 import java.util.function.Function;
 import java.util.function.UnaryOperator;
 
+import io.cudapool.driver.DriverCalls;
 import io.cudapool.engine.admission.Account;
 import io.cudapool.engine.admission.Admission;
 import io.cudapool.engine.admission.Grant;
@@ -114,6 +115,17 @@ public final class GuestAccess {
 			span = (span != null) ? span : this.device.waiting.await(terms.apply(Need.block(request))).block();
 		}
 		return span;
+	}
+
+	/** Takes memory that is free or can be grown at once, unless others wait for some. */
+	public @Nullable Span tryAllocate(DeviceStream stream, long bytes, RunCredit credit) {
+		return this.device.waiting.isOccupied() ? null
+				: this.device.allocations.tryTake(new Request(stream, bytes, credit), 0);
+	}
+
+	/** What the card can spare for memory outside the pool. */
+	public long spareOnCard() {
+		return Math.min(this.device.heap.spare(), this.lifecycle.context.call(DriverCalls::freeMemory));
 	}
 
 	private @Nullable Span takeFree(DeviceStream stream, long bytes, Quota quota) {

@@ -17,7 +17,8 @@ public final class Lanes implements Gate {
 
 	final String model;
 
-	final int most;
+	/** How many may open. The model may raise it. */
+	volatile int most;
 
 	/** Its tickets that were tried and must wait. */
 	final AtomicInteger queued = new AtomicInteger();
@@ -40,6 +41,10 @@ public final class Lanes implements Gate {
 	@Override
 	public int width() {
 		return this.open;
+	}
+
+	public void allow(int lanes) {
+		this.most = lanes;
 	}
 
 	public int waiting() {

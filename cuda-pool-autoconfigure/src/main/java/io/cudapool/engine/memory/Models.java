@@ -10,6 +10,7 @@ import java.util.function.ToLongFunction;
 
 import io.cudapool.engine.base.Listeners;
 import io.cudapool.error.Internal;
+import org.jspecify.annotations.Nullable;
 
 /**
  * The models that are loaded on one device, for the endpoint and the meters. A model's
@@ -74,6 +75,30 @@ public final class Models {
 
 		int waiting();
 
+		default Replays replays() {
+			return Replays.OFF;
+		}
+
+	}
+
+	/**
+	 * How a model's runs are replayed.
+	 *
+	 * @param runs how many were
+	 * @param graphs how many are kept
+	 * @param bytes what those take of the pool
+	 * @param reason why runs were last made in the ordinary way, or null if that was only
+	 * for want of a graph
+	 */
+	public record Replays(long runs, int graphs, long bytes, @Nullable String reason) {
+
+		public static final Replays OFF = new Replays(0, 0, 0, "Replay is off.");
+
+		private Replays plus(Replays other) {
+			return new Replays(this.runs + other.runs, this.graphs + other.graphs, this.bytes + other.bytes,
+					(this.reason != null) ? this.reason : other.reason);
+		}
+
 	}
 
 	/** The figures of the models of one name. */
@@ -114,6 +139,10 @@ public final class Models {
 		/** The runs that wait for a lane or for memory. */
 		public long waiting() {
 			return sum(Figures::waiting);
+		}
+
+		public Replays replays() {
+			return this.loaded.keySet().stream().map(Figures::replays).reduce(Replays::plus).orElse(Replays.OFF);
 		}
 
 		private long sum(ToLongFunction<Figures> figure) {
