@@ -6,24 +6,21 @@ import java.util.Collection;
 import java.util.List;
 import java.util.Locale;
 import java.util.Map;
-import java.util.Set;
 
 import io.cudapool.LeakDetection;
 import io.cudapool.MemorySize;
 import org.jspecify.annotations.Nullable;
 
-import org.springframework.boot.convert.DurationStyle;
+import org.springframework.boot.convert.ApplicationConversionService;
+import org.springframework.core.convert.ConversionException;
 import org.springframework.util.ClassUtils;
 
 /**
- * Reads single values. Spring's own conversions guess where these refuse: they take a
- * bare 30 for milliseconds, a number for an enum's position, and an empty value for none.
+ * Reads single values with Spring's conversions, and refuses where binding would guess:
+ * it takes a bare 30 for milliseconds, a number for an enum's position, and an empty
+ * value for none.
  */
 final class PropertyValues {
-
-	private static final Set<String> YES = Set.of("true", "yes", "on", "1");
-
-	private static final Set<String> NO = Set.of("false", "no", "off", "0");
 
 	private static final String TIME_REMEDY = "Write a whole number with its unit, such as 500ms, 30s or 5m, or 0.";
 
@@ -41,7 +38,7 @@ final class PropertyValues {
 	}
 
 	static boolean isFalse(Object value) {
-		return NO.contains(text(value).toLowerCase(Locale.ROOT));
+		return Boolean.FALSE.equals(convert(text(value), Boolean.class));
 	}
 
 	/** A value without the spaces around it, which may be no-break ones. */
@@ -61,21 +58,36 @@ final class PropertyValues {
 		if (type == Duration.class) {
 			return time(name, text);
 		}
-		if (type.isEnum()) {
+		if (type == LeakDetection.class && isFalse(text)) {
 			// YAML reads a bare "off" as false.
-			return (type == LeakDetection.class && isFalse(value)) ? LeakDetection.OFF : choice(name, text, type);
+			return LeakDetection.OFF;
+		}
+		Object converted = convert(text, type);
+		if (converted != null && !(converted instanceof Integer number && number < 0)) {
+			return converted;
+		}
+		if (type.isEnum()) {
+			List<String> choices = Arrays.stream(type.getEnumConstants())
+				.map((constant) -> ((Enum<?>) constant).name().toLowerCase(Locale.ROOT).replace('_', '-'))
+				.toList();
+			throw invalid(name, text, "It is not one of the choices.",
+					"Write one of " + String.join(", ", choices) + ".");
 		}
 		if (ClassUtils.resolvePrimitiveIfNecessary(type) == Boolean.class) {
-			if (!isFalse(text) && !YES.contains(text.toLowerCase(Locale.ROOT))) {
-				throw invalid(name, text, "It is neither true nor false.", "Write true or false.");
-			}
-			return !isFalse(text);
+			throw invalid(name, text, "It is neither true nor false.", "Write true or false.");
 		}
-		if (!text.matches("[0-9]{1,10}") || Long.parseLong(text) > Integer.MAX_VALUE) {
-			throw invalid(name, text, "It is not a whole number from 0 to " + Integer.MAX_VALUE + ".",
-					"Write digits only, such as 2.");
+		throw invalid(name, text, "It is not a whole number from 0 to " + Integer.MAX_VALUE + ".",
+				"Write digits only, such as 2.");
+	}
+
+	/** Null if the text is empty, or is no value of the type. */
+	private static <T> @Nullable T convert(String text, Class<T> type) {
+		try {
+			return ApplicationConversionService.getSharedInstance().convert(text, type);
 		}
-		return Integer.valueOf(text);
+		catch (ConversionException ex) {
+			return null;
+		}
 	}
 
 	private static MemorySize size(Object name, String text) {
@@ -96,32 +108,11 @@ final class PropertyValues {
 		if (text.matches("[+-]?[0-9]+")) {
 			throw invalid(name, text, "It has no unit.", TIME_REMEDY);
 		}
-		Duration time = parseTime(text.replaceFirst("(?<=[0-9]) +(?=[A-Za-z])", ""));
+		Duration time = convert(text.replaceFirst("(?<=[0-9]) +(?=[A-Za-z])", ""), Duration.class);
 		if (time == null || time.isNegative()) {
 			throw invalid(name, text, (time == null) ? "It is not a time." : "It is negative.", TIME_REMEDY);
 		}
 		return time;
-	}
-
-	private static @Nullable Duration parseTime(String text) {
-		try {
-			return DurationStyle.detectAndParse(text);
-		}
-		catch (IllegalArgumentException ex) {
-			return null;
-		}
-	}
-
-	private static Object choice(Object name, String text, Class<?> type) {
-		for (Object constant : type.getEnumConstants()) {
-			if (canonical(((Enum<?>) constant).name()).equals(canonical(text))) {
-				return constant;
-			}
-		}
-		List<String> choices = Arrays.stream(type.getEnumConstants())
-			.map((constant) -> ((Enum<?>) constant).name().toLowerCase(Locale.ROOT).replace('_', '-'))
-			.toList();
-		throw invalid(name, text, "It is not one of the choices.", "Write one of " + String.join(", ", choices) + ".");
 	}
 
 	/** A name as Spring compares it: without case, dashes or underscores. */

@@ -1,15 +1,17 @@
 package io.cudapool.tools;
 
+import java.util.LinkedHashMap;
 import java.util.Locale;
+import java.util.Map;
 import java.util.OptionalLong;
-import java.util.StringJoiner;
-import java.util.stream.Collectors;
 
 import io.cudapool.MemorySize;
 import io.cudapool.tools.Advice.Candidate;
 import io.cudapool.tools.Measurement.FirstPass;
 import io.cudapool.trace.AllocationLog;
 import org.jspecify.annotations.Nullable;
+
+import org.springframework.boot.json.JsonWriter;
 
 /**
  * A replay's results, for people and for scripts.
@@ -73,44 +75,34 @@ record Report(String driver, String device, AllocationLog log, Measurement measu
 		return (nanos != null) ? format("%,.0f ns per event", nanos) : "does not fit";
 	}
 
-	/** Every string in it is the library's own, and only line ends need escaping. */
 	String json() {
-		StringJoiner json = new StringJoiner(",", "{", "}\n");
-		json.add(member("driver", this.driver))
-			.add(member("events", this.log.events()))
-			.add(member("peakLiveBytes", this.log.peakLiveBytes()))
-			.add(member("limitBytes", this.measurement.limitBytes()))
-			.add(member("fits", this.measurement.firstPass() != null))
-			.add(members(this.measurement));
+		Map<String, @Nullable Object> json = new LinkedHashMap<>();
+		json.put("driver", this.driver);
+		json.put("events", this.log.events());
+		json.put("peakLiveBytes", this.log.peakLiveBytes());
+		json.put("limitBytes", this.measurement.limitBytes());
+		json.put("fits", this.measurement.firstPass() != null);
+		json.putAll(members(this.measurement));
 		if (this.advice != null) {
-			json.add(fit(this.advice.fitBytes(this.measurement.allocator())))
-				.add(this.advice.candidates()
-					.stream()
-					.map((candidate) -> "{" + members(candidate.roomy()) + "," + fit(candidate.fitBytes()) + "}")
-					.collect(Collectors.joining(",", "\"allocators\":[", "]")))
-				.add(member("recommendedYaml", this.advice.yaml()));
+			json.put("allocators", this.advice.candidates().stream().map((each) -> members(each.roomy())).toList());
+			json.put("recommendedYaml", this.advice.yaml());
 		}
-		return json.toString();
+		return JsonWriter.standard().withNewLineAtEnd().writeToString(json);
 	}
 
-	private static String members(Measurement run) {
+	private Map<String, @Nullable Object> members(Measurement run) {
 		FirstPass first = run.firstPass();
-		return String.join(",", member("allocator", run.allocator().toString()),
-				member("peakReservedBytes", (first != null) ? first.peakReservedBytes() : null),
-				member("coldMillis", (first != null) ? first.millis() : null),
-				member("warmNanosPerEvent", run.warmNanosPerEvent()),
-				member("driverCalls", (first != null) ? first.driverCalls() : null));
-	}
-
-	private static String fit(OptionalLong bytes) {
-		return member("fitBytes", bytes.isPresent() ? bytes.getAsLong() : null);
-	}
-
-	private static String member(String name, @Nullable Object value) {
-		if (value instanceof String text) {
-			return "\"" + name + "\":\"" + text.replace("\n", "\\n") + "\"";
+		Map<String, @Nullable Object> json = new LinkedHashMap<>();
+		json.put("allocator", run.allocator().toString());
+		json.put("peakReservedBytes", (first != null) ? first.peakReservedBytes() : null);
+		json.put("coldMillis", (first != null) ? first.millis() : null);
+		json.put("warmNanosPerEvent", run.warmNanosPerEvent());
+		json.put("driverCalls", (first != null) ? first.driverCalls() : null);
+		if (this.advice != null) {
+			OptionalLong fit = this.advice.fitBytes(run.allocator());
+			json.put("fitBytes", fit.isPresent() ? fit.getAsLong() : null);
 		}
-		return "\"" + name + "\":" + ((value instanceof Double number) ? format("%.3f", number) : value);
+		return json;
 	}
 
 	@SuppressWarnings("AnnotateFormatMethod")
