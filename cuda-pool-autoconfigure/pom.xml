@@ -72,6 +72,12 @@
 			<artifactId>pickle</artifactId>
 			<version>1.5</version>
 		</dependency>
+		<!-- For replay, which runs from the application's jar. Boot brings no reader of CSV. -->
+		<dependency>
+			<groupId>de.siegmar</groupId>
+			<artifactId>fastcsv</artifactId>
+			<version>4.4.0</version>
+		</dependency>
 		<dependency>
 			<groupId>org.jspecify</groupId>
 			<artifactId>jspecify</artifactId>

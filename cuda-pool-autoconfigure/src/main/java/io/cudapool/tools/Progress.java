@@ -52,12 +52,6 @@ final class Progress {
 				return count;
 			}
 
-			/** Asking a pipe's channel fails on Java 17. */
-			@Override
-			public int available() {
-				return 0;
-			}
-
 		};
 	}
 

@@ -1,13 +1,11 @@
 package io.cudapool.tools;
 
+import java.io.File;
+import java.io.FileInputStream;
+import java.io.FileNotFoundException;
 import java.io.IOException;
 import java.io.InputStream;
 import java.io.PrintStream;
-import java.nio.file.AccessDeniedException;
-import java.nio.file.Files;
-import java.nio.file.InvalidPathException;
-import java.nio.file.NoSuchFileException;
-import java.nio.file.Path;
 import java.util.function.Supplier;
 
 import io.cudapool.AllocatorType;
@@ -58,25 +56,17 @@ final class Replay {
 	}
 
 	private AllocationLog read(String name) {
-		try {
-			Path file = Path.of(name);
-			if (Files.isDirectory(file)) {
-				throw new BadInputException(name + " is a folder. Name one log in it.");
+		File file = new File(name);
+		try (InputStream in = new FileInputStream(file)) {
+			AllocationLog log = AllocationLog.read(name, this.progress.watch(in, file.length()));
+			if (log.events() == 0) {
+				throw new BadInputException(
+						name + " has no allocate or free rows. Record while the application is working.");
 			}
-			try (InputStream in = Files.newInputStream(file)) {
-				AllocationLog log = AllocationLog.read(this.progress.watch(in, Files.size(file)));
-				if (log.events() == 0) {
-					throw new BadInputException(
-							name + " has no allocate or free rows. Record while the application is working.");
-				}
-				return log;
-			}
+			return log;
 		}
-		catch (NoSuchFileException | InvalidPathException ex) {
-			throw new BadInputException("There is no file " + name + ". Check the path.");
-		}
-		catch (AccessDeniedException ex) {
-			throw new BadInputException("You may not read " + name + ". Check its permissions.");
+		catch (FileNotFoundException ex) {
+			throw new BadInputException("Cannot open " + ex.getMessage() + ". Name one log that you may read.");
 		}
 		catch (IOException ex) {
 			throw new BadInputException(name + ": " + ex.getMessage());

@@ -1,5 +1,6 @@
 package io.cudapool.trace;
 
+import java.io.EOFException;
 import java.io.IOException;
 import java.io.InputStream;
 import java.nio.file.Files;
@@ -7,6 +8,8 @@ import java.nio.file.Path;
 import java.util.Arrays;
 import java.util.List;
 import java.util.Locale;
+import java.util.zip.GZIPInputStream;
+import java.util.zip.ZipException;
 
 import io.cudapool.error.Internal;
 
@@ -60,20 +63,34 @@ public final class AllocationLog {
 	}
 
 	/**
-	 * Reads the CSV that RMM's logging adaptor writes, plain or gzip.
+	 * Reads the CSV that RMM's logging adaptor writes, which is gzipped if the file's
+	 * name ends in {@code .gz}.
 	 * @throws MalformedLogException if it is anything else, or could be misread
 	 */
 	public static AllocationLog read(Path file) throws IOException {
 		try (InputStream in = Files.newInputStream(file)) {
-			return read(in);
+			return read(file.toString(), in);
 		}
 	}
 
-	/** As {@link #read(Path)}. Closes the stream. */
-	public static AllocationLog read(InputStream in) throws IOException {
-		try (LogLines lines = LogLines.of(in)) {
-			return new LogParser(lines).parse();
+	/** As {@link #read(Path)}, for a file that is open. */
+	public static AllocationLog read(String name, InputStream in) throws IOException {
+		try {
+			return read(name.endsWith(".gz") ? new GZIPInputStream(in, 1 << 14) : in);
 		}
+		catch (EOFException ex) {
+			throw new MalformedLogException("The gzip data is cut short. Copy the file again, or unpack what is left"
+					+ " with gzip -dc and drop the last line.");
+		}
+		catch (ZipException ex) {
+			throw new MalformedLogException("The gzip data is damaged (" + ex.getMessage()
+					+ "). Copy the file again, or take .gz off its name if it is unpacked already.");
+		}
+	}
+
+	/** Reads a log that is not compressed, and closes the stream. */
+	public static AllocationLog read(InputStream in) throws IOException {
+		return new LogParser().parse(in);
 	}
 
 	/** Starts a generated workload. */

@@ -1,96 +1,82 @@
 package io.cudapool.trace;
 
-import java.io.IOException;
+import java.util.Collections;
 import java.util.List;
 import java.util.Locale;
+import java.util.regex.Matcher;
 import java.util.regex.Pattern;
+
+import de.siegmar.fastcsv.reader.CsvReader;
+import de.siegmar.fastcsv.reader.CsvReader.CsvReaderBuilder;
+import de.siegmar.fastcsv.reader.CsvRecordHandler;
+import de.siegmar.fastcsv.reader.FieldModifiers;
+import org.jspecify.annotations.Nullable;
 
 /**
  * A log's header row: what separates the fields, and which column is which.
- *
- * @param separator what separates the fields
- * @param names the columns, in lower case and without decoration
  */
-record Header(char separator, List<String> names) {
+final class Header {
 
 	static final String RMM = "Thread,Time,Action,Pointer,Size,Stream";
 
 	private static final List<String> REQUIRED = List.of("action", "pointer", "size", "stream");
 
-	private static final String SEPARATORS = ",;\t| ";
+	/** The separator follows a column's name. Only one of these two can be the last. */
+	private static final Pattern SEPARATOR = Pattern.compile("(?i)\\b(?:action|pointer)\"? *([\\t\\p{Punct}&&[^\"]])");
+
+	private final CsvReaderBuilder csv;
+
+	private final CsvRecordHandler fields = CsvRecordHandler
+		.of((handler) -> handler.fieldModifier(FieldModifiers.STRIP).maxFields(Integer.MAX_VALUE));
+
+	private final List<String> names;
+
+	private Header(String line, String separator) {
+		this.csv = CsvReader.builder().fieldSeparator(separator).allowExtraCharsAfterClosingQuote(true);
+		this.names = split(line).stream().map((name) -> name.toLowerCase(Locale.ROOT).replaceAll("\\W", "")).toList();
+	}
 
 	/**
-	 * A header that lacks at most one column has one of these words, and so has an event.
+	 * The header that a line is, or null if it lacks two of the columns that are needed.
+	 * @throws IllegalArgumentException if it lacks one, or has one twice
 	 */
-	private static final Pattern CANDIDATE = Pattern.compile("(?i)action|pointer|allocate");
-
-	/** Reads up to the header, past any other text and any {@code sep=} line. */
-	static Header find(LogLines lines) throws IOException {
-		String separators = SEPARATORS;
-		MalformedLogException nearest = null;
-		boolean empty = true;
-		for (String line = lines.next(); line != null; line = lines.next()) {
-			empty &= line.isBlank();
-			String bare = line.replace("\"", "");
-			if (bare.length() > 4 && bare.regionMatches(true, 0, "sep=", 0, 4)) {
-				separators = bare.charAt(4) + SEPARATORS;
-			}
-			if (!CANDIDATE.matcher(line).find()) {
-				continue;
-			}
-			for (int i = 0; i < separators.length(); i++) {
-				Header header = of(line, separators.charAt(i));
-				List<String> missing = REQUIRED.stream().filter((name) -> !header.names.contains(name)).toList();
-				if (header.separator == ' ' && header.names.size() > 6) {
-					continue;
-				}
-				if (missing.isEmpty()) {
-					header.requireDistinct(lines.number());
-					return header;
-				}
-				if (missing.size() == 1 && nearest == null) {
-					nearest = new MalformedLogException(lines.number(),
-							"The header has no column '" + missing.get(0) + "'. It should be " + RMM + ".");
-				}
-				if (header.names.contains("allocate")
-						&& header.names.stream().anyMatch((name) -> name.startsWith("0x"))) {
-					throw (nearest != null) ? nearest : new MalformedLogException(lines.number(),
-							"An event comes before any header. Put " + RMM + " above it.");
-				}
-			}
+	static @Nullable Header of(String line) {
+		Matcher separator = SEPARATOR.matcher(line);
+		Header header = separator.find() ? new Header(line, separator.group(1)) : null;
+		if (header == null || REQUIRED.stream().filter(header::has).count() < REQUIRED.size() - 1) {
+			return null;
 		}
-		throw (nearest != null) ? nearest : new MalformedLogException(
-				(empty ? "The file is empty." : "The file has no header.") + " A log starts with " + RMM + ".");
-	}
-
-	static Header of(String line, char separator) {
-		List<String> fields = Fields.split(line, separator);
-		return new Header(separator, (fields != null) ? fields.stream().map(Header::nameOf).toList() : List.of());
-	}
-
-	private static String nameOf(String field) {
-		return field.toLowerCase(Locale.ROOT).replaceAll("[(\\[]b(ytes)?[)\\]]|[^a-z0-9]", "");
-	}
-
-	private void requireDistinct(long line) throws MalformedLogException {
 		for (String name : REQUIRED) {
-			if (this.names.indexOf(name) != this.names.lastIndexOf(name)) {
-				throw new MalformedLogException(line, "Two columns are named '" + name + "'. Remove one.");
+			int count = Collections.frequency(header.names, name);
+			if (count != 1) {
+				throw new IllegalArgumentException("The header has " + ((count == 0) ? "no" : "more than one")
+						+ " column '" + name + "'. It should be " + RMM + ".");
 			}
 		}
+		return header;
 	}
 
-	boolean isComplete() {
-		return this.names.containsAll(REQUIRED);
+	/** The fields of a line that is not empty. */
+	List<String> split(String line) {
+		return this.csv.ofSingleCsvRecord(this.fields, line).getFields();
 	}
 
-	int column(String name) {
-		return this.names.indexOf(name);
+	/** A row's value in a column; empty if the row or the header lacks it. */
+	String value(List<String> row, String name) {
+		int column = this.names.indexOf(name);
+		return (column >= 0 && column < row.size()) ? row.get(column) : "";
 	}
 
-	/** How many fields a row needs to have all that is read of it. */
-	int needed() {
-		return REQUIRED.stream().mapToInt(this::column).max().orElseThrow() + 1;
+	boolean has(String name) {
+		return this.names.contains(name);
+	}
+
+	/** Refuses a row whose values may be in the wrong columns. */
+	void checkWidth(List<String> row) {
+		if (row.stream().skip(this.names.size()).anyMatch((field) -> !field.isEmpty())) {
+			throw new IllegalArgumentException("It has " + row.size() + " fields and the header has "
+					+ this.names.size() + ". Put quotes around a value that contains the separator.");
+		}
 	}
 
 }

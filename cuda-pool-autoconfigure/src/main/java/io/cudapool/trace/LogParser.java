@@ -1,38 +1,42 @@
 package io.cudapool.trace;
 
 import java.io.IOException;
+import java.io.InputStream;
+import java.io.UncheckedIOException;
 import java.util.ArrayList;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Locale;
 import java.util.Map;
+import java.util.regex.Pattern;
 
+import de.siegmar.fastcsv.reader.CsvParseException;
+import de.siegmar.fastcsv.reader.CsvReader;
+import de.siegmar.fastcsv.reader.CsvRecord;
 import io.cudapool.heap.Block;
+import org.jspecify.annotations.Nullable;
+
+import static io.cudapool.trace.MalformedLogException.quote;
 
 /**
- * Turns the rows of one log into steps. It keeps only the pointers that are live.
+ * Turns the lines of one log into steps. It keeps only the pointers that are live.
+ * <p>
+ * A line is a header, an event, or other output of the program that wrote the log. Each
+ * is split into fields by itself, so that a stray quote cannot swallow the next ones.
  */
 final class LogParser {
 
-	private static final int MAX_EVENT_LENGTH = 8192;
+	/** Far more than an event needs, since other output can be a whole class path. */
+	private static final int MAX_LINE_LENGTH = 1 << 20;
 
-	private final LogLines lines;
+	/** An action, a pointer and a size, whatever is between them. */
+	private static final Pattern EVENT = Pattern.compile("(?i)(allocate|free)\\W++0x\\p{XDigit}++\\W++\\d");
 
-	private final Header header;
+	private static final Pattern POINTER = Pattern.compile("0x\\p{XDigit}*");
 
-	private final int needed;
-
-	private final int action;
-
-	private final int pointer;
-
-	private final int size;
-
-	private final int stream;
-
-	private final int thread;
-
-	private final OtherOutput otherOutput;
+	private static final String FORMAT = "A log is CSV under the header " + Header.RMM
+			+ ", in UTF-8 or with a byte-order mark, and not a workbook, an archive or a snapshot."
+			+ " The name of a gzipped one must end in .gz.";
 
 	private final AllocationLog.Builder log = AllocationLog.builder();
 
@@ -41,6 +45,13 @@ final class LogParser {
 	private final Map<Long, Integer> live = new HashMap<>();
 
 	private final LogStreams streams = new LogStreams(this.log);
+
+	private @Nullable Header header;
+
+	/** What to say if no header comes. */
+	private String noHeader = FORMAT;
+
+	private long line;
 
 	private long unknownFrees;
 
@@ -54,27 +65,33 @@ final class LogParser {
 
 	private String oddThread = "";
 
-	LogParser(LogLines lines) throws IOException {
-		this.lines = lines;
-		this.header = Header.find(lines);
-		this.needed = this.header.needed();
-		this.action = this.header.column("action");
-		this.pointer = this.header.column("pointer");
-		this.size = this.header.column("size");
-		this.stream = this.header.column("stream");
-		this.thread = this.header.column("thread");
-		this.otherOutput = new OtherOutput(this.header);
-	}
-
-	AllocationLog parse() throws IOException {
-		for (String line = this.lines.next(); line != null; line = this.lines.next()) {
-			try {
-				readRow(line);
-			}
-			catch (IllegalArgumentException ex) {
-				throw new MalformedLogException(this.lines.number(), String.valueOf(ex.getMessage()));
+	AllocationLog parse(InputStream in) throws IOException {
+		// No text has these two characters, so each record is one whole line.
+		try (CsvReader<CsvRecord> lines = CsvReader.builder()
+			.detectBomHeader(true)
+			.fieldSeparator('\uFFFF')
+			.quoteCharacter('\uFFFE')
+			.maxBufferSize(MAX_LINE_LENGTH)
+			.ofCsvRecord(in)) {
+			for (CsvRecord next : lines) {
+				this.line = next.getStartingLineNumber();
+				read(next.getField(0));
 			}
 		}
+		catch (IllegalArgumentException ex) {
+			throw new MalformedLogException(this.line, String.valueOf(ex.getMessage()));
+		}
+		catch (CsvParseException ex) {
+			throw new MalformedLogException("What follows line " + this.line + " is not lines of text. " + FORMAT);
+		}
+		catch (UncheckedIOException ex) {
+			throw ex.getCause();
+		}
+		if (this.header == null) {
+			throw new MalformedLogException(
+					((this.line == 0) ? "The file is empty. " : "The file has no usable header. ") + this.noHeader);
+		}
+		this.numbers.requireOneMeaning();
 		return this.log.build(warnings());
 	}
 
@@ -107,70 +124,79 @@ final class LogParser {
 		return warnings;
 	}
 
-	private void readRow(String line) {
-		// The second is the end-of-file mark that Windows' copy command appends.
-		if (line.isBlank() || line.equals("\u001A")) {
+	private void read(String text) {
+		Header columns = this.header;
+		if (columns == null) {
+			readAboveHeader(text);
 			return;
 		}
-		List<String> row = Fields.split(line, this.header.separator());
-		if (line.startsWith("#") && (row == null || row.size() != this.header.names().size() || this.action == 0)) {
-			return;
-		}
-		if (row != null && row.stream().allMatch(String::isEmpty)) {
-			return;
-		}
-		String action = (row != null && this.action < row.size()) ? row.get(this.action).toLowerCase(Locale.ROOT) : "";
-		if (!OtherOutput.ACTIONS.contains(action) && skip(line)) {
-			return;
-		}
-		if (line.length() > MAX_EVENT_LENGTH) {
-			throw new IllegalArgumentException(String.format(Locale.ROOT,
-					"It is longer than %,d characters. A log has one event on each line.", MAX_EVENT_LENGTH));
-		}
-		if (row == null) {
-			throw new IllegalArgumentException("A quote is not closed. Keep each event on one line.");
-		}
-		int filled = row.size();
-		while (row.get(filled - 1).isEmpty()) {
-			filled--;
-		}
-		if (row.size() < this.needed || filled > this.header.names().size()) {
-			throw new IllegalArgumentException("It has " + row.size() + ((row.size() == 1) ? " field" : " fields")
-					+ " and the header has " + this.header.names().size() + "."
-					+ ((row.size() < this.needed) ? " Remove the line if it is cut short or is no event."
-							: " Put quotes around a value that contains the separator."));
-		}
-		switch (action) {
-			case "allocate" -> allocate(row);
-			case "free" -> free(row);
+		List<String> row = columns.split(text);
+		switch (columns.value(row, "action").toLowerCase(Locale.ROOT)) {
+			case "allocate" -> readEvent(columns, row, true);
+			case "free" -> readEvent(columns, row, false);
 			case "allocate failure" -> this.failures++;
-			default -> throw new IllegalArgumentException("The action " + Fields.quote(row.get(this.action))
-					+ " is unknown. Write allocate, free or allocate failure.");
+			default -> {
+				if (!row.stream().allMatch(String::isEmpty) && !readHeader(text)) {
+					skip(text, row);
+				}
+			}
 		}
 	}
 
-	/** Skips the line if it is the header again, or other output. */
-	private boolean skip(String line) {
-		Header again = Header.of(line, this.header.separator());
-		if (again.equals(this.header)) {
-			return true;
+	private void readAboveHeader(String text) {
+		if (EVENT.matcher(text).find()) {
+			throw new IllegalArgumentException("An event comes before any usable header. " + this.noHeader);
 		}
-		if (again.isComplete()) {
-			throw new IllegalArgumentException("This header differs from the first. Replay each log by itself.");
+		try {
+			readHeader(text);
 		}
-		if (!this.otherOutput.includes(line)) {
-			return false;
+		catch (IllegalArgumentException ex) {
+			// It may be a title, with the header still to come.
+			this.noHeader = String.valueOf(ex.getMessage());
+		}
+	}
+
+	private boolean readHeader(String text) {
+		Header found = Header.of(text);
+		if (found != null) {
+			this.header = found;
+		}
+		return found != null;
+	}
+
+	/** Skipping an event would change the result, so a line in doubt is refused. */
+	private void skip(String text, List<String> row) {
+		// A zero is a hole in the file, or text in a second encoding.
+		if (Numbers.WHOLE.matcher(row.get(0)).matches() || row.stream().anyMatch(POINTER.asMatchPredicate())
+				|| EVENT.matcher(text).find() || text.contains("\0")) {
+			throw new IllegalArgumentException(quote(text) + " looks like an event, but its Action is not allocate,"
+					+ " free or allocate failure. Repair the line, or remove it.");
 		}
 		if (this.otherLines++ == 0) {
-			this.firstOtherLine = this.lines.number() + ": " + Fields.quote(line);
+			this.firstOtherLine = this.line + ": " + quote(text);
 		}
-		return true;
 	}
 
-	private void allocate(List<String> row) {
-		long address = Numbers.handle("pointer", row.get(this.pointer));
-		long bytes = this.numbers.size(row.get(this.size));
-		long handle = Numbers.handle("stream", row.get(this.stream));
+	private void readEvent(Header columns, List<String> row, boolean allocation) {
+		columns.checkWidth(row);
+		long address = Numbers.handle("pointer", columns.value(row, "pointer"));
+		String size = columns.value(row, "size");
+		long bytes = (size.isEmpty() && !allocation) ? 0 : this.numbers.size(size);
+		long stream = Numbers.handle("stream", columns.value(row, "stream"));
+		String thread = columns.value(row, "thread");
+		if (stream == LogStreams.PER_THREAD && columns.has("thread") && this.oddThread.isEmpty()
+				&& !Numbers.WHOLE.matcher(thread).matches()) {
+			this.oddThread = quote(thread) + " on line " + this.line;
+		}
+		if (allocation) {
+			allocate(address, bytes, stream, thread);
+		}
+		else {
+			free(address, bytes, stream, thread);
+		}
+	}
+
+	private void allocate(long address, long bytes, long stream, String thread) {
 		if (address == 0) {
 			if (bytes != 0) {
 				throw new IllegalArgumentException(
@@ -178,40 +204,30 @@ final class LogParser {
 			}
 			this.log.count();
 		}
-		else if (this.live.put(address, this.log.allocate(bytes, indexOf(handle, row))) != null) {
-			throw new IllegalArgumentException("The pointer " + row.get(this.pointer)
-					+ " is allocated again before it is freed. Give one process's rows, all of them, in their order.");
+		else if (this.live.put(address, this.log.allocate(bytes, this.streams.indexOf(stream, thread))) != null) {
+			throw outOfStep(address, "is allocated again before it is freed");
 		}
 	}
 
-	private void free(List<String> row) {
-		long address = Numbers.handle("pointer", row.get(this.pointer));
-		long bytes = row.get(this.size).isEmpty() ? 0 : this.numbers.size(row.get(this.size));
-		long handle = Numbers.handle("stream", row.get(this.stream));
+	private void free(long address, long bytes, long stream, String thread) {
 		Integer id = this.live.remove(address);
 		if (id == null) {
 			this.log.count();
 			if (address != 0 && this.unknownFrees++ == 0) {
-				this.firstUnknownFree = this.lines.number();
+				this.firstUnknownFree = this.line;
 			}
 			return;
 		}
 		long allocated = this.log.sizeOf(id);
 		if (bytes != 0 && Block.alignUp(bytes, Block.ALIGNMENT) != Block.alignUp(allocated, Block.ALIGNMENT)) {
-			throw new IllegalArgumentException("The pointer " + row.get(this.pointer) + " is freed with " + bytes
-					+ " bytes but was allocated with " + allocated
-					+ ". Give one process's rows, all of them, in their order.");
+			throw outOfStep(address, "is freed with " + bytes + " bytes but was allocated with " + allocated);
 		}
-		this.log.free(id, indexOf(handle, row));
+		this.log.free(id, this.streams.indexOf(stream, thread));
 	}
 
-	private int indexOf(long handle, List<String> row) {
-		String name = (this.thread >= 0 && this.thread < row.size()) ? row.get(this.thread) : "";
-		if (handle == LogStreams.PER_THREAD && this.thread >= 0 && !Numbers.isDigits(name)
-				&& this.oddThread.isEmpty()) {
-			this.oddThread = Fields.quote(name) + " on line " + this.lines.number();
-		}
-		return this.streams.indexOf(handle, name);
+	private static IllegalArgumentException outOfStep(long address, String problem) {
+		return new IllegalArgumentException("The pointer 0x" + Long.toHexString(address) + " " + problem
+				+ ". Give one process's rows, all of them, in their order.");
 	}
 
 }

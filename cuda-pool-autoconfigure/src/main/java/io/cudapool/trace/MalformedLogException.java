@@ -2,6 +2,7 @@ package io.cudapool.trace;
 
 import java.io.IOException;
 
+import io.cudapool.engine.base.Text;
 import io.cudapool.error.Internal;
 
 /**
@@ -21,6 +22,11 @@ public final class MalformedLogException extends IOException {
 
 	MalformedLogException(long line, String message) {
 		super("Line " + line + ": " + message);
+	}
+
+	/** The start of a text from the file, for a message. */
+	static String quote(String text) {
+		return Text.quote((text.length() > 40) ? text.substring(0, 40) + "..." : text);
 	}
 
 }

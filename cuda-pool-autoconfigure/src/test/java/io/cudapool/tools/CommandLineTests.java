@@ -185,9 +185,9 @@ class CommandLineTests {
 			replay @log.csv --json=false      | takes no value
 			replay @log.csv --driver=gpu      | Choose from auto, cuda, simulated.
 			replay @log.csv --driver=cuda     | Install the driver. To replay without a GPU
-			replay @missing.csv               | There is no file
-			replay @.                         | is a folder
-			replay @bad.csv --json            | bad.csv: Line 6: The action 'alloc' is unknown
+			replay @missing.csv               | Cannot open
+			replay @.                         | Name one log
+			replay @bad.csv --json            | bad.csv: Line 6: '1,0,alloc,0x9000,1,0x0' looks like an event
 			replay @empty.csv                 | has no allocate or free rows
 			doctor now                        | 'now' is one argument too many
 			""", quoteCharacter = '`')

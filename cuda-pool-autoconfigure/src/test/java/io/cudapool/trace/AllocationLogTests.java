@@ -5,12 +5,15 @@ import java.io.ByteArrayOutputStream;
 import java.io.IOException;
 import java.io.InputStream;
 import java.io.OutputStream;
-import java.io.SequenceInputStream;
 import java.nio.charset.Charset;
 import java.nio.charset.StandardCharsets;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.nio.file.StandardOpenOption;
 import java.util.Arrays;
 import java.util.List;
 import java.util.Map;
+import java.util.Random;
 import java.util.stream.Collectors;
 import java.util.stream.IntStream;
 import java.util.stream.Stream;
@@ -19,6 +22,7 @@ import java.util.zip.GZIPOutputStream;
 import org.assertj.core.api.ThrowableAssertAlternative;
 import org.junit.jupiter.api.Named;
 import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.io.TempDir;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
 import org.junit.jupiter.params.provider.MethodSource;
@@ -26,6 +30,7 @@ import org.junit.jupiter.params.provider.ValueSource;
 
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatExceptionOfType;
+import static org.assertj.core.api.Assertions.assertThatIOException;
 import static org.assertj.core.api.Assertions.assertThatIllegalArgumentException;
 import static org.junit.jupiter.api.Named.named;
 
@@ -45,9 +50,9 @@ class AllocationLogTests {
 		return Stream.of(named("clean", LOG), named("CRLF", LOG.replace("\n", "\r\n")),
 				named("CR", LOG.replace('\n', '\r')), named("no last line end", LOG.strip()),
 				named("semicolons, decimal commas", LOG.replace(',', ';').replace('.', ',')),
-				named("tabs", LOG.replace(',', '\t')), named("aligned with spaces", LOG.replace(",", "   ")),
-				named("quotes", LOG.replaceAll("[^,\n]+", " \"$0\" ")),
-				named("spaces", LOG.replaceAll("[^,\n]+", "\u00a0 $0\t")),
+				named("tabs", LOG.replace(',', '\t')), named("bars", LOG.replace(',', '|')),
+				named("quotes", LOG.replaceAll("[^,\n]+", "\"$0\"")),
+				named("spaces", LOG.replaceAll("[^,\n]+", "  $0 ")),
 				named("blank rows", LOG.replace("\n", "\n\n  \n,,,,,\n")),
 				named("trailing separators", LOG.replace("\n", ",,\n")), named("upper case", LOG.toUpperCase()),
 				named("column order", LOG.replaceAll("(?m)^(.*?,.*?),(.*?),(.*?),(.*?),(.*)$", "$5,$4,$1,$3,$2")),
@@ -55,14 +60,20 @@ class AllocationLogTests {
 				named("a title",
 						"Tuesday's \"big run\n" + "Every action by pointer size and stream of the run\n" + LOG),
 				named("sep line", "sep=~\n" + LOG.replace(',', '~')),
-				named("comments and a second header",
-						LOG.replace("\n1,00:00:00.000003", "\n# later\n\uFEFF" + HEADER + "1,0")),
+				named("two files joined", LOG.replace("\n1,00:00:00.000003", "\n\uFEFF" + HEADER + "1,0")),
+				named("a second header in another order",
+						LOG.replace("1,00:00:00.000005,free,0x7f0b00,5000000000,0x0",
+								"Size;Stream;Action;Pointer\n5000000000;0x0;free;0x7f0b00")),
+				named("PowerShell's Export-Csv",
+						"#TYPE System.Management.Automation.PSCustomObject\r\n"
+								+ LOG.replaceAll("[^,\n]+", "\"$0\"").replace("\n", "\r\n")),
+				named("a column of notes", LOG.replaceAll("(?m)^(?=.)", "\"Notes; \"\"mine\"\", mostly\",")),
+				named("a title that names columns", "Log by action, pointer, size, stream\n" + LOG),
 				named("nulls", LOG.replaceFirst("0x0\n", "(nil)\n").replaceFirst("0x0\n", "0\n")),
 				named("bare hexadecimal", LOG.replace("0x", "")),
 				named("thousands", LOG.replace("5000000000", "\"5,000,000,000\"").replace("16000", "\"16,000\"")),
 				named("European thousands", LOG.replace("5000000000", "5.000.000.000").replace("16000", "16.000")),
-				named("decimals", LOG.replaceAll(",(\\d+),0x", ",$1.00,0x")),
-				named("exact scientific", LOG.replace("16000", "1.6000E+04")));
+				named("decimals", LOG.replaceAll(",(\\d+),0x", ",$1.00,0x")));
 	}
 
 	@ParameterizedTest
@@ -76,15 +87,21 @@ class AllocationLogTests {
 	void readsEveryUnicodeEncodingPlainOrGzipped(String charset) throws IOException {
 		byte[] bytes = ("\uFEFF" + LOG).getBytes(Charset.forName(charset));
 		assertIsTheLog(read(bytes));
-		assertIsTheLog(read(gzip(bytes)));
+		assertIsTheLog(readGzip(gzip(bytes)));
 	}
 
 	@Test
-	void readsEveryMemberOfAGzipFileThatArrivesInPieces() throws IOException {
+	void readsWhatASpreadsheetSavesInAWindowsCodePage() throws IOException {
+		assertIsTheLog(read(("Gr\u00f6\u00dfen im M\u00e4rz;;;;;\r\n" + LOG.replace(',', ';'))
+			.getBytes(Charset.forName("windows-1252"))));
+	}
+
+	@Test
+	void readsEveryMemberOfAGzipFile(@TempDir Path folder) throws IOException {
 		byte[] bytes = LOG.getBytes(StandardCharsets.UTF_8);
-		assertIsTheLog(
-				AllocationLog.read(new SequenceInputStream(new ByteArrayInputStream(gzip(Arrays.copyOf(bytes, 99))),
-						new ByteArrayInputStream(gzip(Arrays.copyOfRange(bytes, 99, bytes.length))))));
+		Path file = Files.write(folder.resolve("log.csv.gz"), gzip(Arrays.copyOf(bytes, 99)));
+		Files.write(file, gzip(Arrays.copyOfRange(bytes, 99, bytes.length)), StandardOpenOption.APPEND);
+		assertIsTheLog(AllocationLog.read(file));
 	}
 
 	private static void assertIsTheLog(AllocationLog log) {
@@ -117,36 +134,37 @@ class AllocationLogTests {
 
 	@ParameterizedTest
 	@CsvSource(delimiter = '|', quoteCharacter = '`', textBlock = """
-			1,0,allocate,0xb,1.23457E+11,0           | lost its last digits
+			1,0,allocate,0xb,1.23457E+11,0           | If a spreadsheet rewrote it
 			1,0,allocate,1.40544E+14,8,0             | import the column as text
 			1,0,allocate,0xb,8,1.2E+14               | import the column as text
-			1,0,allocate,0xb,1.5,0                   | '1.5' is not a possible number
-			1,0,allocate,0xb,-8,0                    | '-8' is not a possible number
-			1,0,allocate,0xb,99999999999999999999,0  | not a possible number
-			1,0,allocate,0xb,9223372036854775807,0   | No device could allocate
-			1,0,allocate,0xb,,0                      | The size is empty
+			1,0,allocate,0xb,1.5,0                   | '1.5' is not a whole number
+			1,0,allocate,0xb,1024.000,0              | '1024.000' is not a whole number
+			1,0,allocate,0xb,"1,024.000",0           | '1,024.000' is not a whole number
+			1,0,allocate,0xb,-8,0                    | '-8' is not a whole number
+			1,0,allocate,0xb,99999999999999999999,0  | not a whole number
+			1,0,allocate,0xb,,0                      | The size is missing
 			1,0,allocate,0xb,1,024,0                 | 7 fields and the header has 6
-			1,0,allocate,0xb,10                      | 5 fields and the header has 6
+			1,0,allocate,0xb,10                      | The stream is missing
+			1,0,free,0xb                             | The stream is missing
 			1,0,allocate,0xg,8,0                     | not hexadecimal
 			1,0,allocate,0x10000000000000000,8,0     | not hexadecimal
 			1,0,allocate,0x0,8,0                     | allocated at null
 			1,0,allocate,0xa,8,0                     | allocated again
 			1,0,free,0xa,4096,0                      | allocated with 8
-			17                                       | 1 field and the header has 6
-			1,10:00:0                                | 2 fields and the header has 6
-			1,10:00:03.1,allo                        | 3 fields and the header has 6
-			1,10:00:03.1,fr26/01/05 INFO Task: done  | 3 fields and the header has 6
-			ee,0xa,8,0                               | 4 fields and the header has 6
-			576,0x2                                  | 2 fields and the header has 6
-			main,noon,fre,a,8,0                      | 'fre' is unknown
-			10:00:03,120 INFO 1,0,free,a,8,0         | 7 fields and the header has 6
+			17                                       | looks like an event
+			1,10:00:0                                | looks like an event
+			1,10:00:03.1,allo                        | looks like an event
+			1,10:00:03.1,fr26/01/05 INFO Task: done  | looks like an event
+			ee,0xa,8,0                               | looks like an event
+			576,0x2                                  | looks like an event
+			10:00:03,120 INFO 1,0,free,0xa,8,0       | looks like an event
 			1,0,free,0xa,8,0x2INFO Task: done        | not hexadecimal
-			1;0;free;0xa;8;0                         | 1 field and the header has 6
-			1 0 free 0xa 8 0                         | 1 field and the header has 6
-			x\0\0\0x                                 | 1 field and the header has 6
-			Thread,Time,Action,Size,Pointer,Stream   | header differs from the first
-			1,0,"free,0xa,8,0                        | quote is not closed
-			1,0,fr\033ee,0xa,8,0                     | 'fr?ee' is unknown
+			1;0;free;0xa;8;0                         | looks like an event
+			1 0 free 0xa 8 0                         | looks like an event
+			x\0\0\0x                                 | looks like an event
+			Action,Pointer,Bytes,Stream              | no column 'size'
+			1,0,"free,0xa,8,0                        | looks like an event
+			1,0,fr\033ee,0xa,8,0                     | '1,0,fr ee,0xa,8,0' looks like
 			""")
 	void namesTheLineAndTheCause(String row, String cause) {
 		assertRefused((HEADER + "1,0,allocate,0xa,8,0\r\n\n" + row).getBytes(StandardCharsets.UTF_8))
@@ -159,9 +177,10 @@ class AllocationLogTests {
 			"2025-03-09 08:15:00,120 INFO Store: kept block 4 (size 8.0 KiB, free 2.1 GiB)",
 			"WARN Spill: could not allocate 0x4000 bytes for Buffer{address=0x7f00, length=8}",
 			"INFO Plan: columns a, b, c, d, e, f, g", "INFO Job: name \"unclosed", "\"unclosed",
-			"\tat org.example.Task.run(Task.java:41)", "[Stage 2:====>      (3 + 1) / 8]", "12 tasks are left" })
+			"\tat org.example.Task.run(Task.java:41)", "[Stage 2:====>      (3 + 1) / 8]", "12 tasks are left",
+			"# a comment", "\"quoted\" and more", "INFO Pool: last action: none, pointer: unset" })
 	void skipsAndCountsOtherOutputWhereverItIs(String line) throws IOException {
-		for (String separator : List.of(",", ";", "\t", " ")) {
+		for (String separator : List.of(",", ";", "\t")) {
 			AllocationLog log = read(line + "\n" + LOG.replace(",", separator).replace("\n", "\n" + line + "\n"));
 			assertThat(log).usingRecursiveComparison().ignoringFields("warnings").isEqualTo(read(LOG));
 			assertThat(log.warnings()).singleElement().asString().contains("Skipped 6 lines", "on line 3");
@@ -174,8 +193,6 @@ class AllocationLogTests {
 		AllocationLog log = read("INFO Worker: starting\n".repeat(1000) + classPath + LOG + classPath);
 		assertThat(log.events()).isEqualTo(5);
 		assertThat(log.warnings()).singleElement().asString().contains("Skipped 1 line", "on line 1008");
-		assertRefused((HEADER + "1,0,allocate,0xa," + "9".repeat(9000) + ",0").getBytes(StandardCharsets.UTF_8))
-			.withMessageContaining("Line 2: It is longer than 8,192");
 	}
 
 	@Test
@@ -226,28 +243,29 @@ class AllocationLogTests {
 	}
 
 	@Test
-	void namesAPickle() throws IOException {
-		byte[] pickle = new ViewerPickler().dumps(Map.of("segments", List.of()));
-		assertRefused(pickle).withMessageContaining("Python pickle");
-		assertRefused(gzip(pickle)).withMessageContaining("Python pickle");
+	void saysWhatALogIsWhenGivenSomethingElse() throws IOException {
+		byte[] noise = new byte[100_000];
+		new Random(1).nextBytes(noise);
+		for (byte[] bytes : List.of(new ViewerPickler().dumps(Map.of("segments", List.of())), noise,
+				LOG.getBytes(StandardCharsets.UTF_16LE), gzip(LOG.getBytes(StandardCharsets.UTF_8)))) {
+			assertRefused(bytes).withMessageContainingAll("byte-order mark", "workbook", "snapshot", ".gz");
+		}
 	}
 
 	@Test
-	void readsThreeZerosAfterAPointByTheSizesBeforeThem() throws IOException {
-		String row = "1,0,allocate,0xb,4.000,0\n";
-		assertThat(read(HEADER + "1,0,allocate,0xa,1024.000,0\n" + row).stepSizes).containsExactly(1024, 4);
-		assertThat(read(HEADER + "1,0,allocate,0xa,1.024,0\n" + row).stepSizes).containsExactly(1024, 4000);
-		assertRefused((HEADER + row).getBytes(StandardCharsets.UTF_8)).withMessageContaining("4 or 4000");
+	void refusesSizesThatCouldAllBeThousandsOrDecimals() throws IOException {
+		String text = HEADER + "1,0,allocate,0xb,4.000,0\n";
+		assertThat(read(text + "1,0,allocate,0xa,1.024,0\n").stepSizes).containsExactly(4000, 1024);
+		assertRefused(text.getBytes(StandardCharsets.UTF_8)).withMessageContaining("thousands or decimals");
 	}
 
 	@ParameterizedTest
 	@CsvSource(delimiter = '|', textBlock = """
-			' '                                   | The file is empty
-			hello                                 | no header
-			1,0,allocate,0xa,8,0                  | Line 1: An event comes before any header
+			''                                    | The file is empty
+			hello                                 | no usable header
+			1,0,allocate,0xa,8,0                  | Line 1: An event comes before any
 			Action,Pointer,Size (MiB),Stream      | no column 'size'
-			Action,Pointer,Size,Size,Stream       | Two columns are named 'size'
-			PK\003\004...                         | a zip archive or a workbook
+			Action,Pointer,Size,Size,Stream       | more than one column 'size'
 			""")
 	void refusesWhatIsNoLog(String text, String cause) {
 		assertRefused(text.getBytes(StandardCharsets.UTF_8)).withMessageContaining(cause);
@@ -256,11 +274,12 @@ class AllocationLogTests {
 	@Test
 	void refusesGzipThatIsCutShortOrDamaged() throws IOException {
 		byte[] whole = gzip(LOG.getBytes(StandardCharsets.UTF_8));
-		for (int length = 2; length < whole.length; length++) {
-			assertRefused(Arrays.copyOf(whole, length)).withMessageContaining("cut short");
+		for (int length = 0; length < whole.length; length++) {
+			byte[] start = Arrays.copyOf(whole, length);
+			assertThatIOException().isThrownBy(() -> readGzip(start)).withMessageContaining("cut short");
 		}
 		whole[whole.length - 6]++;
-		assertRefused(whole).withMessageContaining("damaged");
+		assertThatIOException().isThrownBy(() -> readGzip(whole)).withMessageContaining("damaged");
 	}
 
 	@Test
@@ -274,7 +293,7 @@ class AllocationLogTests {
 
 		};
 		assertThatExceptionOfType(MalformedLogException.class).isThrownBy(() -> AllocationLog.read(endless))
-			.withMessageContaining("Line 1: It is longer than 1,048,576");
+			.withMessageContaining("is not lines of text");
 	}
 
 	@Test
@@ -299,6 +318,10 @@ class AllocationLogTests {
 
 	private static AllocationLog read(byte[] bytes) throws IOException {
 		return AllocationLog.read(new ByteArrayInputStream(bytes));
+	}
+
+	private static AllocationLog readGzip(byte[] bytes) throws IOException {
+		return AllocationLog.read("log.csv.gz", new ByteArrayInputStream(bytes));
 	}
 
 	private static byte[] gzip(byte[] bytes) throws IOException {
