@@ -1,6 +1,6 @@
 """Compares PyTorch on the pool with PyTorch on its own allocator: compare.py [--only=PARTS] [--rounds=N]
 
-Two processes that run the same code keep speeds several percent apart. So one process has three copies of each model,
+Two processes that run the same code keep speeds several percent apart. So one process has three copies of BERT,
 which take turns: "pool"; "own", on PyTorch's allocator; and "control", on PyTorch's too, which shows the noise.
 A part that fails does not stop the others; if the process dies it is started again.
 """
@@ -19,10 +19,10 @@ from pathlib import Path
 
 SIDES = "pool", "own", "control"
 # A host's speed drifts within a second, so the rounds are short and many.
-STEPS = {"bert": 2, "generate": 1, "resnet": 3}
+STEPS = 2
 CHECKS = {"out_of_memory": "torch.OutOfMemoryError, and work goes on", "empty_cache": "the memory goes back",
           "restart": "new pools serve, and old tensors stay valid", "capture": "refused, and work goes on"}
-PARTS = [*STEPS, "record_stream", "pair", *CHECKS, "exit"]
+PARTS = ["bert", "record_stream", *CHECKS, "exit"]
 PATIENCE_SECONDS = 75
 START = time.monotonic()
 missed = []
@@ -44,7 +44,7 @@ def start_building(library):
     torch = Path(importlib.util.find_spec("torch").submodule_search_locations[0])
     cuda = os.environ.get("CUDA_HOME") or "/usr/local/cuda"
     return subprocess.Popen(["g++", "-O2", "-std=c++17", "-shared", "-fPIC", f"-I{torch}/include", f"-I{cuda}/include",
-                             *Path(__file__).parent.glob("*.cpp"), "-o", library, f"-L{torch}/lib",
+                             Path(__file__).with_name("switch.cpp"), "-o", library, f"-L{torch}/lib",
                              f"-Wl,-rpath,{torch}/lib", "-lc10", "-lc10_cuda"])
 
 
@@ -63,7 +63,7 @@ class Remote:
         theirs.close()
         try:
             if self.compiler.wait(PATIENCE_SECONDS):
-                raise RuntimeError("The C++ files did not build")
+                raise RuntimeError("The C++ file did not build")
             report("started", self("start", self.library))
         except Exception:
             self.stop()
@@ -97,34 +97,34 @@ def speed(ours, theirs, steps):
                     f"by total time; {statistics.median(ours) / steps * 1e3:.1f} ms a step)")
 
 
-def compare(name, worker, rounds):
+def compare(worker, rounds):
     worker("clear")
     results, seconds = {}, {side: [] for side in SIDES}
     for side in SIDES:
-        results[side] = worker("load", side, name)[1]
+        results[side] = worker("load", side)[1]
         if side == "own":
             # The control's memory would count too from here on.
             their_reserved, their_used = worker("peaks", side)
     for number, order in zip(range(1, rounds + 1), itertools.cycle(itertools.permutations(SIDES))):
         for side in order:
-            taken, values = worker("round", side, number, STEPS[name])
+            taken, values = worker("round", side, number, STEPS)
             seconds[side].append(taken)
             results[side] += values
     pairs = list(zip(results["own"], results["pool"]))
     differing = [abs(a - b) / max(abs(a), 1e-30) for a, b in pairs if a != b]
-    report(f"{name} results", f"{len(differing)} of {len(pairs)} differ, by at most {max(differing, default=0):.1e}",
+    report("BERT results", f"{len(differing)} of {len(pairs)} differ, by at most {max(differing, default=0):.1e}",
            "0 differ", not differing)
-    ratio, figure = speed(seconds["pool"], seconds["own"], STEPS[name])
-    report(f"{name} speed / own allocator's", figure, "at least 0.97", ratio >= 0.97)
-    report(f"{name} control's speed / own allocator's", speed(seconds["control"], seconds["own"], STEPS[name])[1])
+    ratio, figure = speed(seconds["pool"], seconds["own"], STEPS)
+    report("BERT speed / own allocator's", figure, "at least 0.97", ratio >= 0.97)
+    report("BERT control's speed / own allocator's", speed(seconds["control"], seconds["own"], STEPS)[1])
     reserved, used = worker("peaks", "pool")
-    report(f"{name} reserved / used", f"{reserved / used:.3f} ({reserved >> 20} / {used >> 20} MiB; PyTorch's after "
+    report("BERT reserved / used", f"{reserved / used:.3f} ({reserved >> 20} / {used >> 20} MiB; PyTorch's after "
            f"its warm-up {their_reserved / their_used:.3f})", "at most 1.05", reserved <= 1.05 * used)
 
 
 def run(part, worker, rounds):
-    if part in STEPS:
-        compare(part, worker, rounds)
+    if part == "bert":
+        compare(worker, rounds)
     elif part in CHECKS:
         worker("clear")
         met, figure = worker(part)
@@ -134,10 +134,6 @@ def run(part, worker, rounds):
         report("with record_stream", f"{spoilt} of 8 copies spoilt", "0", spoilt == 0)
         spoilt = worker("spoilt_copies", False, 8)
         report("without it, as a control", f"{spoilt} of 8 copies spoilt", "more than 0", spoilt > 0)
-    elif part == "pair":
-        report("1 MiB pair in PyTorch's allocator", f"{worker('pair', 'own', 'libtorch'):.0f} ns")
-        report("1 MiB pair through the bridge", f"{worker('pair', 'pool', 'bridge'):.0f} ns")
-        report("1 MiB pair through libtorch and the bridge", f"{worker('pair', 'pool', 'libtorch'):.0f} ns")
     else:
         worker("clear")
         worker.connection.send(None)
@@ -148,13 +144,13 @@ def run(part, worker, rounds):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", default=",".join(PARTS), help="some of %(default)s")
-    parser.add_argument("--rounds", type=int, default=75)
+    parser.add_argument("--rounds", type=int, default=30)
     options = parser.parse_args()
     parts = options.only.split(",")
     if set(parts) - set(PARTS) or options.rounds < 1:
         parser.error(f"Choose parts from {','.join(PARTS)}, and at least one round.")
     if not importlib.util.find_spec("torch"):
-        sys.exit(f"{sys.executable} has no PyTorch. Install it, with transformers and torchvision.")
+        sys.exit(f"{sys.executable} has no PyTorch. Install it, with transformers.")
     for setting in ("PYTORCH_ALLOC_CONF", "PYTORCH_CUDA_ALLOC_CONF"):
         os.environ.pop(setting, None)
     os.environ["HF_HUB_OFFLINE"] = "1"

@@ -3,14 +3,11 @@ import ctypes
 import gc
 import os
 import random
-import statistics
 import time
 import traceback
 
 import torch
-import torchvision
-import transformers
-from transformers import BertConfig, BertModel, GPT2Config, GPT2LMHeadModel
+from transformers import BertConfig, BertModel
 
 from jvm import Jvm
 
@@ -25,30 +22,6 @@ def bert():
     def step(sizes):
         tokens = torch.randint(999, (sizes.randint(1, 64), sizes.randint(16, 512)), device="cuda")
         return model(tokens)[0].abs().sum().item()
-    return step
-
-
-def generate():
-    transformers.logging.set_verbosity_error()
-    model = GPT2LMHeadModel(GPT2Config()).cuda().eval()
-
-    @torch.no_grad()
-    def step(sizes):
-        prompt = torch.randint(999, (sizes.randint(1, 16), sizes.randint(8, 400)), device="cuda")
-        return model.generate(prompt, max_new_tokens=8, do_sample=False, pad_token_id=0).sum().item()
-    return step
-
-
-def resnet():
-    model = torchvision.models.resnet50().cuda()
-    optimizer = torch.optim.SGD(model.parameters(), 1e-4)
-
-    def step(sizes):
-        loss = model(torch.randn(sizes.choice([16, 32, 48]), 3, 224, 224, device="cuda")).square().mean()
-        optimizer.zero_grad()
-        loss.backward()
-        optimizer.step()
-        return loss.item()
     return step
 
 
@@ -68,7 +41,6 @@ class Worker:
     def __init__(self):
         self.java = self.limit = self.survivor = self.library = self.own = self.pool = None
         self.steps = {}
-        torch.backends.cudnn.deterministic = True
         torch.set_num_threads(4)
 
     def start(self, library):
@@ -96,7 +68,7 @@ class Worker:
             self.use(side)
             torch.cuda.empty_cache()
 
-    def load(self, side, name):
+    def load(self, side):
         self.use(side)
         if side == "pool":
             self.java("resetStats")
@@ -104,8 +76,8 @@ class Worker:
             torch.cuda.reset_peak_memory_stats()
         torch.manual_seed(1)
         os.sched_setaffinity(0, CORES)
-        self.steps[side] = {"bert": bert, "generate": generate, "resnet": resnet}[name]()
-        # Cores differ in speed, so the Python and autograd threads stay on two.
+        self.steps[side] = bert()
+        # Cores differ in speed, so the process stays on two.
         os.sched_setaffinity(0, CORES[-2:])
         return self.round(side, 0, 20)
 
@@ -183,19 +155,6 @@ class Worker:
         random_numbers = raised(lambda: torch.rand(4, device="cuda"))
         passed = "cuda-pool refuses" in str(error) and works()
         return passed, f"{error!r}; random numbers then: {random_numbers or 'work'}"
-
-    def pair(self, side, through):
-        self.clear()
-        self.use(side)
-        pairs = getattr(self.library, f"{through}_pairs")
-        pairs.restype = ctypes.c_double
-        process = ctypes.CDLL(None)
-        functions = [process.cudapool_alloc, process.cudapool_free] if through == "bridge" else []
-        stream = ctypes.c_void_p(torch.cuda.Stream().cuda_stream)
-        nanos = [pairs(ctypes.c_long(300_000), stream, *functions) for _ in range(8)][3:]
-        if min(nanos) < 0:
-            raise RuntimeError("A pair failed")
-        return statistics.median(nanos)
 
 
 def serve(connection):

@@ -42,27 +42,20 @@ struct Log {
     for (auto& [address, e] : live) events.push_back({false, e.slot, e.size, e.stream});
   }
 
-  // Returns the seconds taken to queue it all, or a negative number when the peer ran out of memory.
+  // Returns the seconds taken to queue it all.
   double replay(Peer& peer, bool busy = false) const {
     std::vector<void*> held(slots);
-    bool failed = false;
     double start = seconds();
     for (auto& e : events) {
-      if (e.allocate && !failed) {
-        failed = !(held[e.slot] = peer.allocate(e.size, e.stream)) && e.size;
+      if (e.allocate) {
+        if (!(held[e.slot] = peer.allocate(e.size, e.stream)) && e.size) fail("The log does not fit on the device.");
         if (busy) launch_spin(e.stream, 20'000);
-      } else if (!e.allocate && held[e.slot]) {
+      } else if (held[e.slot]) {
         peer.free(held[e.slot], e.size, e.stream);
       }
     }
     double taken = seconds() - start;
     CHECK_CUDA(cuCtxSynchronize());
-    return failed ? -1 : taken;
-  }
-
-  double replay_or_fail(Peer& peer, bool busy = false) const {
-    double taken = replay(peer, busy);
-    if (taken < 0) fail("The log does not fit in the device's free memory.");
     return taken;
   }
 };
@@ -71,29 +64,18 @@ struct Log {
 
 void measure_replay(Peer& peer, std::string const& file) {
   Log log(file);
-  double cold = log.replay_or_fail(peer), reserved = peer.peak_reserved();
+  log.replay(peer);
+  double reserved = peer.peak_reserved();
   std::vector<double> warm;
-  for (int i = 0; i < 5; i++) warm.push_back(log.replay_or_fail(peer));
-  printf("reserved/live=%.3f cold_ms=%.1f warm_ns/event=%.0f\n", reserved / log.peak_live, cold * 1e3,
-         median(warm) * 1e9 / log.events.size());
+  for (int i = 0; i < 5; i++) warm.push_back(log.replay(peer));
+  printf("reserved/live=%.3f warm_ns/event=%.0f\n", reserved / log.peak_live, median(warm) * 1e9 / log.events.size());
 }
 
 void measure_busy(Peer& peer, std::string const& file) {
   Log log(file);
-  log.replay_or_fail(peer, true);
+  log.replay(peer, true);
   double start = seconds();
-  log.replay_or_fail(peer, true);
+  log.replay(peer, true);
   double taken = seconds() - start;
   printf("reserved/live=%.3f warm_ms=%.2f\n", double(peer.peak_reserved()) / log.peak_live, taken * 1e3);
-}
-
-void measure_fit(std::string const& peer, std::string const& file) {
-  Log log(file);
-  for (double ratio : {1.01, 1.02, 1.03, 1.05, 1.075, 1.1, 1.15, 1.2, 1.3, 1.4, 1.5, 1.75, 2.0, 2.5, 3.0, 4.0}) {
-    if (log.replay(*open_peer(peer, size_t(log.peak_live * ratio) >> 21 << 21)) >= 0) {
-      printf("limit/live=%.3f\n", ratio);
-      return;
-    }
-  }
-  puts("limit/live>4");
 }

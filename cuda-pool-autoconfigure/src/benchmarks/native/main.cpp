@@ -5,24 +5,17 @@
 #include "modes.h"
 #include "support.h"
 
-static char const USAGE[] = R"(Usage: peers PEER MODE ARGUMENTS
+static char const USAGE[] = R"(Usage: peers PEER
 
-  pair THREADS           allocate and free 1 MiB in a loop
-  big BYTES              one large block from a cold pool
-  copy BYTES             the driver's pageable copy, up and down
-  replay FILE            replay a log: peak reserved, cold and warm time
-  busy FILE              replay a log with a 20 microsecond kernel behind every allocation
-  fit FILE               the smallest limit that a log fits in, as a multiple of its peak live bytes
-  launch LOAD            queue tiny kernels
-  request LOAD BYTES     upload, three tiny kernels, download and wait
-  wait LOAD spin|sleep   wait for 20 ms kernels
-  beside LOAD BYTES      one thread's requests, while the others sleep through 100 ms kernels
-  serve                  print "done", then read a mode and its arguments from each line, parted by tabs,
-                         and print "done" after each result
+Prints "done", then reads a mode and its arguments from each line, parted by tabs, and prints "done" after each result.
+
+  pair                 allocate and free 1 MiB in a loop
+  replay FILE          replay a log: peak reserved, and warm time
+  busy FILE            replay a log with a 20 microsecond kernel behind every allocation
+  request LOAD BYTES   upload, three tiny kernels, download and wait
 
 LOAD is three arguments: threads, milliseconds of warm-up and measured milliseconds.
-PEER is torch, driver-pool, cumemalloc, or a library that exports `Peer* make_peer(size_t limit)` with C linkage.
-It may also be ceiling, whose requests have their device and pinned buffers in advance.)";
+PEER is torch, driver-pool or ceiling, whose requests have their device and pinned buffers in advance.)";
 
 using Words = std::vector<std::string>;
 
@@ -37,17 +30,11 @@ static void measure(std::string const& peer, Words const& words) {
   auto is = [&](char const* mode, size_t arguments) { return words.size() == arguments + 1 && words[0] == mode; };
   auto load = [&] { return Load{int(number(words[1])), number(words[2]) / 1e3, number(words[3]) / 1e3}; };
   auto whole_words = [](size_t bytes) { return (bytes + 3) / 4 * 4; };
-  if (is("pair", 1)) measure_pairs(*open_peer(peer), number(words[1]));
-  else if (is("big", 1)) measure_big(*open_peer(peer), number(words[1]));
-  else if (is("copy", 1)) measure_copies(number(words[1]));
+  if (is("pair", 0)) measure_pairs(*open_peer(peer));
   else if (is("replay", 1)) measure_replay(*open_peer(peer), words[1]);
   else if (is("busy", 1)) measure_busy(*open_peer(peer), words[1]);
-  else if (is("fit", 1)) measure_fit(peer, words[1]);
-  else if (is("launch", 3)) measure_launches(load());
   else if (is("request", 4) && peer == "ceiling") measure_requests(nullptr, load(), whole_words(number(words[4])));
   else if (is("request", 4)) measure_requests(open_peer(peer).get(), load(), whole_words(number(words[4])));
-  else if (is("wait", 4) && (words[4] == "spin" || words[4] == "sleep")) measure_waits(load(), words[4] == "sleep");
-  else if (is("beside", 4)) measure_beside(load(), whole_words(number(words[4])));
   else fail(USAGE);
 }
 
@@ -72,10 +59,8 @@ static void serve(std::string const& peer) {
 }
 
 int main(int argc, char** argv) {
-  if (argc < 3) fail(USAGE);
-  Words words(argv + 2, argv + argc);
+  if (argc != 2) fail(USAGE);
   CHECK_CUDA(cudaSetDevice(0));
   load_kernels();
-  if (words == Words{"serve"}) serve(argv[1]);
-  else measure(argv[1], words);
+  serve(argv[1]);
 }

@@ -10,16 +10,8 @@ struct Load {
   double warm, measured;
 };
 
-void measure_pairs(Peer& peer, int threads);
-void measure_big(Peer& peer, size_t bytes);
-void measure_copies(size_t bytes);
-
+void measure_pairs(Peer& peer);
 void measure_replay(Peer& peer, std::string const& file);
 void measure_busy(Peer& peer, std::string const& file);
-void measure_fit(std::string const& peer, std::string const& file);
-
-void measure_launches(Load load);
 // With no peer, each thread has its device and pinned buffers in advance.
 void measure_requests(Peer* peer, Load load, size_t bytes);
-void measure_waits(Load load, bool sleeping);
-void measure_beside(Load load, size_t bytes);

@@ -13,6 +13,6 @@ struct Peer {
   virtual size_t peak_reserved() = 0;
 };
 
-// A new, empty allocator, which gives all its memory back when it is destroyed. A limit of 0 means none.
-std::unique_ptr<Peer> open_peer(std::string const& name, size_t limit = 0);
-std::unique_ptr<Peer> open_torch(size_t limit);
+// A new, empty allocator, which gives all its memory back when it is destroyed.
+std::unique_ptr<Peer> open_peer(std::string const& name);
+std::unique_ptr<Peer> open_torch();

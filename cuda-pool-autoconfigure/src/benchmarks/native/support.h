@@ -8,7 +8,6 @@
 #include <cstdio>
 #include <cstdlib>
 #include <string>
-#include <thread>
 #include <vector>
 
 // Ends the process from any thread, so that no figure comes from work that failed.
@@ -26,8 +25,6 @@
 inline double seconds() {
   return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count();
 }
-
-inline void sleep_until(double time) { std::this_thread::sleep_for(std::chrono::duration<double>(time - seconds())); }
 
 inline double median(std::vector<double> values) {
   std::sort(values.begin(), values.end());

@@ -9,11 +9,8 @@ namespace torch_cache = c10::cuda::CUDACachingAllocator;
 namespace {
 
 struct Torch : Peer {
-  explicit Torch(size_t limit) {
-    size_t available, total;
-    cudaMemGetInfo(&available, &total);
+  Torch() {
     torch_cache::init(1);
-    torch_cache::setMemoryFraction(limit ? double(limit) / total : 1.0, 0);
     torch_cache::resetPeakStats(0);
   }
   ~Torch() override { torch_cache::emptyCache(); }
@@ -30,4 +27,4 @@ struct Torch : Peer {
 
 }  // namespace
 
-std::unique_ptr<Peer> open_torch(size_t limit) { return std::make_unique<Torch>(limit); }
+std::unique_ptr<Peer> open_torch() { return std::make_unique<Torch>(); }

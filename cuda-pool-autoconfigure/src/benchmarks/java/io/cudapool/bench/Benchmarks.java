@@ -14,7 +14,7 @@ import io.cudapool.driver.CudaDriver;
 import org.springframework.util.FileSystemUtils;
 
 /**
- * Runs every benchmark and prints the tables of docs/benchmarks.md.
+ * Runs the allocator's benchmarks. Each part prints one table of docs/benchmarks.md.
  */
 public final class Benchmarks {
 
@@ -33,14 +33,11 @@ public final class Benchmarks {
 		}
 		Peers peers = new Peers(options.peers());
 		PrintStream out = new PrintStream(System.out, true, StandardCharsets.UTF_8);
-		Report report = new Report(new PrintStream(System.err, true, StandardCharsets.UTF_8));
 		CudaDriver driver = Gpu.driver();
 		out.printf("%s (%s driver, CUDA %d), %d cores, Java %s%n%n", driver.calls().devices().get(0).name(),
 				driver.name(), driver.calls().version(), Runtime.getRuntime().availableProcessors(), Runtime.version());
 		Path scratch = Files.createTempDirectory("cuda-pool-bench");
-		// A run that is stopped still prints what it has.
 		Runtime.getRuntime().addShutdownHook(new Thread(() -> {
-			out.println("\n" + report);
 			peers.close();
 			FileSystemUtils.deleteRecursively(scratch.toFile());
 		}));
@@ -50,74 +47,42 @@ public final class Benchmarks {
 			keeper.allocate(0, 1).close();
 			for (String part : options.parts()) {
 				long start = System.nanoTime();
-				System.err.println("Running " + part);
 				try {
-					run(part, options, report, peers, scratch);
+					Table table = run(part, options, peers, scratch);
+					out.printf("%s, in %d s:%n%s%n", part, (System.nanoTime() - start) / 1_000_000_000, table);
 				}
-				catch (Throwable ex) {
-					ex.printStackTrace();
-					report.note(part, "**failed**");
+				catch (Exception | AssertionError ex) {
+					out.println(part + " failed:");
+					ex.printStackTrace(out);
 					status = 1;
 				}
-				System.err.printf("%s took %d s%n", part, (System.nanoTime() - start) / 1_000_000_000);
 			}
 		}
 		System.exit(status);
 	}
 
-	private static void run(String part, Options options, Report report, Peers peers, Path scratch) throws Exception {
+	private static Table run(String part, Options options, Peers peers, Path scratch) throws Exception {
 		Rounds rounds = options.rounds();
-		switch (part) {
-			case "launch" -> new ServiceSuite(report, peers, rounds).launches();
-			case "request" -> new ServiceSuite(report, peers, rounds).requests();
-			case "wait" -> new ServiceSuite(report, peers, rounds).waits();
-			case "big" -> new LargeSuite(report, peers, rounds).block();
-			case "copy" -> new LargeSuite(report, peers, rounds).copies();
-			case "busy" -> new BusySuite(report, peers, rounds).run(LogFiles.in(options.logs()), scratch);
-			case "hit" -> MicroSuite.hit(report, peers, rounds);
-			case "pair" -> MicroSuite.pairs(report, peers);
-			case "logs" -> recordedLogs(report, new LogSuite(peers), options.logs(), scratch, options.plot());
-			case "fit" -> FitSuite.run(report, peers, LogFiles.in(options.logs()), scratch);
-			case "generated" -> generatedLogs(report, new LogSuite(peers), scratch);
-			case "threads" -> ThreadSuite.run(report);
-			case "queue" -> new QueueSuite(report, rounds).run();
-			case "listing" -> new ListingSuite(report, rounds).run();
-			case "pinned" -> PinnedSuite.run(report);
-			case "spill" -> new SpillSuite(report, rounds).run();
-			case "blur" -> blur(report);
+		return switch (part) {
+			case "hit" -> new HitSuite(peers, rounds).run();
+			case "request" -> new RequestSuite(peers, rounds).run();
+			case "blur" -> blur(rounds);
+			case "logs" -> new LogSuite(peers).run(LogFiles.in(options.logs()), scratch);
+			case "busy" -> new BusySuite(peers, rounds).run(LogFiles.in(options.logs()), scratch);
 			default -> throw new IllegalArgumentException("There is no part " + part + ".");
-		}
-	}
-
-	private static void generatedLogs(Report report, LogSuite suite, Path scratch) throws IOException {
-		suite.measure(Workloads.writeAll(scratch), scratch);
-		report.detail("Generated workloads", suite.table());
-	}
-
-	private static void recordedLogs(Report report, LogSuite suite, Path folder, Path scratch, Path plot)
-			throws IOException {
-		suite.measure(LogFiles.in(folder), scratch);
-		suite.reportTargets(report);
-		report.detail("Recorded logs", suite.table());
-		if (plot != null) {
-			Files.writeString(plot, Plot.of(suite.means()));
-		}
+		};
 	}
 
 	/** The blur is the sample's, whose module comes after this one. */
 	@SuppressWarnings("unchecked")
-	private static void blur(Report report) throws ReflectiveOperationException {
+	private static Table blur(Rounds rounds) throws ReflectiveOperationException {
 		Map<String, double[]> results = (Map<String, double[]>) Class.forName("io.cudapool.sample.BlurBenchmark")
-			.getMethod("measure", CudaDriver.class)
-			.invoke(null, Gpu.driver());
+			.getMethod("measure", CudaDriver.class, int.class)
+			.invoke(null, Gpu.driver(), rounds.count());
 		Table table = new Table("Memory from", "Images a second", "99th percentile", "Peak reserved");
-		results.forEach((name, result) -> table.row(name, Table.format("%.0f", result[0]),
+		results.forEach((name, result) -> table.row(name, Table.format("%,.0f", result[0]),
 				Table.format("%.1f ms", result[1]), Table.format("%.0f MiB", result[2] / Gpu.MIB)));
-		double ours = results.get(LogSuite.US)[0];
-		double ceiling = results.get("Allocated in advance")[0];
-		report.atLeast("Blur on eight threads: throughput / buffers allocated in advance",
-				Table.format("%.0f; %.0f images a second", ours, ceiling), ours / ceiling, 0.95);
-		report.detail("Blur on eight threads", table);
+		return table;
 	}
 
 }

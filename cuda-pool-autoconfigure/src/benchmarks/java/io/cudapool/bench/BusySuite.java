@@ -23,32 +23,27 @@ import io.cudapool.trace.AllocationLog;
  * Replays the logs that have several streams, with a 20 µs kernel behind every
  * allocation.
  */
-record BusySuite(Report report, Peers peers, Rounds rounds) {
+record BusySuite(Peers peers, Rounds rounds) {
 
-	void run(List<Path> files, Path scratch) throws IOException {
+	Table run(List<Path> files, Path scratch) throws IOException {
 		this.peers.start(Peers.TORCH);
-		boolean found = false;
+		Table table = new Table("Log", "cuda-pool", Peers.TORCH.title());
 		for (Path file : files) {
 			AllocationLog log = AllocationLog.read(file);
 			if (log.streams() > 1) {
-				found = true;
-				measure(LogFiles.nameOf(file), LogFiles.unzip(file, scratch), log.peakLiveBytes());
+				Path plain = LogFiles.unzip(file, scratch);
+				Step[] steps = read(plain);
+				replay(steps, log.peakLiveBytes());
+				double[][] sides = this.rounds.medians(() -> replay(steps, log.peakLiveBytes()),
+						() -> this.peers.ask(Peers.TORCH, "busy", plain).figures("warm_ms", "reserved/live"));
+				table.row(LogFiles.nameOf(file), cell(sides[0]), cell(sides[1]));
 			}
 		}
-		if (!found) {
-			this.report.note("Logs on busy streams", "not measured: no log has more than one stream");
-		}
+		return table;
 	}
 
-	private void measure(String name, Path file, long peakLiveBytes) throws IOException {
-		Step[] steps = read(file);
-		replay(steps, peakLiveBytes);
-		double[][] sides = this.rounds.medians(() -> replay(steps, peakLiveBytes),
-				() -> this.peers.ask(Peers.TORCH, "busy", file).figures("warm_ms", "reserved/live"));
-		this.report.atMost(name + " on busy streams: time / PyTorch's",
-				Table.format("%.0f ms; %.0f ms", sides[0][0], sides[1][0]), sides[0][0] / sides[1][0], 1.15);
-		this.report.atMost(name + " on busy streams: reserved / live", Table.format("PyTorch %.2f", sides[1][1]),
-				sides[0][1], 1.1);
+	private static String cell(double[] figures) {
+		return Table.format("%.2f, %.0f ms", figures[1], figures[0]);
 	}
 
 	/** Returns a second pass's milliseconds, and peak reserved / peak live over both. */

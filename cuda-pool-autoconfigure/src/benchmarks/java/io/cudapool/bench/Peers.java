@@ -3,7 +3,6 @@ package io.cudapool.bench;
 import java.io.IOException;
 import java.nio.file.Path;
 import java.time.Duration;
-import java.util.List;
 import java.util.Map;
 import java.util.Optional;
 import java.util.concurrent.ConcurrentHashMap;
@@ -26,12 +25,7 @@ final class Peers implements AutoCloseable {
 
 	static final Peer DRIVER_POOL = new Peer("Driver pool", "driver-pool", false);
 
-	static final Peer CEILING = new Peer("Ceiling", "ceiling", false);
-
-	/** The allocators. */
-	static final List<Peer> ALL = List.of(TORCH, EXPANDABLE, DRIVER_POOL);
-
-	private static final Duration RUN_TIMEOUT = Duration.ofMinutes(3);
+	static final Peer CEILING = new Peer("Buffers allocated in advance", "ceiling", false);
 
 	private static final Duration ANSWER_TIMEOUT = Duration.ofSeconds(20);
 
@@ -50,25 +44,12 @@ final class Peers implements AutoCloseable {
 		this.program = program;
 	}
 
-	/** Measures in a process of its own. */
-	Output run(Peer peer, String mode, Object argument) {
-		if (this.program == null) {
-			return NOTHING;
-		}
-		try (PeerProcess process = launch(peer, mode, argument.toString())) {
-			return new Output(process.receive(RUN_TIMEOUT));
-		}
-		catch (IOException ex) {
-			return failed(peer, mode + " " + argument, ex);
-		}
-	}
-
-	/** Starts these peers' lasting processes side by side, and waits until they idle. */
+	/** Starts these peers' processes side by side, and waits until they idle. */
 	void start(Peer... peers) {
 		Rig.inThreads(peers.length, (i) -> serving(peers[i]));
 	}
 
-	/** Measures in the peer's lasting process, which saves starting CUDA each time. */
+	/** Measures in the peer's process, which lasts, since CUDA is slow to start. */
 	Output ask(Peer peer, Object... words) {
 		PeerProcess process = serving(peer);
 		if (process == null) {
@@ -88,20 +69,19 @@ final class Peers implements AutoCloseable {
 		if (this.program != null && !this.serving.containsKey(peer)
 				&& this.failures.getOrDefault(peer, 0) < MOST_FAILURES) {
 			try {
-				PeerProcess process = launch(peer, "serve");
+				PeerProcess process = launch(peer);
 				this.serving.put(peer, process);
 				process.receive(ANSWER_TIMEOUT);
 			}
 			catch (IOException ex) {
-				dropped(peer, "serve", ex);
+				dropped(peer, "start-up", ex);
 			}
 		}
 		return this.serving.get(peer);
 	}
 
-	private PeerProcess launch(Peer peer, String... words) throws IOException {
+	private PeerProcess launch(Peer peer) throws IOException {
 		ProcessBuilder builder = new ProcessBuilder(this.program.toString(), peer.name);
-		builder.command().addAll(List.of(words));
 		builder.environment().put("PYTORCH_ALLOC_CONF", "expandable_segments:" + (peer.expandable ? "True" : "False"));
 		return new PeerProcess(builder);
 	}
@@ -109,10 +89,6 @@ final class Peers implements AutoCloseable {
 	private Output dropped(Peer peer, String task, IOException cause) {
 		Optional.ofNullable(this.serving.remove(peer)).ifPresent(PeerProcess::close);
 		this.failures.merge(peer, 1, Integer::sum);
-		return failed(peer, task, cause);
-	}
-
-	private static Output failed(Peer peer, String task, IOException cause) {
 		System.err.println(peer.title + " failed at " + task + ": " + cause.getMessage());
 		return NOTHING;
 	}

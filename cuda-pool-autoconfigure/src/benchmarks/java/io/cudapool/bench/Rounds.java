@@ -19,13 +19,19 @@ record Rounds(int count) {
 	}
 
 	/** A round that failed is left out. */
-	static double[] mediansOf(double[]... rounds) {
+	private static double[] mediansOf(double[]... rounds) {
 		double[] medians = new double[rounds[0].length];
 		Arrays.setAll(medians, (figure) -> {
 			double[] known = Arrays.stream(rounds).mapToDouble((all) -> all[figure]).filter(Double::isFinite).toArray();
-			return (known.length > 0) ? Report.median(known) : Double.NaN;
+			return (known.length > 0) ? median(known) : Double.NaN;
 		});
 		return medians;
+	}
+
+	static double median(double... values) {
+		double[] sorted = values.clone();
+		Arrays.sort(sorted);
+		return sorted[sorted.length / 2];
 	}
 
 	interface Side {

@@ -73,7 +73,7 @@ public final class Scaling {
 		for (int i = 0; i < 500 && (i == 0 || System.nanoTime() - start < 50_000_000); i++) {
 			micros.add(step.getAsLong() / 1e3);
 		}
-		return new double[] { Report.median(micros.build().toArray()) };
+		return new double[] { Rounds.median(micros.build().toArray()) };
 	}
 
 	private static CudaPools open() {

@@ -35,8 +35,6 @@ public final class BlurBenchmark {
 
 	private static final int THREADS = 8;
 
-	private static final int ROUNDS = 5;
-
 	private static final long ROUND_NANOS = 700_000_000;
 
 	private static final int RADIUS = 8;
@@ -52,14 +50,17 @@ public final class BlurBenchmark {
 
 	private final ExecutorService threads = Executors.newFixedThreadPool(THREADS);
 
-	private BlurBenchmark() {
+	private final int roundCount;
+
+	private BlurBenchmark(int roundCount) {
+		this.roundCount = roundCount;
 	}
 
 	/**
 	 * For each source: images a second, the 99th percentile in ms, peak reserved bytes.
 	 */
-	public static Map<String, double[]> measure(CudaDriver driver) {
-		BlurBenchmark benchmark = new BlurBenchmark();
+	public static Map<String, double[]> measure(CudaDriver driver, int rounds) {
+		BlurBenchmark benchmark = new BlurBenchmark(rounds);
 		try (CudaPools ours = open(driver); CudaPools others = open(driver)) {
 			return benchmark.compare(ours, others.pool(0).orElseThrow(), driver.calls());
 		}
@@ -129,13 +130,13 @@ public final class BlurBenchmark {
 			round(source);
 			rounds.put(name, new ArrayList<>());
 		});
-		for (int i = 0; i < ROUNDS; i++) {
+		for (int i = 0; i < this.roundCount; i++) {
 			sources.forEach((name, source) -> rounds.get(name).add(round(source)));
 		}
 		Map<String, double[]> results = new LinkedHashMap<>();
 		rounds.forEach((name, all) -> {
 			all.sort(Comparator.comparingDouble((round) -> round[0]));
-			double[] median = all.get(ROUNDS / 2);
+			double[] median = all.get(this.roundCount / 2);
 			results.put(name, new double[] { median[0], median[1], sources.get(name).reserved.getAsLong() });
 		});
 		return results;
