@@ -18,6 +18,7 @@ import io.cudapool.engine.memory.Span;
 import io.cudapool.engine.memory.SpanOwner;
 import io.cudapool.engine.spill.Group;
 import io.cudapool.engine.transfer.HostData;
+import io.cudapool.error.CudaPoolException;
 
 /**
  * One piece of GPU work: a device, a stream on guard, and buffers that are closed when
@@ -54,8 +55,14 @@ public final class CudaScope implements AutoCloseable {
 	/** A buffer of zeros. It may be closed before the scope is. */
 	public DeviceBuffer allocate(long bytes) {
 		DeviceBuffer buffer = allocateUninitialized(bytes);
-		this.scope.zeroed(buffer.span());
-		return buffer;
+		try {
+			this.scope.zeroed(buffer.span());
+			return buffer;
+		}
+		catch (CudaPoolException ex) {
+			this.scope.noteFailure(ex);
+			throw ex;
+		}
 	}
 
 	/**
@@ -64,14 +71,20 @@ public final class CudaScope implements AutoCloseable {
 	 */
 	public DeviceBuffer allocateUninitialized(long bytes) {
 		this.scope.use();
-		Span span = this.scope.takeReserved(bytes);
-		span = (span != null) ? span : this.scope.takePlain(bytes);
-		if (span != null) {
-			return new DeviceBuffer(this.stream, span);
+		try {
+			Span span = this.scope.takeReserved(bytes);
+			span = (span != null) ? span : this.scope.takePlain(bytes);
+			if (span != null) {
+				return new DeviceBuffer(this.stream, span);
+			}
+			DeviceBuffer buffer = new DeviceBuffer(this.stream, this.scope.acquire(bytes));
+			this.stream.device.leaks.consider(buffer.span(), Leak.DEVICE, buffer, this, null);
+			return buffer;
 		}
-		DeviceBuffer buffer = new DeviceBuffer(this.stream, this.scope.acquire(bytes));
-		this.stream.device.leaks.consider(buffer.span(), Leak.DEVICE, buffer, this, null);
-		return buffer;
+		catch (CudaPoolException ex) {
+			this.scope.noteFailure(ex);
+			throw ex;
+		}
 	}
 
 	/** The same as {@link #allocate}. */
@@ -81,11 +94,23 @@ public final class CudaScope implements AutoCloseable {
 
 	/** A buffer with the remaining elements of an NIO buffer of any type. */
 	public DeviceBuffer upload(Buffer data) {
-		return allocateUninitialized(new HostData(data).remainingBytes()).copyFrom(data);
+		try {
+			return allocateUninitialized(new HostData(data).remainingBytes()).copyFrom(data);
+		}
+		catch (CudaPoolException ex) {
+			this.scope.noteFailure(ex);
+			throw ex;
+		}
 	}
 
 	public DeviceBuffer upload(PinnedBuffer data) {
-		return allocateUninitialized(data.sizeBytes()).copyFrom(data);
+		try {
+			return allocateUninitialized(data.sizeBytes()).copyFrom(data);
+		}
+		catch (CudaPoolException ex) {
+			this.scope.noteFailure(ex);
+			throw ex;
+		}
 	}
 
 	public DeviceBuffer upload(byte[] data) {
@@ -133,7 +158,13 @@ public final class CudaScope implements AutoCloseable {
 
 	/** Queues a kernel on the scope's stream; see {@link CudaStream#launch}. */
 	public void launch(CudaKernel kernel, Grid grid, Object... arguments) {
-		stream().launch(kernel, grid, arguments);
+		try {
+			stream().launch(kernel, grid, arguments);
+		}
+		catch (CudaPoolException ex) {
+			this.scope.noteFailure(ex);
+			throw ex;
+		}
 	}
 
 	/** Takes what the scope needs before it starts. */
@@ -160,6 +191,7 @@ public final class CudaScope implements AutoCloseable {
 			this.scope.closedByUser(null);
 		}
 		catch (RuntimeException | Error ex) {
+			this.scope.noteFailure(ex);
 			this.scope.closedByUser(ex);
 			throw ex;
 		}

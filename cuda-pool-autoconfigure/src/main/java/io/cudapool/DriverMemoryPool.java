@@ -224,6 +224,7 @@ public final class DriverMemoryPool implements AutoCloseable {
 		}
 		catch (CudaDriverException ex) {
 			if (ex.code() != Cuda.ERROR_OUT_OF_MEMORY) {
+				this.device.refusals.countError(this.device.tenants.anonymous, ex);
 				throw ex;
 			}
 			throw shortOf(Reason.OTHER_PROCESS, bytes, "is full. Close buffers, or lower cuda.pool.limit.");

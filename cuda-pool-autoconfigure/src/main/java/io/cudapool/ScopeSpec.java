@@ -172,6 +172,7 @@ public final class ScopeSpec {
 			scope.prepare(this.groups, this.reserved);
 		}
 		catch (RuntimeException | Error ex) {
+			scope.scope.noteFailure(ex);
 			if (observed != null && style == Scope.Style.OPEN) {
 				// Before closing ends it as a success.
 				observed.end(ex);
@@ -195,7 +196,13 @@ public final class ScopeSpec {
 	private <T extends @Nullable Object> T call(DevicePool chosen, Account account, @Nullable Observed observed,
 			Function<CudaScope, T> work) {
 		try (CudaScope scope = open(chosen, account, Scope.Style.CONFINED, observed)) {
-			return work.apply(scope);
+			try {
+				return work.apply(scope);
+			}
+			catch (RuntimeException ex) {
+				scope.scope.noteFailure(ex);
+				throw ex;
+			}
 		}
 	}
 
@@ -328,6 +335,9 @@ public final class ScopeSpec {
 		@Override
 		public void ended(@Nullable Throwable failure) {
 			this.started.run();
+			if (this.scope != null) {
+				this.scope.scope.noteFailure(failure);
+			}
 			if (this.observed != null) {
 				this.observed.end(failure);
 			}

@@ -5,6 +5,7 @@ import java.util.Objects;
 import io.cudapool.engine.base.Text;
 import io.cudapool.engine.spill.Group;
 import io.cudapool.error.CudaOutOfMemoryException;
+import io.cudapool.error.CudaPoolException;
 
 /**
  * A set of buffers that may leave the card while it is idle, and comes back at the same
@@ -49,7 +50,13 @@ public final class SpillGroup implements AutoCloseable {
 
 	/** As {@link #allocate(long)}, with a home stream. */
 	public DeviceBuffer allocate(CudaStream stream, long bytes) {
-		return new DeviceBuffer(stream, this.group.allocate(stream.state, bytes));
+		try {
+			return new DeviceBuffer(stream, this.group.allocate(stream.state, bytes));
+		}
+		catch (CudaPoolException ex) {
+			this.pool.engine().refusals.countError(this.group.account(), ex);
+			throw ex;
+		}
 	}
 
 	/**

@@ -11,6 +11,7 @@ import io.cudapool.engine.base.Checks;
 import io.cudapool.engine.memory.Leak;
 import io.cudapool.engine.memory.Span;
 import io.cudapool.error.CudaOutOfMemoryException;
+import io.cudapool.error.CudaPoolException;
 import io.cudapool.heap.Block;
 import org.jspecify.annotations.Nullable;
 
@@ -44,9 +45,15 @@ final class Tenant implements DeviceAllocator {
 	@Override
 	public DeviceBuffer allocate(CudaStream stream, long bytes) {
 		Account current = account();
-		Block block = this.allocations.takePlain(stream.state, bytes, current);
-		return (block != null) ? plain(stream, block, bytes)
-				: watched(stream, this.allocations.allocate(stream.state, bytes, current));
+		try {
+			Block block = this.allocations.takePlain(stream.state, bytes, current);
+			return (block != null) ? plain(stream, block, bytes)
+					: watched(stream, this.allocations.allocate(stream.state, bytes, current));
+		}
+		catch (CudaPoolException ex) {
+			this.device.refusals.countError(current, ex);
+			throw ex;
+		}
 	}
 
 	@Override
@@ -71,9 +78,15 @@ final class Tenant implements DeviceAllocator {
 	public DeviceBuffer acquire(CudaStream stream, long bytes, Duration timeout) {
 		Checks.requireNotNegative("acquire-timeout", timeout);
 		Account current = account();
-		Block block = this.allocations.takePlainInTurn(stream.state, bytes, current);
-		return (block != null) ? plain(stream, block, bytes)
-				: watched(stream, this.device.scopes.acquire(stream.state, bytes, current, timeout));
+		try {
+			Block block = this.allocations.takePlainInTurn(stream.state, bytes, current);
+			return (block != null) ? plain(stream, block, bytes)
+					: watched(stream, this.device.scopes.acquire(stream.state, bytes, current, timeout));
+		}
+		catch (CudaPoolException ex) {
+			this.device.refusals.countError(current, ex);
+			throw ex;
+		}
 	}
 
 	@Override
@@ -85,6 +98,7 @@ final class Tenant implements DeviceAllocator {
 					(span) -> watch(DeviceBuffer.untouched(stream, span), span, origin));
 		}
 		catch (RuntimeException ex) {
+			this.device.refusals.countError(this.account, ex);
 			return CompletableFuture.failedFuture(ex);
 		}
 	}

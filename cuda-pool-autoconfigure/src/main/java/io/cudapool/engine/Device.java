@@ -165,7 +165,7 @@ public final class Device {
 		FlightEvents flight = new FlightEvents(id, this.heap::reserved);
 		this.streams = new Streams(this.lifecycle, this.heap, this.events);
 		this.modules = new Modules(this.lifecycle, this.streams::queuedWork, this.background);
-		this.tenants = new Tenants(id, this.heap);
+		this.tenants = new Tenants(id, this.heap, this.tally.failures);
 		FreeWatch frees = new FreeWatch(this.heap, this::afterFree);
 		LongLived longLived = new LongLived(this.heap, this::countLongLived);
 		this.leaks = new LeakTracker(id, config.leakDetection(), config.leakThreshold(), engine.clock,

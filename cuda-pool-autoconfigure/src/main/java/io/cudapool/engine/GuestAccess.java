@@ -24,6 +24,7 @@ import io.cudapool.engine.memory.Models;
 import io.cudapool.engine.memory.Span;
 import io.cudapool.engine.spill.Group;
 import io.cudapool.engine.stream.DeviceStream;
+import io.cudapool.error.CudaPoolException;
 import io.cudapool.error.Internal;
 import io.cudapool.heap.Block;
 import io.cudapool.heap.OuterCache;
@@ -70,6 +71,13 @@ public final class GuestAccess {
 		this.device.refusals.requireUsable(account);
 	}
 
+	/** Counts the failure of a run, unless it is a refusal, which has been counted. */
+	public void countError(Account account, Throwable failure, boolean fromModel) {
+		if (!this.device.refusals.countError(account, failure) && fromModel) {
+			this.device.refusals.countModelError(account, failure);
+		}
+	}
+
 	/** The stream of a library that never destroys or captures it; 0 is the default. */
 	public DeviceStream stream(long handle) {
 		return this.device.streams.adopt(handle);
@@ -98,8 +106,14 @@ public final class GuestAccess {
 	/** Allocates without queueing, as {@code DevicePool.allocate} does. */
 	public Span allocate(DeviceStream stream, long bytes) {
 		Account account = account(null);
-		Span span = takeFree(stream, bytes, account);
-		return (span != null) ? span : this.device.allocations.allocate(stream, bytes, account);
+		try {
+			Span span = takeFree(stream, bytes, account);
+			return (span != null) ? span : this.device.allocations.allocate(stream, bytes, account);
+		}
+		catch (CudaPoolException ex) {
+			this.device.refusals.countError(account, ex);
+			throw ex;
+		}
 	}
 
 	/**

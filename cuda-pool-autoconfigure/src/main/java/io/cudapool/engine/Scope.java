@@ -62,6 +62,9 @@ public final class Scope {
 
 	private volatile boolean closed;
 
+	/** Whether an error of the device has been counted for it. */
+	private volatile boolean failed;
+
 	/** The spill groups that it holds resident. Set under the monitor. */
 	private volatile List<Group> groups = List.of();
 
@@ -289,6 +292,13 @@ public final class Scope {
 			if (reserved != null) {
 				reserved.end();
 			}
+		}
+	}
+
+	/** Counts the first error of the device that the scope meets. */
+	public void noteFailure(@Nullable Throwable failure) {
+		if (failure != null && !this.failed && this.scopes.allocations.refusals.countError(this.account, failure)) {
+			this.failed = true;
 		}
 	}
 

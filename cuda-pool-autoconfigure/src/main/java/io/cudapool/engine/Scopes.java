@@ -63,14 +63,18 @@ public final class Scopes {
 
 	public Scope open(Account account, @Nullable String label, Duration timeout, Scope.Style style) {
 		this.allocations.refusals.requireUsable(account);
-		int place = this.streams.lend();
+		int place = -1;
 		try {
+			place = this.streams.lend();
 			Scope scope = new Scope(this, place, this.streams.streamAt(place), account, label, timeout, style);
 			adopt(scope);
 			return scope;
 		}
 		catch (RuntimeException | Error ex) {
-			this.streams.giveBack(place);
+			if (place >= 0) {
+				this.streams.giveBack(place);
+			}
+			this.allocations.refusals.countError(account, ex);
 			throw ex;
 		}
 	}

@@ -10,6 +10,7 @@ import java.util.function.Consumer;
 import io.cudapool.driver.DriverCalls;
 import io.cudapool.engine.admission.Waiters;
 import io.cudapool.engine.base.Counts;
+import io.cudapool.engine.base.Failures;
 import io.cudapool.engine.base.Lifecycle;
 import io.cudapool.engine.base.Observer;
 import io.cudapool.engine.memory.Models;
@@ -49,6 +50,14 @@ public final class WatcherAccess {
 
 	public Counts managedCounts() {
 		return this.engine.managed.counts();
+	}
+
+	public Failures pinnedFailures() {
+		return this.engine.pinned.failures();
+	}
+
+	public Failures managedFailures() {
+		return this.engine.managed.failures;
 	}
 
 	public HostStore spilled() {
@@ -95,6 +104,10 @@ public final class WatcherAccess {
 		/** The counts that no reset lowers. */
 		public Counts counts() {
 			return this.device.tally.sinceStart(this.device.heap.usage());
+		}
+
+		public Failures failures() {
+			return this.device.tally.failures;
 		}
 
 		public long suspectedLeaks() {

@@ -42,6 +42,15 @@ public class CudaDriverException extends CudaPoolException {
 		return isSticky() ? this : new CudaDriverException(this);
 	}
 
+	/**
+	 * The error that ruined a context, for one more request that fails of it.
+	 * @hidden
+	 */
+	@Internal
+	public CudaDriverException again() {
+		return new CudaDriverException(this);
+	}
+
 	/** The driver's {@code CUresult}. */
 	public int code() {
 		return this.code;

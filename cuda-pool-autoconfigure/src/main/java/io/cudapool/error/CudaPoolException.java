@@ -1,5 +1,7 @@
 package io.cudapool.error;
 
+import java.util.concurrent.atomic.AtomicBoolean;
+
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -10,12 +12,23 @@ public class CudaPoolException extends RuntimeException {
 
 	private static final long serialVersionUID = 1L;
 
+	private final AtomicBoolean counted = new AtomicBoolean();
+
 	public CudaPoolException(String message) {
 		super(message);
 	}
 
 	public CudaPoolException(String message, @Nullable Throwable cause) {
 		super(message, cause);
+	}
+
+	/**
+	 * Notes that it is among the failed requests, and returns whether that is new.
+	 * @hidden
+	 */
+	@Internal
+	public boolean markCounted() {
+		return !this.counted.getAndSet(true);
 	}
 
 }

@@ -12,6 +12,7 @@ import io.cudapool.MemoryStats;
 import io.cudapool.engine.WatcherAccess;
 import io.cudapool.engine.admission.Waiters;
 import io.cudapool.engine.base.Counts;
+import io.cudapool.engine.base.Failures;
 import io.cudapool.engine.memory.Models;
 import io.cudapool.engine.spill.HostStore;
 import io.micrometer.core.instrument.MeterRegistry;
@@ -44,8 +45,8 @@ public final class CudaPoolMetrics implements MeterBinder, AutoCloseable {
 		}
 		all.onRemoval(timers::close);
 		WatcherAccess watched = Internals.watchers(this.pools);
-		bindShared(all.with("kind", "pinned"), this.pools.pinned()::stats, watched::pinnedCounts);
-		bindShared(all.with("kind", "managed"), this.pools::managedStats, watched::managedCounts);
+		bindShared(all.with("kind", "pinned"), this.pools.pinned()::stats, watched::pinnedCounts, watched.pinnedFailures());
+		bindShared(all.with("kind", "managed"), this.pools::managedStats, watched::managedCounts, watched.managedFailures());
 		HostStore spilled = watched.spilled();
 		all.with("kind", "spilled").memory(spilled::usedBytes, spilled::pinnedBytes, spilled::limit);
 	}
@@ -57,6 +58,7 @@ public final class CudaPoolMetrics implements MeterBinder, AutoCloseable {
 		meters.memory(watched::usedBytes, watched::reservedBytes, watched::limitBytes);
 		meters.fragmentation(stats.figure(MemoryStats::fragmentation));
 		meters.allocations(watched::counts);
+		meters.failures(watched.failures());
 		meters.gauge("waiting", "Requests that are waiting for memory or for a model", null, waiters::reported);
 		meters.gauge("failed", "1 once a sticky error has ruined the device", null,
 				() -> pool.failure().isPresent() ? 1 : 0);
@@ -79,16 +81,19 @@ public final class CudaPoolMetrics implements MeterBinder, AutoCloseable {
 		meters.gauge("model.waiting", "Runs that are waiting for a lane or for memory", null, model::waiting);
 		meters.timer("model.run.time", "Time on their lanes of the runs that gave a result", model.runs::sum,
 				model.runNanos::sum);
+		meters.timer("model.wait.time", "Time that those runs waited before they began", model.runs::sum,
+				model.waitNanos::sum);
 		meters.counter("model.retries", "Runs that began again after running short of memory", model.retries::sum);
-		meters.counter("model.failures", "Runs that failed for want of memory", model.failures::sum);
+		meters.counter("model.failures", "Runs that failed", model.failures::sum);
 	}
 
-	private void bindShared(Meters meters, Supplier<MemoryStats> source, Supplier<Counts> counts) {
+	private void bindShared(Meters meters, Supplier<MemoryStats> source, Supplier<Counts> counts, Failures failures) {
 		SharedSnapshot<MemoryStats> stats = new SharedSnapshot<>(source, System::nanoTime);
 		meters.memory(stats.figure(MemoryStats::usedBytes), stats.figure(MemoryStats::reservedBytes),
 				stats.figure(MemoryStats::limitBytes));
 		meters.fragmentation(stats.figure(MemoryStats::fragmentation));
 		meters.allocations(counts);
+		meters.failures(failures);
 	}
 
 	/** Removes the meters from every registry that this was bound to. */

@@ -8,6 +8,7 @@ import java.util.function.Function;
 import java.util.function.Supplier;
 
 import io.cudapool.engine.base.Counts;
+import io.cudapool.engine.base.Failures;
 import io.micrometer.core.instrument.FunctionCounter;
 import io.micrometer.core.instrument.FunctionTimer;
 import io.micrometer.core.instrument.Gauge;
@@ -72,6 +73,11 @@ final class Meters {
 		with("result", "hit").counter("allocations", description, counts.figure(Counts::hits));
 		with("result", "miss").counter("allocations", description, counts.figure(Counts::misses));
 		with("result", "failed").counter("allocations", description, counts.figure(Counts::failures));
+	}
+
+	void failures(Failures failures) {
+		failures.causes()
+			.forEach((cause) -> with("cause", cause.name).counter("failures", "Requests that failed", cause::count));
 	}
 
 	void gauge(String name, String description, @Nullable String unit, DoubleSupplier value) {

@@ -87,7 +87,7 @@ final class TenantMeters {
 				figure(name, TenantStats::limitBytes));
 		meters.gauge("tenant.waiting", "A tenant's requests that are waiting for memory or for a model", null,
 				figure(name, TenantStats::waiting));
-		meters.counter("tenant.failures", "A tenant's requests that were refused", figure(name, TenantStats::failures));
+		meters.counter("tenant.failures", "A tenant's requests that failed", figure(name, TenantStats::failures));
 	}
 
 	/** A scrape that is under way may still read the meter of a tenant that has gone. */

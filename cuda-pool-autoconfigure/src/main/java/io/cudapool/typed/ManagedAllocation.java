@@ -10,6 +10,7 @@ import java.util.function.ToLongFunction;
 import io.cudapool.CudaStream;
 import io.cudapool.DeviceBuffer;
 import io.cudapool.DevicePool;
+import io.cudapool.DeviceState;
 import io.cudapool.Internals;
 import io.cudapool.MemorySize;
 import io.cudapool.driver.Cuda;
@@ -23,6 +24,7 @@ import io.cudapool.engine.transfer.HostWindows;
 import io.cudapool.error.CudaDriverException;
 import io.cudapool.error.CudaOutOfMemoryException;
 import io.cudapool.error.CudaOutOfMemoryException.Reason;
+import io.cudapool.error.CudaPoolException;
 import io.cudapool.order.Fence;
 import org.jspecify.annotations.Nullable;
 
@@ -59,8 +61,20 @@ final class ManagedAllocation {
 
 	/** Charges the bytes, and takes over the memory that {@code source} answers. */
 	static ManagedAllocation open(CudaStream stream, long bytes, ToLongFunction<DriverCalls> source) {
+		try {
+			return take(stream, bytes, source);
+		}
+		catch (CudaPoolException ex) {
+			if (stream.pool().state() != DeviceState.CLOSED) {
+				Internals.engine(stream.pool()).managed.failures.count(ex);
+			}
+			throw ex;
+		}
+	}
+
+	private static ManagedAllocation take(CudaStream stream, long bytes, ToLongFunction<DriverCalls> source) {
 		DevicePool pool = stream.pool();
-		Internals.engine(pool).managed.requireUsable(Internals.engine(pool).lifecycle);
+		Internals.engine(pool).lifecycle.requireUsable();
 		if (!pool.device().supportsManagedMemory()) {
 			throw new UnsupportedOperationException(
 					"Device " + pool.id() + " has no managed memory. Use device buffers and copy.");

@@ -139,7 +139,7 @@ class CudaPoolMetricsTests {
 			.map(Meter::getId)
 			.collect(Collectors.groupingBy(Meter.Id::getName,
 					Collectors.mapping((id) -> id.getTags().stream().map(Tag::getKey).toList(), Collectors.toSet()))))
-			.hasSize(21)
+			.hasSize(22)
 			.allSatisfy((name, keys) -> assertThat(keys).as(name).hasSize(1));
 	}
 

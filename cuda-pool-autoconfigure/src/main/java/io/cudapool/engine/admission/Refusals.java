@@ -5,6 +5,7 @@ import java.util.function.Supplier;
 import io.cudapool.driver.DriverCalls;
 import io.cudapool.engine.admission.Evictor.Stranded;
 import io.cudapool.engine.base.Checks;
+import io.cudapool.engine.base.Failures;
 import io.cudapool.engine.base.FlightEvents;
 import io.cudapool.engine.base.Lifecycle;
 import io.cudapool.engine.base.Tally;
@@ -78,15 +79,33 @@ public final class Refusals {
 
 	/** Counts a refusal by a draining or failed device, and returns its exception. */
 	DeviceUnavailableException unavailable(Account account) {
-		if (!this.device.isClosed()) {
-			count(account);
-		}
-		return this.device.unavailable();
+		DeviceUnavailableException failure = this.device.unavailable();
+		countError(account, failure);
+		return failure;
 	}
 
-	private void count(Account account) {
-		this.tally.failed();
+	/**
+	 * Counts what has ended a request, if it is an error of the driver or the device and
+	 * has not been counted. Returns whether it is such an error.
+	 */
+	public boolean countError(Account account, @Nullable Throwable failure) {
+		CudaPoolException error = Failures.errorIn(failure);
+		if (error != null && !this.device.isClosed()) {
+			count(account, error);
+		}
+		return error != null;
+	}
+
+	/** Counts a run that ONNX Runtime ended with an error of its own. */
+	public void countModelError(Account account, Throwable failure) {
+		this.tally.failures.modelError.add(failure);
 		account.failures.increment();
+	}
+
+	private void count(Account account, CudaPoolException failure) {
+		if (this.tally.failures.count(failure)) {
+			account.failures.increment();
+		}
 	}
 
 	/**
@@ -188,8 +207,9 @@ public final class Refusals {
 	}
 
 	private CudaOutOfMemoryException counted(Refusal refusal, String message) {
+		CudaOutOfMemoryException failure = new CudaOutOfMemoryException(refusal.reason, refusal.bytes, message);
 		Runnable count = () -> {
-			count(refusal.account);
+			count(refusal.account, failure);
 			this.events.failure(refusal.bytes, refusal.reason);
 		};
 		Grant run = (refusal.ticket != null) ? refusal.ticket.need.run : null;
@@ -199,7 +219,7 @@ public final class Refusals {
 		else {
 			count.run();
 		}
-		return new CudaOutOfMemoryException(refusal.reason, refusal.bytes, message);
+		return failure;
 	}
 
 	private CudaOutOfMemoryException refuse(Refusal refusal) {

@@ -12,6 +12,7 @@ import java.util.function.Consumer;
 import java.util.function.Supplier;
 
 import io.cudapool.engine.base.Checks;
+import io.cudapool.engine.base.Failures;
 import io.cudapool.engine.base.Log;
 import io.cudapool.engine.base.Text;
 import io.cudapool.error.Internal;
@@ -37,6 +38,8 @@ public final class Tenants {
 
 	private final Heap heap;
 
+	private final Failures failures;
+
 	private final Map<String, Account> byName = new ConcurrentHashMap<>();
 
 	/** In order of creation. */
@@ -48,7 +51,8 @@ public final class Tenants {
 
 	private volatile boolean everHadOne;
 
-	public Tenants(int device, Heap heap) {
+	public Tenants(int device, Heap heap, Failures failures) {
+		this.failures = failures;
 		this.device = device;
 		this.heap = heap;
 		this.ledger = new Ledger(heap.capacity());
@@ -72,10 +76,13 @@ public final class Tenants {
 		return account;
 	}
 
+	/** Counts a request that names no present tenant, and returns its exception. */
 	IllegalArgumentException unknown(String name) {
-		return new IllegalArgumentException("There is no tenant " + Text.quote(name) + " on device " + this.device
+		IllegalArgumentException failure = new IllegalArgumentException("There is no tenant " + Text.quote(name) + " on device " + this.device
 				+ ", only " + all().stream().limit(20).map((account) -> Text.plain(account.name)).toList()
 				+ ". Add it under cuda.pool.tenants, or with setTenant.");
+		this.failures.unknownTenant.add(failure);
+		return failure;
 	}
 
 	/** Throws what {@link #set} would, and changes nothing. */

@@ -154,7 +154,7 @@ public final class Waiting {
 		ticket.letGoOfStream();
 	}
 
-	private static <T> void deliver(Ticket ticket, WaitFuture<T> future, Function<Grant, T> taker) {
+	private <T> void deliver(Ticket ticket, WaitFuture<T> future, Function<Grant, T> taker) {
 		Grant grant = null;
 		Throwable failure = null;
 		try {
@@ -171,6 +171,7 @@ public final class Waiting {
 			Log.quietly("Giving back a grant that came too late", grant::discard);
 		}
 		if (failure != null) {
+			this.refusals.countError(ticket.account, failure);
 			future.fail(failure);
 		}
 	}

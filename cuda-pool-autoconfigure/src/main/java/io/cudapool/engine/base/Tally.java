@@ -1,7 +1,5 @@
 package io.cudapool.engine.base;
 
-import java.util.concurrent.atomic.LongAdder;
-
 import io.cudapool.error.Internal;
 import io.cudapool.heap.HeapUsage;
 
@@ -11,16 +9,12 @@ import io.cudapool.heap.HeapUsage;
 @Internal
 public final class Tally {
 
-	private final LongAdder failures = new LongAdder();
+	public final Failures failures = new Failures();
 
 	private volatile Counts atReset = new Counts(0, 0, 0);
 
-	public void failed() {
-		this.failures.increment();
-	}
-
 	public Counts sinceStart(HeapUsage usage) {
-		return new Counts(usage.hits(), usage.misses(), this.failures.sum());
+		return new Counts(usage.hits(), usage.misses(), this.failures.total());
 	}
 
 	public Counts sinceReset(HeapUsage usage) {

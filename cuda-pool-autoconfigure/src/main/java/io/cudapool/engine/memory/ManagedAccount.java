@@ -3,7 +3,7 @@ package io.cudapool.engine.memory;
 import java.util.function.LongSupplier;
 
 import io.cudapool.engine.base.Counts;
-import io.cudapool.engine.base.Lifecycle;
+import io.cudapool.engine.base.Failures;
 import io.cudapool.engine.base.Text;
 import io.cudapool.error.CudaOutOfMemoryException;
 import io.cudapool.error.CudaOutOfMemoryException.Reason;
@@ -16,6 +16,8 @@ import io.cudapool.error.Internal;
 @Internal
 public final class ManagedAccount {
 
+	public final Failures failures = new Failures();
+
 	private final LongSupplier limit;
 
 	private long used;
@@ -24,29 +26,16 @@ public final class ManagedAccount {
 
 	private long allocations;
 
-	private long failures;
-
 	private Counts atReset = new Counts(0, 0, 0);
 
 	public ManagedAccount(LongSupplier limit) {
 		this.limit = limit;
 	}
 
-	/** Refuses and counts a request on a device that takes no work. */
-	public void requireUsable(Lifecycle device) {
-		if (!device.isUsable()) {
-			synchronized (this) {
-				this.failures += device.isClosed() ? 0 : 1;
-			}
-			throw device.unavailable();
-		}
-	}
-
 	/** Charges bytes ahead of the driver call that allocates them. */
 	public synchronized void charge(long bytes) {
 		long most = this.limit.getAsLong();
 		if (bytes > most - this.used) {
-			this.failures++;
 			throw new CudaOutOfMemoryException((bytes > most) ? Reason.TOO_LARGE : Reason.LIMIT, bytes,
 					"Cannot allocate " + Text.bytes(bytes) + " of managed memory: " + Text.bytes(this.used) + " of "
 							+ Text.bytes(most) + " is in use. Close managed memory, or raise cuda.pool.managed.limit.");
@@ -61,7 +50,6 @@ public final class ManagedAccount {
 			this.peak = Math.max(this.peak, this.used);
 		}
 		else {
-			this.failures++;
 			this.used -= bytes;
 		}
 	}
@@ -71,7 +59,7 @@ public final class ManagedAccount {
 	}
 
 	public synchronized Counts counts() {
-		return new Counts(0, this.allocations, this.failures);
+		return new Counts(0, this.allocations, this.failures.total());
 	}
 
 	public synchronized Figures figures() {

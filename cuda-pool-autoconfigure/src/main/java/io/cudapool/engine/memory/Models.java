@@ -112,10 +112,13 @@ public final class Models {
 		/** How long those took on their lanes. */
 		public final LongAdder runNanos = new LongAdder();
 
+		/** How long those waited before, for a lane, for memory or for their weights. */
+		public final LongAdder waitNanos = new LongAdder();
+
 		/** How often a run began again for want of memory. */
 		public final LongAdder retries = new LongAdder();
 
-		/** The runs that failed for want of memory, a lane or a place in line. */
+		/** The runs that failed, but for those that the device did not take at all. */
 		public final LongAdder failures = new LongAdder();
 
 		private final UsageByLabel labels;

@@ -14,13 +14,16 @@ import io.cudapool.engine.admission.Refusals;
 import io.cudapool.engine.base.Background;
 import io.cudapool.engine.base.Checks;
 import io.cudapool.engine.base.Counts;
+import io.cudapool.engine.base.Failures;
 import io.cudapool.engine.base.Lifecycle;
 import io.cudapool.engine.base.Tally;
 import io.cudapool.engine.base.Text;
 import io.cudapool.engine.memory.LeakTracker;
 import io.cudapool.engine.stream.DeviceStream;
+import io.cudapool.error.CudaDriverException;
 import io.cudapool.error.CudaOutOfMemoryException;
 import io.cudapool.error.CudaOutOfMemoryException.Reason;
+import io.cudapool.error.DeviceUnavailableException;
 import io.cudapool.error.Internal;
 import io.cudapool.heap.Block;
 import io.cudapool.heap.Heap;
@@ -69,6 +72,16 @@ public final class PinnedHeap {
 	 * @throws CudaOutOfMemoryException when memory is short
 	 */
 	public PinnedMemory allocate(long bytes) {
+		try {
+			return take(bytes);
+		}
+		catch (CudaDriverException ex) {
+			this.tally.failures.count(ex);
+			throw ex;
+		}
+	}
+
+	private PinnedMemory take(long bytes) {
 		Checks.requireNotNegative(bytes);
 		Backing current = backing(null);
 		requireSound(current.owner.device());
@@ -177,22 +190,28 @@ public final class PinnedHeap {
 
 	private void requireSound(Lifecycle device) {
 		if (!device.isSound()) {
+			DeviceUnavailableException failure = device.unavailable();
 			if (!device.isClosed()) {
-				this.tally.failed();
+				this.tally.failures.count(failure);
 			}
-			throw device.unavailable();
+			throw failure;
 		}
 	}
 
 	private CudaOutOfMemoryException refuse(Reason reason, long bytes) {
-		this.tally.failed();
 		HeapUsage usage = usage();
-		return new CudaOutOfMemoryException(reason, bytes,
+		CudaOutOfMemoryException failure = new CudaOutOfMemoryException(reason, bytes,
 				"Cannot allocate " + Text.bytes(bytes) + " of pinned host memory: " + Text.bytes(usage.used())
 						+ " is used and " + Text.bytes(usage.reserved()) + " reserved, under a limit of "
 						+ Text.bytes(this.limit)
 						+ ((reason == Reason.OTHER_PROCESS) ? ", and the host has no more to pin. Free host memory."
 								: ". Close pinned buffers, or raise cuda.pool.pinned.limit."));
+		this.tally.failures.count(failure);
+		return failure;
+	}
+
+	public Failures failures() {
+		return this.tally.failures;
 	}
 
 	/**

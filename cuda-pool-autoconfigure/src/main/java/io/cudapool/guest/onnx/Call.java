@@ -200,6 +200,7 @@ final class Call<T> implements Attempt.Job {
 
 	private void attempt(Grant grant) {
 		long begun = System.nanoTime();
+		long waited = this.model.device.now() - this.start;
 		Attempt attempt = null;
 		T value = null;
 		Throwable failure = null;
@@ -222,6 +223,7 @@ final class Call<T> implements Attempt.Job {
 			else if (failure == null && !isLoad()) {
 				this.model.peaks.note(this.terms.size, peak);
 				this.model.usage.runNanos.add(System.nanoTime() - begun);
+				this.model.usage.waitNanos.add(waited);
 				this.model.usage.runs.increment();
 			}
 			grant.close();
@@ -300,8 +302,9 @@ final class Call<T> implements Attempt.Job {
 	}
 
 	private void fail(Throwable failure) {
-		if (failure instanceof CudaOutOfMemoryException && !isLoad()) {
+		if (!isLoad() && !(failure instanceof CancellationException) && !isCancelled()) {
 			this.model.usage.failures.increment();
+			this.model.device.countError(this.credit.payer(), failure, failure instanceof OrtException);
 		}
 		this.result.completeExceptionally(failure);
 	}

@@ -117,7 +117,13 @@ final class ModelContext implements Models.Figures {
 	RunCredit credit() {
 		RunCredit current = this.credit;
 		if (current.payer().isRemoved()) {
-			current = new RunCredit(this.device.account(this.tenant));
+			try {
+				current = new RunCredit(this.device.account(this.tenant));
+			}
+			catch (IllegalArgumentException ex) {
+				this.usage.failures.increment();
+				throw ex;
+			}
 			this.credit = current;
 		}
 		return current;
