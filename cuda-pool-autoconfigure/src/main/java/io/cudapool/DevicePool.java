@@ -128,8 +128,9 @@ public final class DevicePool implements DeviceAllocator {
 	 * open buffers are left alone. Percentages are of the device's memory.
 	 * @param guaranteed the bytes that nobody else may use
 	 * @param limit the most that the tenant may use
-	 * @throws InvalidSettingException if the guarantee is above that limit, or does not
-	 * fit beside the others; nothing then changes
+	 * @throws InvalidSettingException if the guarantee is above that limit or does not
+	 * fit beside the others, or if the name differs from another tenant's only in case,
+	 * dashes, underscores or outer spaces; nothing then changes
 	 */
 	public void setTenant(String name, MemorySize guaranteed, MemorySize limit) {
 		this.device.tenants.set(name, this.setup.bytes(guaranteed), this.setup.bytes(limit));

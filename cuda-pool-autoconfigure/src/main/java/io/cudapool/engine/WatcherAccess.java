@@ -1,5 +1,6 @@
 package io.cudapool.engine;
 
+import java.util.List;
 import java.util.Map;
 import java.util.OptionalLong;
 import java.util.concurrent.Future;
@@ -8,6 +9,7 @@ import java.util.function.BooleanSupplier;
 import java.util.function.Consumer;
 
 import io.cudapool.driver.DriverCalls;
+import io.cudapool.engine.admission.Tenants;
 import io.cudapool.engine.admission.Waiters;
 import io.cudapool.engine.base.Counts;
 import io.cudapool.engine.base.Failures;
@@ -132,6 +134,15 @@ public final class WatcherAccess {
 
 		public boolean hasTenant(String name) {
 			return this.device.tenants.has(name);
+		}
+
+		/** The present tenant that a name stands for, however it is spelt; or null. */
+		public @Nullable String spellingOfTenant(String name) {
+			return this.device.tenants.spellingOf(name);
+		}
+
+		public List<Tenants.Figures> tenants() {
+			return this.device.tenants.figures();
 		}
 
 		/** Throws what setting a tenant's budget would, and changes nothing. */

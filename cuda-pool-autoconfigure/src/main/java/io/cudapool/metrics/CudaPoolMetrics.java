@@ -45,8 +45,10 @@ public final class CudaPoolMetrics implements MeterBinder, AutoCloseable {
 		}
 		all.onRemoval(timers::close);
 		WatcherAccess watched = Internals.watchers(this.pools);
-		bindShared(all.with("kind", "pinned"), this.pools.pinned()::stats, watched::pinnedCounts, watched.pinnedFailures());
-		bindShared(all.with("kind", "managed"), this.pools::managedStats, watched::managedCounts, watched.managedFailures());
+		bindShared(all.with("kind", "pinned"), this.pools.pinned()::stats, watched::pinnedCounts,
+				watched.pinnedFailures());
+		bindShared(all.with("kind", "managed"), this.pools::managedStats, watched::managedCounts,
+				watched.managedFailures());
 		HostStore spilled = watched.spilled();
 		all.with("kind", "spilled").memory(spilled::usedBytes, spilled::pinnedBytes, spilled::limit);
 	}

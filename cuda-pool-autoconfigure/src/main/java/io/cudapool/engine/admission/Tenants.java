@@ -3,6 +3,7 @@ package io.cudapool.engine.admission;
 import java.lang.System.Logger.Level;
 import java.util.LinkedHashSet;
 import java.util.List;
+import java.util.Locale;
 import java.util.Map;
 import java.util.Set;
 import java.util.concurrent.ConcurrentHashMap;
@@ -42,6 +43,9 @@ public final class Tenants {
 
 	private final Map<String, Account> byName = new ConcurrentHashMap<>();
 
+	/** Each name as it is spelt, by its {@link #bare} form. */
+	private final Map<String, String> spellings = new ConcurrentHashMap<>();
+
 	/** In order of creation. */
 	private final Set<Account> ordered = new LinkedHashSet<>();
 
@@ -68,6 +72,15 @@ public final class Tenants {
 		return this.byName.containsKey(name);
 	}
 
+	/** How the tenant that the configuration would take a name for is spelt; or null. */
+	public @Nullable String spellingOf(String name) {
+		return this.spellings.get(bare(name));
+	}
+
+	private static String bare(String name) {
+		return name.strip().toLowerCase(Locale.ROOT).replace("-", "").replace("_", "");
+	}
+
 	public Account named(String name) {
 		Account account = this.byName.get(name);
 		if (account == null) {
@@ -78,9 +91,10 @@ public final class Tenants {
 
 	/** Counts a request that names no present tenant, and returns its exception. */
 	IllegalArgumentException unknown(String name) {
-		IllegalArgumentException failure = new IllegalArgumentException("There is no tenant " + Text.quote(name) + " on device " + this.device
-				+ ", only " + all().stream().limit(20).map((account) -> Text.plain(account.name)).toList()
-				+ ". Add it under cuda.pool.tenants, or with setTenant.");
+		IllegalArgumentException failure = new IllegalArgumentException(
+				"There is no tenant " + Text.quote(name) + " on device " + this.device + ", only "
+						+ all().stream().limit(20).map((account) -> Text.plain(account.name)).toList()
+						+ ". Add it under cuda.pool.tenants, or with setTenant.");
 		this.failures.unknownTenant.add(failure);
 		return failure;
 	}
@@ -88,6 +102,14 @@ public final class Tenants {
 	/** Throws what {@link #set} would, and changes nothing. */
 	public void check(String name, long guaranteed, long limit) {
 		Checks.requireTenantName(name);
+		String spelling = spellingOf(name);
+		if (spelling != null && !spelling.equals(name)) {
+			// Not merged, since two customers would then share a budget and cached
+			// blocks.
+			throw new InvalidSettingException("tenants", name, "It looks like the tenant " + Text.quote(spelling) + ".",
+					"Spell it so, or make the two differ in more than case, dashes, underscores and outer spaces.",
+					this.device);
+		}
 		String setting = "tenants." + Text.plain(name) + ".guaranteed";
 		if (guaranteed > limit) {
 			throw new InvalidSettingException(setting, Text.bytes(guaranteed),
@@ -115,6 +137,7 @@ public final class Tenants {
 				this.ordered.add(account);
 			}
 			this.byName.put(name, account);
+			this.spellings.put(bare(name), name);
 			return account;
 		});
 		warnOfWeakGuarantees();
@@ -128,6 +151,7 @@ public final class Tenants {
 		return change(() -> {
 			Account account = this.byName.remove(name);
 			if (account != null) {
+				this.spellings.remove(bare(name));
 				account.removed = true;
 				this.ledger.setBudget(account, 0, Long.MAX_VALUE);
 				synchronized (this.ordered) {
@@ -229,11 +253,13 @@ public final class Tenants {
 	public List<Figures> figures() {
 		return all().stream()
 			.map((account) -> new Figures(account.name, account.guaranteed, Math.min(account.limit, this.heap.limit()),
-					usedBytes(account), account.reported.get(), account.failures.sum()))
+					usedBytes(account), account.reported.get(), account.failures.sum(), account.limit))
 			.toList();
 	}
 
-	public record Figures(String name, long guaranteed, long limit, long used, int waiting, long failures) {
+	/** {@code limit} is the lower of its own and the pool's. */
+	public record Figures(String name, long guaranteed, long limit, long used, int waiting, long failures,
+			long ownLimit) {
 
 	}
 

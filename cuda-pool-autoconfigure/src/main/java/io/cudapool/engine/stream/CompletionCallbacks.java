@@ -34,9 +34,9 @@ public final class CompletionCallbacks {
 	 * @param action given null, or why the work cannot be relied on
 	 */
 	public void after(DeviceStream stream, Consumer<@Nullable RuntimeException> action) {
-		this.completions.whenPassed(stream.timeline, stream.timeline.promise(),
-				(thrown) -> this.callbacks.execute(() -> action.accept(this.device.isSound() ? thrown
-						: (this.device.failure() != null) ? this.device.failure().again() : this.device.unavailable())));
+		this.completions.whenPassed(stream.timeline, stream.timeline.promise(), (thrown) -> this.callbacks
+			.execute(() -> action.accept(this.device.isSound() ? thrown
+					: (this.device.failure() != null) ? this.device.failure().again() : this.device.unavailable())));
 	}
 
 	/** Completes a future with a step's result, or with the first failure. */
