@@ -80,11 +80,17 @@ public final class CudaPoolMetrics implements MeterBinder, AutoCloseable {
 		meters.gauge("model.used", "Memory in a model's weights and runs", BaseUnits.BYTES, model::usedBytes);
 		meters.counter("model.runs", "Runs that gave a result", model.runs::sum);
 		meters.gauge("model.lanes", "Runs that a model can make at once on its open lanes", null, model::lanes);
+		meters.gauge("model.concurrency", "Most lanes that a model may open", null, model::mostLanes);
 		meters.gauge("model.waiting", "Runs that are waiting for a lane or for memory", null, model::waiting);
 		meters.timer("model.run.time", "Time on their lanes of the runs that gave a result", model.runs::sum,
 				model.runNanos::sum);
-		meters.timer("model.wait.time", "Time that those runs waited before they began", model.runs::sum,
-				model.waitNanos::sum);
+		String waits = "Time that the runs which gave a result waited before they began";
+		meters.with("for", "lane").timer("model.wait.time", waits, model.runs::sum, model.laneWaitNanos::sum);
+		meters.with("for", "memory").timer("model.wait.time", waits, model.runs::sum, model.memoryWaitNanos::sum);
+		meters.counter("model.replays", "Runs that were replayed from a graph", () -> model.replays().runs());
+		meters.gauge("model.replay.graphs", "Graphs that a model keeps", null, () -> model.replays().graphs());
+		meters.gauge("model.replay.memory", "Memory that a model's graphs take", BaseUnits.BYTES,
+				() -> model.replays().bytes());
 		meters.counter("model.retries", "Runs that began again after running short of memory", model.retries::sum);
 		meters.counter("model.failures", "Runs that failed", model.failures::sum);
 	}

@@ -224,6 +224,7 @@ class CudaPoolObservationsTests {
 			assertThat(only().getAllKeyValues()).contains(KeyValue.of("type", "model"), KeyValue.of("device", "0"),
 					KeyValue.of("tenant", "search"), KeyValue.of("label", "ranker"));
 			this.stopped.clear();
+			this.rig.pool.resetStats();
 			this.rig.pool.drain();
 			assertThat(catchThrowable(() -> TestModel.check(model, 2, 1)))
 				.isInstanceOf(DeviceUnavailableException.class)

@@ -18,7 +18,7 @@ public final class Lanes implements Gate {
 	final String model;
 
 	/** How many may open. The model may raise it. */
-	volatile int most;
+	public volatile int most;
 
 	/** Its tickets that were tried and must wait. */
 	final AtomicInteger queued = new AtomicInteger();
@@ -57,7 +57,7 @@ public final class Lanes implements Gate {
 		this.open += moreOpen;
 	}
 
-	boolean hasFree() {
+	public boolean hasFree() {
 		return this.busy < this.open;
 	}
 

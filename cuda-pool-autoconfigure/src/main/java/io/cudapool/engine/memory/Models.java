@@ -73,6 +73,10 @@ public final class Models {
 
 		int lanes();
 
+		default int mostLanes() {
+			return lanes();
+		}
+
 		int waiting();
 
 		default Replays replays() {
@@ -112,8 +116,11 @@ public final class Models {
 		/** How long those took on their lanes. */
 		public final LongAdder runNanos = new LongAdder();
 
-		/** How long those waited before, for a lane, for memory or for their weights. */
-		public final LongAdder waitNanos = new LongAdder();
+		/** How long those waited for a lane before. */
+		public final LongAdder laneWaitNanos = new LongAdder();
+
+		/** How long they waited for memory or their weights, with a lane free. */
+		public final LongAdder memoryWaitNanos = new LongAdder();
 
 		/** How often a run began again for want of memory. */
 		public final LongAdder retries = new LongAdder();
@@ -137,6 +144,10 @@ public final class Models {
 		/** How many runs it can make at once, with the lanes that are open. */
 		public long lanes() {
 			return sum(Figures::lanes);
+		}
+
+		public long mostLanes() {
+			return sum(Figures::mostLanes);
 		}
 
 		/** The runs that wait for a lane or for memory. */

@@ -60,9 +60,14 @@ final class Call<T> implements Attempt.Job {
 
 	private final long start;
 
+	private final long askedNanos = System.nanoTime();
+
 	private long least;
 
 	private long expected;
+
+	/** Whether the time until its attempt goes to getting a lane, and not to memory. */
+	private boolean lackedLane;
 
 	private volatile @Nullable CompletableFuture<Grant> ticket;
 
@@ -167,6 +172,7 @@ final class Call<T> implements Attempt.Job {
 	@SuppressWarnings("FutureReturnValueIgnored")
 	private void queue(@Nullable Grant earlier) {
 		long asked = (this.terms.observed != null) ? System.nanoTime() : 0;
+		boolean lanesFull = !this.model.lanes.hasFree();
 		CompletableFuture<Grant> waiting = this.model.device
 			.enqueue(bound(Need.credit(this.credit, this.least, this.expected, isLoad() ? null : this.model.lanes))
 				.using(this.groups, isLoad() ? Spillable.Use.FILLING : Spillable.Use.SCOPE)
@@ -175,6 +181,7 @@ final class Call<T> implements Attempt.Job {
 				.inPlaceOf(earlier));
 		this.ticket = waiting;
 		boolean waits = !waiting.isDone();
+		this.lackedLane = earlier == null && (!waits || lanesFull);
 		if (this.cancelled) {
 			waiting.cancel(false);
 		}
@@ -200,7 +207,6 @@ final class Call<T> implements Attempt.Job {
 
 	private void attempt(Grant grant) {
 		long begun = System.nanoTime();
-		long waited = this.model.device.now() - this.start;
 		Attempt attempt = null;
 		T value = null;
 		Throwable failure = null;
@@ -223,7 +229,8 @@ final class Call<T> implements Attempt.Job {
 			else if (failure == null && !isLoad()) {
 				this.model.peaks.note(this.terms.size, peak);
 				this.model.usage.runNanos.add(System.nanoTime() - begun);
-				this.model.usage.waitNanos.add(waited);
+				(this.lackedLane ? this.model.usage.laneWaitNanos : this.model.usage.memoryWaitNanos)
+					.add(begun - this.askedNanos);
 				this.model.usage.runs.increment();
 			}
 			grant.close();

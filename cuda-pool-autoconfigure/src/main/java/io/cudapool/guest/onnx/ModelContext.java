@@ -172,6 +172,11 @@ final class ModelContext implements Models.Figures {
 	}
 
 	@Override
+	public int mostLanes() {
+		return this.lanes.most;
+	}
+
+	@Override
 	public int waiting() {
 		return this.lanes.waiting();
 	}
