@@ -21,8 +21,8 @@ import io.cudapool.engine.transfer.HostData;
 import io.cudapool.error.CudaPoolException;
 
 /**
- * One piece of GPU work: a device, a stream on guard, and buffers that are closed when
- * the scope ends. Its allocations wait on a full pool, as {@code acquire} does. Ending it
+ * One piece of GPU work: a device, a stream on loan, and buffers that are closed when the
+ * scope ends. Its allocations wait on a full pool, as {@code acquire} does. Ending it
  * waits for its queued work, so a fault surfaces in the scope that caused it. Safe for
  * use from any thread.
  *

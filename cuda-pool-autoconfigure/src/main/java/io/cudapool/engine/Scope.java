@@ -27,7 +27,7 @@ import io.cudapool.heap.Block;
 import org.jspecify.annotations.Nullable;
 
 /**
- * One piece of GPU work: a stream on guard, and the spans that are closed when it ends.
+ * One piece of GPU work: a stream on loan, and the spans that are closed when it ends.
  */
 @Internal
 public final class Scope {
@@ -53,7 +53,7 @@ public final class Scope {
 	private final Duration timeout;
 
 	/** Guarded by the monitor, like the next. */
-	private final List<Span> spans = new ArrayList<>(4);
+	private List<Span> spans = new ArrayList<>(4);
 
 	private int nextPruning = 64;
 
@@ -283,16 +283,17 @@ public final class Scope {
 		}
 	}
 
+	/** Newest first. */
 	private void closeSpans(List<Span> open) {
-		try {
-			Cleanup.each(open, Span::close);
+		Cleanup cleanup = new Cleanup();
+		for (int i = open.size() - 1; i >= 0; i--) {
+			cleanup.attempt(open.get(i)::close);
 		}
-		finally {
-			Reservation reserved = this.reservation;
-			if (reserved != null) {
-				reserved.end();
-			}
+		Reservation reserved = this.reservation;
+		if (reserved != null) {
+			cleanup.attempt(reserved::end);
 		}
+		cleanup.finish();
 	}
 
 	/** Counts the first error of the device that the scope meets. */
@@ -349,7 +350,7 @@ public final class Scope {
 	}
 
 	/**
-	 * Refuses further use, and returns the spans, newest first; or null if it had ended.
+	 * Refuses further use, and returns the spans; or null if it had ended.
 	 */
 	private @Nullable List<Span> end() {
 		List<Span> open;
@@ -359,11 +360,11 @@ public final class Scope {
 			}
 			this.closed = true;
 			this.stamp = this.stream.timeline.stamp();
-			open = new ArrayList<>(this.spans);
-			this.spans.clear();
+			open = this.spans;
+			this.spans = Collections.emptyList();
 		}
 		this.scopes.forget(this);
-		Collections.reverse(open);
+
 		return open;
 	}
 

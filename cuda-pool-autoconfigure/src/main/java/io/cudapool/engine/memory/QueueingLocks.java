@@ -1,7 +1,7 @@
 package io.cudapool.engine.memory;
 
+import java.util.Arrays;
 import java.util.Comparator;
-import java.util.List;
 import java.util.concurrent.locks.StampedLock;
 
 import io.cudapool.engine.stream.DeviceStream;
@@ -32,47 +32,47 @@ final class QueueingLocks {
 	}
 
 	/**
-	 * Takes all the locks, or none if it throws. The spans are retained, and may be
-	 * sorted.
+	 * Takes all the locks, or none if it throws. The spans from one index up to another
+	 * are retained, and may be sorted.
 	 */
-	static void acquire(DeviceStream stream, List<Span> spans) {
-		for (int i = 0; i < spans.size(); i++) {
-			Span span = spans.get(i);
+	static void acquire(DeviceStream stream, Span[] spans, int from, int to) {
+		for (int i = from; i < to; i++) {
+			Span span = spans[i];
 			if (span.home() != stream && span.block().size() > 0) {
 				Lease.attachTo(span.block()).shareBeyond(span.home());
 			}
 		}
 		stream.queueing.readLock();
-		for (int i = 0; i < spans.size(); i++) {
-			if (Lease.queueingLockOf(spans.get(i).block()) != null) {
-				lockBuffers(stream, spans);
+		for (int i = from; i < to; i++) {
+			if (Lease.queueingLockOf(spans[i].block()) != null) {
+				lockBuffers(stream, spans, from, to);
 				return;
 			}
 		}
 	}
 
-	private static void lockBuffers(DeviceStream stream, List<Span> spans) {
-		int locked = 0;
+	private static void lockBuffers(DeviceStream stream, Span[] spans, int from, int to) {
+		int locked = from;
 		try {
-			spans.sort(LOCK_ORDER);
-			for (; locked < spans.size(); locked++) {
-				StampedLock lock = lockAt(spans, locked);
+			Arrays.sort(spans, from, to, LOCK_ORDER);
+			for (; locked < to; locked++) {
+				StampedLock lock = lockAt(spans, from, locked);
 				if (lock != null) {
-					(spans.get(locked).has(Span.READ_ONLY) ? lock.asReadLock() : lock.asWriteLock()).lock();
+					(spans[locked].has(Span.READ_ONLY) ? lock.asReadLock() : lock.asWriteLock()).lock();
 				}
 			}
 		}
 		catch (RuntimeException | Error ex) {
-			release(stream, spans, locked);
+			release(stream, spans, from, locked);
 			throw ex;
 		}
 	}
 
-	/** Lets go of the stream's lock, and of those of the first {@code count} spans. */
-	static void release(DeviceStream stream, List<Span> spans, int count) {
-		for (int i = 0; i < count; i++) {
-			StampedLock lock = lockAt(spans, i);
-			if (lock != null && spans.get(i).has(Span.READ_ONLY)) {
+	/** Lets go of the stream's lock, and of those of some spans. */
+	static void release(DeviceStream stream, Span[] spans, int from, int to) {
+		for (int i = from; i < to; i++) {
+			StampedLock lock = lockAt(spans, from, i);
+			if (lock != null && spans[i].has(Span.READ_ONLY)) {
 				lock.tryUnlockRead();
 			}
 			else if (lock != null) {
@@ -83,9 +83,9 @@ final class QueueingLocks {
 	}
 
 	/** The lock of a span's block, unless the span before it has the same block. */
-	private static @Nullable StampedLock lockAt(List<Span> spans, int index) {
-		Block block = spans.get(index).block();
-		return (index > 0 && spans.get(index - 1).block() == block) ? null : Lease.queueingLockOf(block);
+	private static @Nullable StampedLock lockAt(Span[] spans, int from, int index) {
+		Block block = spans[index].block();
+		return (index > from && spans[index - 1].block() == block) ? null : Lease.queueingLockOf(block);
 	}
 
 }

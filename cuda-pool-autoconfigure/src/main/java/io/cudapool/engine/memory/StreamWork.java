@@ -1,6 +1,7 @@
 package io.cudapool.engine.memory;
 
 import java.util.ArrayList;
+import java.util.Arrays;
 import java.util.List;
 import java.util.Objects;
 import java.util.function.Consumer;
@@ -23,15 +24,24 @@ import org.jspecify.annotations.Nullable;
 @Internal
 public final class StreamWork implements AutoCloseable {
 
+	private static final Span[] NONE = {};
+
 	public final DeviceStream stream;
 
 	private final @Nullable Graph graph;
 
-	/** Each is retained. */
-	private final List<Span> used = new ArrayList<>(4);
+	/**
+	 * The declared buffers, in an array because every launch and copy makes one. The
+	 * first {@link #retained} are this work's to relinquish. The stream has yet to wait
+	 * for the other streams of those from {@link #ordered} on.
+	 */
+	private Span[] spans = NONE;
 
-	/** The declared buffers whose other streams this one has yet to wait for. */
-	private final List<Span> unordered = new ArrayList<>(4);
+	private int count;
+
+	private int retained;
+
+	private int ordered;
 
 	/** The streams that this one has been made to wait for. */
 	private List<DeviceStream> awaited = List.of();
@@ -105,12 +115,11 @@ public final class StreamWork implements AutoCloseable {
 	 * between.
 	 */
 	public long declare(Span span) {
-		// Listed first, so that a full Java heap leaves nothing retained.
-		this.used.add(span);
-		if (!span.tryRetain()) {
-			this.used.remove(this.used.size() - 1);
-			throw span.closed();
-		}
+		// First, so that a full Java heap leaves nothing retained.
+		makeRoom();
+		span.retain();
+		this.spans[this.count++] = span;
+		this.retained = this.count;
 		span.home().device.requireSound();
 		if (!span.isReadableOn(this.stream.device.id())) {
 			throw new IllegalArgumentException("A stream of device " + this.stream.device.id() + " cannot use " + span
@@ -120,15 +129,28 @@ public final class StreamWork implements AutoCloseable {
 			keepResident(span);
 			// A capture cannot wait for outside work; each launch of the graph does.
 			this.graph.keep(span);
+			this.ordered = this.count;
 		}
 		else {
-			declareRetained(span);
+			noteResidence(span);
 		}
 		return span.address();
 	}
 
-	/** As {@link #declare}, for a buffer that is retained already. */
+	/** As {@link #declare}, for work whose buffers are all retained already. */
 	void declareRetained(Span span) {
+		makeRoom();
+		this.spans[this.count++] = span;
+		noteResidence(span);
+	}
+
+	private void makeRoom() {
+		if (this.count == this.spans.length) {
+			this.spans = (this.count == 0) ? new Span[4] : Arrays.copyOf(this.spans, 2 * this.count);
+		}
+	}
+
+	private void noteResidence(Span span) {
 		Residency residency = Lease.residencyOf(span.block());
 		if (residency != null) {
 			keepResident(span);
@@ -137,17 +159,16 @@ public final class StreamWork implements AutoCloseable {
 				this.written.add(residency);
 			}
 		}
-		this.unordered.add(span);
 	}
 
 	private void orderDeclared() {
 		orderEach();
-		this.unordered.clear();
+		this.ordered = this.count;
 	}
 
 	private void orderEach() {
-		for (int i = 0; i < this.unordered.size(); i++) {
-			Span span = this.unordered.get(i);
+		for (int i = this.ordered; i < this.count; i++) {
+			Span span = this.spans[i];
 			if (span.home() != this.stream || Lease.of(span.block()) != null) {
 				order(span);
 			}
@@ -270,8 +291,8 @@ public final class StreamWork implements AutoCloseable {
 	 * out until {@link #endStep}.
 	 */
 	private void beginStep() {
-		if (!this.unordered.isEmpty()) {
-			QueueingLocks.acquire(this.stream, this.unordered);
+		if (this.ordered < this.count) {
+			QueueingLocks.acquire(this.stream, this.spans, this.ordered, this.count);
 			try {
 				this.awaited = List.of();
 				orderEach();
@@ -284,9 +305,9 @@ public final class StreamWork implements AutoCloseable {
 	}
 
 	private void endStep() {
-		if (!this.unordered.isEmpty()) {
-			QueueingLocks.release(this.stream, this.unordered, this.unordered.size());
-			this.unordered.clear();
+		if (this.ordered < this.count) {
+			QueueingLocks.release(this.stream, this.spans, this.ordered, this.count);
+			this.ordered = this.count;
 		}
 	}
 
@@ -337,9 +358,9 @@ public final class StreamWork implements AutoCloseable {
 	/** Relinquishes them all. It allocates nothing, since the Java heap may be full. */
 	private void letGoOfAll() {
 		Throwable first = null;
-		for (int i = 0; i < this.used.size(); i++) {
+		for (int i = 0; i < this.retained; i++) {
 			try {
-				letGo(this.used.get(i));
+				letGo(this.spans[i]);
 			}
 			catch (RuntimeException | Error ex) {
 				first = (first != null) ? first : ex;

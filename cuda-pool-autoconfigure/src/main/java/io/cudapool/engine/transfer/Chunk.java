@@ -18,6 +18,9 @@ import org.jspecify.annotations.Nullable;
  */
 final class Chunk {
 
+	/** A copy of this size takes a few microseconds. */
+	private static final int SMALL = 256 << 10;
+
 	final long address;
 
 	private final PinnedHeap.Backing backing;
@@ -52,6 +55,30 @@ final class Chunk {
 		finally {
 			owner.device().context.exit();
 		}
+	}
+
+	/** Makes the whole of a copy that it can hold, on the calling thread. */
+	void carry(long device, HostData data, boolean upload) {
+		int bytes = (int) data.remainingBytes();
+		if (upload) {
+			access(bytes, (window) -> data.read(0, window));
+			queueCopy(device, bytes, true);
+			data.skip(bytes);
+			return;
+		}
+		queueCopy(device, bytes, false);
+		Timeline timeline = this.stream.timeline;
+		if (bytes > SMALL || this.stream.kind != DeviceStream.Kind.LENT || !timeline.endsSoon()) {
+			timeline.await(timeline.recordOrWait());
+		}
+		access(bytes, data::writeFrom);
+		landed();
+	}
+
+	/** Queues a copy between its first bytes and a device address. */
+	void queueCopy(long device, int bytes, boolean upload) {
+		this.stream.device.context.queue((driver) -> driver.copy(upload ? device : this.address,
+				upload ? this.address : device, bytes, this.stream.handle));
 	}
 
 	/** Says that its last copy has ended. */

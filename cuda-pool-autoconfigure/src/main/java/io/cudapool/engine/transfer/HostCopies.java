@@ -70,8 +70,27 @@ public final class HostCopies {
 		if (bytes == 0) {
 			return;
 		}
-		boolean large = bytes > CHUNK_BYTES;
-		boolean crowded = large && !this.helpers.begin();
+		if (bytes > CHUNK_BYTES) {
+			copyInParts(work, address, data, upload);
+			return;
+		}
+		Chunk chunk = (bytes >= SMALLEST_PINNED || work.stream.kind == DeviceStream.Kind.LENT)
+				? stage(work.stream, bytes, upload) : null;
+		if (chunk == null) {
+			copyPageable(work, address, data, upload);
+			return;
+		}
+		try {
+			chunk.carry(address, data, upload);
+		}
+		finally {
+			chunk.close();
+		}
+	}
+
+	private void copyInParts(StreamWork work, long address, HostData data, boolean upload) {
+		long bytes = data.remainingBytes();
+		boolean crowded = !this.helpers.begin();
 		List<Chunk> chunks = new ArrayList<>(CHUNKS_ALONE);
 		try {
 			int chunkBytes = CROWDED_CHUNK_BYTES;
@@ -82,7 +101,7 @@ public final class HostCopies {
 				chunkBytes = HUGE_CHUNK_BYTES;
 				stageInto(chunks, work.stream, bytes, upload, chunkBytes, CHUNKS_WITH_HELPERS);
 			}
-			if (chunks.isEmpty() && (bytes >= SMALLEST_PINNED || work.stream.kind == DeviceStream.Kind.LENT)) {
+			if (chunks.isEmpty()) {
 				chunkBytes = CHUNK_BYTES;
 				stageInto(chunks, work.stream, bytes, upload, chunkBytes, crowded ? CHUNKS_ALONE : CHUNKS_WITH_HELPERS);
 			}
@@ -94,9 +113,7 @@ public final class HostCopies {
 			}
 		}
 		finally {
-			if (large) {
-				this.helpers.end();
-			}
+			this.helpers.end();
 			Cleanup.each(chunks, Chunk::close);
 		}
 	}

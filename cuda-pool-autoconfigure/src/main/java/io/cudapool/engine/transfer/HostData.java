@@ -82,42 +82,42 @@ public final class HostData {
 	 * threads at once.
 	 */
 	void read(long offset, ByteBuffer window) {
-		copy(view(window), part(offset, window));
+		copy(view(window), 0, this.buffer, indexOf(offset), window.remaining() / this.width);
 	}
 
 	void write(long offset, ByteBuffer window) {
-		copy(part(offset, window), view(window));
+		copy(this.buffer, indexOf(offset), view(window), 0, window.remaining() / this.width);
 	}
 
 	void skip(long bytes) {
 		this.buffer.position(this.buffer.position() + (int) (bytes / this.width));
 	}
 
-	private Buffer part(long offset, ByteBuffer window) {
-		return this.buffer.slice(this.buffer.position() + (int) (offset / this.width), window.remaining() / this.width);
+	private int indexOf(long offset) {
+		return this.buffer.position() + (int) (offset / this.width);
 	}
 
-	private static void copy(Buffer target, Buffer source) {
+	private static void copy(Buffer target, int to, Buffer source, int from, int count) {
 		if (target instanceof ByteBuffer bytes) {
-			bytes.put((ByteBuffer) source);
+			bytes.put(to, (ByteBuffer) source, from, count);
 		}
 		else if (target instanceof ShortBuffer shorts) {
-			shorts.put((ShortBuffer) source);
+			shorts.put(to, (ShortBuffer) source, from, count);
 		}
 		else if (target instanceof CharBuffer chars) {
-			chars.put((CharBuffer) source);
+			chars.put(to, (CharBuffer) source, from, count);
 		}
 		else if (target instanceof IntBuffer ints) {
-			ints.put((IntBuffer) source);
+			ints.put(to, (IntBuffer) source, from, count);
 		}
 		else if (target instanceof FloatBuffer floats) {
-			floats.put((FloatBuffer) source);
+			floats.put(to, (FloatBuffer) source, from, count);
 		}
 		else if (target instanceof LongBuffer longs) {
-			longs.put((LongBuffer) source);
+			longs.put(to, (LongBuffer) source, from, count);
 		}
 		else {
-			((DoubleBuffer) target).put((DoubleBuffer) source);
+			((DoubleBuffer) target).put(to, (DoubleBuffer) source, from, count);
 		}
 	}
 

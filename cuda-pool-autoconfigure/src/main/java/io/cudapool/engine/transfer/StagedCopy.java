@@ -24,9 +24,6 @@ import org.jspecify.annotations.Nullable;
  */
 final class StagedCopy {
 
-	/** A copy of this size takes a few microseconds. */
-	private static final int SMALL = 256 << 10;
-
 	/** Data of this size would not stay in the processor's caches. */
 	static final long HUGE = 64 << 20;
 
@@ -214,15 +211,8 @@ final class StagedCopy {
 		}
 
 		void queueCopy(boolean awaited) {
-			DeviceStream on = StagedCopy.this.stream;
-			long device = StagedCopy.this.address + this.offset;
-			long host = this.chunk.address;
-			boolean up = StagedCopy.this.upload;
-			on.device.context
-				.queue((driver) -> driver.copy(up ? device : host, up ? host : device, length(), on.handle));
-			boolean landed = awaited && StagedCopy.this.bytes <= SMALL && on.kind == DeviceStream.Kind.LENT
-					&& on.timeline.endsSoon();
-			this.stamp = (awaited && !landed) ? on.timeline.recordOrWait() : 0;
+			this.chunk.queueCopy(StagedCopy.this.address + this.offset, length(), StagedCopy.this.upload);
+			this.stamp = awaited ? StagedCopy.this.stream.timeline.recordOrWait() : 0;
 		}
 
 		private void move(Move move) {
