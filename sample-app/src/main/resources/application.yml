@@ -3,7 +3,7 @@ server:
   shutdown: graceful
   tomcat:
     # Reads the rest of a refused upload, so that the client gets to see the refusal.
-    max-swallow-size: 64MB
+    max-swallow-size: 256MB
 
 spring:
   application:
@@ -22,7 +22,8 @@ cuda:
     acquire-timeout: 10s
 
 blur:
-  max-body: 32MB
+  # The page sends a PNG, which can take four bytes a pixel.
+  max-body: 100MB
   max-pixels: 25000000
 
 management:

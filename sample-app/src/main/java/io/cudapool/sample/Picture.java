@@ -1,13 +1,14 @@
 package io.cudapool.sample;
 
+import java.awt.color.ColorSpace;
 import java.awt.image.BufferedImage;
 import java.awt.image.ColorModel;
+import java.awt.image.ComponentColorModel;
 import java.awt.image.DataBufferInt;
 import java.awt.image.DirectColorModel;
 import java.awt.image.Raster;
 import java.io.IOException;
 import java.io.OutputStream;
-
 import javax.imageio.ImageIO;
 import javax.imageio.stream.ImageOutputStream;
 import javax.imageio.stream.MemoryCacheImageOutputStream;
@@ -18,11 +19,17 @@ import javax.imageio.stream.MemoryCacheImageOutputStream;
 @SuppressWarnings("ArrayRecordComponent")
 record Picture(int[] pixels, int width, int height, boolean hasAlpha) {
 
-	/** Converts an image of any colour model, and turns it upright. */
-	static Picture of(BufferedImage image, Tags tags) {
-		SrgbRows rows = new SrgbRows(image, tags.profile());
-		int orientation = tags.orientation();
-		boolean transposed = orientation >= 5;
+	/**
+	 * Takes an image's colours for sRGB, and turns it upright.
+	 * @param orientation how the camera was held, as EXIF counts it: 1 is upright
+	 */
+	static Picture of(BufferedImage decoded, int orientation) {
+		BufferedImage image = switch (decoded.getColorModel().getNumColorComponents()) {
+			case 1 -> greyAsRgb(decoded);
+			case 3 -> decoded;
+			default -> throw new IllegalArgumentException("The image is neither grey nor RGB.");
+		};
+		boolean transposed = orientation >= 5 && orientation <= 8;
 		boolean flipX = orientation == 2 || orientation == 3 || orientation == 7 || orientation == 8;
 		boolean flipY = orientation == 3 || orientation == 4 || orientation == 6 || orientation == 7;
 		int width = image.getWidth();
@@ -30,13 +37,25 @@ record Picture(int[] pixels, int width, int height, boolean hasAlpha) {
 		int[] pixels = new int[width * height];
 		int[] row = new int[width];
 		for (int y = 0; y < height; y++) {
-			rows.read(flipY ? height - 1 - y : y, row);
+			image.getRGB(0, flipY ? height - 1 - y : y, width, 1, row, 0, width);
 			for (int x = 0; x < width; x++) {
 				pixels[transposed ? x * height + y : y * width + x] = row[flipX ? width - 1 - x : x];
 			}
 		}
 		return new Picture(pixels, transposed ? height : width, transposed ? width : height,
 				image.getColorModel().hasAlpha());
+	}
+
+	/** Java would take the grey for linear light, and wash it out. */
+	private static BufferedImage greyAsRgb(BufferedImage grey) {
+		ColorModel model = grey.getColorModel();
+		int[] bands = model.hasAlpha() ? new int[] { 0, 0, 0, 1 } : new int[] { 0, 0, 0 };
+		return new BufferedImage(
+				new ComponentColorModel(ColorSpace.getInstance(ColorSpace.CS_sRGB), model.hasAlpha(), false,
+						model.getTransparency(), model.getTransferType()),
+				Raster.createInterleavedRaster(grey.getRaster().getDataBuffer(), grey.getWidth(), grey.getHeight(),
+						grey.getWidth() * model.getNumComponents(), model.getNumComponents(), bands, null),
+				false, null);
 	}
 
 	Picture withPixels(int[] others) {

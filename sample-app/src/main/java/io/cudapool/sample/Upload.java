@@ -1,7 +1,6 @@
 package io.cudapool.sample;
 
 import java.awt.Dimension;
-import java.io.File;
 import java.io.IOException;
 import java.io.InputStream;
 import java.io.OutputStream;
@@ -10,13 +9,20 @@ import java.nio.file.Path;
 import java.text.DecimalFormat;
 import java.text.DecimalFormatSymbols;
 import java.util.Iterator;
+import java.util.List;
 import java.util.Locale;
 import java.util.regex.Pattern;
-
 import javax.imageio.ImageIO;
 import javax.imageio.ImageReader;
 import javax.imageio.stream.FileImageInputStream;
 import javax.imageio.stream.ImageInputStream;
+
+import com.drew.imaging.jpeg.JpegMetadataReader;
+import com.drew.imaging.jpeg.JpegProcessingException;
+import com.drew.metadata.Directory;
+import com.drew.metadata.MetadataException;
+import com.drew.metadata.exif.ExifIFD0Directory;
+import com.drew.metadata.exif.ExifReader;
 
 import org.springframework.http.HttpStatus;
 import org.springframework.util.unit.DataSize;
@@ -73,10 +79,21 @@ final class Upload implements AutoCloseable {
 					throw new IllegalArgumentException(warning);
 				}
 			});
-			File stored = this.file.toFile();
-			return Picture.of(reader.read(0),
-					reader.getFormatName().equalsIgnoreCase("png") ? Tags.ofPng(stored) : Tags.ofJpeg(stored));
+			return Picture.of(reader.read(0), orientation());
 		});
+	}
+
+	/** How the camera was held, which Java's decoder leaves to its caller. */
+	private int orientation() {
+		try {
+			Directory exif = JpegMetadataReader.readMetadata(this.file.toFile(), List.of(new ExifReader()))
+				.getFirstDirectoryOfType(ExifIFD0Directory.class);
+			return (exif != null) ? exif.getInt(ExifIFD0Directory.TAG_ORIENTATION) : 1;
+		}
+		catch (JpegProcessingException | MetadataException | IOException ex) {
+			// It is a PNG, or does not say.
+			return 1;
+		}
 	}
 
 	private <T> T read(Step<T> step) throws IOException {

@@ -13,8 +13,6 @@ import java.nio.ByteBuffer;
 import java.nio.charset.StandardCharsets;
 import java.time.Duration;
 import java.util.Arrays;
-import java.util.HexFormat;
-import java.util.List;
 import java.util.Random;
 import java.util.concurrent.TimeoutException;
 
@@ -96,46 +94,22 @@ class BlurControllerTests {
 	void turnsAPhotoUpright(int orientation, int width, int whiteX, int whiteY) {
 		BufferedImage image = new BufferedImage(32, 16, BufferedImage.TYPE_INT_RGB);
 		image.setRGB(0, 0, 8, 8, filled(64, -1), 0, 8);
-		for (String format : List.of("jpeg", "png")) {
-			byte[] photo = Photos.turned(Job.encode(image, format), orientation);
-			BufferedImage blurred = Job.decode(this.client.post("/blur?radius=1", photo).body());
-			assertThat(blurred.getWidth()).as(format).isEqualTo(width);
-			assertThat(blurred.getRGB(whiteX, whiteY) & 0xff).as(format).isGreaterThan(240);
-		}
+		byte[] photo = Photos.turned(Job.encode(image, "jpeg"), orientation);
+		BufferedImage blurred = Job.decode(this.client.post("/blur?radius=1", photo).body());
+		assertThat(blurred.getWidth()).isEqualTo(width);
+		assertThat(blurred.getRGB(whiteX, whiteY) & 0xff).isGreaterThan(240);
 	}
 
 	/** In linear light, the levels 20, 60 and c0 are sRGB's 63, a5 and e1. */
-	@ParameterizedTest
-	@CsvSource({ "png, RGB, ff63a5e1", "png, ALPHA, 8063a5e1", "png, DEEP, ff63a5e1", "png, PALETTE, 8063a5e1",
-			"png, GREY, ffa5a5a5", "png, GREY_PALETTE, ffa5a5a5", "jpeg, GREY, ffa5a5a5", "jpeg, RGB, ff63a5e1" })
-	void appliesTheColourProfileOnce(String format, Photos.Kind kind, String argb) {
-		byte[] profile = Photos.linearProfile(kind == Photos.Kind.GREY || kind == Photos.Kind.GREY_PALETTE);
-		checkFlat(Photos.withProfile(Job.encode(kind.image(), format), profile), argb);
+	@Test
+	void appliesTheProfileOfAColourJpeg() {
+		byte[] photo = Photos.withProfile(Job.encode(Photos.Kind.RGB.image(), "jpeg"), Photos.linearProfile(false));
+		check(new Job(photo, 8, 2, filled(64, 0xff63a5e1)));
 	}
 
 	@Test
-	void ignoresAProfileThatIsDamagedOrForAnotherKindOfImage() {
-		byte[] png = Job.encode(Photos.Kind.RGB.image(), "png");
-		for (byte[] profile : List.of(new byte[0], new byte[500], Arrays.copyOf(Photos.linearProfile(false), 140),
-				Photos.linearProfile(true))) {
-			checkFlat(Photos.withProfile(png, profile), "ff2060c0");
-		}
-	}
-
-	@ParameterizedTest
-	@ValueSource(booleans = { false, true })
-	void keepsTheColoursOfCmyk(boolean ycck) {
-		checkFlat(Photos.cmyk(ycck, 0xcc, 0x66, 0, 0x55), "ff2266aa");
-	}
-
-	@Test
-	void appliesTheProfileOfCmyk() {
-		// Half black is L* 50 in this profile, and would be 7f without it.
-		checkFlat(Photos.withProfile(Photos.cmyk(false, 0xff, 0, 0, 0x80), Photos.blackInkProfile()), "ff767676");
-	}
-
-	private void checkFlat(byte[] file, String argb) {
-		check(new Job(file, 8, 2, filled(64, HexFormat.fromHexDigits(argb))));
+	void refusesCmyk() {
+		assertRefused(this.client.post("/blur", Photos.cmyk(0xcc, 0x66, 0, 0x55)), 400, "of a rare kind");
 	}
 
 	@ParameterizedTest

@@ -5,12 +5,15 @@ import java.io.File;
 import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
+import java.nio.file.attribute.FileTime;
 import java.time.Duration;
 import java.util.Arrays;
+import java.util.HexFormat;
 import java.util.List;
 import java.util.Map;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.CopyOnWriteArrayList;
+import java.util.stream.Stream;
 
 import io.cudapool.test.AutoConfigureCudaPool;
 import jakarta.servlet.Filter;
@@ -25,8 +28,12 @@ import org.junit.jupiter.api.AfterAll;
 import org.junit.jupiter.api.AfterEach;
 import org.junit.jupiter.api.BeforeAll;
 import org.junit.jupiter.api.BeforeEach;
+import org.junit.jupiter.api.Named;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.MethodSource;
+import org.junit.jupiter.params.provider.ValueSource;
 import org.openqa.selenium.By;
 import org.openqa.selenium.Keys;
 import org.openqa.selenium.WebElement;
@@ -44,6 +51,7 @@ import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.within;
 import static org.junit.jupiter.api.Assertions.fail;
 import static org.junit.jupiter.api.Assumptions.abort;
+import static org.junit.jupiter.api.Named.named;
 
 /**
  * The sample's page in headless Chromium, from the PATH.
@@ -125,10 +133,61 @@ class BlurPageTests {
 		choose(stripes(100, 50));
 		await(() -> assertThat(this.gate.queries).hasSize(1));
 		choose(new byte[] { 1, 2, 3 });
+		awaitText("status", "cannot open this file");
 		this.gate.open.complete(null);
-		awaitText("status", "not a PNG or a JPEG");
+		await(() -> assertThat((List<?>) browser.executeScript(
+				"return performance.getEntriesByType('resource').filter((each) => each.name.includes('/blur'))"))
+			.hasSize(1));
+		assertThat(element("status").getText()).contains("cannot open this file");
 		assertThat(element("blurred").isDisplayed()).isFalse();
 		assertThat(element("original").isDisplayed()).isFalse();
+	}
+
+	@Test
+	void showsThatItIsWorkingWhenThePhotoIsSwitched() throws IOException {
+		this.gate.open = new CompletableFuture<>();
+		choose(stripes(100, 50));
+		await(() -> assertThat(this.gate.queries).hasSize(1));
+		choose(stripes(60, 50));
+		await(() -> assertThat(element("original").getSize().getWidth()).isEqualTo(60));
+		assertThat(element("status").getText()).contains("Blurring");
+		this.gate.open.complete(null);
+		awaitText("status", "Done");
+		assertThat(topRow("blurred")).hasSize(60 * 4);
+	}
+
+	@ParameterizedTest
+	@ValueSource(booleans = { false, true })
+	void carriesOnAfterBack(boolean loadedAgain) throws IOException {
+		element("radius").sendKeys(Keys.ARROW_LEFT);
+		choose(stripes(100, 50));
+		awaitText("status", "Done");
+		browser.executeScript("window.kept = new BroadcastChannel('test'); kept.onmessage = () => {}");
+		browser.findElement(By.linkText("The pool's page")).click();
+		await(() -> assertThat(browser.getCurrentUrl()).contains("actuator"));
+		if (loadedAgain) {
+			// The browser drops a page that it has kept for Back when a message comes for
+			// it.
+			browser.executeScript("new BroadcastChannel('test').postMessage('')");
+		}
+		browser.navigate().back();
+		assertThat(browser.executeScript("return !window.kept")).isEqualTo(loadedAgain);
+		awaitText("caption", "radius 7");
+		assertThat(element("shown").getText()).isEqualTo("7");
+		element("radius").sendKeys(Keys.ARROW_LEFT);
+		awaitText("caption", "radius 6");
+	}
+
+	@Test
+	void keepsThePhotoThatWasChosenUntilTheChangedFileIsChosenAgain() throws IOException {
+		Path file = choose(stripes(100, 50));
+		awaitText("status", "Done");
+		Files.setLastModifiedTime(Files.write(file, stripes(60, 50)), FileTime.fromMillis(1_000_000));
+		element("radius").sendKeys(Keys.ARROW_RIGHT);
+		awaitText("caption", "radius 9");
+		assertThat(topRow("blurred")).hasSize(100 * 4);
+		element("photo").sendKeys(file.toString());
+		await(() -> assertThat(element("blurred").getSize().getWidth()).isEqualTo(60));
 	}
 
 	@Test
@@ -164,8 +223,8 @@ class BlurPageTests {
 	void explainsABadFileInAVisitorsWordsAndOffersNoRetry() throws IOException {
 		choose(Job.encode(new BufferedImage(2000, 1500, BufferedImage.TYPE_BYTE_BINARY), "png"));
 		awaitText("status", "or 3 megapixels. Choose one of at most 2 megapixels.");
-		choose(Job.encode(Photos.Kind.RGB.image(), "gif"));
-		awaitText("status", "not a PNG or a JPEG");
+		choose(new byte[] { 1, 2, 3 });
+		awaitText("status", "cannot open this file");
 		assertThat(element("status").getText()).doesNotContain("curl", "body");
 		assertThat(element("retry").isDisplayed()).isFalse();
 	}
@@ -185,18 +244,35 @@ class BlurPageTests {
 		awaitText("caption", "radius 7");
 	}
 
-	@Test
-	void aFlatColourComesBackAsTheBrowserShowsTheOriginal() throws IOException {
-		for (byte[] file : List.of(Photos.cmyk(true, 0xcc, 0x66, 0, 0x55),
-				Photos.withProfile(Job.encode(Photos.Kind.RGB.image(), "png"), Photos.linearProfile(false)),
-				Photos.withProfile(Job.encode(Photos.Kind.GREY.image(), "jpeg"), Photos.linearProfile(true)))) {
-			choose(file);
-			awaitText("status", "Done");
-			int[] expected = topRow("original");
-			int[] actual = topRow("blurred");
-			for (int channel = 0; channel < 3; channel++) {
-				assertThat(actual[channel]).isCloseTo(expected[channel], within(3));
-			}
+	static Stream<Named<byte[]>> flatPhotos() {
+		byte[] png = Job.encode(Photos.Kind.RGB.image(), "png");
+		byte[] jpeg = Job.encode(Photos.Kind.RGB.image(), "jpeg");
+		byte[] greyJpeg = Job.encode(Photos.Kind.GREY.image(), "jpeg");
+		HexFormat hex = HexFormat.of();
+		// The white point and primaries of Adobe RGB.
+		byte[] wide = hex.parseHex("00007a26000080840000fa00000080e8000052080001155800003a9800001770");
+		return Stream.of(named("CMYK", Photos.cmyk(0xcc, 0x66, 0, 0x55)),
+				named("PNG with a profile", Photos.withProfile(png, Photos.linearProfile(false))),
+				named("grey JPEG with a profile", Photos.withProfile(greyJpeg, Photos.linearProfile(true))),
+				named("grey JPEG with a leftover profile", Photos.withProfile(greyJpeg, Photos.linearProfile(false))),
+				named("colour JPEG with a leftover profile", Photos.withProfile(jpeg, Photos.linearProfile(true))),
+				named("JPEG with no end marker", Arrays.copyOf(jpeg, jpeg.length - 2)),
+				named("gAMA", Photos.withChunk(png, "gAMA", hex.parseHex("000186a0"))),
+				named("cHRM", Photos.withChunk(Photos.withChunk(png, "cHRM", wide), "gAMA", hex.parseHex("0000b18f"))),
+				named("cICP", Photos.withChunk(png, "cICP", hex.parseHex("0c0d0001"))),
+				named("translucent", Job.encode(Photos.Kind.ALPHA.image(), "png")),
+				named("GIF", Job.encode(Photos.Kind.RGB.image(), "gif")));
+	}
+
+	@ParameterizedTest
+	@MethodSource("flatPhotos")
+	void aFlatColourComesBackAsTheBrowserShowsTheOriginal(byte[] file) throws IOException {
+		choose(file);
+		awaitText("status", "Done");
+		int[] expected = topRow("original");
+		int[] actual = topRow("blurred");
+		for (int channel = 0; channel < 4; channel++) {
+			assertThat(actual[channel]).isCloseTo(expected[channel], within(3));
 		}
 	}
 
@@ -236,8 +312,10 @@ class BlurPageTests {
 		return values.stream().mapToInt((value) -> ((Number) value).intValue()).toArray();
 	}
 
-	private void choose(byte[] file) throws IOException {
-		element("photo").sendKeys(Files.write(Files.createTempFile(this.folder, "photo", ".png"), file).toString());
+	private Path choose(byte[] content) throws IOException {
+		Path file = Files.write(Files.createTempFile(this.folder, "photo", ".png"), content);
+		element("photo").sendKeys(file.toString());
+		return file;
 	}
 
 	private static void setOffline(boolean offline) {

@@ -7,7 +7,6 @@ import java.awt.image.BufferedImage;
 import java.awt.image.ColorModel;
 import java.awt.image.ComponentColorModel;
 import java.awt.image.DataBuffer;
-import java.awt.image.IndexColorModel;
 import java.awt.image.Raster;
 import java.awt.image.WritableRaster;
 import java.io.ByteArrayInputStream;
@@ -21,7 +20,6 @@ import java.util.Arrays;
 import java.util.HexFormat;
 import java.util.zip.CRC32;
 import java.util.zip.DeflaterInputStream;
-
 import javax.imageio.IIOImage;
 import javax.imageio.ImageIO;
 import javax.imageio.ImageWriter;
@@ -62,43 +60,10 @@ final class Photos {
 		return ICC_Profile.getInstance(grey ? ColorSpace.CS_GRAY : ColorSpace.CS_LINEAR_RGB).getData();
 	}
 
-	/** A CMYK profile in which only black ink shows, and lowers L* in proportion. */
-	static byte[] blackInkProfile() {
-		byte[] ramp = new byte[256];
-		for (int i = 0; i < ramp.length; i++) {
-			ramp[i] = (byte) i;
-		}
-		ByteBuffer table = ByteBuffer.allocate(48 + 7 * 256 + 16 * 3).put(bytes("mft1\0\0\0\0\4\3\2\0"));
-		for (int i = 0; i < 9; i++) {
-			table.putInt((i % 4 == 0) ? 0x10000 : 0);
-		}
-		table.put(join(ramp, ramp, ramp, ramp));
-		for (int corner = 0; corner < 16; corner++) {
-			table.put((byte) ((corner % 2 == 0) ? 255 : 0)).putShort((short) 0x8080);
-		}
-		table.put(join(ramp, ramp, ramp));
-		ByteBuffer header = ByteBuffer.allocate(144)
-			.putInt(0, 144 + table.capacity())
-			.putInt(8, 0x02100000)
-			.put(12, bytes("scnrCMYKLab "))
-			.put(36, bytes("acsp"))
-			.put(68, HexFormat.of().parseHex("0000f6d6000100000000d32d"))
-			.putInt(128, 1)
-			.put(132, bytes("A2B0"))
-			.putInt(136, 144)
-			.putInt(140, table.capacity());
-		return join(header.array(), table.array());
-	}
-
-	/** An 8 x 8 JPEG of these inks, in either of the forms that Photoshop stores. */
-	static byte[] cmyk(boolean ycck, int c, int m, int y, int k) {
-		double luma = 0.299 * c + 0.587 * m + 0.114 * y;
-		int[] stored = ycck
-				? new int[] { (int) Math.round(luma), (int) Math.round(128 + (y - luma) / 1.772),
-						(int) Math.round(128 + (c - luma) / 1.402), 255 - k }
-				: new int[] { 255 - c, 255 - m, 255 - y, 255 - k };
+	/** An 8 x 8 JPEG of these inks, as Photoshop stores it. */
+	static byte[] cmyk(int c, int m, int y, int k) {
 		WritableRaster raster = Raster.createInterleavedRaster(DataBuffer.TYPE_BYTE, 8, 8, 4, null);
-		fill(raster, stored);
+		fill(raster, 255 - c, 255 - m, 255 - y, 255 - k);
 		ByteArrayOutputStream file = new ByteArrayOutputStream();
 		ImageWriter writer = ImageIO.getImageWritersByFormatName("jpeg").next();
 		try (ImageOutputStream out = new MemoryCacheImageOutputStream(file)) {
@@ -111,7 +76,7 @@ final class Photos {
 		finally {
 			writer.dispose();
 		}
-		return withSegment(file.toByteArray(), 0xee, bytes("Adobe\0d\0\0\0\0" + (ycck ? "\2" : "\0")));
+		return withSegment(file.toByteArray(), 0xee, bytes("Adobe\0d\0\0\0\0\0"));
 	}
 
 	private static void fill(WritableRaster raster, int... samples) {
@@ -124,7 +89,7 @@ final class Photos {
 		return file[1] == 'P';
 	}
 
-	private static byte[] withChunk(byte[] png, String type, byte[] content) {
+	static byte[] withChunk(byte[] png, String type, byte[] content) {
 		byte[] named = join(bytes(type), content);
 		CRC32 sum = new CRC32();
 		sum.update(named);
@@ -158,26 +123,19 @@ final class Photos {
 	/** Ways to store 8 x 8 pixels of the colour 2060c0, or of the grey 60. */
 	enum Kind {
 
-		RGB, ALPHA, DEEP, PALETTE, GREY, GREY_PALETTE;
+		RGB, ALPHA, GREY;
 
 		BufferedImage image() {
 			return switch (this) {
-				case RGB -> flat(direct(ColorSpace.CS_sRGB, false, DataBuffer.TYPE_BYTE), 0x20, 0x60, 0xc0);
-				case ALPHA -> flat(direct(ColorSpace.CS_sRGB, true, DataBuffer.TYPE_BYTE), 0x20, 0x60, 0xc0, 0x80);
-				case DEEP -> flat(direct(ColorSpace.CS_sRGB, false, DataBuffer.TYPE_USHORT), 0x2020, 0x6060, 0xc0c0);
-				case PALETTE -> flat(palette(0x802060c0), 1);
-				case GREY -> flat(direct(ColorSpace.CS_GRAY, false, DataBuffer.TYPE_BYTE), 0x60);
-				case GREY_PALETTE -> flat(palette(0xff606060), 1);
+				case RGB -> flat(direct(ColorSpace.CS_sRGB, false), 0x20, 0x60, 0xc0);
+				case ALPHA -> flat(direct(ColorSpace.CS_sRGB, true), 0x20, 0x60, 0xc0, 0x80);
+				case GREY -> flat(direct(ColorSpace.CS_GRAY, false), 0x60);
 			};
 		}
 
-		private static ColorModel direct(int space, boolean alpha, int type) {
+		private static ColorModel direct(int space, boolean alpha) {
 			return new ComponentColorModel(ColorSpace.getInstance(space), alpha, false,
-					alpha ? Transparency.TRANSLUCENT : Transparency.OPAQUE, type);
-		}
-
-		private static ColorModel palette(int argb) {
-			return new IndexColorModel(1, 2, new int[] { 0xff000000, argb }, 0, true, -1, DataBuffer.TYPE_BYTE);
+					alpha ? Transparency.TRANSLUCENT : Transparency.OPAQUE, DataBuffer.TYPE_BYTE);
 		}
 
 		private static BufferedImage flat(ColorModel model, int... samples) {
