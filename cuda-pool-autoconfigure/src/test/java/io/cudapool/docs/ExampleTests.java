@@ -9,7 +9,6 @@ import java.util.Locale;
 import java.util.regex.Pattern;
 import java.util.stream.Collectors;
 import java.util.stream.Stream;
-
 import javax.tools.Diagnostic;
 import javax.tools.DiagnosticCollector;
 import javax.tools.JavaCompiler;
@@ -38,9 +37,9 @@ class ExampleTests {
 				"ai.onnxruntime", "io.cudapool.guest.onnx", "io.cudapool.error", "io.cudapool.interop",
 				"io.cudapool.metrics", "io.cudapool.test", "io.cudapool.typed", "java.nio", "java.nio.file",
 				"java.time", "java.util", "java.util.concurrent", "jcuda", "jcuda.driver", "jcuda.runtime",
-				"org.junit.jupiter.api", "org.springframework.beans.factory.annotation",
-				"org.springframework.context.annotation", "org.springframework.stereotype",
-				"org.springframework.web.bind.annotation", "reactor.core.publisher",
+				"org.junit.jupiter.api", "org.slf4j", "org.springframework.http",
+				"org.springframework.beans.factory.annotation", "org.springframework.context.annotation",
+				"org.springframework.stereotype", "org.springframework.web.bind.annotation", "reactor.core.publisher",
 				"static org.assertj.core.api.Assertions")
 		.map((name) -> "import " + name + ".*; ")
 		.collect(Collectors.joining());
@@ -50,13 +49,16 @@ class ExampleTests {
 
 	private static final Pattern CLASS = Pattern.compile("^(public |final )*(class|interface) ", Pattern.MULTILINE);
 
+	/** CI builds the blocks of this page as applications, and runs them. */
+	private static final String NEEDS_FRAMEWORKS = "getting-started.md";
+
 	@TempDir
 	Path classes;
 
 	@Test
 	void everyJavaBlockOfTheManualCompiles() throws IOException {
 		List<Example> examples = examplesOf(Page.all());
-		assertThat(examples).extracting((example) -> example.page).contains("README.md", "getting-started.md");
+		assertThat(examples).extracting((example) -> example.page).contains("onnx-runtime.md", "kernels.md");
 		assertThat(errorsIn(examples)).isEmpty();
 	}
 
@@ -72,7 +74,7 @@ class ExampleTests {
 		List<Example> examples = new ArrayList<>();
 		for (Page page : pages) {
 			for (FencedCodeBlock block : page.find(FencedCodeBlock.class)) {
-				if (block.getInfo().equalsIgnoreCase("java")) {
+				if (block.getInfo().equalsIgnoreCase("java") && !page.file().endsWith(NEEDS_FRAMEWORKS)) {
 					examples.add(new Example("example" + examples.size(), page, block));
 				}
 			}

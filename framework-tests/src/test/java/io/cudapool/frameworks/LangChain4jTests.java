@@ -23,7 +23,7 @@ class LangChain4jTests {
 	/** One test, since the session is made once for the JVM, in a static initializer. */
 	@Test
 	void theModelGivesItsStockAnswersInEachContextAndAfterThem(@TempDir Path folder) throws IOException {
-		String yaml = Applications.yamlOf(Manual.FRAMEWORKS, "LangChain4j", folder);
+		String yaml = Applications.yamlOf(Manual.FIRST_PAGE, "LangChain4j", folder);
 		List<float[]> first = answersOfAContext(yaml);
 		List<float[]> second = answersOfAContext(yaml);
 		List<float[]> afterwards = answers(new AllMiniLmL6V2EmbeddingModel());

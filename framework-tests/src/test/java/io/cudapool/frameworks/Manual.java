@@ -13,6 +13,8 @@ import static org.assertj.core.api.Assertions.assertThat;
  */
 final class Manual {
 
+	static final String FIRST_PAGE = "docs/getting-started.md";
+
 	static final String FRAMEWORKS = "docs/frameworks.md";
 
 	private Manual() {

@@ -50,7 +50,7 @@ class SpringAiTests {
 	@Test
 	void theManualsYamlPoolsAModelFromAFile() throws IOException {
 		try (ConfigurableApplicationContext context = start(
-				Applications.yamlOf(Manual.FRAMEWORKS, "Spring AI", this.folder),
+				Applications.yamlOf(Manual.FIRST_PAGE, "Spring AI", this.folder),
 				TRANSFORMER + "onnx.model-uri=" + Applications.copy(Applications.MODEL, this.folder).toUri())) {
 			answers(context);
 			Applications.assertPooled(context, "embeddingModel");
