@@ -54,6 +54,11 @@ enum Action {
 		return this == LIMIT || this == SET_TENANT || this == REMOVE_TENANT;
 	}
 
+	/** Whether a failed device cannot do it. */
+	boolean needsSoundDevice() {
+		return this == EMPTY_CACHE || this == TRIM || this == SPILL || this == DRAIN || this == RESUME;
+	}
+
 	@Override
 	public String toString() {
 		return name().toLowerCase(Locale.ROOT).replace('_', '-');

@@ -18,6 +18,8 @@ import io.cudapool.DevicePool;
 import io.cudapool.Internals;
 import io.cudapool.MemorySize;
 import io.cudapool.TenantStats;
+import io.cudapool.error.CudaDriverException;
+import io.cudapool.error.DeviceUnavailableException;
 import io.cudapool.error.Internal;
 import org.apache.commons.logging.Log;
 import org.apache.commons.logging.LogFactory;
@@ -114,7 +116,15 @@ public class CudaPoolEndpoint {
 		List<String> values = Stream.of(given).filter(Objects::nonNull).toList();
 		action.check(values);
 		Map<String, Object> answer = new LinkedHashMap<>();
-		answer.put("releasedBytes", change(selected, action, values));
+		SpillOutcome spill = new SpillOutcome(Internals.watchers(this.pools).spilled());
+		answer.put("releasedBytes",
+				change(action.needsSoundDevice() ? sound(selected, action) : selected, action, values, spill));
+		if (action == Action.SPILL) {
+			spill.addTo(answer);
+		}
+		if (action == Action.SET_TENANT && !selected.isEmpty()) {
+			answer.put("tenant", spelling(selected.get(0), values.get(0)));
+		}
 		if (ALL.equals(device) && action == Action.EMPTY_CACHE) {
 			answer.put("releasedPinnedBytes", this.pools.pinned().emptyCache());
 		}
@@ -126,6 +136,33 @@ public class CudaPoolEndpoint {
 		return answer;
 	}
 
+	/** Leaves out the devices that have failed, and throws if that leaves none. */
+	private static List<DevicePool> sound(List<DevicePool> selected, Action action) {
+		List<DevicePool> sound = selected.stream().filter((pool) -> pool.failure().isEmpty()).toList();
+		if (sound.isEmpty() && !selected.isEmpty()) {
+			CudaDriverException cause = selected.get(0).failure().orElseThrow();
+			throw new DeviceUnavailableException("Device " + selected.get(0).id() + " has failed, so it cannot do '"
+					+ action + "'. Only a restart of the process recovers it: " + cause.getMessage(), cause);
+		}
+		return sound;
+	}
+
+	/** Spring Security refuses a path with a percent sign, so the word will do too. */
+	private static MemorySize size(String text) {
+		return MemorySize.of(text.replace("percent", "%"));
+	}
+
+	/**
+	 * The tenant that a name means, as in the configuration: one of this device or else
+	 * of another that differs only in case, dashes or underscores, or else a new one.
+	 */
+	private String spelling(DevicePool pool, String name) {
+		return Stream.concat(Stream.of(pool), this.pools.pools().stream())
+			.flatMap((each) -> Stream.ofNullable(Internals.watchers(each).spellingOfTenant(name)))
+			.findFirst()
+			.orElse(name.strip());
+	}
+
 	/** A tenant's name may be any text, which must not start a line of the log. */
 	private static String forLog(List<String> values) {
 		return values.stream()
@@ -134,13 +171,13 @@ public class CudaPoolEndpoint {
 	}
 
 	/** Returns the bytes released. */
-	private long change(List<DevicePool> selected, Action action, List<String> values) {
+	private long change(List<DevicePool> selected, Action action, List<String> values, SpillOutcome spill) {
 		boolean exclusive = action.changesBudgets();
 		if (exclusive) {
 			this.budgets.lock();
 		}
 		try {
-			return selected.stream().mapToLong(prepare(selected, action, values)).sum();
+			return selected.stream().mapToLong(prepare(selected, action, values, spill)).sum();
 		}
 		finally {
 			if (exclusive) {
@@ -149,54 +186,56 @@ public class CudaPoolEndpoint {
 		}
 	}
 
-	private ToLongFunction<DevicePool> prepare(List<DevicePool> selected, Action action, List<String> values) {
+	private ToLongFunction<DevicePool> prepare(List<DevicePool> selected, Action action, List<String> values,
+			SpillOutcome spill) {
 		return switch (action) {
 			case EMPTY_CACHE -> DevicePool::emptyCache;
-			case SPILL -> DevicePool::spill;
+			case SPILL -> spill::spill;
 			case TRIM -> {
-				MemorySize size = values.isEmpty() ? null : MemorySize.of(values.get(0));
+				MemorySize size = values.isEmpty() ? null : size(values.get(0));
 				yield (pool) -> (size != null) ? pool.trim(size.toBytes(pool.device().totalBytes())) : pool.trim();
 			}
 			case RESET_STATS -> releasingNothing(DevicePool::resetStats);
 			case LIMIT -> {
-				MemorySize limit = MemorySize.of(values.get(0));
+				MemorySize limit = size(values.get(0));
 				selected.forEach((pool) -> Internals.checkLimit(pool, limit));
 				yield (pool) -> pool.setLimit(limit);
 			}
 			case RELEASE_THRESHOLD -> {
-				MemorySize threshold = MemorySize.of(values.get(0));
+				MemorySize threshold = size(values.get(0));
 				yield (pool) -> pool.setReleaseThreshold(threshold);
 			}
 			case DRAIN -> DevicePool::drain;
 			case RESUME -> releasingNothing(DevicePool::resume);
 			case RECORD -> {
 				int events = wholeNumber("events", values.get(0));
-				yield releasingNothing((pool) -> this.recordings.of(pool).record(events));
+				yield releasingNothing((pool) -> this.recordings.record(pool, events));
 			}
 			case SET_TENANT -> {
 				String name = values.get(0);
-				MemorySize guaranteed = MemorySize.of(values.get(1));
-				MemorySize limit = MemorySize.of(values.get(2));
+				MemorySize guaranteed = size(values.get(1));
+				MemorySize limit = size(values.get(2));
 				for (DevicePool pool : selected) {
 					long total = pool.device().totalBytes();
-					Internals.watchers(pool).checkTenant(name, guaranteed.toBytes(total), limit.toBytes(total));
+					Internals.watchers(pool)
+						.checkTenant(spelling(pool, name), guaranteed.toBytes(total), limit.toBytes(total));
 				}
-				yield releasingNothing((pool) -> pool.setTenant(name, guaranteed, limit));
+				yield releasingNothing((pool) -> pool.setTenant(spelling(pool, name), guaranteed, limit));
 			}
 			case REMOVE_TENANT -> {
 				requireTenantOnAny(selected, values.get(0));
-				yield releasingNothing((pool) -> pool.removeTenant(values.get(0)));
+				yield releasingNothing((pool) -> pool.removeTenant(spelling(pool, values.get(0))));
 			}
 		};
 	}
 
-	private static void requireTenantOnAny(List<DevicePool> selected, String name) {
+	private void requireTenantOnAny(List<DevicePool> selected, String name) {
 		List<String> names = selected.stream()
 			.flatMap((pool) -> pool.stats().tenants().stream())
 			.map(TenantStats::name)
 			.distinct()
 			.toList();
-		if (!names.contains(name)) {
+		if (selected.stream().noneMatch((pool) -> names.contains(spelling(pool, name)))) {
 			throw new NoSuchElementException("There is no tenant '" + name + "' to remove. "
 					+ (names.isEmpty() ? "There are no tenants." : "Use one of " + names + "."));
 		}

@@ -49,7 +49,7 @@ public class CudaPoolPage implements AutoCloseable {
 
 	private final UsageHistory history;
 
-	private final RecentRefusals refusals;
+	private final LastMinute lastMinute;
 
 	/** Tells the page that the application has restarted, however quickly. */
 	private final String instance = UUID.randomUUID().toString();
@@ -61,13 +61,13 @@ public class CudaPoolPage implements AutoCloseable {
 		this.access = access;
 		this.paths = paths;
 		this.history = new UsageHistory(pools);
-		this.refusals = new RecentRefusals(pools, System::nanoTime);
+		this.lastMinute = new LastMinute(pools, System::nanoTime);
 		this.sampling = Internals.watchers(pools).everySecond(this::sample);
 	}
 
 	private void sample() {
 		this.history.sample();
-		this.refusals.sample();
+		this.lastMinute.sample();
 	}
 
 	WebEndpointResponse<Object> html(boolean afterSlash) {
@@ -94,7 +94,7 @@ public class CudaPoolPage implements AutoCloseable {
 	private Map<String, Object> now(CudaPoolEndpoint endpoint) {
 		Map<String, Object> answer = new LinkedHashMap<>(endpoint.device("all"));
 		answer.put("instance", this.instance);
-		answer.put("recentRefusals", this.refusals.describe());
+		answer.put("lastMinute", this.lastMinute.describe());
 		return answer;
 	}
 

@@ -3,6 +3,7 @@ package io.cudapool.actuate;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.TreeMap;
 import java.util.stream.Collectors;
 
 import io.cudapool.BlockInfo;
@@ -16,6 +17,8 @@ import io.cudapool.MemoryStats;
 import io.cudapool.SpillGroupStats;
 import io.cudapool.TenantStats;
 import io.cudapool.engine.WatcherAccess;
+import io.cudapool.engine.admission.Tenants;
+import io.cudapool.engine.base.Failures;
 import io.cudapool.engine.memory.Models;
 import io.cudapool.engine.spill.HostStore;
 import io.cudapool.engine.spill.Traffic;
@@ -49,9 +52,10 @@ final class Descriptions {
 			return detailed ? withLeaks(device(pool, device), pool) : device(pool, device);
 		}).toList());
 		answer.put("failedDevices", stats.failedDevices());
-		answer.put("pinned", memory(this.pools.pinned().stats()));
-		answer.put("managed", memory(this.pools.managedStats()));
-		answer.put("spilled", spilled(Internals.watchers(this.pools).spilled()));
+		WatcherAccess watched = Internals.watchers(this.pools);
+		answer.put("pinned", memory(this.pools.pinned().stats(), watched.pinnedFailures()));
+		answer.put("managed", memory(this.pools.managedStats(), watched.managedFailures()));
+		answer.put("spilled", spilled(watched.spilled()));
 		return answer;
 	}
 
@@ -71,14 +75,22 @@ final class Descriptions {
 		pool.failure().ifPresent((cause) -> putIfKnown(answer, "error", cause.getMessage()));
 		answer.put("allocator", stats.allocator().toString());
 		answer.put("totalBytes", stats.device().totalBytes());
-		answer.putAll(memory(stats));
+		WatcherAccess.OfDevice watched = Internals.watchers(pool);
+		answer.putAll(memory(stats, watched.failures()));
 		answer.put("releaseThresholdBytes", stats.releaseThresholdBytes());
 		answer.put("freeBlocks", stats.freeBlocks());
 		answer.put("recordingEvents", this.recordings.of(pool).capacity());
-		answer.put("tenants", stats.tenants().stream().map(Descriptions::tenant).toList());
+		answer.put("stoppedLog", this.recordings.hasStoppedLog(pool));
+		Map<String, Long> ownLimits = watched.tenants()
+			.stream()
+			.collect(Collectors.toMap(Tenants.Figures::name, Tenants.Figures::ownLimit));
+		answer.put("tenants",
+				stats.tenants()
+					.stream()
+					.map((tenant) -> tenant(tenant, ownLimits.getOrDefault(tenant.name(), tenant.limitBytes())))
+					.toList());
 		answer.put("noTenantBytes",
 				Math.max(0, stats.usedBytes() - stats.tenants().stream().mapToLong(TenantStats::usedBytes).sum()));
-		WatcherAccess.OfDevice watched = Internals.watchers(pool);
 		List<Models.Usage> models = watched.models().all();
 		answer.put("models", models.stream().map(Descriptions::model).toList());
 		answer.put("holders", Holders.of(stats.usedBytes(), watched.bytesByLabel(), stats.spillGroups(),
@@ -129,10 +141,24 @@ final class Descriptions {
 		answer.put("retries", model.retries.sum());
 		answer.put("failures", model.failures.sum());
 		answer.put("lanes", model.lanes());
+		answer.put("concurrency", model.mostLanes());
 		answer.put("waiting", model.waiting());
+		answer.put("replays", replays(model.replays()));
 		if (runs > 0) {
 			answer.put("meanRunSeconds", model.runNanos.sum() / 1e9 / runs);
+			answer.put("meanLaneWaitSeconds", model.laneWaitNanos.sum() / 1e9 / runs);
+			answer.put("meanMemoryWaitSeconds", model.memoryWaitNanos.sum() / 1e9 / runs);
 		}
+		return answer;
+	}
+
+	private static Map<String, Object> replays(Models.Replays replays) {
+		Map<String, Object> answer = new LinkedHashMap<>();
+		answer.put("enabled", !replays.equals(Models.Replays.OFF));
+		answer.put("runs", replays.runs());
+		answer.put("graphs", replays.graphs());
+		answer.put("bytes", replays.bytes());
+		putIfKnown(answer, "reason", replays.reason());
 		return answer;
 	}
 
@@ -141,6 +167,19 @@ final class Descriptions {
 		device.put("suspectedLeakCount", leaks.size());
 		device.put("suspectedLeaks", leaks.stream().limit(MOST_LEAKS).map(Descriptions::leak).toList());
 		return device;
+	}
+
+	private static Map<String, Object> memory(MemoryStats stats, Failures failures) {
+		Map<String, Object> causes = new LinkedHashMap<>();
+		for (Failures.Cause cause : failures.causes()) {
+			if (cause.count() > 0) {
+				causes.put(cause.name,
+						new TreeMap<>(Map.of("count", cause.count(), "latestMessage", cause.latestMessage())));
+			}
+		}
+		Map<String, Object> answer = memory(stats);
+		answer.put("failuresByCause", causes);
+		return answer;
 	}
 
 	private static Map<String, Object> memory(MemoryStats stats) {
@@ -159,11 +198,12 @@ final class Descriptions {
 		return answer;
 	}
 
-	private static Map<String, Object> tenant(TenantStats stats) {
+	private static Map<String, Object> tenant(TenantStats stats, long ownLimit) {
 		Map<String, Object> answer = new LinkedHashMap<>();
 		answer.put("name", stats.name());
 		answer.put("guaranteedBytes", stats.guaranteedBytes());
 		answer.put("limitBytes", stats.limitBytes());
+		answer.put("ownLimitBytes", ownLimit);
 		answer.put("usedBytes", stats.usedBytes());
 		answer.put("waiting", stats.waiting());
 		answer.put("failures", stats.failures());

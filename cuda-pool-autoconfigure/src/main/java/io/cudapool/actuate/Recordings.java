@@ -5,6 +5,7 @@ import java.io.OutputStreamWriter;
 import java.io.UncheckedIOException;
 import java.nio.charset.StandardCharsets;
 import java.util.Map;
+import java.util.Set;
 import java.util.concurrent.ConcurrentHashMap;
 
 import io.cudapool.DevicePool;
@@ -19,8 +20,22 @@ final class Recordings {
 
 	private final Map<DevicePool, AllocationRecorder> recorders = new ConcurrentHashMap<>();
 
+	private final Set<DevicePool> recorded = ConcurrentHashMap.newKeySet();
+
 	AllocationRecorder of(DevicePool pool) {
 		return this.recorders.computeIfAbsent(pool, AllocationRecorder::new);
+	}
+
+	void record(DevicePool pool, int events) {
+		of(pool).record(events);
+		if (events > 0) {
+			this.recorded.add(pool);
+		}
+	}
+
+	/** Whether there is a stopped recording's log, which the next recording replaces. */
+	boolean hasStoppedLog(DevicePool pool) {
+		return this.recorded.contains(pool) && of(pool).capacity() == 0;
 	}
 
 	FastByteArrayOutputStream log(DevicePool pool) {

@@ -102,6 +102,15 @@ final class Browser implements AutoCloseable {
 		return element(selector).getText();
 	}
 
+	String value(String selector) {
+		return element(selector).getDomProperty("value");
+	}
+
+	boolean isInView(String selector) {
+		return (Boolean) evaluate("const box = arguments[0].getBoundingClientRect();"
+				+ "return box.height > 0 && box.top > -1 && box.bottom < innerHeight + 1", element(selector));
+	}
+
 	void awaitText(String selector, String... parts) {
 		await(() -> assertThat(text(selector)).contains(parts));
 	}

@@ -6,6 +6,7 @@ import java.util.Map;
 import java.util.Random;
 import java.util.Set;
 import java.util.concurrent.atomic.AtomicLong;
+import java.util.function.Supplier;
 import java.util.stream.Collectors;
 import java.util.stream.LongStream;
 
@@ -13,10 +14,14 @@ import io.cudapool.BlockInfo;
 import io.cudapool.CudaPools;
 import io.cudapool.DeviceBuffer;
 import io.cudapool.DevicePool;
+import io.cudapool.DeviceState;
+import io.cudapool.DeviceStats;
 import io.cudapool.Internals;
 import io.cudapool.SpillGroup;
+import io.cudapool.TenantStats;
 import io.cudapool.driver.simulated.SimulatedDriver;
 import io.cudapool.error.CudaOutOfMemoryException;
+import io.cudapool.error.DeviceUnavailableException;
 import io.cudapool.support.IdleModel;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
@@ -24,7 +29,7 @@ import org.junit.jupiter.params.provider.ValueSource;
 
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatExceptionOfType;
-import static org.assertj.core.api.Assertions.entry;
+import static org.assertj.core.api.Assertions.tuple;
 
 /**
  * What the page draws stays small, however large the pool or old the process.
@@ -84,20 +89,23 @@ class PageDataTests {
 	void aRefusalIsRecentForAMinuteWhateverIsReset() {
 		try (CudaPools pools = CudaPools.create(SimulatedDriver.create())) {
 			AtomicLong clock = new AtomicLong();
-			RecentRefusals refusals = new RecentRefusals(pools, clock::get);
+			LastMinute minute = new LastMinute(pools, clock::get);
+			Supplier<Long> tooLarge = () -> ((Map<String, Map<String, Long>>) minute.describe().get("0"))
+				.get("failures")
+				.get("too-large");
 			Runnable refuse = () -> assertThatExceptionOfType(CudaOutOfMemoryException.class)
 				.isThrownBy(() -> pools.allocate(0, 1L << 40));
 			refuse.run();
-			refusals.sample();
+			minute.sample();
 			pools.resetStats();
-			clock.set(RecentRefusals.WINDOW.toNanos() - 1);
+			clock.set(LastMinute.WINDOW.toNanos() - 1);
 			refuse.run();
-			assertThat(refusals.describe()).containsOnly(entry("0", 2L), entry("pinned", 0L), entry("managed", 0L));
-			refusals.sample();
+			assertThat(tooLarge.get()).isEqualTo(2);
+			minute.sample();
 			clock.incrementAndGet();
-			assertThat(refusals.describe()).containsEntry("0", 1L);
-			clock.addAndGet(RecentRefusals.WINDOW.toNanos());
-			assertThat(refusals.describe()).containsEntry("0", 0L);
+			assertThat(tooLarge.get()).isOne();
+			clock.addAndGet(LastMinute.WINDOW.toNanos());
+			assertThat(tooLarge.get()).isZero();
 		}
 	}
 
@@ -146,6 +154,39 @@ class PageDataTests {
 			driver.injectStickyError(0);
 			assertThat(endpoint.device("0")).containsKey("usedBytes").doesNotContainKey("outsideBytes");
 			assertThat(endpoint.device("0")).containsEntry("state", "failed");
+		}
+	}
+
+	@Test
+	void aFailedDeviceRefusesWhatItCannotDoAndIsLeftOutOfAll() {
+		SimulatedDriver driver = SimulatedDriver.builder().devices(2).build();
+		try (CudaPools pools = CudaPools.create(driver)) {
+			CudaPoolEndpoint endpoint = new CudaPoolEndpoint(pools);
+			pools.allocate(0, 256).close();
+			driver.injectStickyError(0);
+			endpoint.device("0");
+			for (Action action : List.of(Action.DRAIN, Action.RESUME, Action.SPILL, Action.TRIM, Action.EMPTY_CACHE)) {
+				assertThatExceptionOfType(DeviceUnavailableException.class)
+					.isThrownBy(() -> endpoint.perform("0", action))
+					.withMessageContaining("Device 0 has failed");
+			}
+			assertThat(endpoint.perform("all", Action.DRAIN)).containsEntry("failedDevices", List.of(0));
+			assertThat(pools.pools()).map(DevicePool::state).containsExactly(DeviceState.FAILED, DeviceState.DRAINING);
+		}
+	}
+
+	@Test
+	void aTenantIsFoundHoweverItIsSpeltAndOnWhicheverDevice() {
+		try (CudaPools pools = CudaPools.create(SimulatedDriver.builder().devices(2).build())) {
+			CudaPoolEndpoint endpoint = new CudaPoolEndpoint(pools);
+			endpoint.perform("1", Action.SET_TENANT, " acme-eu ", "0", "1GiB");
+			assertThat(endpoint.perform("all", Action.SET_TENANT, "Acme_EU", "0", "25percent")).containsEntry("tenant",
+					"acme-eu");
+			assertThat(pools.stats().devices()).flatMap(DeviceStats::tenants)
+				.extracting(TenantStats::name, TenantStats::limitBytes)
+				.containsExactly(tuple("acme-eu", 4L << 30), tuple("acme-eu", 4L << 30));
+			endpoint.perform("all", Action.REMOVE_TENANT, "ACMEEU");
+			assertThat(pools.stats().devices()).flatMap(DeviceStats::tenants).isEmpty();
 		}
 	}
 

@@ -6,11 +6,17 @@ import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.Random;
+import java.util.stream.Stream;
 
+import ai.onnxruntime.OrtException;
 import io.cudapool.CudaPools;
 import io.cudapool.DeviceBuffer;
 import io.cudapool.DevicePool;
 import io.cudapool.SpillGroup;
+import io.cudapool.guest.onnx.OnnxModel;
+import io.cudapool.guest.onnx.OnnxModels;
+import io.cudapool.guest.onnx.TestModel;
+import io.cudapool.support.Rig;
 
 /**
  * Takes the picture in {@code docs/page.png}, after two minutes of simulated work. Its
@@ -23,13 +29,15 @@ public final class PageScreenshot {
 	private PageScreenshot() {
 	}
 
-	public static void main(String[] arguments) throws IOException, InterruptedException {
+	public static void main(String[] arguments) throws IOException, InterruptedException, OrtException {
 		try (PageServer server = new PageServer(PageServer.WRITABLE, "cuda.pool.simulated.count=1",
 				"cuda.pool.tenants.search.guaranteed=512MiB", "cuda.pool.tenants.search.limit=1GiB",
 				"cuda.pool.tenants.batch.limit=1GiB", "cuda.pool.leak-detection.mode=off");
+				OnnxModels models = new OnnxModels(server.pools());
 				Browser browser = new Browser()) {
 			DevicePool pool = server.pool(0);
-			pool.allocate(320 * MIB).label("embeddings");
+			OnnxModel embedder = load(models, "embedder", 1, 256 * MIB);
+			OnnxModel ranker = load(models, "ranker", 4, 88 * MIB);
 			server.driver().occupy(0, 420 * MIB);
 			server.pools().pinned().allocate(32 * MIB);
 			List<SpillGroup> indexes = new ArrayList<>();
@@ -38,7 +46,7 @@ public final class PageScreenshot {
 				index.allocate((96 - 24 * indexes.size()) * MIB);
 				indexes.add(index);
 			}
-			work(server.pools(), pool, indexes);
+			work(server.pools(), pool, indexes, embedder, ranker);
 			browser.reset();
 			browser.open(server.page());
 			browser.awaitText("#device-0 .map-summary", "blocks");
@@ -46,7 +54,15 @@ public final class PageScreenshot {
 		}
 	}
 
-	private static void work(CudaPools pools, DevicePool pool, List<SpillGroup> indexes) throws InterruptedException {
+	/** The test model is tiny, so a buffer under its name stands for real weights. */
+	private static OnnxModel load(OnnxModels models, String name, int lanes, long weights) throws OrtException {
+		OnnxModel model = models.model(name).concurrency(lanes).load(TestModel.bytes(2));
+		model.pool().allocate(weights).label(name);
+		return model;
+	}
+
+	private static void work(CudaPools pools, DevicePool pool, List<SpillGroup> indexes, OnnxModel embedder,
+			OnnxModel ranker) throws InterruptedException {
 		Random random = new Random(1);
 		List<DeviceBuffer> open = new ArrayList<>();
 		for (int step = 0; step < 1060; step++) {
@@ -67,6 +83,13 @@ public final class PageScreenshot {
 			}
 			if (step >= 760) {
 				pools.scope().tenant("search").using(indexes.get(step % 2)).run((scope) -> scope.allocate(MIB));
+			}
+			TestModel.check(ranker, 2, 256);
+			if (step % 10 == 0) {
+				Stream.generate(() -> Rig.inThread(() -> TestModel.check(embedder, 2, 2 * TestModel.ROWS_PER_MIB)))
+					.limit(8)
+					.toList()
+					.forEach(Rig::get);
 			}
 			Thread.sleep(100);
 		}

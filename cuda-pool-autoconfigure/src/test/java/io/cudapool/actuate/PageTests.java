@@ -12,6 +12,7 @@ import io.cudapool.CudaStream;
 import io.cudapool.DeviceBuffer;
 import io.cudapool.DevicePool;
 import io.cudapool.DeviceState;
+import io.cudapool.DeviceStats;
 import io.cudapool.Internals;
 import io.cudapool.MemorySize;
 import io.cudapool.PinnedBuffer;
@@ -19,6 +20,7 @@ import io.cudapool.SpillGroup;
 import io.cudapool.TenantStats;
 import io.cudapool.driver.simulated.SimulatedDriver;
 import io.cudapool.engine.memory.Models;
+import io.cudapool.error.CudaDriverException;
 import io.cudapool.error.CudaOutOfMemoryException;
 import io.cudapool.support.IdleModel;
 import org.junit.jupiter.api.AfterAll;
@@ -176,7 +178,7 @@ class PageTests {
 			assertThat(browser.text("#devices")).contains(server.pool(0).state().toString()).doesNotContain("Device 1");
 			assertThat(browser.text("#restarted")).contains("has restarted");
 			assertThat(browser.text("#troubles")).isEmpty();
-			assertThat(browser.text("#device-0 .outcome")).isEmpty();
+			assertThat(browser.has("#device-0 .outcome")).isFalse();
 			server.pool(0).createStream().close();
 			browser.awaitText("#device-0 .map-summary", "No memory is reserved");
 			browser.click("#device-0 .trim");
@@ -198,7 +200,7 @@ class PageTests {
 			assertThat(browser.requests("/empty-cache")).isOne();
 
 			group.allocate(8 * MIB);
-			press("spill", "Spill released 8 MiB.");
+			press("spill", "1 group left the card. That and emptying the cache freed 8 MiB.");
 			assertThat(browser.text("#device-0 .spilling")).contains("on the host", "1 spill of 8 MiB");
 
 			browser.click("#device-0 .drain");
@@ -226,7 +228,7 @@ class PageTests {
 				browser.awaitText("#device-0 .outcome.bad", "“" + unfit + "” cannot be part of a web address");
 			}
 			submit("set-tenant", "tenant-name", name);
-			browser.awaitText("#device-0 .outcome", "Tenant “" + name + "” was set.");
+			browser.awaitText("#device-0 .outcome", "Tenant “" + name + "” now has a guarantee of 64 MiB");
 			assertThat(pool.stats().tenants()).extracting(TenantStats::name, TenantStats::guaranteedBytes)
 				.containsExactly(tuple(name, 64 * MIB));
 			browser.click("#device-0 .old-tenant option:last-child");
@@ -276,28 +278,197 @@ class PageTests {
 			assertThatExceptionOfType(CudaOutOfMemoryException.class)
 				.isThrownBy(() -> server.pools().pinned().allocate(16 * MIB));
 			browser.open(server.page());
-			browser.awaitText("#troubles", "Device 0 refused 1 request in the last minute", "Pinned memory refused 1");
+			browser.awaitText("#troubles",
+					"Device 0 had 1 request fail in the last minute, for want of memory (too-large)",
+					"Pinned memory had 1");
 			assertThat(browser.text("#health.bad")).isEqualTo("in trouble");
-			assertThat(browser.text("#device-0 .refused-now.attention")).isEqualTo("1");
+			assertThat(browser.text("#device-0 .failures-now.attention")).isEqualTo("1");
 			assertThat(browser.has(".good:not(:empty)")).as("Anything green").isFalse();
 		}
 	}
 
 	@Test
-	void showsEachModelsLanesLineAndRunTime() {
+	void isNotHealthyWhileRequestsFailOnADriverErrorOrNameARemovedTenant() {
+		try (PageServer server = new PageServer("cuda.pool.tenants.acme.limit=1GiB")) {
+			browser.open(server.page());
+			browser.awaitText("#health.good", "healthy");
+			server.driver().failNext("createPage", 999);
+			assertThatExceptionOfType(CudaDriverException.class)
+				.isThrownBy(() -> server.pools().scope().device(0).run((scope) -> scope.allocate(MIB)));
+			browser.awaitText("#troubles", "Device 0 had 1 request fail in the last minute, on a driver error", "999");
+			server.pool(1).removeTenant("acme");
+			assertThatExceptionOfType(IllegalArgumentException.class)
+				.isThrownBy(() -> server.pools().scope().device(1).tenant("acme").open());
+			browser.awaitText("#troubles", "Device 1 had 1 request fail", "removed tenant", "no tenant 'acme'");
+			assertThat(browser.text("#health.bad")).isEqualTo("in trouble");
+			assertThat(browser.text("#device-1 .failures-now")).isEqualTo("1");
+		}
+	}
+
+	@Test
+	void changesOneHalfOfATenantsBudgetAndKeepsTheOtherToTheByte() {
+		try (PageServer server = new PageServer(PageServer.WRITABLE, "cuda.pool.tenants.acme.guaranteed=10%",
+				"cuda.pool.tenants.acme.limit=75%")) {
+			long guarantee = server.pool(0).stats().tenants().get(0).guaranteedBytes();
+			browser.open(server.page());
+			browser.awaitText("#connection", "live");
+			browser.click("#device-0 .settings summary");
+			browser.fill("#device-0 .tenant-name", "Acme ");
+			assertThat(List.of("guarantee", "limit")).map((field) -> browser.value("#device-0 .tenant-" + field))
+				.containsExactly("410 MiB", "3 GiB");
+			submit("set-tenant", "tenant-limit", "1GiB");
+			browser.awaitText("#device-0 .outcome.good",
+					"Tenant “acme” now has a guarantee of 410 MiB and a limit of 1 GiB on device 0.");
+			assertThat(server.pools().stats().devices()).flatMap(DeviceStats::tenants)
+				.extracting(TenantStats::name, TenantStats::guaranteedBytes, TenantStats::limitBytes)
+				.containsExactly(tuple("acme", guarantee, 1024 * MIB), tuple("acme", guarantee, 2048 * MIB));
+
+			browser.click("#device-0 .set-everywhere");
+			submit("set-tenant", "tenant-guarantee", "64MiB");
+			browser.awaitText("#device-0 .outcome.good", "a guarantee of 64 MiB and a limit of 1 GiB on all devices.");
+			assertThat(server.pool(1).stats().tenants().get(0).limitBytes()).isEqualTo(1024 * MIB);
+
+			browser.click("#device-0 .old-tenant option:last-child");
+			browser.click("#device-0 .remove-everywhere");
+			browser.click("#device-0 .remove-tenant");
+			assertThat(browser.confirm(true)).contains("from all devices");
+			browser.awaitText("#device-0 .outcome.good", "was removed from all devices");
+			assertThat(server.pools().stats().devices()).flatMap(DeviceStats::tenants).isEmpty();
+		}
+	}
+
+	@Test
+	void theMapFollowsTwoGroupsOfOneSizeThatSwapPlacesAndEveryGroupCanBeSeen() {
+		try (PageServer server = new PageServer()) {
+			DevicePool pool = server.pool(0);
+			List<SpillGroup> groups = IntStream.range(0, 12)
+				.mapToObj((i) -> pool.createSpillGroup("index-" + i))
+				.toList();
+			for (SpillGroup group : groups) {
+				group.allocate(8 * MIB);
+				group.spill();
+			}
+			server.pools().scope().using(groups.get(0)).open().close();
+			browser.open(server.page());
+			awaitMapOf("index-0");
+			groups.get(0).spill();
+			server.pools().scope().using(groups.get(11)).open().close();
+			awaitMapOf("index-11");
+			assertThat(browser.text("#device-0 .groups")).doesNotContain("index-11");
+			browser.click("#device-0 .all-groups");
+			awaitPolls(2);
+			assertThat(browser.text("#device-0 .groups")).containsSubsequence("index-0", "index-11", "on the card");
+		}
+	}
+
+	private static void awaitMapOf(String group) {
+		browser.await(() -> {
+			browser.click("#device-0 .map");
+			assertThat(browser.text("#device-0 .map-detail")).endsWith(group);
+		});
+	}
+
+	@Test
+	void saysWhyGroupsStayedAndThatAFailedDeviceCannotDrain() {
+		try (PageServer server = new PageServer(PageServer.WRITABLE, "cuda.pool.spill.limit=16MiB")) {
+			DevicePool pool = server.pool(0);
+			SpillGroup held = pool.createSpillGroup("held");
+			held.allocate(8 * MIB);
+			pool.createSpillGroup("large").allocate(64 * MIB);
+			pool.allocate(32 * MIB).close();
+			browser.open(server.page());
+			browser.awaitText("#connection", "live");
+			server.pools().scope().using(held).run((scope) -> {
+				browser.click("#device-0 .spill");
+				browser.awaitText("#device-0 .outcome.warn", "No group left the card.", "1 group stayed: in use.",
+						"1 group stayed: no room on the host; raise cuda.pool.spill.limit.",
+						"Emptying the cache freed");
+			});
+			server.driver().injectStickyError(0);
+			browser.awaitText("#device-0 .condition", "Failed");
+			browser.click("#device-0 .drain");
+			browser.confirm(true);
+			browser.awaitText("#device-0 .outcome.bad", "Device 0 has failed, so it cannot do 'drain'");
+		}
+	}
+
+	@Test
+	void aPressDuringAnotherActionIsAnsweredAndTheFocusStays() {
+		try (PageServer server = new PageServer(PageServer.WRITABLE)) {
+			DevicePool pool = server.pool(0);
+			browser.open(server.page());
+			browser.awaitText("#connection", "live");
+			// Holds the trim's request back, as a slow server would.
+			browser.evaluate("""
+					const send = fetch;
+					const released = new Promise(resolve => window.release = resolve);
+					window.fetch = async (url, options) => {
+						await (String(url).endsWith('/trim') && released);
+						return send(url, options);
+					};""");
+			browser.click("#device-0 .trim");
+			browser.click("#device-0 .drain");
+			browser.confirm(true);
+			browser.awaitText("#device-0 .outcomes", "Trim is running", "The drain began.");
+			browser.evaluate("release()");
+			browser.awaitText("#device-0 .outcomes", "Trim released nothing.", "The drain began.");
+			assertThat(browser.has("#device-0 .resume:focus")).isTrue();
+			browser.press("ENTER");
+			browser.awaitText("#device-0 .outcome", "resumed");
+			assertThat(pool.state()).isNotEqualTo(DeviceState.DRAINING);
+			assertThat(browser.has("#device-0 .drain:focus")).isTrue();
+		}
+	}
+
+	@Test
+	void anAnswerAppearsBesideItsFormAndRecordAsksBeforeItDiscardsALog() {
+		try (PageServer server = new PageServer(PageServer.WRITABLE)) {
+			server.pool(0).allocate(MIB).close();
+			browser.resize(1280, 400);
+			browser.open(server.page());
+			browser.awaitText("#connection", "live");
+			browser.click("#device-0 .settings summary");
+			browser.fill("#device-0 .events", "1000");
+			browser.press("ENTER");
+			browser.awaitText("#device-0 .outcome.good", "1,000 events");
+			assertThat(List.of(".events:focus", ".outcome")).allMatch((part) -> browser.isInView("#device-0 " + part));
+
+			server.pool(0).allocate(123_456).close();
+			press("stop-recording", "stopped");
+			assertThat(browser.has("#device-0 :focus")).isTrue();
+			browser.click("#device-0 .record");
+			assertThat(browser.confirm(false)).contains("discards the log");
+			assertThat(server.send("GET", "/actuator/cudapool/0/log", null).body()).contains(",123456,");
+			browser.click("#device-0 .record");
+			browser.confirm(true);
+			browser.awaitText("#device-0 .outcome.good", "1,000 events");
+		}
+	}
+
+	@Test
+	void saysWhichModelIsSlowAndWhy() {
 		try (PageServer server = new PageServer()) {
 			Models models = Internals.engine(server.pool(0)).models;
-			IdleModel busy = new IdleModel(3 * MIB, 0, 4, 17);
-			Models.Usage usage = models.add("ranker", busy);
+			Models.Usage quick = models.add("quick",
+					new IdleModel(MIB, 0, 1, 0, new Models.Replays(750, 2, 6 * MIB, null)));
+			Models.Usage crowded = models.add("crowded", new IdleModel(3 * MIB, 0, 4, 17));
+			Models.Usage starved = models.add("starved",
+					new IdleModel(MIB, 0, 1, 0, new Models.Replays(0, 0, 0, "A node runs on the host.")));
 			browser.open(server.page());
-			browser.awaitText("#device-0 .models td:last-child", "–");
-			usage.runs.add(2000);
-			usage.runNanos.add(2000 * 2_345_678L);
-			browser.awaitText("#device-0 .models td:last-child", "2.35 ms");
-			assertThat(browser.text("#device-0 .models").replaceAll("\\s+", " ")).contains("ranker 3 MiB 4 17 2,000");
+			browser.awaitText("#device-0 .models", "Idle.", "Runs are in line");
+			for (Models.Usage model : List.of(quick, crowded, starved)) {
+				model.runs.add(1000);
+				model.runNanos.add(1000 * 2_345_678L);
+			}
+			crowded.laneWaitNanos.add(1000 * 10_000_000L);
+			starved.memoryWaitNanos.add(1000 * 50_000_000L);
+			browser
+				.await(() -> assertThat(browser.text("#device-0 .models").replaceAll("\\s+", " ")).containsSubsequence(
+						"starved Waits for memory.", "Not replayed: A node runs on the host.", "50 ms 2.35 ms 0%",
+						"crowded Waits for a lane. Raise its concurrency", "3 MiB 4 of 4 17 1,000 10 ms 2.35 ms off",
+						"quick Its time goes to the runs themselves. Keeps 2 graphs in 6 MiB.", "75%"));
 			assertThat(browser.evaluate("return [...document.querySelectorAll('.serving')].map(one => one.hidden)"))
 				.isEqualTo(List.of(false, true));
-			models.remove(usage, busy);
 		}
 	}
 

@@ -2,11 +2,13 @@
 
 import { Actions } from './actions.js';
 import { Chart } from './chart.js';
-import { fromTemplate, setText, setTone } from './dom.js';
-import { bytes, count, hitRate, number } from './format.js';
+import { fromTemplate, setHidden, setText, setTone } from './dom.js';
+import { bytes, count, hitRate, number, sum } from './format.js';
 import { LeakList } from './leaks.js';
 import { MemoryMap } from './map.js';
-import { showGroups, showHolders, showModels, showTenants } from './tables.js';
+import { showModels } from './models.js';
+import { showGroups, showHolders, showTenants } from './tables.js';
+import { TenantForms } from './tenants.js';
 
 const STATES = {
 	ready: { tone: 'good', condition: () => '' },
@@ -32,7 +34,14 @@ export class DeviceCard {
 		this.chart = new Chart(this.part('chart'), this.part('key.limit'));
 		this.map = new MemoryMap(id, this.part);
 		this.leaks = new LeakList(this.part);
-		this.actions = new Actions(id, this.part, () => refresh().then(() => this.map.catchUp()));
+		this.tenantForms = new TenantForms(id, this.part);
+		this.actions = new Actions(id, this.part, this.tenantForms, () => refresh().then(() => this.map.catchUp()));
+		for (const button of this.element.querySelectorAll('.more')) {
+			button.addEventListener('click', () => {
+				button.setAttribute('aria-pressed', button.getAttribute('aria-pressed') !== 'true');
+				this.showLists();
+			});
+		}
 	}
 
 	start(writable, history, now) {
@@ -40,23 +49,31 @@ export class DeviceCard {
 		this.chart.restart(history, now);
 	}
 
-	show(device, recentRefusals) {
-		this.showState(device, recentRefusals);
-		this.showFigures(device, recentRefusals);
+	show(device, pools) {
+		const { failures = {}, models = {} } = pools.lastMinute[device.id] ?? {};
+		const recentFailures = sum(Object.values(failures));
+		this.device = device;
+		this.showState(device, recentFailures);
+		this.showFigures(device, recentFailures);
 		this.showSettings(device);
-		showHolders(this.part, device);
+		this.showLists();
 		showTenants(this.part, device);
-		showModels(this.part, device);
-		showGroups(this.part, device);
+		showModels(this.part, device, models);
+		this.tenantForms.follow(device, pools.devices);
 		this.actions.follow(device);
 		this.chart.add(device);
 		this.map.follow(device);
 		this.leaks.show(device);
 	}
 
-	showState(device, recentRefusals) {
+	showLists() {
+		showHolders(this.part, this.device);
+		showGroups(this.part, this.device);
+	}
+
+	showState(device, recentFailures) {
 		const { tone, condition } = STATES[device.state] ?? { tone: 'plain', condition: () => '' };
-		const strained = recentRefusals > 0 || device.waiting > 0 || device.usedBytes > device.limitBytes;
+		const strained = recentFailures > 0 || device.waiting > 0 || device.usedBytes > device.limitBytes;
 		setText(this.part('title'), `Device ${device.id} · ${device.name}`);
 		this.part('title').title = device.uuid;
 		setText(this.part('allocator'), `${device.allocator} allocator`);
@@ -66,14 +83,14 @@ export class DeviceCard {
 		setTone(this.part('condition'), tone);
 		this.element.classList.toggle('idle', device.state === 'idle');
 		this.element.classList.toggle('failed', device.state === 'failed');
-		this.part('drain').hidden = device.state === 'draining';
-		this.part('resume').hidden = device.state !== 'draining';
-		this.part('recording').hidden = device.recordingEvents === 0;
+		setHidden(this.part('drain'), device.state === 'draining', this.part('resume'));
+		setHidden(this.part('resume'), device.state !== 'draining', this.part('drain'));
+		setHidden(this.part('recording'), device.recordingEvents === 0, this.part('outcomes'));
 		setText(this.part('recording-note'),
 			`Recording the latest ${count(device.recordingEvents, 'event')}. Allocation is slower while it runs.`);
 	}
 
-	showFigures(device, recentRefusals) {
+	showFigures(device, recentFailures) {
 		const figure = (name, value, note, alarming = false) => {
 			setText(this.part(`${name}-now`), value);
 			setText(this.part(`${name}-note`), note);
@@ -90,18 +107,12 @@ export class DeviceCard {
 		}
 		figure('hits', hitRate(device), `${count(device.hits, 'hit')}, ${count(device.misses, 'miss', 'misses')}`);
 		figure('waiting', number(device.waiting), device.waiting === 1 ? 'request' : 'requests', device.waiting > 0);
-		figure('refused', number(recentRefusals), `${number(device.failures)} in all`, recentRefusals > 0);
+		figure('failures', number(recentFailures), `${number(device.failures)} in all`, recentFailures > 0);
 	}
 
-	showSettings({ limitBytes, releaseThresholdBytes, tenants }) {
+	showSettings({ limitBytes, releaseThresholdBytes }) {
 		this.part('new-limit').placeholder = `now ${bytes(limitBytes)}`;
 		this.part('new-threshold').placeholder = `now ${bytes(releaseThresholdBytes)}`;
-		const choice = this.part('old-tenant');
-		const names = ['', ...tenants.map((tenant) => tenant.name)];
-		if (JSON.stringify(names) !== JSON.stringify([...choice.options].map((option) => option.value))) {
-			const chosen = choice.value;
-			choice.replaceChildren(...names.map((name) => new Option(name, name, false, name === chosen)));
-		}
 	}
 
 }

@@ -13,6 +13,15 @@ export function setTone(element, tone) {
 	}
 }
 
+/** Hides or shows an element. If that takes the keyboard's focus away, the heir gets it. */
+export function setHidden(element, hidden, heir) {
+	if (hidden && element.contains(document.activeElement)) {
+		heir.hidden = false;
+		heir.focus({ preventScroll: true });
+	}
+	element.hidden = hidden;
+}
+
 export function fromTemplate(id) {
 	return document.getElementById(id).content.firstElementChild.cloneNode(true);
 }

@@ -19,6 +19,10 @@ export function count(value, noun, plural = `${noun}s`) {
 	return `${number(value)} ${value === 1 ? noun : plural}`;
 }
 
+export function sum(values) {
+	return values.reduce((total, value) => total + value, 0);
+}
+
 /** Rounded down, so that 100% means every request. */
 export function hitRate({ hits, misses, failures }) {
 	const requests = hits + misses + failures;

@@ -45,7 +45,7 @@ async function update() {
 		if (start) {
 			card.start(start.writable, start.history[device.id] ?? [], lastAnswer);
 		}
-		card.show(device, pools.recentRefusals[device.id] ?? 0);
+		card.show(device, pools);
 	}
 	showTotals(pools);
 	showTroubles(pools);

@@ -4,7 +4,7 @@
 
 import { get, LONG_TIMEOUT } from './api.js';
 import { keepDrawn, setText, setTone, surface } from './dom.js';
-import { bytes, clock, count } from './format.js';
+import { bytes, clock, count, sum } from './format.js';
 
 const ROWS = 8;
 const STATES = ['used', 'pending', 'free'];
@@ -13,11 +13,21 @@ const HINT = 'Point at a block, or use the arrow keys.';
 /** The least time between the reads of a pool that keeps changing, in milliseconds. */
 const REST = 10000;
 
-/** A map is greyed once it is wrong about this share of the memory. */
+/** A map is greyed once it is wrong about this share of the memory, or about which groups are on the card. */
 const MISLEADING = 0.1;
 
-/** Differs after any allocation, free or release. */
-const versionOf = ({ hits, misses, usedBytes, reservedBytes }) => [hits, misses, usedBytes, reservedBytes].join();
+const groupsOnCard = ({ spillGroups }) => spillGroups.filter((group) => group.resident)
+	.map(({ name, tenant, sizeBytes }) => JSON.stringify([name, tenant, sizeBytes])).sort().join();
+
+/** Differs after any allocation, free or release, any change of a holder's bytes, and any move of a group. */
+const versionOf = (figures) => JSON.stringify([figures.hits, figures.misses, figures.usedBytes, figures.reservedBytes,
+	figures.holders, groupsOnCard(figures)]);
+
+/** The bytes that have left their holders between two readings, whoever has them now. */
+function bytesLeft(before, now) {
+	const held = new Map(now.holders.map((holder) => [`${holder.kind} ${holder.name}`, holder.usedBytes]));
+	return sum(before.holders.map((holder) => Math.max(0, holder.usedBytes - (held.get(`${holder.kind} ${holder.name}`) ?? 0))));
+}
 
 const sizeOf = (span) => span.usedBytes + span.pendingBytes + span.freeBytes;
 
@@ -71,9 +81,9 @@ export class MemoryMap {
 		const { map, figures } = this.shown ?? {};
 		const { usedBytes, reservedBytes } = this.figures;
 		const changed = Boolean(map) && versionOf(figures) !== versionOf(this.figures);
-		const misleading = changed
-			&& Math.max(Math.abs(map.usedBytes - usedBytes), Math.abs(figures.reservedBytes - reservedBytes))
-				> MISLEADING * sizeOf(map);
+		const misleading = changed && (groupsOnCard(figures) !== groupsOnCard(this.figures)
+			|| Math.max(Math.abs(map.usedBytes - usedBytes), Math.abs(figures.reservedBytes - reservedBytes),
+				bytesLeft(figures, this.figures)) > MISLEADING * sizeOf(map));
 		this.canvas.classList.toggle('stale', misleading);
 		setText(this.warning, misleading ? 'Out of date' : changed ? 'Changed since' : '');
 		setTone(this.warning, misleading ? 'warn' : 'plain');
