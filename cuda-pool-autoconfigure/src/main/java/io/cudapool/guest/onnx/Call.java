@@ -60,14 +60,14 @@ final class Call<T> implements Attempt.Job {
 
 	private final long start;
 
-	private final long askedNanos = System.nanoTime();
-
 	private long least;
 
 	private long expected;
 
-	/** Whether the time until its attempt goes to getting a lane, and not to memory. */
-	private boolean lackedLane;
+	/** How long its tickets waited while every lane was busy, and while one was free. */
+	private long laneWaitNanos;
+
+	private long memoryWaitNanos;
 
 	private volatile @Nullable CompletableFuture<Grant> ticket;
 
@@ -172,7 +172,6 @@ final class Call<T> implements Attempt.Job {
 	@SuppressWarnings("FutureReturnValueIgnored")
 	private void queue(@Nullable Grant earlier) {
 		long asked = (this.terms.observed != null) ? System.nanoTime() : 0;
-		boolean lanesFull = !this.model.lanes.hasFree();
 		CompletableFuture<Grant> waiting = this.model.device
 			.enqueue(bound(Need.credit(this.credit, this.least, this.expected, isLoad() ? null : this.model.lanes))
 				.using(this.groups, isLoad() ? Spillable.Use.FILLING : Spillable.Use.SCOPE)
@@ -181,11 +180,18 @@ final class Call<T> implements Attempt.Job {
 				.inPlaceOf(earlier));
 		this.ticket = waiting;
 		boolean waits = !waiting.isDone();
-		this.lackedLane = earlier == null && (!waits || lanesFull);
+		boolean lacksLane = waits && !this.model.lanes.hasFree();
+		long queued = waits ? System.nanoTime() : 0;
 		if (this.cancelled) {
 			waiting.cancel(false);
 		}
 		waiting.whenComplete((grant, failure) -> {
+			if (lacksLane) {
+				this.laneWaitNanos += System.nanoTime() - queued;
+			}
+			else if (waits) {
+				this.memoryWaitNanos += System.nanoTime() - queued;
+			}
 			if (waits && this.terms.observed != null) {
 				this.terms.observed.waitedSince(asked);
 			}
@@ -229,8 +235,8 @@ final class Call<T> implements Attempt.Job {
 			else if (failure == null && !isLoad()) {
 				this.model.peaks.note(this.terms.size, peak);
 				this.model.usage.runNanos.add(System.nanoTime() - begun);
-				(this.lackedLane ? this.model.usage.laneWaitNanos : this.model.usage.memoryWaitNanos)
-					.add(begun - this.askedNanos);
+				this.model.usage.laneWaitNanos.add(this.laneWaitNanos);
+				this.model.usage.memoryWaitNanos.add(this.memoryWaitNanos);
 				this.model.usage.runs.increment();
 			}
 			grant.close();

@@ -21,7 +21,7 @@ function spilled({ groupsSpilled, groupsStayed, releasedBytes }) {
 	const moved = groupsSpilled ? `${count(groupsSpilled, 'group')} left the card.`
 		: stayed.length ? 'No group left the card.' : 'No group was on the card.';
 	const freed = groupsSpilled ? 'That and emptying the cache' : 'Emptying the cache';
-	return `${moved}${stayed.join('')}${releasedBytes ? ` ${freed} freed ${bytes(releasedBytes)}.` : ''}`;
+	return `${moved}${releasedBytes ? ` ${freed} freed ${bytes(releasedBytes)}.` : ''}${stayed.join('')}`;
 }
 
 /** Devices of different sizes may have been given different budgets. */

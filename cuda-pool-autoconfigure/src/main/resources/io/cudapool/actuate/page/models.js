@@ -5,12 +5,11 @@ import { bytes, count, number, runTime } from './format.js';
 
 const UNUSED = { runs: 0, runNanos: 0, laneWaitNanos: 0, memoryWaitNanos: 0, retries: 0, failures: 0, replays: 0 };
 
-/** Waits are worth naming once they add this share to the runs, and are longer than a change of threads takes. */
+/** Waits are worth naming once they add this share to the runs. */
 const LONG_WAIT = 0.5;
-const LEAST_WAIT_NANOS = 1e6;
 
 const waitOf = (minute) => minute.laneWaitNanos + minute.memoryWaitNanos;
-const waitsLong = (minute) => waitOf(minute) > Math.max(LONG_WAIT * minute.runNanos, LEAST_WAIT_NANOS * minute.runs);
+const waitsLong = (minute) => waitOf(minute) > LONG_WAIT * minute.runNanos;
 
 /** A model that has a line and finishes nothing is the slowest of all. */
 const slowness = ({ model, minute }) => minute.runs ? (waitOf(minute) + minute.runNanos) / minute.runs
@@ -48,7 +47,7 @@ export function showModels(part, { models, limitBytes }, lastMinute) {
 	const ranked = models.map((model) => ({ model, minute: minutes.get(model.name) ?? UNUSED }))
 		.sort((one, other) => slowness(other) - slowness(one));
 	setRows(part('models'), ranked.map(({ model, minute }) => {
-		const mean = (nanos) => minute.runs ? runTime(nanos / 1e9 / minute.runs) : '–';
+		const mean = (nanos) => !minute.runs ? '–' : nanos ? runTime(nanos / 1e9 / minute.runs) : 'none';
 		const replayed = minute.runs ? `${Math.min(100, Math.floor(100 * minute.replays / minute.runs))}%` : '–';
 		return {
 			name: model.name,

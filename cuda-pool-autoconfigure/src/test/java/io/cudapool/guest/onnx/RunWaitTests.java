@@ -1,16 +1,19 @@
 package io.cudapool.guest.onnx;
 
 import java.time.Duration;
-import java.util.Map;
+import java.util.Arrays;
+import java.util.List;
 import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.atomic.AtomicReference;
 import java.util.stream.Stream;
 
-import ai.onnxruntime.OnnxTensor;
 import ai.onnxruntime.OrtException;
 import io.cudapool.DeviceBuffer;
 import io.cudapool.Internals;
+import io.cudapool.driver.CudaDriver;
 import io.cudapool.driver.simulated.SimulatedDriver;
 import io.cudapool.engine.memory.Models;
+import io.cudapool.support.DriverProxy;
 import io.cudapool.support.Rig;
 import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
@@ -26,26 +29,44 @@ class RunWaitTests {
 
 	@Test
 	void aRunsWaitCountsForWhatItLacked() throws OrtException {
-		SimulatedDriver simulator = SimulatedDriver.create();
-		try (Rig rig = new Rig(simulator, Rig.limited(64 * MIB).withAcquireTimeout(Duration.ofMinutes(1)));
+		AtomicReference<CompletableFuture<Boolean>> gate = new AtomicReference<>(
+				CompletableFuture.completedFuture(true));
+		CudaDriver driver = DriverProxy.filtering(SimulatedDriver.create(),
+				(call) -> !Thread.currentThread().getName().equals("cuda-pool-lane") || gate.get().join());
+		try (Rig rig = new Rig(driver, Rig.limited(64 * MIB).withAcquireTimeout(Duration.ofMinutes(1)));
 				OnnxModels models = new OnnxModels(rig.pools)) {
 			OnnxModel model = models.model("ranker").concurrency(1).load(TestModel.bytes(2));
 			Models.Usage usage = Internals.watchers(rig.pool).models().all().get(0);
 			DeviceBuffer hog = rig.pool.allocate(62 * MIB);
 			CompletableFuture<Boolean> run = Rig.inThread(() -> TestModel.check(model, 2, TestModel.ROWS_PER_MIB));
-			Rig.until(() -> usage.retries.sum() > 0 && usage.waiting() == 1);
+			awaitLine(usage);
 			hog.close();
 			Rig.get(run);
 			assertThat(usage.memoryWaitNanos.sumThenReset()).isPositive();
-			assertThat(usage.laneWaitNanos.sum()).isZero();
+			TestModel.check(model, 2, 1);
+			assertThat(usage.laneWaitNanos.sum()).as("With one caller").isZero();
 
-			try (OnnxTensor input = TestModel.tensor(1)) {
-				Map<String, OnnxTensor> inputs = Map.of(model.getInputNames().iterator().next(), input);
-				Stream.generate(() -> model.runAsync(inputs)).limit(20).toList().forEach((one) -> one.join().close());
-			}
+			gate.set(new CompletableFuture<>());
+			List<CompletableFuture<Boolean>> runs = Stream
+				.generate(() -> Rig.inThread(() -> TestModel.check(model, 2, 1)))
+				.limit(2)
+				.toList();
+			awaitLine(usage);
+			gate.get().complete(true);
+			runs.forEach(Rig::get);
 			assertThat(usage.laneWaitNanos.sum()).isPositive();
 			assertThat(usage.mostLanes()).isOne();
 		}
+	}
+
+	/** Until one run is in line, and has seen that it must wait. */
+	private static void awaitLine(Models.Usage usage) {
+		Rig.until(() -> usage.waiting() == 1 && Thread.getAllStackTraces()
+			.values()
+			.stream()
+			.flatMap(Arrays::stream)
+			.noneMatch((frame) -> frame.getClassName().equals(Call.class.getName())
+					&& frame.getMethodName().equals("queue")));
 	}
 
 }
