@@ -14,7 +14,7 @@ DEPLOY = ROOT / "sample-app/deploy"
 REQUESTS = 6
 # The sample has no spill groups and no models. MonitoringFilesTests checks the names of their series.
 UNUSED_SERIES = "cuda_pool_(spill_group|model)_"
-UNRAISED_ALERTS = {"CudaPoolThrashing"}
+UNRAISED_ALERTS = {"CudaPoolThrashing", "CudaPoolModelFailing", "CudaPoolModelWaiting", "CudaPoolReplaysStopped"}
 
 
 def png(side):

@@ -39,8 +39,8 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, instance: busy, device: "0"}
             exp_annotations:
-              summary: Requests on busy keep waiting for memory on device 0.
-              description: Add replicas, or raise the limit of the pool or of the tenant that waits.
+              summary: Requests on busy keep waiting on device 0.
+              description: Add replicas, or raise a limit or a model's concurrency. /actuator/cudapool shows who waits.
       - {eval_time: 10m, alertname: CudaPoolWaiting, exp_alerts: []}
 
   - name: Nearly full covers the host memory of spilled groups
@@ -57,22 +57,77 @@ tests:
               summary: a uses 95% of its spilled memory limit on device all.
               description: Raise the limit or add replicas. If use never falls, look for leaks.
 
-  - name: Refusing fires while refusals go on, not on a burst or on requests that are served
+  - name: Refusing fires for a cause that goes on, not for a burst
     interval: 30s
     input_series:
-      - {series: 'cuda_pool_allocations_total{instance="a", device="0", kind="device", result="failed"}', values: 0+1x16 16x20}
-      - {series: 'cuda_pool_allocations_total{instance="a", device="0", kind="device", result="hit"}', values: 0+99x36}
-      - {series: 'cuda_pool_allocations_total{instance="burst", device="0", kind="device", result="failed"}', values: 0 0 500x34}
+      - {series: 'cuda_pool_failures_total{instance="a", device="0", kind="device", cause="driver-error"}', values: 0+1x16 16x20}
+      - {series: 'cuda_pool_failures_total{instance="a", device="0", kind="device", cause="limit"}', values: 0 0 500x34}
     alert_rule_test:
       - {eval_time: 4m, alertname: CudaPoolRefusing, exp_alerts: []}
       - eval_time: 6m
         alertname: CudaPoolRefusing
         exp_alerts:
-          - exp_labels: {severity: warning, instance: a, device: "0", kind: device, result: failed}
+          - exp_labels: {severity: warning, instance: a, device: "0", kind: device, cause: driver-error}
             exp_annotations:
-              summary: a keeps refusing requests for device memory on device 0.
-              description: See /actuator/cudapool for a full pool, a tenant at its limit, or a draining or failed device.
+              summary: Requests for device memory keep failing on device 0 of a, with the cause driver-error.
+              description: /actuator/cudapool gives the latest error of each cause.
       - {eval_time: 12m, alertname: CudaPoolRefusing, exp_alerts: []}
+
+  - name: A model that fails fires, and one that seldom fails or is idle does not
+    interval: 30s
+    input_series:
+      - {series: 'cuda_pool_model_failures_total{instance="a", model="broken"}', values: 0+30x20}
+      - {series: 'cuda_pool_model_runs_total{instance="a", model="broken"}', values: 7x20}
+      - {series: 'cuda_pool_model_failures_total{instance="a", model="seldom"}', values: 0+1x20}
+      - {series: 'cuda_pool_model_runs_total{instance="a", model="seldom"}', values: 0+99x20}
+      - {series: 'cuda_pool_model_failures_total{instance="a", model="idle"}', values: 3x20}
+      - {series: 'cuda_pool_model_runs_total{instance="a", model="idle"}', values: 3x20}
+    alert_rule_test:
+      - eval_time: 7m
+        alertname: CudaPoolModelFailing
+        exp_alerts:
+          - exp_labels: {severity: critical, instance: a, model: broken}
+            exp_annotations:
+              summary: 100% of the runs of broken fail on a.
+              description: /actuator/cudapool gives the latest error of each cause.
+
+  - name: A model's waiting names what it lacks, and spares short waits and rare runs
+    interval: 30s
+    input_series:
+      - {series: 'cuda_pool_model_wait_time_seconds_sum{instance="a", model="crowded", for="lane"}', values: 0+90x30}
+      - {series: 'cuda_pool_model_wait_time_seconds_sum{instance="a", model="crowded", for="memory"}', values: 0+15x30}
+      - {series: 'cuda_pool_model_run_time_seconds_sum{instance="a", model="crowded"}', values: 0+60x30}
+      - {series: 'cuda_pool_model_wait_time_seconds_sum{instance="a", model="rare", for="memory"}', values: 0+2x30}
+      - {series: 'cuda_pool_model_run_time_seconds_sum{instance="a", model="rare"}', values: 0+1x30}
+    alert_rule_test:
+      - {eval_time: 9m, alertname: CudaPoolModelWaiting, exp_alerts: []}
+      - eval_time: 13m
+        alertname: CudaPoolModelWaiting
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a, model: crowded, for: lane}
+            exp_annotations:
+              summary: "Runs of crowded on a wait longer than they run (for: lane)."
+              description: For a lane, raise the model's concurrency or add replicas. For memory, raise the limit of the pool or the tenant.
+
+  - name: Replays that stop fire, but not for a model that is idle or never had any
+    interval: 1m
+    input_series:
+      - {series: 'cuda_pool_model_replays_total{instance="a", model="stopped"}', values: 0+600x5 3000x30}
+      - {series: 'cuda_pool_model_runs_total{instance="a", model="stopped"}', values: 0+600x35}
+      - {series: 'cuda_pool_model_replays_total{instance="a", model="steady"}', values: 0+600x35}
+      - {series: 'cuda_pool_model_runs_total{instance="a", model="steady"}', values: 0+600x35}
+      - {series: 'cuda_pool_model_replays_total{instance="a", model="idle"}', values: 9x35}
+      - {series: 'cuda_pool_model_runs_total{instance="a", model="idle"}', values: 9x35}
+      - {series: 'cuda_pool_model_replays_total{instance="a", model="never"}', values: 0x35}
+      - {series: 'cuda_pool_model_runs_total{instance="a", model="never"}', values: 0+600x35}
+    alert_rule_test:
+      - eval_time: 30m
+        alertname: CudaPoolReplaysStopped
+        exp_alerts:
+          - exp_labels: {severity: info, instance: a, model: stopped}
+            exp_annotations:
+              summary: Runs of stopped on a are no longer replayed.
+              description: They still give the same results, more slowly. /actuator/cudapool gives any reason.
 
   - name: Thrashing fires on lasting restores, not on a few, a warm-up or spills alone
     interval: 30s

@@ -18,18 +18,52 @@ groups:
         labels:
           severity: warning
         annotations:
-          summary: "Requests on {{ $labels.instance }} keep waiting for memory on device {{ $labels.device }}."
-          description: Add replicas, or raise the limit of the pool or of the tenant that waits.
+          summary: "Requests on {{ $labels.instance }} keep waiting on device {{ $labels.device }}."
+          description: Add replicas, or raise a limit or a model's concurrency. /actuator/cudapool shows who waits.
 
       # The wait is longer than the range, so that one burst, or a short drain, does not fire.
       - alert: CudaPoolRefusing
-        expr: rate(cuda_pool_allocations_total{result="failed"}[2m]) > 0
+        expr: rate(cuda_pool_failures_total[2m]) > 0
         for: 5m
         labels:
           severity: warning
         annotations:
-          summary: "{{ $labels.instance }} keeps refusing requests for {{ $labels.kind }} memory on device {{ $labels.device }}."
-          description: See /actuator/cudapool for a full pool, a tenant at its limit, or a draining or failed device.
+          summary: "Requests for {{ $labels.kind }} memory keep failing on device {{ $labels.device }} of {{ $labels.instance }}, with the cause {{ $labels.cause }}."
+          description: /actuator/cudapool gives the latest error of each cause.
+
+      - alert: CudaPoolModelFailing
+        expr: |
+          rate(cuda_pool_model_failures_total[2m])
+            / (rate(cuda_pool_model_failures_total[2m]) + rate(cuda_pool_model_runs_total[2m])) > 0.05
+        for: 5m
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $value | humanizePercentage }} of the runs of {{ $labels.model }} fail on {{ $labels.instance }}."
+          description: /actuator/cudapool gives the latest error of each cause.
+
+      # The second condition spares a model that is hardly used.
+      - alert: CudaPoolModelWaiting
+        expr: |
+          rate(cuda_pool_model_wait_time_seconds_sum[2m]) > ignoring(for) group_left rate(cuda_pool_model_run_time_seconds_sum[2m])
+            and rate(cuda_pool_model_wait_time_seconds_sum[2m]) > 0.25
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: "Runs of {{ $labels.model }} on {{ $labels.instance }} wait longer than they run (for: {{ $labels.for }})."
+          description: For a lane, raise the model's concurrency or add replicas. For memory, raise the limit of the pool or the tenant.
+
+      - alert: CudaPoolReplaysStopped
+        expr: |
+          cuda_pool_model_replays_total > 0
+            and rate(cuda_pool_model_replays_total[5m]) == 0 and rate(cuda_pool_model_runs_total[5m]) > 1
+        for: 15m
+        labels:
+          severity: info
+        annotations:
+          summary: "Runs of {{ $labels.model }} on {{ $labels.instance }} are no longer replayed."
+          description: They still give the same results, more slowly. /actuator/cudapool gives any reason.
 
       - alert: CudaPoolThrashing
         expr: rate(cuda_pool_spill_moves_seconds_sum{direction="restore"}[2m]) > 0.25
