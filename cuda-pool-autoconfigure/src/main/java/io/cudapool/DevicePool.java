@@ -278,7 +278,8 @@ public final class DevicePool implements DeviceAllocator {
 	 * @return the bytes released at once
 	 */
 	public long setLimit(MemorySize limit) {
-		return this.device.trimmer.setLimit(limitBytes(limit), limit);
+		this.device.tenants.setLimit(limitBytes(limit), limit);
+		return this.device.trimmer.reconsider();
 	}
 
 	/**
@@ -295,12 +296,14 @@ public final class DevicePool implements DeviceAllocator {
 	 * @return the bytes released at once
 	 */
 	public long drain() {
-		return this.device.trimmer.setDraining(true);
+		this.device.lifecycle.setDraining(true);
+		return this.device.trimmer.reconsider();
 	}
 
 	/** Undoes {@link #drain}. */
 	public void resume() {
-		this.device.trimmer.setDraining(false);
+		this.device.lifecycle.setDraining(false);
+		this.device.trimmer.reconsider();
 	}
 
 	@Override

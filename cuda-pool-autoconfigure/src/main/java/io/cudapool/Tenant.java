@@ -4,7 +4,7 @@ import java.time.Duration;
 import java.util.Optional;
 import java.util.concurrent.CompletableFuture;
 
-import io.cudapool.engine.Allocations;
+import io.cudapool.engine.Blocks;
 import io.cudapool.engine.Device;
 import io.cudapool.engine.admission.Account;
 import io.cudapool.engine.base.Checks;
@@ -25,7 +25,7 @@ final class Tenant implements DeviceAllocator {
 
 	private final Device device;
 
-	private final Allocations allocations;
+	private final Blocks blocks;
 
 	/** A name that is removed and added again has a new account. */
 	private Account account;
@@ -33,7 +33,7 @@ final class Tenant implements DeviceAllocator {
 	Tenant(DevicePool pool, Device device, Account account) {
 		this.pool = pool;
 		this.device = device;
-		this.allocations = device.allocations;
+		this.blocks = device.blocks;
 		this.account = account;
 	}
 
@@ -46,9 +46,9 @@ final class Tenant implements DeviceAllocator {
 	public DeviceBuffer allocate(CudaStream stream, long bytes) {
 		Account current = account();
 		try {
-			Block block = this.allocations.takePlain(stream.state, bytes, current);
+			Block block = this.blocks.takePlain(stream.state, bytes, current);
 			return (block != null) ? plain(stream, block, bytes)
-					: watched(stream, this.allocations.allocate(stream.state, bytes, current));
+					: watched(stream, this.device.allocations.allocate(stream.state, bytes, current));
 		}
 		catch (CudaPoolException ex) {
 			this.device.refusals.countError(current, ex);
@@ -79,7 +79,7 @@ final class Tenant implements DeviceAllocator {
 		Checks.requireNotNegative("acquire-timeout", timeout);
 		Account current = account();
 		try {
-			Block block = this.allocations.takePlainInTurn(stream.state, bytes, current);
+			Block block = this.device.waiting.isOccupied() ? null : this.blocks.takePlain(stream.state, bytes, current);
 			return (block != null) ? plain(stream, block, bytes)
 					: watched(stream, this.device.scopes.acquire(stream.state, bytes, current, timeout));
 		}
@@ -94,7 +94,7 @@ final class Tenant implements DeviceAllocator {
 		try {
 			Checks.requireNotNegative("acquire-timeout", timeout);
 			Throwable origin = this.device.leaks.origin();
-			return this.allocations.acquireAsync(stream.state, bytes, account(), timeout,
+			return this.device.allocations.acquireAsync(stream.state, bytes, account(), timeout,
 					(span) -> watch(DeviceBuffer.untouched(stream, span), span, origin));
 		}
 		catch (RuntimeException ex) {
@@ -132,7 +132,7 @@ final class Tenant implements DeviceAllocator {
 			return watch(new DeviceBuffer(stream, span), span, null);
 		}
 		catch (OutOfMemoryError ex) {
-			this.device.releases.takeBack(stream.state, span.block(), span.generation());
+			span.takeBack();
 			throw ex;
 		}
 	}

@@ -113,7 +113,7 @@ class ArchitectureTests {
 	@Test
 	void thePolicyHasNoThreadsClockOrDriver() {
 		noClasses().that()
-			.haveNameMatching(".*\\.admission\\.(Policy|Ledger|Deadlocks|Claim|ClaimQueue)(\\$.*)?")
+			.haveNameMatching(".*\\.admission\\.(Policy|Ledger|Deadlocks|Line|TicketQueue)(\\$.*)?")
 			.should()
 			.dependOnClassesThat()
 			.haveNameMatching(

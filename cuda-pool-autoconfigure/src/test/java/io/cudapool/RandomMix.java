@@ -121,7 +121,8 @@ final class RandomMix implements AutoCloseable {
 			throw failure;
 		}
 		assertThat(this.outcomes).containsKey("done");
-		runClockUntil("nobody waits", () -> this.pool.engine().waiters.isEmpty() && this.pool.stats().waiting() == 0);
+		runClockUntil("nobody waits",
+				() -> this.pool.engine().waiters.count() == 0 && this.pool.stats().waiting() == 0);
 		if (!this.ended) {
 			checkTheBooks();
 		}
@@ -434,7 +435,6 @@ final class RandomMix implements AutoCloseable {
 
 	/** A group whose first word never changes. */
 	private record Filled(SpillGroup group, DeviceBuffer word, int value) {
-
 		void write() {
 			this.word.copyFrom(new int[] { this.value });
 		}

@@ -189,7 +189,7 @@ class SpillContentionTests {
 			Rig.fill(stream, index.data, 2);
 			index.group.close();
 			CompletableFuture<DeviceBuffer> next = Rig.inThread(() -> rig.pool.allocate(PAGE));
-			Rig.until(() -> next.isDone() || !rig.pool.engine().waiters.isEmpty());
+			Rig.until(() -> next.isDone() || rig.pool.engine().waiters.count() > 0);
 			kernel.close();
 			Rig.get(next).close();
 		}
@@ -406,7 +406,6 @@ class SpillContentionTests {
 
 	/** A group of one page. */
 	private record Index(SpillGroup group, DeviceBuffer data, int seed) {
-
 		static Index of(DeviceAllocator owner, String name, int seed) {
 			SpillGroup group = owner.createSpillGroup(name);
 			DeviceBuffer data = group.allocate(256);

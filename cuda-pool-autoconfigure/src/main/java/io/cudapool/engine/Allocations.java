@@ -6,6 +6,7 @@ import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.Executor;
 import java.util.function.Function;
 import java.util.function.Supplier;
+import java.util.function.UnaryOperator;
 
 import io.cudapool.engine.admission.Account;
 import io.cudapool.engine.admission.Holding;
@@ -18,7 +19,6 @@ import io.cudapool.engine.base.Observed;
 import io.cudapool.engine.memory.Span;
 import io.cudapool.engine.stream.DeviceStream;
 import io.cudapool.error.Internal;
-import io.cudapool.heap.Block;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -28,9 +28,7 @@ import org.jspecify.annotations.Nullable;
 @Internal
 public final class Allocations {
 
-	private final Blocks blocks;
-
-	private final GrowthPause pause;
+	final Blocks blocks;
 
 	final Waiting waiting;
 
@@ -38,46 +36,32 @@ public final class Allocations {
 
 	private final Executor callbacks;
 
-	Allocations(Blocks blocks, GrowthPause pause, Waiting waiting, Refusals refusals, Executor callbacks) {
+	Allocations(Blocks blocks, Waiting waiting, Refusals refusals, Executor callbacks) {
 		this.blocks = blocks;
-		this.pause = pause;
 		this.waiting = waiting;
 		this.refusals = refusals;
 		this.callbacks = callbacks;
 	}
 
-	/** Whether a stream may have a block of its own again, just as it is. */
-	public boolean allowsReuseAsIs() {
-		return this.blocks.allowsReuseAsIs();
+	/** Allocates without queueing. */
+	public Span allocate(DeviceStream stream, long bytes, Account account) {
+		return allocate(new Request(stream, bytes, account), false,
+				(need) -> need.withoutQueueing().within(this.waiting.now(), this.waiting.patienceNanos));
 	}
 
 	/**
-	 * A hit that needs no check, zeroing or leak watch; or null, and then one of the
-	 * methods below must follow.
+	 * Takes what is free, even if others wait.
+	 * @param admitted whether it is part of work that a drain lets finish
+	 * @param terms says how to wait, if nothing is free
 	 */
-	public @Nullable Block takePlain(DeviceStream stream, long bytes, Account account) {
-		return this.blocks.takePlain(stream, bytes, account);
-	}
-
-	/** As {@link #takePlain}, for a request that may not pass those that wait. */
-	public @Nullable Block takePlainInTurn(DeviceStream stream, long bytes, Account account) {
-		return this.waiting.isOccupied() ? null : takePlain(stream, bytes, account);
-	}
-
-	/** Allocates without queueing. */
-	public Span allocate(DeviceStream stream, long bytes, Account account) {
-		Request request = new Request(stream, bytes, account);
-		this.refusals.check(request, false);
-		Span span = tryTake(request, Long.MAX_VALUE);
-		return (span != null) ? span
-				: this.waiting
-					.await(Need.block(request).withoutQueueing().within(this.waiting.now(), this.waiting.patienceNanos))
-					.block();
+	Span allocate(Request request, boolean admitted, UnaryOperator<Need> terms) {
+		this.refusals.check(request, admitted);
+		Span span = this.blocks.take(request, Long.MAX_VALUE);
+		return (span != null) ? span : this.waiting.await(terms.apply(Need.block(request))).block();
 	}
 
 	/**
 	 * Allocates, queueing while memory is short.
-	 * @param admitted whether it is part of work that a drain lets finish
 	 * @param holdings what stays in use if it has to wait
 	 * @param observed told of the wait, if there is one
 	 */
@@ -99,25 +83,20 @@ public final class Allocations {
 		Request request = new Request(stream, bytes, account);
 		this.refusals.check(request, false);
 		Span span = (bytes == 0 || !this.waiting.isOccupied()) ? this.blocks.takeCached(request) : null;
-		if (span == null) {
-			return enqueue(request, timeout, wrapper);
+		if (span != null) {
+			try {
+				return CompletableFuture.completedFuture(wrapper.apply(span));
+			}
+			catch (OutOfMemoryError ex) {
+				span.takeBack();
+				throw ex;
+			}
 		}
-		try {
-			return CompletableFuture.completedFuture(wrapper.apply(span));
-		}
-		catch (OutOfMemoryError ex) {
-			span.releases().takeBack(stream, span.block(), span.generation());
-			throw ex;
-		}
-	}
-
-	/**
-	 * The request keeps its place until a thread takes up its outcome, so that neither
-	 * requests nor refusals pile up behind a caller that is faster than the pool.
-	 */
-	private <T> CompletableFuture<T> enqueue(Request request, Duration timeout, Function<Span, T> wrapper) {
 		Need need = Need.block(request).within(this.waiting.now(), Background.nanos(timeout));
-		Runnable leave = this.waiting.admitAsync(request.account(), request.bytes());
+		// It keeps its place until a thread takes up its outcome, so that neither
+		// requests
+		// nor refusals pile up behind a caller that is faster than the pool.
+		Runnable leave = this.waiting.admitAsync(account, bytes);
 		try {
 			CompletableFuture<T> future = this.waiting.enqueue(need, false, (delivery) -> this.callbacks.execute(() -> {
 				leave.run();
@@ -136,18 +115,7 @@ public final class Allocations {
 	 * For a request that was checked: a block if nobody waits and it fits now; or null.
 	 */
 	@Nullable Span tryInTurn(Request request, long mostPauseNanos) {
-		return (request.bytes() == 0 || !this.waiting.isOccupied()) ? tryTake(request, mostPauseNanos) : null;
-	}
-
-	/** As {@link #tryInTurn}, even if others wait. */
-	@Nullable Span tryTake(Request request, long mostPauseNanos) {
-		Span span = this.blocks.takeCached(request);
-		span = (span != null) ? span : this.blocks.takeReady(request);
-		if (span != null) {
-			return span;
-		}
-		this.pause.before(request, mostPauseNanos);
-		return this.blocks.attempt(request).span();
+		return (request.bytes() == 0 || !this.waiting.isOccupied()) ? this.blocks.take(request, mostPauseNanos) : null;
 	}
 
 }

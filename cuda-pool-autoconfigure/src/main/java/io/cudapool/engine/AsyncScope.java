@@ -75,7 +75,11 @@ public final class AsyncScope<T extends @Nullable Object> {
 						end(State.WAITING, null, failure);
 					}
 					else {
-						toUser(this::work, (rejection) -> end(State.WAITING, null, rejection));
+						// By way of the callback threads, as the executor may run it in
+						// place.
+						this.background.callbacks()
+							.execute(() -> runOnExecutor(this::work,
+									(rejection) -> end(State.WAITING, null, rejection)));
 					}
 				});
 			}
@@ -127,13 +131,14 @@ public final class AsyncScope<T extends @Nullable Object> {
 	}
 
 	private void close(State from, @Nullable T value, @Nullable Throwable failure) {
+		Consumer<@Nullable Throwable> afterwards = (fault) -> this.background.callbacks()
+			.execute(() -> deliver(value, (failure != null) ? failure : fault));
 		Scope open = this.scope;
 		if (open == null) {
-			this.background.callbacks().execute(() -> deliver(value, failure));
+			afterwards.accept(null);
 		}
 		else {
-			open.closeAsync(from == State.WORKING, (fault) -> this.background.callbacks()
-				.execute(() -> deliver(value, (failure != null) ? failure : fault)));
+			open.closeAsync(from == State.WORKING, afterwards);
 		}
 	}
 
@@ -141,23 +146,12 @@ public final class AsyncScope<T extends @Nullable Object> {
 	private void deliver(@Nullable T value, @Nullable Throwable failure) {
 		Throwable cause = (failure instanceof CompletionException && failure.getCause() != null) ? failure.getCause()
 				: failure;
-		this.steps.ended((cause != null || !this.result.isDone()) ? cause : outsideFailure());
+		// The future may have been completed from outside, as by a cancellation.
+		this.steps.ended((cause != null) ? cause : this.result.handle((ignored, outside) -> outside).getNow(null));
 		Runnable completion = () -> CompletionCallbacks.complete(this.result, cause, () -> value);
 		if (!this.result.isDone()) {
 			runOnExecutor(completion, (rejection) -> completion.run());
 		}
-	}
-
-	/** What the future was completed with from outside, such as a cancellation. */
-	private @Nullable Throwable outsideFailure() {
-		return this.result.handle((value, failure) -> failure).join();
-	}
-
-	/**
-	 * By way of the callback threads, as the executor may run a task where it is given.
-	 */
-	private void toUser(Runnable task, Consumer<Throwable> onRejection) {
-		this.background.callbacks().execute(() -> runOnExecutor(task, onRejection));
 	}
 
 	private void runOnExecutor(Runnable task, Consumer<Throwable> onRejection) {

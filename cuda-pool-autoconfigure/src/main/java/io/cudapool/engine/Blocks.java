@@ -1,7 +1,8 @@
 package io.cudapool.engine;
 
+import java.util.function.Consumer;
+
 import io.cudapool.engine.admission.Account;
-import io.cudapool.engine.admission.Attempt;
 import io.cudapool.engine.admission.Request;
 import io.cudapool.engine.admission.Tenants;
 import io.cudapool.engine.base.FlightEvents;
@@ -11,6 +12,7 @@ import io.cudapool.engine.memory.Releases;
 import io.cudapool.engine.memory.Span;
 import io.cudapool.engine.memory.StreamWork;
 import io.cudapool.engine.stream.DeviceStream;
+import io.cudapool.error.Internal;
 import io.cudapool.heap.Block;
 import io.cudapool.heap.Heap;
 import io.cudapool.heap.Outcome;
@@ -19,12 +21,13 @@ import io.cudapool.heap.Quota;
 import org.jspecify.annotations.Nullable;
 
 /**
- * Takes one device's blocks without ever waiting, and zeroes those that need it.
+ * Takes one device's blocks without ever queueing, and zeroes those that need it.
  * <p>
  * A plain hit reads one flag, {@link #needsCare}, which stands for everything that a
  * request may need beyond its block.
  */
-final class Blocks {
+@Internal
+public final class Blocks {
 
 	private final Lifecycle device;
 
@@ -38,7 +41,9 @@ final class Blocks {
 
 	private final FlightEvents events;
 
-	private final boolean zeroAlways;
+	private final GrowthPause pause;
+
+	final boolean zeroAlways;
 
 	private volatile boolean needsCare;
 
@@ -46,6 +51,7 @@ final class Blocks {
 			boolean zeroAlways) {
 		this.device = device;
 		this.heap = heap;
+		this.pause = new GrowthPause(heap);
 		this.releases = releases;
 		this.tenants = tenants;
 		this.leaks = leaks;
@@ -75,20 +81,25 @@ final class Blocks {
 		return this.zeroAlways || this.tenants.everHadOne();
 	}
 
-	boolean allowsReuseAsIs() {
+	/** Whether a stream may have a block of its own again, just as it is. */
+	public boolean allowsReuseAsIs() {
 		return this.device.isUsable() && !this.zeroAlways;
 	}
 
 	/**
 	 * The fast path: a block that is free for this stream now, and needs nothing more.
 	 */
-	@Nullable Block takePlain(DeviceStream stream, long bytes, Account account) {
+	public @Nullable Block takePlain(DeviceStream stream, long bytes, Account account) {
 		return this.needsCare ? null : takeFree(stream, bytes, account);
 	}
 
-	/** As {@link #takePlain}, for a block that the leak detector never sees. */
-	@Nullable Block takeUnwatched(DeviceStream stream, long bytes, Quota account) {
-		return allowsReuseAsIs() ? takeFree(stream, bytes, account) : null;
+	/**
+	 * As {@link #takePlain}, as a span.
+	 * @param watched false for a block that the leak detector never sees
+	 */
+	@Nullable Span takePlainSpan(DeviceStream stream, long bytes, Quota account, boolean watched) {
+		Block block = (watched ? !this.needsCare : allowsReuseAsIs()) ? takeFree(stream, bytes, account) : null;
+		return (block != null) ? prepare(stream, block, bytes, 0, false) : null;
 	}
 
 	private @Nullable Block takeFree(DeviceStream stream, long bytes, Quota account) {
@@ -122,14 +133,22 @@ final class Blocks {
 		return (block != null) ? prepare(stream, block, request.bytes(), 0, this.zeroAlways) : null;
 	}
 
-	/** A free block of the heap that needs no new memory. */
-	@Nullable Span takeReady(Request request) {
+	/** As {@link #takeCached}, or else from the heap, with a pause before that grows. */
+	@Nullable Span take(Request request, long mostPauseNanos) {
+		Span span = takeCached(request);
+		if (span != null) {
+			return span;
+		}
 		Block block = this.heap.takeReady(request.stream().cache, request.size(), request.bytes(), request.quota());
-		return (block != null) ? prepare(request.stream(), block, request.bytes(), 0, isZeroing()) : null;
+		if (block != null) {
+			return prepare(request.stream(), block, request.bytes(), 0, isZeroing());
+		}
+		this.pause.before(request, mostPauseNanos);
+		return attempt(request, null);
 	}
 
 	/** Tries everything that the heap can do without blocking. */
-	Attempt attempt(Request request) {
+	@Nullable Span attempt(Request request, @Nullable Consumer<Outcome> onRefusal) {
 		DeviceStream stream = request.stream();
 		long start = System.nanoTime();
 		Outcome outcome = this.heap.take(stream.cache, request.size(), request.bytes(), request.quota());
@@ -141,26 +160,27 @@ final class Blocks {
 					"Cannot allocate on a stream that is in graph capture or closing. Allocate before the capture.");
 		}
 		if (block == null) {
-			return new Attempt(outcome, null);
-		}
-		boolean miss = outcome.kind() == Kind.MISS;
-		Span span = prepare(stream, block, request.bytes(), miss ? Span.MISS : 0, isZeroing());
-		try {
-			if (miss) {
-				this.events.miss(request.bytes(), System.nanoTime() - start);
+			if (onRefusal != null) {
+				onRefusal.accept(outcome);
 			}
-			return new Attempt(outcome, span);
+			return null;
 		}
-		catch (OutOfMemoryError ex) {
-			this.releases.takeBack(stream, block, span.generation());
-			throw ex;
-		}
+		return prepare(stream, block, request.bytes(),
+				(outcome.kind() == Kind.MISS) ? Math.max(1, System.nanoTime() - start) : 0, isZeroing());
 	}
 
-	private Span prepare(DeviceStream stream, Block block, long bytes, int flags, boolean zero) {
+	/**
+	 * Wraps a block that was just taken, or gives it back, as on a full Java heap.
+	 * @param missNanos how long its miss took; 0 for a hit
+	 */
+	private Span prepare(DeviceStream stream, Block block, long bytes, long missNanos, boolean zero) {
 		long generation = block.generation();
 		try {
-			Span span = this.releases.open(stream, block, bytes, flags | (zero ? Span.ZEROED : 0));
+			Span span = this.releases.open(stream, block, bytes,
+					((missNanos > 0) ? Span.MISS : 0) | (zero ? Span.ZEROED : 0));
+			if (missNanos > 0) {
+				this.events.miss(bytes, missNanos);
+			}
 			if (zero) {
 				try (StreamWork work = new StreamWork(stream)) {
 					// All of the block, since the next buffer on it may be a little

@@ -16,6 +16,7 @@ import io.cudapool.engine.admission.Hooks;
 import io.cudapool.engine.admission.PendingRoom;
 import io.cudapool.engine.admission.Refusals;
 import io.cudapool.engine.admission.Request;
+import io.cudapool.engine.admission.Reviews;
 import io.cudapool.engine.admission.Shortfalls;
 import io.cudapool.engine.admission.Tenants;
 import io.cudapool.engine.admission.Waiters;
@@ -109,6 +110,8 @@ public final class Device {
 
 	public final Models models = new Models(this.labels);
 
+	public final Blocks blocks;
+
 	public final Allocations allocations;
 
 	public final Scopes scopes;
@@ -131,17 +134,11 @@ public final class Device {
 
 	final Events events;
 
-	final Completions completions;
-
 	final PinnedHeap.Owner pinnedOwner;
 
 	private final Background background;
 
-	private final Blocks blocks;
-
 	private final Admission admission;
-
-	private final Runnable shedGroups;
 
 	/**
 	 * Makes no driver call. {@code context} is the caller's, or 0 for the primary one.
@@ -155,7 +152,7 @@ public final class Device {
 		this.lifecycle = new Lifecycle(engine.calls, config.info(), context);
 		DeviceContext driver = this.lifecycle.context;
 		this.events = new Events(driver);
-		this.completions = this.events.completions;
+		Completions completions = this.events.completions;
 		Function<DeviceContext, Placement> fallback = config.fallback();
 		this.heap = new Heap(config.placement().apply(driver, this.events), config.limit(),
 				(fallback != null) ? () -> fallBackOn(fallback.apply(driver)) : null);
@@ -176,52 +173,53 @@ public final class Device {
 		this.blocks = new Blocks(this.lifecycle, this.heap, this.releases, this.tenants, this.leaks, flight,
 				config.zeroOnReuse());
 		this.observer = engine.observer;
-		this.waiters = new Waiters(engine.clock, flight, this::reviewWaiters);
+		Reviews reviews = new Reviews(this.background, this::reviewWaiters);
+		this.waiters = new Waiters(engine.clock, flight, reviews);
 		Sweeper sweeper = new Sweeper(
 				new GroupTable(this.lifecycle, engine.spilled, engine.clock, this::afterGroupIsIdle),
 				new Mover(this.lifecycle, this.modules, this.streams, this.releases, engine.spilled, config.peerFlags(),
 						() -> this.heap.trim(0, false)),
-				this.completions, this.background);
-		Evictions evictions = new Evictions(sweeper, this::countStranded, this::reviewIfAnyWait);
+				completions, this.background);
+		Evictions evictions = new Evictions(sweeper,
+				(account, bytes) -> this.heap.run(() -> countLongLived(account, bytes)), this.waiters::wake);
 		Capacity capacity = new Capacity(this.lifecycle, this.heap, longLived, this.tenants, config.minFree(),
 				engine.clock);
-		Hooks hooks = new Hooks(engine.hooks, id, this.background, engine.clock, this::reviewWaiters);
+		Hooks hooks = new Hooks(engine.hooks, id, this.background, engine.clock, reviews::soon);
 		Shortfalls shortfalls = new Shortfalls(this.tenants, capacity, hooks, evictions, this.waiters);
 		this.refusals = new Refusals(this.lifecycle, this.heap, this.tenants, shortfalls, this.labels, this.tally,
 				flight, config.maxWaiters());
-		PendingRoom pendingRoom = new PendingRoom(this.lifecycle, this.heap, this.completions, this.streams::queuedWork,
+		PendingRoom pendingRoom = new PendingRoom(this.lifecycle, this.heap, completions, this.streams::queuedWork,
 				this.background, this::serveWaiters);
-		this.admission = new Admission(this.lifecycle, this.tenants, this.waiters, capacity,
-				new Granter(this.lifecycle, this.heap, this.releases, this.tenants, this.blocks::attempt), shortfalls,
-				pendingRoom, this.refusals, frees, this.background);
-		this.waiting = new Waiting(this.admission, this.tenants, this.waiters, capacity, pendingRoom, this.refusals,
-				this.background, config.acquireTimeout());
-		this.allocations = new Allocations(this.blocks, new GrowthPause(this.heap), this.waiting, this.refusals,
-				this.background.callbacks());
+		this.admission = new Admission(this.lifecycle, this.tenants, this.waiters,
+				new Granter(this.lifecycle, this.heap, this.releases, pendingRoom, this.blocks::attempt), shortfalls,
+				this.refusals, frees, reviews);
+		this.waiting = new Waiting(this.admission, this.waiters, pendingRoom, this.refusals, this.background,
+				config.acquireTimeout());
+		this.allocations = new Allocations(this.blocks, this.waiting, this.refusals, this.background.callbacks());
 		this.pinnedOwner = new PinnedHeap.Owner(this.lifecycle, engine.calls, this.events, this.leaks,
 				this.blocks::isZeroing);
 		HostCopies copies = new HostCopies(engine.pinned, this.pinnedOwner, engine.bounceBuffers, engine.copyHelpers);
 		this.transfers = new Transfers(copies);
-		this.completionCallbacks = new CompletionCallbacks(this.lifecycle, this.completions,
-				this.background.callbacks());
+		this.completionCallbacks = new CompletionCallbacks(this.lifecycle, completions, this.background.callbacks());
 		this.asyncDownloads = new AsyncDownloads(copies, this.streams, this.completionCallbacks,
-				(stream, bytes) -> this.waiting.isOccupied() ? null
-						: this.blocks.attempt(new Request(stream, bytes, this.tenants.anonymous)).span());
+				(stream, bytes) -> this.waiters.isOccupied() ? null
+						: this.blocks.attempt(new Request(stream, bytes, this.tenants.anonymous), null));
 		this.driverPools = new DriverPools(this.lifecycle, engine.calls, this.heap, this.releases, config.shareable());
 		this.groups = new Groups(sweeper, evictions,
 				new Growth(sweeper, this.releases, this.waiting, this.refusals, this.blocks::isZeroing), this.heap,
 				this.waiting, shortfalls, this::holdingsOfThisThread, config.acquireTimeout(), this.background);
 		this.scopes = new Scopes(this.streams,
-				new CompletionCallbacks(this.lifecycle, this.completions, this.background.movers()),
-				this.background.movers(), this.allocations, this.releases, frees, config.zeroOnReuse(), this.groups);
-		this.trimmer = new Trimmer(this.lifecycle, this.heap, this.tenants, frees, hooks, evictions, flight,
-				config.releaseThreshold());
-		this.housekeeping = new Housekeeping(this.lifecycle, this.heap, this.events, this.leaks, this.releases,
-				this.trimmer, this.waiting, this.modules, engine.clock, config.idleTrim(), config.initialSize(),
-				evictions, engine.spillIdle);
-		this.guests = new GuestAccess(this, this.blocks, this.admission, this.background);
-		this.shedGroups = this.background.coalesced("Spilling for a drain or a lowered limit",
-				this.trimmer::spillExcess);
+				new CompletionCallbacks(this.lifecycle, completions, this.background.movers()),
+				this.background.movers(), this.allocations, frees, this.groups);
+		this.trimmer = new Trimmer(this.lifecycle, this.heap, frees, hooks, evictions, flight, config, this.background);
+		// Asking for the free memory shows a fault that only the application's own calls
+		// have met.
+		this.housekeeping = new Housekeeping(this.lifecycle,
+				List.of(this.leaks::check, this.leaks::renewCredit, () -> driver.run(DriverCalls::freeMemory),
+						this.waiting::remind, this.events::collect, this.modules::collect,
+						() -> this.trimmer.tidy(engine.clock.getAsLong(), engine.spillIdle),
+						this.releases.failed::retry));
+		this.guests = new GuestAccess(this, this.background.movers());
 
 		this.lifecycle.onChange(this::reconsiderHits);
 		this.heap.afterEachConstruction(this::afterConstruction);
@@ -241,8 +239,8 @@ public final class Device {
 
 	/** A pass goes on by itself. A review would only repeat a build that has failed. */
 	private void afterConstruction() {
-		if (this.waiters.count() > 0 && !this.admission.isInPass()) {
-			Log.quietly("Starting a review", this.admission::reviewSoon);
+		if (!this.admission.isInPass()) {
+			this.waiters.wake();
 		}
 	}
 
@@ -261,39 +259,20 @@ public final class Device {
 	private void failWaitersIfBroken() {
 		if (!this.lifecycle.isSound()) {
 			// The failure may have been met under any lock.
-			this.background.execute(this::failWaiters);
+			this.background.execute(this.waiting::failImpossible);
 		}
-	}
-
-	void failWaiters() {
-		this.waiting.failImpossible();
 	}
 
 	private void countLongLived(@Nullable Quota account, long bytes) {
 		this.tenants.countLongLived(account, bytes);
-		if (bytes > 0 && this.waiters.count() > 0) {
-			reviewWaiters();
-		}
-	}
-
-	private void countStranded(Account account, long bytes) {
-		this.heap.locked(() -> {
-			countLongLived(account, bytes);
-			return true;
-		});
-	}
-
-	private void reviewIfAnyWait() {
-		if (this.admission.isOccupied()) {
-			reviewWaiters();
+		if (bytes > 0) {
+			this.waiters.wake();
 		}
 	}
 
 	private void afterGroupIsIdle(Account account) {
-		this.admission.groupIsIdle(account);
-		if (this.trimmer.isShedding()) {
-			this.shedGroups.run();
-		}
+		this.waiters.wakeFor(account);
+		this.trimmer.afterGroupIsIdle();
 	}
 
 	private List<Holding> holdingsOfThisThread() {
@@ -305,7 +284,7 @@ public final class Device {
 	}
 
 	private void reviewWaiters() {
-		this.admission.reviewSoon();
+		this.admission.review();
 	}
 
 	private void reconsiderHits() {

@@ -3,18 +3,17 @@ package io.cudapool.engine;
 import java.util.List;
 import java.util.NavigableMap;
 import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.Executor;
 import java.util.function.Function;
 import java.util.function.UnaryOperator;
 
 import io.cudapool.driver.DriverCalls;
 import io.cudapool.engine.admission.Account;
-import io.cudapool.engine.admission.Admission;
 import io.cudapool.engine.admission.Grant;
 import io.cudapool.engine.admission.Holding;
 import io.cudapool.engine.admission.Need;
 import io.cudapool.engine.admission.Request;
 import io.cudapool.engine.admission.RunCredit;
-import io.cudapool.engine.base.Background;
 import io.cudapool.engine.base.Lifecycle;
 import io.cudapool.engine.base.Observed;
 import io.cudapool.engine.base.Observer;
@@ -26,9 +25,7 @@ import io.cudapool.engine.spill.Group;
 import io.cudapool.engine.stream.DeviceStream;
 import io.cudapool.error.CudaPoolException;
 import io.cudapool.error.Internal;
-import io.cudapool.heap.Block;
 import io.cudapool.heap.OuterCache;
-import io.cudapool.heap.Quota;
 import io.cudapool.heap.Remains;
 import org.jspecify.annotations.Nullable;
 
@@ -43,18 +40,13 @@ public final class GuestAccess {
 
 	private final Device device;
 
-	private final Blocks blocks;
+	private final Executor movers;
 
-	private final Admission admission;
-
-	private final Background background;
-
-	GuestAccess(Device device, Blocks blocks, Admission admission, Background background) {
-		this.background = background;
+	GuestAccess(Device device, Executor movers) {
 		this.lifecycle = device.lifecycle;
 		this.device = device;
-		this.blocks = blocks;
-		this.admission = admission;
+		this.movers = movers;
+
 	}
 
 	public int id() {
@@ -107,7 +99,7 @@ public final class GuestAccess {
 	public Span allocate(DeviceStream stream, long bytes) {
 		Account account = account(null);
 		try {
-			Span span = takeFree(stream, bytes, account);
+			Span span = this.device.blocks.takePlainSpan(stream, bytes, account, false);
 			return (span != null) ? span : this.device.allocations.allocate(stream, bytes, account);
 		}
 		catch (CudaPoolException ex) {
@@ -121,40 +113,19 @@ public final class GuestAccess {
 	 * @param terms says how to wait, if nothing is free
 	 */
 	public Span allocate(DeviceStream stream, long bytes, RunCredit credit, UnaryOperator<Need> terms) {
-		Span span = takeFree(stream, bytes, credit);
-		if (span == null) {
-			Request request = new Request(stream, bytes, credit);
-			this.device.refusals.check(request, true);
-			span = this.device.allocations.tryTake(request, Long.MAX_VALUE);
-			span = (span != null) ? span : this.device.waiting.await(terms.apply(Need.block(request))).block();
-		}
-		return span;
+		Span span = this.device.blocks.takePlainSpan(stream, bytes, credit, false);
+		return (span != null) ? span
+				: this.device.allocations.allocate(new Request(stream, bytes, credit), true, terms);
 	}
 
 	/** Takes memory that is free or can be grown at once, unless others wait for some. */
 	public @Nullable Span tryAllocate(DeviceStream stream, long bytes, RunCredit credit) {
-		return this.device.waiting.isOccupied() ? null
-				: this.device.allocations.tryTake(new Request(stream, bytes, credit), 0);
+		return this.device.allocations.tryInTurn(new Request(stream, bytes, credit), 0);
 	}
 
 	/** What the card can spare for memory outside the pool. */
 	public long spareOnCard() {
 		return Math.min(this.device.heap.spare(), this.lifecycle.context.call(DriverCalls::freeMemory));
-	}
-
-	private @Nullable Span takeFree(DeviceStream stream, long bytes, Quota quota) {
-		Block block = this.blocks.takeUnwatched(stream, bytes, quota);
-		if (block == null) {
-			return null;
-		}
-		long generation = block.generation();
-		try {
-			return this.device.releases.open(stream, block, bytes, 0);
-		}
-		catch (OutOfMemoryError ex) {
-			this.device.releases.takeBack(stream, block, generation);
-			throw ex;
-		}
 	}
 
 	/** The time that deadlines go by. */
@@ -172,7 +143,7 @@ public final class GuestAccess {
 	 * attached to that.
 	 */
 	public CompletableFuture<Grant> enqueue(Need need) {
-		return this.device.waiting.enqueue(need, true, this.background.movers(), Function.identity());
+		return this.device.waiting.enqueue(need, true, this.movers, Function.identity());
 	}
 
 	/**
@@ -190,11 +161,12 @@ public final class GuestAccess {
 	}
 
 	public void endCredit(Grant grant) {
-		this.admission.endCredit(grant);
+		grant.endCredit();
 	}
 
+	/** Takes back promised bytes that a load is about to ask for as pages. */
 	public void lowerCredit(Grant grant, long bytes) {
-		this.admission.lowerCredit(grant, bytes);
+		grant.lowerCredit(bytes, false);
 	}
 
 	/** The most that the limits leave an account beside the long-lived memory. */
@@ -241,12 +213,12 @@ public final class GuestAccess {
 
 	/** Whether new blocks are zeroed, on their streams. */
 	public boolean isZeroing() {
-		return this.blocks.isZeroing();
+		return this.device.blocks.isZeroing();
 	}
 
 	/** Whether a stream may have a block of its own again, just as it is. */
 	public boolean allowsReuseAsIs() {
-		return this.device.heap.isCacheable() && this.blocks.allowsReuseAsIs();
+		return this.device.heap.isCacheable() && this.device.blocks.allowsReuseAsIs();
 	}
 
 	/**
@@ -255,10 +227,7 @@ public final class GuestAccess {
 	 */
 	public void openIfLinked(GuestAccess peer) {
 		if (this.lifecycle.isSound() && peer.lifecycle.isSound() && this.device.calls.canAccessPeer(peer.id(), id())) {
-			this.device.heap.locked(() -> {
-				this.device.heap.placement().openTo(peer.id());
-				return true;
-			});
+			this.device.heap.run(() -> this.device.heap.placement().openTo(peer.id()));
 		}
 	}
 

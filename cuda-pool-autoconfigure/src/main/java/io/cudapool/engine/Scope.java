@@ -23,7 +23,6 @@ import io.cudapool.engine.memory.StreamWork;
 import io.cudapool.engine.spill.Group;
 import io.cudapool.engine.stream.DeviceStream;
 import io.cudapool.error.Internal;
-import io.cudapool.heap.Block;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -60,13 +59,13 @@ public final class Scope {
 	/** Of its stream when it ended. */
 	private long stamp;
 
-	private volatile boolean closed;
+	volatile boolean closed;
 
 	/** Whether an error of the device has been counted for it. */
 	private volatile boolean failed;
 
 	/** The spill groups that it holds resident. Set under the monitor. */
-	private volatile List<Group> groups = List.of();
+	volatile List<Group> groups = List.of();
 
 	private volatile @Nullable Reservation reservation;
 
@@ -83,9 +82,7 @@ public final class Scope {
 
 	/** Throws once the scope has ended, and notes the thread that uses it. */
 	public void use() {
-		if (this.closed) {
-			throw ended();
-		}
+		requireOpen();
 		this.scopes.adopt(this);
 	}
 
@@ -147,20 +144,14 @@ public final class Scope {
 
 	private boolean take(List<Group> wanted, @Nullable Span whole, Consumer<Span> watch) {
 		if (whole != null) {
-			this.reservation = new Reservation(labelled(own(whole)));
+			this.reservation = new Reservation(own(whole, this.label));
 			watch.accept(whole);
 		}
 		synchronized (this) {
-			if (this.closed) {
-				throw ended();
-			}
+			requireOpen();
 			this.groups = wanted;
 		}
 		return true;
-	}
-
-	List<Group> groups() {
-		return this.groups;
 	}
 
 	/** A part of the reservation, if there is one with room. */
@@ -170,8 +161,8 @@ public final class Scope {
 		if (part == null) {
 			return null;
 		}
-		own(part);
-		return this.scopes.zeroAlways ? zeroed(part) : part;
+		own(part, null);
+		return this.scopes.allocations.blocks.zeroAlways ? zeroed(part) : part;
 	}
 
 	/**
@@ -188,32 +179,16 @@ public final class Scope {
 
 	/** A plain hit, which needs no leak watch; or null. */
 	public @Nullable Span takePlain(long bytes) {
-		Block block = this.account.isRemoved() ? null
-				: this.scopes.allocations.takePlainInTurn(this.stream, bytes, this.account);
-		if (block == null) {
-			return null;
-		}
-		long generation = block.generation();
-		try {
-			return labelled(own(this.scopes.releases.open(this.stream, block, bytes, 0)));
-		}
-		catch (OutOfMemoryError ex) {
-			this.scopes.releases.takeBack(this.stream, block, generation);
-			throw ex;
-		}
+		Allocations allocations = this.scopes.allocations;
+		Span span = (this.account.isRemoved() || allocations.waiting.isOccupied()) ? null
+				: allocations.blocks.takePlainSpan(this.stream, bytes, this.account, true);
+		return (span != null) ? own(span, this.label) : null;
 	}
 
 	public Span acquire(long bytes) {
-		Span span = this.scopes.allocations.acquire(new Request(this.stream, bytes, this.account),
+		return own(this.scopes.allocations.acquire(new Request(this.stream, bytes, this.account),
 				(this.style == Style.ASYNCHRONOUS) ? Duration.ZERO : this.timeout, true,
-				() -> this.scopes.holdings(this), this.observed);
-		try {
-			return labelled(own(span));
-		}
-		catch (OutOfMemoryError ex) {
-			this.scopes.releases.takeBack(this.stream, span.block(), span.generation());
-			throw ex;
-		}
+				() -> this.scopes.holdings(this), this.observed), this.label);
 	}
 
 	/** Gives up one open span, and returns whether it was the scope's. */
@@ -222,26 +197,26 @@ public final class Scope {
 			.removeIf((span) -> span.block() == wanted.block() && span.generation() == wanted.generation());
 	}
 
-	private Span labelled(Span span) {
-		if (this.label != null && span.size() > 0) {
-			span.label(this.label);
-		}
-		return span;
-	}
-
-	private Span own(Span span) {
-		synchronized (this) {
-			if (!this.closed) {
+	/** Makes a span the scope's to close, or closes it and throws. */
+	private Span own(Span span, @Nullable String name) {
+		try {
+			if (name != null && span.size() > 0) {
+				span.label(name);
+			}
+			synchronized (this) {
+				requireOpen();
 				if (this.spans.size() >= this.nextPruning) {
 					this.spans.removeIf(Span::isClosed);
 					this.nextPruning = 64 + 2 * this.spans.size();
 				}
 				this.spans.add(span);
-				return span;
 			}
+			return span;
 		}
-		span.close();
-		throw ended();
+		catch (RuntimeException | Error ex) {
+			span.takeBack();
+			throw ex;
+		}
 	}
 
 	/** The pool's bytes that the scope holds, less those counted as long-lived. */
@@ -253,47 +228,40 @@ public final class Scope {
 		return held;
 	}
 
-	boolean isClosed() {
-		return this.closed;
-	}
-
-	private static IllegalStateException ended() {
-		return new IllegalStateException("The scope has ended. Use it only inside the call that opened it.");
-	}
-
-	boolean isConfined() {
-		return this.style == Style.CONFINED;
+	private void requireOpen() {
+		if (this.closed) {
+			throw new IllegalStateException("The scope has ended. Use it only inside the call that opened it.");
+		}
 	}
 
 	/** Closes the spans, waits for the queued work and gives the stream back. */
 	public void close() {
 		List<Span> open = end();
 		if (open != null) {
-			try {
-				closeSpans(open);
-				if (!this.stream.device.isClosed()) {
-					try (StreamWork work = new StreamWork(this.stream)) {
-						work.stream.timeline.settle();
-					}
-				}
-			}
-			finally {
-				giveBack();
-			}
+			finish(open, true);
 		}
 	}
 
-	/** Newest first. */
-	private void closeSpans(List<Span> open) {
-		Cleanup cleanup = new Cleanup();
-		for (int i = open.size() - 1; i >= 0; i--) {
-			cleanup.attempt(open.get(i)::close);
+	private void finish(List<Span> open, boolean waits) {
+		try {
+			Cleanup cleanup = new Cleanup();
+			for (int i = open.size() - 1; i >= 0; i--) {
+				cleanup.attempt(open.get(i)::close);
+			}
+			Reservation reserved = this.reservation;
+			if (reserved != null) {
+				cleanup.attempt(reserved::end);
+			}
+			cleanup.finish();
+			if (waits && !this.stream.device.isClosed()) {
+				try (StreamWork work = new StreamWork(this.stream)) {
+					work.stream.timeline.settle();
+				}
+			}
 		}
-		Reservation reserved = this.reservation;
-		if (reserved != null) {
-			cleanup.attempt(reserved::end);
+		finally {
+			giveBack();
 		}
-		cleanup.finish();
 	}
 
 	/** Counts the first error of the device that the scope meets. */
@@ -317,16 +285,11 @@ public final class Scope {
 	 */
 	void closeAsync(boolean worked, Consumer<@Nullable Throwable> afterwards) {
 		List<Span> open = end();
-		Consumer<@Nullable Throwable> finish = (fault) -> {
+		Consumer<@Nullable Throwable> lastStep = (fault) -> {
 			Throwable failure = fault;
 			try {
 				if (open != null) {
-					try {
-						closeSpans(open);
-					}
-					finally {
-						giveBack();
-					}
+					finish(open, false);
 				}
 			}
 			catch (RuntimeException | Error ex) {
@@ -338,7 +301,7 @@ public final class Scope {
 		if (worked && open != null) {
 			try (StreamWork work = new StreamWork(this.stream)) {
 				if (!work.stream.timeline.isIdle()) {
-					this.scopes.completionCallbacks.after(this.stream, finish::accept);
+					this.scopes.completionCallbacks.after(this.stream, lastStep::accept);
 					return;
 				}
 			}
@@ -346,7 +309,7 @@ public final class Scope {
 				fault = ex;
 			}
 		}
-		finish.accept(fault);
+		lastStep.accept(fault);
 	}
 
 	/**
@@ -364,17 +327,16 @@ public final class Scope {
 			this.spans = Collections.emptyList();
 		}
 		this.scopes.forget(this);
-
 		return open;
 	}
 
 	private void giveBack() {
 		List<Group> held = this.groups;
 		this.groups = List.of();
-		if (!held.isEmpty()) {
-			// Its work has ended, unless waiting for that failed.
-			held.forEach((group) -> Log.quietly("Letting go of a spill group",
-					() -> group.releaseAfterScope(this.stream.timeline, this.stamp)));
+		// Its work has ended, unless waiting for that failed.
+		for (int i = 0; i < held.size(); i++) {
+			Group group = held.get(i);
+			Log.quietly("Letting go of a spill group", () -> group.releaseAfterScope(this.stream.timeline, this.stamp));
 		}
 		this.scopes.streams.giveBack(this.place);
 		// Only now can the pages that its work used be unmapped.

@@ -5,13 +5,15 @@ import java.util.ArrayList;
 import java.util.List;
 import java.util.concurrent.Executor;
 
+import io.cudapool.engine.Scope.Style;
 import io.cudapool.engine.admission.Account;
 import io.cudapool.engine.admission.Holding;
 import io.cudapool.engine.admission.Request;
 import io.cudapool.engine.memory.FreeWatch;
-import io.cudapool.engine.memory.Releases;
 import io.cudapool.engine.memory.Span;
+import io.cudapool.engine.spill.Group;
 import io.cudapool.engine.spill.Groups;
+import io.cudapool.engine.spill.Restores;
 import io.cudapool.engine.stream.CompletionCallbacks;
 import io.cudapool.engine.stream.DeviceStream;
 import io.cudapool.engine.stream.Streams;
@@ -39,41 +41,33 @@ public final class Scopes {
 
 	final Allocations allocations;
 
-	final Releases releases;
-
 	final FreeWatch frees;
-
-	final boolean zeroAlways;
 
 	final Groups groups;
 
 	private final ThreadLocal<OfThread> ofThread = ThreadLocal.withInitial(OfThread::new);
 
 	Scopes(Streams streams, CompletionCallbacks completionCallbacks, Executor workers, Allocations allocations,
-			Releases releases, FreeWatch frees, boolean zeroAlways, Groups groups) {
+			FreeWatch frees, Groups groups) {
 		this.groups = groups;
 		this.workers = workers;
 		this.streams = streams;
 		this.completionCallbacks = completionCallbacks;
 		this.allocations = allocations;
-		this.releases = releases;
 		this.frees = frees;
-		this.zeroAlways = zeroAlways;
+
 	}
 
-	public Scope open(Account account, @Nullable String label, Duration timeout, Scope.Style style) {
+	public Scope open(Account account, @Nullable String label, Duration timeout, Style style) {
 		this.allocations.refusals.requireUsable(account);
-		int place = -1;
+		int place = this.streams.lend();
 		try {
-			place = this.streams.lend();
 			Scope scope = new Scope(this, place, this.streams.streamAt(place), account, label, timeout, style);
 			adopt(scope);
 			return scope;
 		}
 		catch (RuntimeException | Error ex) {
-			if (place >= 0) {
-				this.streams.giveBack(place);
-			}
+			this.streams.giveBack(place);
 			this.allocations.refusals.countError(account, ex);
 			throw ex;
 		}
@@ -91,8 +85,7 @@ public final class Scopes {
 	/** Notes that the calling thread uses a scope. */
 	void adopt(Scope scope) {
 		OfThread before = scope.with;
-		if (scope.style != Scope.Style.ASYNCHRONOUS
-				&& (before == null || (!before.isCurrent() && !scope.isConfined()))) {
+		if ((before == null) ? scope.style != Style.ASYNCHRONOUS : scope.style == Style.OPEN && !before.isCurrent()) {
 			if (before != null) {
 				before.handsOn = true;
 			}
@@ -108,7 +101,7 @@ public final class Scopes {
 		if (with != null && with.isCurrent()) {
 			with.scopes.remove(scope);
 		}
-		else if (with != null && !scope.isConfined()) {
+		else if (with != null && scope.style != Style.CONFINED) {
 			with.handsOn = true;
 		}
 	}
@@ -118,55 +111,32 @@ public final class Scopes {
 	 */
 	List<Holding> holdings(@Nullable Scope asking) {
 		List<Holding> holdings = new ArrayList<>();
-		if (asking != null && asking.heldBytes() > 0) {
-			holdings.add(new Held(asking, null));
-		}
-		if (asking != null) {
-			holdings.addAll(asking.groups());
-		}
 		OfThread current = this.ofThread.get();
+		if (asking != null) {
+			addHoldings(holdings, asking, null);
+		}
 		for (Scope scope : current.scopes) {
-			if (scope != asking && scope.with == current && (scope.isConfined() || !current.handsOn)) {
-				scope.groups().forEach((group) -> holdings.add(scope.isConfined() ? group : group.presumed()));
-				if (scope.heldBytes() > 0) {
-					holdings.add(new Held(scope, scope.isConfined() ? null : current));
-				}
+			if (scope != asking && scope.with == current && (scope.style == Style.CONFINED || !current.handsOn)) {
+				addHoldings(holdings, scope, (scope.style == Style.CONFINED) ? null : current);
 			}
 		}
-		holdings.addAll(Groups.heldByReload());
+		holdings.addAll(Restores.heldByThisThread());
 		return holdings;
 	}
 
 	/**
-	 * A scope that waits with a request.
-	 *
-	 * @param presumedWith the thread that it is presumed to stay with; null if it surely
-	 * waits
+	 * {@code with} is the thread that it is presumed to stay with; null if it surely
+	 * waits.
 	 */
-	private record Held(Scope scope, @Nullable OfThread presumedWith) implements Holding {
-
-		@Override
-		public Object owner() {
-			return this.scope;
+	private static void addHoldings(List<Holding> holdings, Scope scope, @Nullable OfThread with) {
+		for (Group group : scope.groups) {
+			holdings.add(new Holding.Of(group, group.account(), group::heldBytes, with != null, null));
 		}
-
-		@Override
-		public Account account() {
-			return this.scope.account;
+		if (scope.heldBytes() > 0) {
+			holdings.add(new Holding.Of(scope, scope.account,
+					() -> (with != null && (scope.with != with || with.handsOn)) ? 0 : scope.heldBytes(), with != null,
+					null));
 		}
-
-		@Override
-		public long heldBytes() {
-			boolean left = this.presumedWith != null
-					&& (this.scope.with != this.presumedWith || this.presumedWith.handsOn);
-			return left ? 0 : this.scope.heldBytes();
-		}
-
-		@Override
-		public boolean isPresumed() {
-			return this.presumedWith != null;
-		}
-
 	}
 
 	/** The scopes that one thread has used. Only that thread touches the list. */
@@ -186,7 +156,7 @@ public final class Scopes {
 
 		private void add(Scope scope) {
 			if (this.scopes.size() >= this.nextPruning) {
-				this.scopes.removeIf((old) -> old.with != this || old.isClosed());
+				this.scopes.removeIf((old) -> old.with != this || old.closed);
 				this.nextPruning = 8 + 2 * this.scopes.size();
 			}
 			if (!this.handsOn || !this.scopes.contains(scope)) {

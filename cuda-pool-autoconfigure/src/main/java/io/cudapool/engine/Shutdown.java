@@ -74,7 +74,6 @@ final class Shutdown {
 		}
 		for (Device device : this.devices) {
 			device.heap.abandon();
-
 			attempt(device, () -> device.lifecycle.context.close(idle && !this.keeping.contains(device)));
 			if (idle && this.keeping.contains(device)) {
 				attempt(device, device.kept::afterShutdown);
@@ -85,7 +84,7 @@ final class Shutdown {
 	private void refuseWork() {
 		this.devices.forEach((device) -> device.lifecycle.markClosed());
 		this.keeping = this.devices.stream().filter((device) -> device.kept.bytes() > 0).toList();
-		this.devices.forEach((device) -> attempt(device, device::failWaiters));
+		this.devices.forEach((device) -> attempt(device, device.waiting::failImpossible));
 		this.devices.forEach((device) -> attempt(device, () -> reportWhatIsOpen(device)));
 	}
 
@@ -93,13 +92,10 @@ final class Shutdown {
 		this.keeping.forEach((device) -> attempt(device, () -> device.heap.trim(0, true)));
 		boolean sealed = true;
 		for (Device device : this.devices) {
-			attempt(device, device.completions::close);
+			attempt(device, device.events.completions::close);
 			// Under its lock, so that no block is half-way in or out when the driver is
 			// sealed.
-			device.heap.locked(() -> {
-				device.heap.abandon();
-				return true;
-			});
+			device.heap.run(device.heap::abandon);
 			sealed &= device.lifecycle.context.seal(this.deadline);
 		}
 		boolean idle = sealed && this.devices.stream().allMatch(this::awaitQueuedWork) && this.finished.complete(true);

@@ -1,9 +1,10 @@
 package io.cudapool.engine;
 
 import java.lang.System.Logger.Level;
+import java.time.Duration;
 
 import io.cudapool.engine.admission.Hooks;
-import io.cudapool.engine.admission.Tenants;
+import io.cudapool.engine.base.Background;
 import io.cudapool.engine.base.FlightEvents;
 import io.cudapool.engine.base.Lifecycle;
 import io.cudapool.engine.base.Log;
@@ -25,8 +26,6 @@ public final class Trimmer {
 
 	private final Heap heap;
 
-	private final Tenants tenants;
-
 	private final FreeWatch frees;
 
 	private final Hooks hooks;
@@ -34,6 +33,10 @@ public final class Trimmer {
 	private final Evictions evictions;
 
 	private final FlightEvents events;
+
+	private final DeviceConfig config;
+
+	private final Runnable spillSoon;
 
 	private volatile long releaseThreshold;
 
@@ -43,16 +46,22 @@ public final class Trimmer {
 	 */
 	private volatile boolean shedding;
 
-	Trimmer(Lifecycle device, Heap heap, Tenants tenants, FreeWatch frees, Hooks hooks, Evictions evictions,
-			FlightEvents events, long releaseThreshold) {
+	/** How many requests there had been when housekeeping last saw a new one. */
+	private long lastActivity = -1;
+
+	private long lastActiveNanos;
+
+	Trimmer(Lifecycle device, Heap heap, FreeWatch frees, Hooks hooks, Evictions evictions, FlightEvents events,
+			DeviceConfig config, Background background) {
 		this.device = device;
 		this.heap = heap;
-		this.tenants = tenants;
 		this.frees = frees;
 		this.hooks = hooks;
 		this.evictions = evictions;
 		this.events = events;
-		this.releaseThreshold = releaseThreshold;
+		this.config = config;
+		this.spillSoon = background.coalesced("Spilling for a drain or a lowered limit", this::spillExcess);
+		this.releaseThreshold = config.releaseThreshold();
 	}
 
 	public long releaseThreshold() {
@@ -65,18 +74,13 @@ public final class Trimmer {
 		return trim(bytes, false);
 	}
 
-	/** {@code written} is the limit's form in an error. */
-	public long setLimit(long bytes, Object written) {
-		this.tenants.setLimit(bytes, written);
+	/** Follows a change of the limit, or the start or end of a drain. */
+	public long reconsider() {
 		long released = shedExcess();
-		askForExcess();
-		return released;
-	}
-
-	public long setDraining(boolean draining) {
-		this.device.setDraining(draining);
-		long released = shedExcess();
-		askForExcess();
+		long left = spillExcess();
+		if (left > 0) {
+			this.hooks.ask(left, this.hooks.moment());
+		}
 		return released;
 	}
 
@@ -94,7 +98,7 @@ public final class Trimmer {
 		if (this.shedding || hasExcess()) {
 			watchFrees();
 			try {
-				released = trim(target(), false);
+				released = trim(this.device.isDraining() ? 0 : this.heap.limit(), false);
 			}
 			catch (CudaPoolException | IllegalStateException ex) {
 				// The caller only closed a buffer. Housekeeping tries again.
@@ -105,23 +109,17 @@ public final class Trimmer {
 		return released;
 	}
 
-	boolean isShedding() {
-		return this.shedding;
-	}
-
-	/**
-	 * Spills groups for a drain or a lowered limit, and asks the hooks for what is still
-	 * too much.
-	 */
-	void askForExcess() {
-		long left = spillExcess();
-		if (left > 0) {
-			this.hooks.ask(left, this.hooks.moment());
+	void afterGroupIsIdle() {
+		if (this.shedding) {
+			this.spillSoon.run();
 		}
 	}
 
-	/** Returns the bytes of open buffers that are still too many. */
-	long spillExcess() {
+	/**
+	 * Spills groups for a drain or a lowered limit, and returns the bytes that are still
+	 * too many.
+	 */
+	private long spillExcess() {
 		if (!hasExcess() || !this.device.isSound()) {
 			return 0;
 		}
@@ -133,18 +131,28 @@ public final class Trimmer {
 		return (excess > 0) ? excess - this.evictions.shed(excess) : 0;
 	}
 
-	/**
-	 * Gives free memory back while others leave the card less than its {@code min-free}.
-	 */
-	void makeWay() {
+	/** Gives back all that is due at some time, for housekeeping. */
+	void tidy(long now, Duration spillIdle) {
+		reconsider();
 		long spare = this.heap.spare();
 		if (spare < 0) {
+			// Others have left the card less than its min-free.
 			trim(Math.max(0, this.heap.reserved() + spare), false);
 		}
+		this.evictions.tidy(Background.nanos(spillIdle));
+		trim(Math.min(this.releaseThreshold, isIdle(now) ? this.config.initialSize() : Long.MAX_VALUE), false);
 	}
 
-	private long target() {
-		return this.device.isDraining() ? 0 : this.heap.limit();
+	private boolean isIdle(long now) {
+		if (this.config.idleTrim().isZero()) {
+			return false;
+		}
+		HeapUsage usage = this.heap.usage();
+		if (usage.hits() + usage.misses() != this.lastActivity) {
+			this.lastActivity = usage.hits() + usage.misses();
+			this.lastActiveNanos = now;
+		}
+		return now - this.lastActiveNanos >= Background.nanos(this.config.idleTrim());
 	}
 
 	private boolean hasExcess() {

@@ -8,7 +8,6 @@ import java.util.concurrent.atomic.AtomicReference;
 import java.util.function.BooleanSupplier;
 import java.util.function.Consumer;
 
-import io.cudapool.driver.DriverCalls;
 import io.cudapool.engine.admission.Tenants;
 import io.cudapool.engine.admission.Waiters;
 import io.cudapool.engine.base.Counts;
@@ -18,7 +17,6 @@ import io.cudapool.engine.base.Observer;
 import io.cudapool.engine.memory.Models;
 import io.cudapool.engine.spill.Groups;
 import io.cudapool.engine.spill.HostStore;
-import io.cudapool.error.CudaPoolException;
 import io.cudapool.error.Internal;
 import io.cudapool.heap.HeapListener;
 import org.jspecify.annotations.Nullable;
@@ -91,16 +89,8 @@ public final class WatcherAccess {
 		/** What the driver has free; empty for a device that is idle or failing. */
 		public OptionalLong cardFreeBytes() {
 			Lifecycle lifecycle = this.device.lifecycle;
-			if (!lifecycle.context.isStarted() || !lifecycle.isSound()) {
-				return OptionalLong.empty();
-			}
-			try {
-				return OptionalLong.of(lifecycle.context.call(DriverCalls::freeMemory));
-			}
-			catch (CudaPoolException | IllegalStateException ex) {
-				// The other figures matter most when a device is failing.
-				return OptionalLong.empty();
-			}
+			return (lifecycle.context.isStarted() && lifecycle.isSound()) ? lifecycle.freeBytes()
+					: OptionalLong.empty();
 		}
 
 		/** The counts that no reset lowers. */

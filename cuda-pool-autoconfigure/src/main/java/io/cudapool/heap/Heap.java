@@ -686,6 +686,11 @@ public final class Heap implements OuterCache.Host {
 		return this.lock.get(action);
 	}
 
+	/** As {@link #locked}, for an action with no result. */
+	public void run(Runnable action) {
+		this.lock.run(action);
+	}
+
 	/** One generation's hold on a block. */
 	public record Hold(Block block, StreamCache cache, long generation) {
 	}

@@ -28,12 +28,6 @@ public final class Account implements Quota {
 	/** The places that {@code max-waiters} bounds. Each model has its own. */
 	final AtomicInteger queued = new AtomicInteger();
 
-	/** Its tickets in the queue, at every model too. */
-	final AtomicInteger waiting = new AtomicInteger();
-
-	/** Those of them that their first try has not served. */
-	final AtomicInteger reported = new AtomicInteger();
-
 	/** Its asynchronous calls that have neither begun their work nor ended. */
 	final AtomicInteger unstarted = new AtomicInteger();
 
@@ -76,10 +70,6 @@ public final class Account implements Quota {
 	@Override
 	public void charge(long bytes) {
 		this.ledger.charge(this, bytes);
-	}
-
-	boolean hasWaiters() {
-		return this.waiting.get() > 0;
 	}
 
 	/** How much of some holdings lies beyond the guarantee. */

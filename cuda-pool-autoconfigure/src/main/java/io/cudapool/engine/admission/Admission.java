@@ -3,7 +3,6 @@ package io.cudapool.engine.admission;
 import java.util.ArrayList;
 import java.util.Comparator;
 import java.util.HashMap;
-import java.util.Iterator;
 import java.util.LinkedHashSet;
 import java.util.List;
 import java.util.Map;
@@ -11,23 +10,18 @@ import java.util.NavigableSet;
 import java.util.Objects;
 import java.util.Set;
 import java.util.TreeSet;
-import java.util.concurrent.CompletableFuture;
-import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.TimeUnit;
-import java.util.concurrent.atomic.AtomicBoolean;
 import java.util.concurrent.locks.ReentrantLock;
 import java.util.function.Supplier;
 
 import com.google.errorprone.annotations.concurrent.GuardedBy;
 import io.cudapool.driver.MountedLock;
-import io.cudapool.engine.admission.Claim.Rank;
-import io.cudapool.engine.base.Background;
+import io.cudapool.engine.admission.Ticket.Rank;
 import io.cudapool.engine.base.Lifecycle;
 import io.cudapool.engine.base.Log;
 import io.cudapool.engine.memory.FreeWatch;
 import io.cudapool.error.CudaOutOfMemoryException.Reason;
 import io.cudapool.error.Internal;
-import io.cudapool.heap.Outcome;
 import io.cudapool.heap.Outcome.Kind;
 import org.jspecify.annotations.Nullable;
 
@@ -35,14 +29,10 @@ import org.jspecify.annotations.Nullable;
  * Makes the passes over one device's tickets, in the order that the {@link Policy} gives.
  * <p>
  * While anyone waits for memory, every free makes a pass. A ticket joins <i>before</i>
- * its first pass, so no free can slip between the two unseen. A <i>review</i> is a pass
- * on a background thread that also searches for deadlocks.
+ * its first pass, so no free can slip between the two unseen.
  */
 @Internal
 public final class Admission {
-
-	/** Scopes change hands, and hooks hang, with nobody saying so. */
-	private static final long REVIEW_NANOS = TimeUnit.MILLISECONDS.toNanos(40);
 
 	/**
 	 * A deadlock's victim gets this long for hooks, or another thread, to free memory.
@@ -61,15 +51,11 @@ public final class Admission {
 
 	private final Shortfalls shortfalls;
 
-	private final PendingRoom pendingRoom;
-
 	private final Refusals refusals;
 
 	private final FreeWatch frees;
 
-	private final Background background;
-
-	private final Runnable review;
+	private final Reviews reviews;
 
 	private final ReentrantLock lock = new MountedLock();
 
@@ -85,102 +71,60 @@ public final class Admission {
 	@GuardedBy("lock")
 	private final List<Runnable> deliveries = new ArrayList<>();
 
-	/** The accounts whose groups have fallen idle since the last pass. */
-	private final Set<Account> idled = ConcurrentHashMap.newKeySet();
-
-	private final AtomicBoolean reviewIsDue = new AtomicBoolean();
-
-	private final AtomicBoolean reminded = new AtomicBoolean();
-
-	private volatile boolean contended;
-
-	public Admission(Lifecycle device, Tenants tenants, Waiters waiters, Capacity capacity, Granter granter,
-			Shortfalls shortfalls, PendingRoom pendingRoom, Refusals refusals, FreeWatch frees, Background background) {
+	public Admission(Lifecycle device, Tenants tenants, Waiters waiters, Granter granter, Shortfalls shortfalls,
+			Refusals refusals, FreeWatch frees, Reviews reviews) {
 		this.device = device;
 		this.ledger = tenants.ledger;
 		this.policy = new Policy(this.ledger);
 		this.waiters = waiters;
-		this.capacity = capacity;
+		this.capacity = shortfalls.capacity;
 		this.granter = granter;
 		this.shortfalls = shortfalls;
-		this.pendingRoom = pendingRoom;
 		this.refusals = refusals;
 		this.frees = frees;
-		this.background = background;
-		this.review = background.coalesced("Reviewing the waiters", () -> locked(true, () -> {
-		}));
-	}
-
-	/** Whether a new request must go behind others. */
-	public boolean isOccupied() {
-		return this.contended || this.waiters.anyForMemory();
+		this.reviews = reviews;
 	}
 
 	/** Makes a pass. */
 	public void serve() {
 		this.shortfalls.hooks.noteFree();
-		locked(false, () -> {
-		});
+		locked(Pass.PLAIN, null);
+	}
+
+	/** Makes a pass that also searches for deadlocks. */
+	public void review() {
+		locked(Pass.REVIEW, null);
+	}
+
+	/** Makes a review that looks at every line, and asks hooks that have answered. */
+	void remind() {
+		locked(Pass.REMINDER, null);
 	}
 
 	public boolean isInPass() {
 		return this.lock.isHeldByCurrentThread();
 	}
 
-	/** Has a review made, and returns at once. */
-	public void reviewSoon() {
-		this.review.run();
-	}
-
-	/** Makes a review that looks at every line, and asks hooks that have answered. */
-	void remind() {
-		this.reminded.set(true);
-		locked(true, () -> {
-		});
-	}
-
-	/** Says that a group has fallen idle or left. Takes no lock. */
-	public void groupIsIdle(Account account) {
-		if (!this.waiters.isEmpty()) {
-			this.idled.add(account);
-			if (isOccupied()) {
-				reviewSoon();
-			}
-		}
-	}
-
-	/** Takes back the credit of a run that must wait, and so cannot be counted on. */
-	public void endCredit(Grant grant) {
-		locked(false, () -> this.granter.lower(grant, Long.MAX_VALUE, true));
-	}
-
-	/** Takes back promised bytes that a load is about to ask for as pages. */
-	public void lowerCredit(Grant grant, long bytes) {
-		this.granter.lower(grant, bytes, false);
-	}
-
+	/** Takes back a run's credit, and its lane too once its grant is closed. */
 	@SuppressWarnings("GuardedBy")
-	private void afterRun(Grant grant) {
-		locked(false, () -> giveBackRun(grant));
-	}
-
-	@GuardedBy("lock")
-	private void giveBackRun(Grant grant) {
-		this.granter.lower(grant, Long.MAX_VALUE, true);
-		if (grant.hasLane) {
-			grant.hasLane = false;
-			this.policy.change(Objects.requireNonNull(grant.need.lanes), -1, 0);
-		}
+	private void giveBack(Grant grant) {
+		locked(Pass.PLAIN, () -> {
+			grant.lowerCredit(Long.MAX_VALUE, true);
+			if (grant.hasLane && grant.isClosed()) {
+				grant.hasLane = false;
+				this.policy.change(Objects.requireNonNull(grant.need.lanes), -1, 0);
+			}
+		});
 	}
 
 	/** As {@link #serve}, but returns false where that would wait for a lock. */
 	@SuppressWarnings("GuardedBy")
 	boolean tryServe() {
-		if (this.lock.isHeldByCurrentThread() || !this.lock.tryLock()) {
+		if (isInPass() || !this.lock.tryLock()) {
 			return false;
 		}
 		try {
-			return this.frees.ifHeapIsFree(() -> pass(false));
+			return this.frees.ifHeapIsFree(() -> pass(Pass.PLAIN));
 		}
 		finally {
 			unlockAndDeliver();
@@ -189,15 +133,16 @@ public final class Admission {
 
 	/** Makes a change, and then a pass. What is closed during a pass starts no other. */
 	@SuppressWarnings("GuardedBy")
-	private void locked(boolean reviewing, Runnable change) {
-		if (this.lock.isHeldByCurrentThread()) {
-			change.run();
-			return;
-		}
+	private void locked(Pass kind, @Nullable Runnable change) {
+		boolean nested = isInPass();
 		this.lock.lock();
 		try {
-			change.run();
-			pass(reviewing);
+			if (change != null) {
+				change.run();
+			}
+			if (!nested) {
+				pass(kind);
+			}
 		}
 		finally {
 			unlockAndDeliver();
@@ -206,10 +151,12 @@ public final class Admission {
 
 	@GuardedBy("lock")
 	private void unlockAndDeliver() {
-		List<Runnable> due;
+		List<Runnable> due = List.of();
 		try {
-			due = List.copyOf(this.deliveries);
-			this.deliveries.clear();
+			if (this.lock.getHoldCount() == 1) {
+				due = List.copyOf(this.deliveries);
+				this.deliveries.clear();
+			}
 		}
 		finally {
 			this.lock.unlock();
@@ -218,41 +165,46 @@ public final class Admission {
 	}
 
 	@GuardedBy("lock")
-	private void pass(boolean reviewing) {
+	private void pass(Pass kind) {
 		long start = this.shortfalls.hooks.moment();
-		boolean again = this.reminded.getAndSet(false);
+		boolean again = kind == Pass.REMINDER;
 		if (again) {
 			this.policy.wakeAll();
 		}
 		List<Ticket> arrivals = catchUp();
 		// An uncontended run is served without switching the streams' caches off.
-		if (!this.contended && (this.policy.isContended() || again)) {
+		if (!this.waiters.contended && (this.policy.isContended() || again)) {
 			serveAll(false);
 		}
 		watchFrees();
-		if (this.contended) {
+		if (this.waiters.contended) {
 			serveAll(!arrivals.isEmpty());
 		}
 		arrivals.forEach(this::settleIn);
-		if (this.contended && this.device.isSound()) {
+		if (this.waiters.contended && this.device.isSound()) {
 			seekHelp(arrivals, again, start);
 		}
-		if (reviewing && this.device.isSound()) {
+		if (kind != Pass.PLAIN && this.device.isSound()) {
 			breakDeadlocks(start);
 		}
 		// Only now, so that even a timeout of 0 has started the hooks.
 		arrivals.forEach((ticket) -> ticket.tried = true);
 		watchFrees();
-		reviewLater(
-				reviewing || arrivals.stream().allMatch((ticket) -> ticket.rank != Rank.HOLDER || ticket.hasLeft()));
+		if (kind == Pass.PLAIN
+				&& arrivals.stream().anyMatch((ticket) -> ticket.rank == Rank.HOLDER && !ticket.hasLeft())) {
+			this.reviews.soon();
+		}
+		else if (!this.urgent.isEmpty()) {
+			this.reviews.later();
+		}
 	}
 
 	@GuardedBy("lock")
 	private void watchFrees() {
 		boolean now = this.policy.isContended();
-		if (now != this.contended) {
+		if (now != this.waiters.contended) {
 			this.frees.set(this, () -> now);
-			this.contended = now;
+			this.waiters.contended = now;
 		}
 	}
 
@@ -260,7 +212,8 @@ public final class Admission {
 	@GuardedBy("lock")
 	private List<Ticket> catchUp() {
 		List<Ticket> arrivals = new ArrayList<>(1);
-		for (Ticket ticket = this.waiters.poll(); ticket != null; ticket = this.waiters.poll()) {
+		for (Ticket ticket = this.waiters.changed.poll(); ticket != null; ticket = this.waiters.changed.poll()) {
+			this.policy.wake(ticket.account);
 			if (!ticket.groups.isEmpty()) {
 				requirePossible(ticket);
 			}
@@ -270,7 +223,9 @@ public final class Admission {
 			}
 			if (this.policy.add(ticket)) {
 				arrivals.add(ticket);
-				openLaneFor(ticket);
+				if (!this.waiters.contended && ticket.lanes != null && this.capacity.allowsLane(ticket, ticket.lanes)) {
+					this.policy.change(ticket.lanes, 0, 1);
+				}
 				if (ticket.rank != Rank.NEWCOMER) {
 					this.urgent.add(ticket);
 				}
@@ -279,23 +234,7 @@ public final class Admission {
 				grant(ticket);
 			}
 		}
-		for (Iterator<Account> accounts = this.idled.iterator(); accounts.hasNext();) {
-			Account account = accounts.next();
-			accounts.remove();
-			this.policy.wake(account);
-		}
 		return arrivals;
-	}
-
-	/** Opens another lane for a run that lacks nothing else, if the card has room. */
-	@GuardedBy("lock")
-	private void openLaneFor(Ticket ticket) {
-		Lanes lanes = ticket.lanes;
-		if (lanes != null && lanes.open < lanes.most && lanes.busy + lanes.claims > lanes.open
-				&& ticket.need.replaced == null && !this.contended
-				&& this.ledger.fits(ticket.missing(), this.ledger.used) && this.capacity.hasRoomForLane(lanes)) {
-			this.policy.change(lanes, 0, 1);
-		}
 	}
 
 	/** Fails a ticket that no waiting could serve. It takes no lock. */
@@ -310,7 +249,6 @@ public final class Admission {
 	private void unlist(Ticket ticket) {
 		if (this.policy.remove(ticket)) {
 			this.urgent.remove(ticket);
-			this.shortfalls.forget(ticket);
 		}
 	}
 
@@ -322,8 +260,8 @@ public final class Admission {
 		Capacity.Refused refused = null;
 		while (this.policy.isContended() && this.device.isSound()) {
 			Policy locked = this.policy;
-			this.capacity.drainEased(locked::wake);
-			Ticket ticket = (Ticket) this.policy.next((refused != null) ? refused.size() - 1 : Long.MAX_VALUE,
+			this.granter.heap.run(() -> this.ledger.drainEased(locked::wake));
+			Ticket ticket = this.policy.next((refused != null) ? refused.size() - 1 : Long.MAX_VALUE,
 					this.capacity.largestEver(), this.shortfalls.evictor.leavingBytes());
 			if (ticket == null) {
 				break;
@@ -347,20 +285,18 @@ public final class Admission {
 	/** Returns the heap's refusal, or null once the ticket has left. */
 	@GuardedBy("lock")
 	private @Nullable Kind grant(Ticket ticket) {
-		Grant grant = new Grant(ticket, this::afterRun);
+		Grant grant = new Grant(ticket, this.granter.heap, this::giveBack);
 		try {
 			if (ticket.account.removed) {
 				// The removal lifts its limit before it looks at the tickets.
 				requirePossible(ticket);
 			}
 			ticket.grant = grant;
-			List<CompletableFuture<?>> restores = new ArrayList<>(0);
-			Outcome refusal = ticket.hasLeft() ? null : this.granter.take(ticket, grant, restores);
+			Kind refusal = ticket.hasLeft() ? null : this.granter.take(ticket, grant);
 			if (refusal != null) {
 				ticket.grant = null;
 				grant.discard();
-				this.pendingRoom.followUp(refusal);
-				return refusal.kind();
+				return refusal;
 			}
 			unlist(ticket);
 			if (ticket.lanes != null) {
@@ -368,7 +304,7 @@ public final class Admission {
 				grant.hasLane = true;
 			}
 			this.deliveries.add(this.waiters.leave(ticket, Ticket.State.GRANTED)
-					? () -> deliver(ticket, grant, restores) : grant::discard);
+					? () -> this.waiters.deliver(ticket, grant) : grant::discard);
 		}
 		catch (RuntimeException | Error ex) {
 			Log.quietly("Undoing a grant", grant::discard);
@@ -376,18 +312,6 @@ public final class Admission {
 			unlist(ticket);
 		}
 		return null;
-	}
-
-	@SuppressWarnings("FutureReturnValueIgnored")
-	private void deliver(Ticket ticket, Grant grant, List<CompletableFuture<?>> restores) {
-		CompletableFuture.allOf(restores.toArray(CompletableFuture[]::new)).whenComplete((done, failure) -> {
-			if (failure == null) {
-				this.waiters.succeed(ticket, grant);
-			}
-			else {
-				this.waiters.fail(ticket, () -> Objects.requireNonNullElse(failure.getCause(), failure));
-			}
-		});
 	}
 
 	/**
@@ -410,10 +334,10 @@ public final class Admission {
 	/** Seeks memory for those who are next, and fails the unqueued that will get none. */
 	@GuardedBy("lock")
 	private void seekHelp(List<Ticket> arrivals, boolean again, long start) {
-		List<Claim> fronts = this.policy.fronts(this.capacity.largestEver());
+		List<Ticket> fronts = this.policy.fronts(this.capacity.largestEver());
 		if (this.shortfalls.canHelp()) {
 			Set<Ticket> next = new LinkedHashSet<>(this.urgent);
-			fronts.forEach((front) -> next.add((Ticket) front));
+			next.addAll(fronts);
 			arrivals.stream().filter((ticket) -> ticket.need.timeoutNanos == 0).forEach(next::add);
 			Log.quietly("Making room", () -> this.shortfalls.seek(next, again));
 		}
@@ -424,8 +348,8 @@ public final class Admission {
 		for (Ticket ticket : unqueued) {
 			Reason reason = this.capacity.reasonFor(ticket);
 			// Memory that was freed since it was tried starts another pass.
-			if (reason != Reason.PENDING_FREES && !this.shortfalls.isRelieved(ticket)
-					&& this.shortfalls.hadAnswer(ticket, start) && (this.capacity.refusalOf(ticket) != null
+			if (reason != Reason.PENDING_FREES && !ticket.relieved && this.shortfalls.hadAnswer(ticket, start)
+					&& (this.capacity.refusalOf(ticket) != null
 							|| !this.ledger.fits(ticket.missing(), this.ledger.used))) {
 				refuse(ticket, reason);
 			}
@@ -434,7 +358,7 @@ public final class Admission {
 
 	@GuardedBy("lock")
 	private void breakDeadlocks(long start) {
-		Map<Claim, List<Holding>> holdings = new HashMap<>();
+		Map<Ticket, List<Holding>> holdings = new HashMap<>();
 		for (Ticket ticket : this.urgent) {
 			boolean old = this.waiters.ageOf(ticket) > GRACE_NANOS;
 			List<Holding> held = ticket.need.holdings.stream()
@@ -449,10 +373,9 @@ public final class Admission {
 			return;
 		}
 		long largestNow = this.capacity.largestUnfragmented();
-		for (Claim claim : new Deadlocks(this.ledger, holdings).findVictims(largestNow,
+		for (Ticket victim : new Deadlocks(this.ledger, holdings).findVictims(largestNow,
 				Math.max(largestNow, this.capacity.largestEver()))) {
-			Ticket victim = (Ticket) claim;
-			if (!this.shortfalls.isRelieved(victim)
+			if (!victim.relieved
 					&& (this.shortfalls.hadAnswer(victim, start) || this.waiters.ageOf(victim) > GRACE_NANOS)) {
 				refuse(victim, Reason.DEADLOCK);
 			}
@@ -460,23 +383,15 @@ public final class Admission {
 	}
 
 	@GuardedBy("lock")
-	@SuppressWarnings("FutureReturnValueIgnored")
-	private void reviewLater(boolean searched) {
-		if (!searched) {
-			reviewSoon();
-		}
-		else if (!this.urgent.isEmpty() && this.reviewIsDue.compareAndSet(false, true)) {
-			this.background.after(REVIEW_NANOS, () -> {
-				this.reviewIsDue.set(false);
-				reviewSoon();
-			});
-		}
-	}
-
-	@GuardedBy("lock")
 	private void refuse(Ticket ticket, Reason reason) {
 		this.waiters.expire(ticket, this.refusals.refusal(ticket, reason, ""));
 		unlist(ticket);
+	}
+
+	private enum Pass {
+
+		PLAIN, REVIEW, REMINDER
+
 	}
 
 }

@@ -2,7 +2,6 @@ package io.cudapool.engine.admission;
 
 import java.lang.System.Logger.Level;
 import java.util.concurrent.TimeUnit;
-import java.util.function.Consumer;
 import java.util.function.LongSupplier;
 
 import io.cudapool.driver.DriverCalls;
@@ -73,11 +72,8 @@ public final class Capacity {
 	void measure() {
 		this.freshUntil = this.clock.getAsLong() + FRESH_NANOS;
 		try {
-			this.heap.locked(() -> {
-				this.ledger.setCard(
-						this.heap.obtainable(() -> this.device.context.call(DriverCalls::freeMemory) - this.minFree));
-				return true;
-			});
+			this.heap.run(() -> this.ledger
+				.setCard(this.heap.obtainable(() -> this.device.context.call(DriverCalls::freeMemory) - this.minFree)));
 		}
 		catch (CudaPoolException | IllegalStateException ex) {
 			Log.at(Level.DEBUG, "Could not read the free memory of device " + this.device.id(), ex);
@@ -85,32 +81,18 @@ public final class Capacity {
 	}
 
 	/**
-	 * Whether the card can bear another lane of a model. A lane takes its memory some
-	 * time after it opens, so there must be room as if none had yet.
+	 * Whether a new run lacks only a lane, and the card can bear another. A lane takes
+	 * its memory some time after it opens, so there must be room as if none had yet.
 	 */
-	boolean hasRoomForLane(Lanes lanes) {
-		long now = this.clock.getAsLong();
-		if (now - this.noLanesUntil < 0) {
+	boolean allowsLane(Ticket run, Lanes lanes) {
+		if (lanes.open >= lanes.most || lanes.busy + lanes.tickets <= lanes.open || run.need.replaced != null
+				|| !this.ledger.fits(run.missing(), this.ledger.used)
+				|| this.clock.getAsLong() - this.noLanesUntil < 0) {
 			return false;
 		}
-		try {
-			if (this.device.context.call(DriverCalls::freeMemory) - this.minFree >= Lanes.BYTES_EACH
-					* (lanes.open + 1)) {
-				return true;
-			}
-		}
-		catch (CudaPoolException | IllegalStateException ex) {
-			Log.at(Level.DEBUG, "Could not read the free memory of device " + this.device.id(), ex);
-		}
-		this.noLanesUntil = now + FRESH_NANOS;
-		return false;
-	}
-
-	void drainEased(Consumer<Account> action) {
-		this.heap.locked(() -> {
-			this.ledger.drainEased(action);
-			return true;
-		});
+		boolean room = this.device.freeBytes().orElse(0) - this.minFree >= Lanes.BYTES_EACH * (lanes.open + 1);
+		this.noLanesUntil = this.clock.getAsLong() + (room ? 0 : FRESH_NANOS);
+		return room;
 	}
 
 	/** Replaces what the heap last refused. */
@@ -139,34 +121,34 @@ public final class Capacity {
 				: Long.MAX_VALUE;
 	}
 
-	/** The heap's reason for refusing a claim that the budgets allow, if it has one. */
-	@Nullable Kind refusalOf(Claim claim) {
+	/** The heap's reason for refusing a ticket that the budgets allow, if it has one. */
+	@Nullable Kind refusalOf(Ticket ticket) {
 		Refused last = this.refused;
-		return (last != null && claim.placedBytes() >= last.size) ? last.kind : null;
+		return (last != null && ticket.placedBytes() >= last.size) ? last.kind : null;
 	}
 
-	/** Why a claim has not been served. */
-	Reason reasonFor(Claim claim) {
-		Demand demand = claim.missing();
+	/** Why a ticket has not been served. */
+	Reason reasonFor(Ticket ticket) {
+		ByAccount demand = ticket.missing();
 		Usage used = this.ledger.used;
-		if (claim.isAtGate()) {
+		if (ticket.isAtGate()) {
 			return Reason.BUSY;
 		}
 		if (demand.overOwnLimit(used) != null) {
 			return Reason.TENANT_LIMIT;
 		}
 		long capacity = this.ledger.capacity();
-		if (capacity < this.ledger.limit() && demand.total > capacity - used.total) {
+		if (capacity < this.ledger.limit() && demand.total() > capacity - used.total) {
 			// Even if the limit is short too, raising it would not help.
 			return Reason.OTHER_PROCESS;
 		}
 		if (!this.ledger.fits(demand, used, this.ledger.limit())) {
 			// The end of the limit may be less than a page, or than a piece of the
 			// driver's pool.
-			return (demand.total > this.heap.limit() - used.total) ? Reason.LIMIT
+			return (demand.total() > this.heap.limit() - used.total) ? Reason.LIMIT
 					: (this.ledger.guaranteed() > 0) ? Reason.TENANT_LIMIT : Reason.FRAGMENTATION;
 		}
-		return this.ledger.fits(demand, used) ? Refusals.reasonOf(refusalOf(claim)) : Reason.OTHER_PROCESS;
+		return this.ledger.fits(demand, used) ? Refusals.reasonOf(refusalOf(ticket)) : Reason.OTHER_PROCESS;
 	}
 
 	/**

@@ -1,7 +1,6 @@
 package io.cudapool.engine.admission;
 
 import java.util.Collection;
-import java.util.Map;
 import java.util.Set;
 import java.util.function.Consumer;
 
@@ -24,10 +23,10 @@ public interface Evictor {
 	Answer evict(Shortfall shortfall, Consumer<Throwable> onFailure);
 
 	/**
-	 * The idle groups that would have made up a shortfall if the host had room for them;
-	 * or null.
+	 * Words for the idle groups that would have made up a shortfall if the host had room
+	 * for them; or null.
 	 */
-	@Nullable Stranded strandedFor(Shortfall shortfall);
+	@Nullable String describeStranded(Shortfall shortfall);
 
 	/**
 	 * What must leave for one request.
@@ -36,22 +35,15 @@ public interface Evictor {
 	 * @param ofOwn what must leave of each account that its own limit holds up
 	 * @param spared the groups that are wanted on the card
 	 */
-	record Shortfall(Set<Account> asking, Map<Account, Long> ofOwn, long inAll, Collection<Spillable> spared) {
-	}
-
-	/** The bytes of idle spill groups, and the host memory that has no room for them. */
-	record Stranded(long bytes, long hostUsed, long hostLimit) {
+	record Shortfall(Set<Account> asking, ByAccount ofOwn, long inAll, Collection<Spillable> spared) {
 	}
 
 	enum Answer {
 
 		/** Enough is leaving, or will once its queued work has ended. */
 		COMING,
-
 		/** It would take groups that are in use. */
-		IN_USE,
-
-		NONE
+		IN_USE, NONE
 
 	}
 

@@ -3,6 +3,7 @@ package io.cudapool.engine.admission;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.Objects;
+import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.atomic.AtomicBoolean;
 import java.util.function.Consumer;
 import java.util.function.LongSupplier;
@@ -13,6 +14,7 @@ import io.cudapool.engine.base.Log;
 import io.cudapool.engine.memory.Span;
 import io.cudapool.engine.stream.StreamGuard;
 import io.cudapool.error.Internal;
+import io.cudapool.heap.Heap;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -29,15 +31,18 @@ public final class Grant implements AutoCloseable, Supplier<Grant> {
 	/** The groups that it holds. */
 	final List<Spillable> held = new ArrayList<>(0);
 
+	/** Those of them that it is bringing back. */
+	final List<CompletableFuture<?>> restores = new ArrayList<>(0);
+
 	@Nullable Span block;
 
 	@Nullable PageCredit pages;
 
 	/** What is left of the promise to its run. Changed under the heap's lock. */
-	volatile long promised;
+	private volatile long promised;
 
 	/** Whether it counts among the ledger's runs. Changed under the heap's lock. */
-	boolean hasCredit;
+	private boolean hasCredit;
 
 	/** Changed under the admission's lock. */
 	boolean hasLane;
@@ -45,16 +50,19 @@ public final class Grant implements AutoCloseable, Supplier<Grant> {
 	/** Counts the refusal that its run has met, as is due if the run gives up. */
 	volatile @Nullable Runnable uncountedRefusal;
 
-	private final Consumer<Grant> whenClosed;
+	private final Heap heap;
+
+	private final Consumer<Grant> giveBack;
 
 	private final AtomicBoolean closed = new AtomicBoolean();
 
 	private boolean vouches = true;
 
-	Grant(Ticket ticket, Consumer<Grant> whenClosed) {
+	Grant(Ticket ticket, Heap heap, Consumer<Grant> giveBack) {
 		this.arrival = ticket.arrival;
 		this.need = ticket.need;
-		this.whenClosed = whenClosed;
+		this.heap = heap;
+		this.giveBack = giveBack;
 	}
 
 	/** It is its own ticket's outcome. */
@@ -76,6 +84,44 @@ public final class Grant implements AutoCloseable, Supplier<Grant> {
 	}
 
 	/**
+	 * Promises its run what there is room for, if that is enough. Needs the heap's lock.
+	 */
+	boolean promise() {
+		Ledger ledger = this.need.account.ledger;
+		long room = Math.max(0, ledger.room(this.need.account, ledger.used));
+		this.hasCredit = this.need.bytes <= room;
+		if (this.hasCredit) {
+			this.promised = Math.min(this.need.expected, room);
+			Objects.requireNonNull(this.need.credit).promise(this.promised, 1);
+		}
+		return this.hasCredit;
+	}
+
+	/**
+	 * Takes back up to that many of its promised bytes.
+	 * @param last whether others may no longer count on its run's ending
+	 */
+	public void lowerCredit(long bytes, boolean last) {
+		this.heap.run(() -> {
+			long less = Math.min(bytes, this.promised);
+			if (this.hasCredit) {
+				this.promised = promised() - less;
+				this.hasCredit = !last;
+				Objects.requireNonNull(this.need.credit).promise(-less, last ? -1 : 0);
+			}
+		});
+	}
+
+	/** Gives back the credit of a run that must wait, and so cannot be counted on. */
+	public void endCredit() {
+		this.giveBack.accept(this);
+	}
+
+	boolean isClosed() {
+		return this.closed.get();
+	}
+
+	/**
 	 * What its taker keeps in use if it has to wait again: the caller's own holdings, the
 	 * groups, the lane, and some bytes of its own.
 	 */
@@ -85,7 +131,7 @@ public final class Grant implements AutoCloseable, Supplier<Grant> {
 		}
 		List<Holding> holdings = new ArrayList<>(this.need.holdings);
 		holdings.addAll(this.held);
-		holdings.add(new Own(this, this.need.account, ownBytes, this.need.lanes));
+		holdings.add(new Holding.Of(this, this.need.account, ownBytes, false, this.need.lanes));
 		return holdings;
 	}
 
@@ -134,20 +180,11 @@ public final class Grant implements AutoCloseable, Supplier<Grant> {
 				Cleanup.each(this.held, (group) -> group.release(null));
 			}
 			finally {
-				if (this.need.kind == Need.Kind.CREDIT) {
-					this.whenClosed.accept(this);
+				if (this.need.isRun) {
+					this.giveBack.accept(this);
 				}
 			}
 		}
-	}
-
-	private record Own(Object owner, Account account, LongSupplier bytes, @Nullable Gate gate) implements Holding {
-
-		@Override
-		public long heldBytes() {
-			return this.bytes.getAsLong();
-		}
-
 	}
 
 }

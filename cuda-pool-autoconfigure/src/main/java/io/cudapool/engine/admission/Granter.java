@@ -1,16 +1,14 @@
 package io.cudapool.engine.admission;
 
-import java.util.Collection;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.Objects;
-import java.util.concurrent.CompletableFuture;
 import java.util.function.Consumer;
-import java.util.function.Function;
 
 import io.cudapool.engine.base.Lifecycle;
 import io.cudapool.engine.memory.Releases;
+import io.cudapool.engine.memory.Span;
 import io.cudapool.engine.stream.StreamGuard;
 import io.cudapool.error.Internal;
 import io.cudapool.heap.Heap;
@@ -27,46 +25,51 @@ public final class Granter {
 
 	private final Lifecycle device;
 
-	private final Heap heap;
+	final Heap heap;
 
 	private final Releases releases;
 
-	private final Ledger ledger;
+	private final PendingRoom pendingRoom;
 
-	private final Function<Request, Attempt> blocks;
+	private final BlockSource blocks;
 
-	/** {@code blocks} tries for one block without blocking. */
-	public Granter(Lifecycle device, Heap heap, Releases releases, Tenants tenants, Function<Request, Attempt> blocks) {
+	public Granter(Lifecycle device, Heap heap, Releases releases, PendingRoom pendingRoom, BlockSource blocks) {
 		this.device = device;
 		this.heap = heap;
 		this.releases = releases;
-		this.ledger = tenants.ledger;
+		this.pendingRoom = pendingRoom;
 		this.blocks = blocks;
 	}
 
 	/**
 	 * Fills a grant, and starts the restores that it has paid for.
-	 * @param restores given each of those
 	 * @return null, or the refusal, after which the caller discards the grant
 	 */
-	@Nullable Outcome take(Ticket ticket, Grant grant, Collection<CompletableFuture<?>> restores) {
+	@Nullable Kind take(Ticket ticket, Grant grant) {
+		Outcome refusal = fill(ticket, grant);
+		if (refusal == null) {
+			return null;
+		}
+		this.device.requireSound();
+		this.pendingRoom.followUp(refusal);
+		return refusal.kind();
+	}
+
+	private @Nullable Outcome fill(Ticket ticket, Grant grant) {
 		Need need = ticket.need;
 		Map<Spillable, PageCredit> paid = new LinkedHashMap<>();
 		try {
 			for (Spillable group : need.groups) {
 				if (group.isAway()) {
-					Outcome refusal = setAside(group.account(), group.missingBytes(),
-							(credit) -> paid.put(group, credit));
+					PageCredit credit = new PageCredit(this.heap, this.releases, group.account());
+					paid.put(group, credit);
+					Outcome refusal = credit.add(group.missingBytes());
 					if (refusal != null) {
 						return refusal;
 					}
 				}
 			}
-			Outcome refusal = switch (need.kind) {
-				case BLOCK -> takeBlock(ticket, grant, Objects.requireNonNull(need.block));
-				case PAGES -> setAside(need.account, need.bytes, (credit) -> grant.pages = credit);
-				case CREDIT -> this.heap.locked(() -> promise(grant));
-			};
+			Outcome refusal = (need.block != null) ? takeBlock(ticket, grant, need.block) : takeCredit(grant);
 			if (refusal != null) {
 				return refusal;
 			}
@@ -79,8 +82,8 @@ public final class Granter {
 				}
 			}
 			for (Spillable group : List.copyOf(paid.keySet())) {
-				restores.add(group.restore(Objects.requireNonNull(paid.get(group)),
-						() -> grant.holdings(() -> Math.max(need.bytes, grant.promised))));
+				grant.restores.add(group.restore(Objects.requireNonNull(paid.get(group)),
+						() -> grant.holdings(() -> Math.max(need.bytes, grant.promised()))));
 				paid.remove(group);
 			}
 			return null;
@@ -90,15 +93,12 @@ public final class Granter {
 		}
 	}
 
-	private @Nullable Outcome setAside(Account account, long bytes, Consumer<PageCredit> taker) {
-		PageCredit credit = new PageCredit(this.heap, this.releases, account, bytes);
-		Outcome outcome = (bytes > 0) ? this.heap.setRoomAside(bytes, account) : null;
-		if (outcome != null && outcome.kind() != Kind.MISS) {
-			this.device.requireSound();
-			return outcome;
+	private @Nullable Outcome takeCredit(Grant grant) {
+		if (grant.need.isRun) {
+			return this.heap.locked(grant::promise) ? null : new Outcome(Kind.QUOTA, null, null);
 		}
-		taker.accept(credit);
-		return null;
+		grant.pages = new PageCredit(this.heap, this.releases, grant.need.account);
+		return grant.pages.add(grant.need.bytes);
 	}
 
 	private @Nullable Outcome takeBlock(Ticket ticket, Grant grant, Request request) {
@@ -122,38 +122,16 @@ public final class Granter {
 	}
 
 	private @Nullable Outcome attempt(Grant grant, Request request) {
-		Attempt attempt = this.blocks.apply(request);
-		grant.block = attempt.span();
-		return (attempt.span() != null) ? null : attempt.outcome();
+		@Nullable Outcome[] refusal = { null };
+		grant.block = this.blocks.attempt(request, (outcome) -> refusal[0] = outcome);
+		return refusal[0];
 	}
 
-	private @Nullable Outcome promise(Grant grant) {
-		Need need = grant.need;
-		long room = Math.max(0, this.ledger.room(need.account, this.ledger.used));
-		if (need.bytes > room) {
-			return new Outcome(Kind.QUOTA, null, null);
-		}
-		grant.promised = Math.min(need.expected, room);
-		grant.hasCredit = true;
-		Objects.requireNonNull(need.credit).promise(grant.promised, 1);
-		return null;
-	}
+	/** Tries for one block without blocking, and returns it or tells of the refusal. */
+	public interface BlockSource {
 
-	/**
-	 * Takes back up to that many of a grant's promised bytes.
-	 * @param last whether others may no longer count on its run's ending
-	 */
-	void lower(Grant grant, long bytes, boolean last) {
-		this.heap.locked(() -> {
-			long before = grant.promised;
-			long less = Math.min(bytes, before);
-			if (grant.hasCredit) {
-				grant.promised = before - less;
-				grant.hasCredit = !last;
-				Objects.requireNonNull(grant.need.credit).promise(-less, last ? -1 : 0);
-			}
-			return true;
-		});
+		@Nullable Span attempt(Request request, Consumer<Outcome> onRefusal);
+
 	}
 
 }

@@ -1,5 +1,7 @@
 package io.cudapool.engine.admission;
 
+import java.util.function.LongSupplier;
+
 import io.cudapool.error.Internal;
 import org.jspecify.annotations.Nullable;
 
@@ -25,17 +27,22 @@ public interface Holding {
 		return false;
 	}
 
-	/** The gate of which it has one place, if any. */
-	default @Nullable Gate gate() {
+	/**
+	 * What else it has one place in, if anything: a model's {@link Lanes}, or the
+	 * {@link Spillable} that it is reloading.
+	 */
+	default @Nullable Object gate() {
 		return null;
 	}
 
-	/** A place in a gate, with no memory. */
-	record AtGate(Object owner, Account account, Gate gate) implements Holding {
-
+	/**
+	 * Any holding but a spill group itself. Its bytes may change while a request waits.
+	 */
+	record Of(Object owner, Account account, LongSupplier bytes, boolean isPresumed,
+			@Nullable Object gate) implements Holding {
 		@Override
 		public long heldBytes() {
-			return 0;
+			return this.bytes.getAsLong();
 		}
 
 	}

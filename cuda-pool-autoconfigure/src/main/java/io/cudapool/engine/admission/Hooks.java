@@ -12,7 +12,6 @@ import java.util.function.LongSupplier;
 import io.cudapool.engine.base.Background;
 import io.cudapool.engine.base.Log;
 import io.cudapool.error.Internal;
-import org.jspecify.annotations.Nullable;
 
 /**
  * Calls the application's reclaim hooks for one device, on background threads, and never
@@ -35,7 +34,7 @@ public final class Hooks {
 
 	private final Runnable afterCall;
 
-	private final Map<Hook, Call> latest = new HashMap<>();
+	private final Map<Hook, Calls> calls = new HashMap<>();
 
 	private final Set<Thread> calling = ConcurrentHashMap.newKeySet();
 
@@ -80,13 +79,14 @@ public final class Hooks {
 	 * @param since the {@link #moment} when the shortfall began
 	 */
 	public synchronized void ask(long bytes, long since) {
-		this.latest.entrySet().removeIf((last) -> last.getValue().done && !this.hooks.contains(last.getKey()));
+		this.calls.entrySet().removeIf((entry) -> !entry.getValue().running && !this.hooks.contains(entry.getKey()));
 		for (Hook hook : this.hooks) {
-			Call last = this.latest.get(hook);
-			if (last == null || (last.done && last.started < since)) {
-				Call call = new Call(last, moment(), this.clock.getAsLong());
-				this.background.execute(() -> run(hook, bytes, call));
-				this.latest.put(hook, call);
+			Calls its = this.calls.computeIfAbsent(hook, (key) -> new Calls());
+			if (!its.running && its.started < since) {
+				long now = moment();
+				this.background.execute(() -> run(hook, bytes, its, now));
+				its.running = true;
+				its.runningSinceNanos = this.clock.getAsLong();
 			}
 		}
 	}
@@ -94,19 +94,19 @@ public final class Hooks {
 	/** Whether every hook had answered at some moment. */
 	synchronized boolean hadAnswered(long since, long moment) {
 		return this.hooks.stream()
-			.map(this.latest::get)
-			.allMatch((call) -> call != null
-					&& (call.answered(since, moment) || (call.previous != null && call.previous.answered(since, moment))
-							|| (!call.done && this.clock.getAsLong() - call.startNanos >= GRACE_NANOS)));
+			.map(this.calls::get)
+			.allMatch((its) -> its != null && ((its.started >= since && its.ended <= moment)
+					|| (its.running && this.clock.getAsLong() - its.runningSinceNanos >= GRACE_NANOS)));
 	}
 
-	private void run(Hook hook, long bytes, Call call) {
+	private void run(Hook hook, long bytes, Calls its, long started) {
 		this.calling.add(Thread.currentThread());
 		Log.quietly("The reclaim hook " + hook.name(), () -> hook.reclaim(this.device, bytes));
 		this.calling.remove(Thread.currentThread());
 		synchronized (this) {
-			call.ended = moment();
-			call.done = true;
+			its.started = started;
+			its.ended = moment();
+			its.running = false;
 		}
 		this.afterCall.run();
 	}
@@ -120,30 +120,17 @@ public final class Hooks {
 
 	}
 
-	private static final class Call {
+	/** What is known of one hook's calls. The monitor guards it. */
+	private static final class Calls {
 
-		private final long started;
-
-		private final long startNanos;
-
-		private @Nullable Call previous;
+		/** The moment when the last call that has ended began. */
+		private long started;
 
 		private long ended;
 
-		private boolean done;
+		private boolean running;
 
-		Call(@Nullable Call previous, long started, long startNanos) {
-			this.started = started;
-			this.startNanos = startNanos;
-			this.previous = previous;
-			if (previous != null) {
-				previous.previous = null;
-			}
-		}
-
-		boolean answered(long since, long moment) {
-			return this.done && this.started >= since && moment >= this.ended;
-		}
+		private long runningSinceNanos;
 
 	}
 

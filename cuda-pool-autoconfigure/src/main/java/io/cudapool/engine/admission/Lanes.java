@@ -10,7 +10,7 @@ import org.jspecify.annotations.Nullable;
  * admission's lock guards every change.
  */
 @Internal
-public final class Lanes implements Gate {
+public final class Lanes {
 
 	/** What ONNX Runtime keeps on the card for each lane, outside the pool. */
 	static final long BYTES_EACH = 150L << 20;
@@ -23,8 +23,8 @@ public final class Lanes implements Gate {
 	/** Its tickets that were tried and must wait. */
 	final AtomicInteger queued = new AtomicInteger();
 
-	/** How many claims the policy has for it. */
-	int claims;
+	/** How many tickets the policy has for it. */
+	int tickets;
 
 	/** Whose the latest of those is. */
 	@Nullable Account account;
@@ -38,7 +38,6 @@ public final class Lanes implements Gate {
 		this.most = most;
 	}
 
-	@Override
 	public int width() {
 		return this.open;
 	}
@@ -49,12 +48,6 @@ public final class Lanes implements Gate {
 
 	public int waiting() {
 		return this.queued.get();
-	}
-
-	@SuppressWarnings("NonAtomicVolatileUpdate")
-	void change(int moreBusy, int moreOpen) {
-		this.busy += moreBusy;
-		this.open += moreOpen;
 	}
 
 	public boolean hasFree() {

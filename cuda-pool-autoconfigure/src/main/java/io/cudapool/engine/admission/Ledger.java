@@ -1,8 +1,6 @@
 package io.cudapool.engine.admission;
 
 import java.util.function.Consumer;
-import java.util.function.ObjLongConsumer;
-import java.util.function.ToLongFunction;
 
 import org.jspecify.annotations.Nullable;
 
@@ -16,13 +14,13 @@ import org.jspecify.annotations.Nullable;
 final class Ledger {
 
 	/** An empty pool. */
-	static final Usage NOTHING = usage((account) -> 0, (account, bytes) -> {
+	static final Usage NOTHING = new Usage((account) -> 0, (account, bytes) -> {
 	});
 
 	/** What is taken, and the credit that runs have yet to spend. */
-	final Usage used = usage((account) -> account.used, (account, bytes) -> account.used = bytes);
+	final Usage used = new Usage((account) -> account.used, (account, bytes) -> account.used = bytes);
 
-	final Usage longLived = usage((account) -> account.longLived, (account, bytes) -> account.longLived = bytes);
+	final Usage longLived = new Usage((account) -> account.longLived, (account, bytes) -> account.longLived = bytes);
 
 	/** How many runs have credit. */
 	int runs;
@@ -40,22 +38,6 @@ final class Ledger {
 
 	Ledger(long limit) {
 		this.limit = limit;
-	}
-
-	private static Usage usage(ToLongFunction<Account> getter, ObjLongConsumer<Account> setter) {
-		return new Usage() {
-
-			@Override
-			long of(Account account) {
-				return getter.applyAsLong(account);
-			}
-
-			@Override
-			void set(Account account, long bytes) {
-				setter.accept(account, bytes);
-			}
-
-		};
 	}
 
 	/** The most that the pool's limit lets be used. */
@@ -119,7 +101,7 @@ final class Ledger {
 
 	/** The chain is drained only under contention, so it must not keep idle accounts. */
 	private void ease(Account account) {
-		if (!account.isEased && account.hasWaiters()) {
+		if (!account.isEased && !account.tickets.isEmpty()) {
 			account.isEased = true;
 			account.nextEased = this.eased;
 			this.eased = account;
@@ -163,19 +145,19 @@ final class Ledger {
 		return Math.min(Math.min(account.limit - own, capacity - usage.total), unguarded);
 	}
 
-	boolean fits(Demand demand, Usage usage) {
+	boolean fits(ByAccount demand, Usage usage) {
 		return fits(demand, usage, capacity());
 	}
 
-	boolean fits(Demand demand, Usage usage, long capacity) {
+	boolean fits(ByAccount demand, Usage usage, long capacity) {
 		return shortfall(demand, usage, capacity) == 0 && demand.overOwnLimit(usage) == null;
 	}
 
 	/** How many bytes must go before a demand that is within its own limits fits. */
-	long shortfall(Demand demand, Usage usage, long capacity) {
+	long shortfall(ByAccount demand, Usage usage, long capacity) {
 		long shared = demand.sharedPart(usage);
 		return Math.max(0, Math.max((shared > 0) ? shared - (sharedRoom(capacity) - usage.shared) : 0,
-				(demand.total > 0) ? demand.total - (capacity - usage.total) : 0));
+				(demand.total() > 0) ? demand.total() - (capacity - usage.total) : 0));
 	}
 
 	private long sharedRoom(long capacity) {

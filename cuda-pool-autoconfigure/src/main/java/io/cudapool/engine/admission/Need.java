@@ -18,15 +18,18 @@ public final class Need {
 
 	final Account account;
 
-	final Kind kind;
-
 	/** What it cannot do without, apart from its groups. */
 	final long bytes;
 
 	@Nullable Request block;
 
+	/** What it is promised to, if it is a run's; else what may pay for its block. */
 	@Nullable RunCredit credit;
 
+	/** Whether it asks for credit, which the ledger must find but the heap need not. */
+	boolean isRun;
+
+	/** What it waits for in place of its bytes, while other runs have credit. */
 	long expected;
 
 	@Nullable Lanes lanes;
@@ -51,21 +54,21 @@ public final class Need {
 
 	@Nullable Observed observed;
 
-	private Need(Account account, Kind kind, long bytes) {
+	private Need(Account account, long bytes) {
 		this.account = account;
-		this.kind = kind;
 		this.bytes = bytes;
 	}
 
 	public static Need block(Request request) {
-		Need need = new Need(request.account(), Kind.BLOCK, request.size());
+		Need need = new Need(request.account(), request.size());
 		need.block = request;
+		need.credit = (request.quota() instanceof RunCredit credit) ? credit : null;
 		return need;
 	}
 
 	/** Bytes for new pages of a spill group. */
 	public static Need pages(Account account, long bytes) {
-		return new Need(account, Kind.PAGES, bytes);
+		return new Need(account, bytes);
 	}
 
 	public static Need groups(List<? extends Spillable> groups, Spillable.Use use) {
@@ -78,7 +81,8 @@ public final class Need {
 	 * @param least what it is known to need
 	 */
 	public static Need credit(RunCredit credit, long least, long expected, @Nullable Lanes lanes) {
-		Need need = new Need(credit.payer(), Kind.CREDIT, least);
+		Need need = new Need(credit.payer(), least);
+		need.isRun = true;
 		need.credit = credit;
 		need.expected = Math.min(Math.max(least, expected), Request.LARGEST);
 		need.lanes = lanes;
@@ -141,12 +145,6 @@ public final class Need {
 	public Need observedBy(@Nullable Observed observer) {
 		this.observed = observer;
 		return this;
-	}
-
-	enum Kind {
-
-		BLOCK, PAGES, CREDIT
-
 	}
 
 }

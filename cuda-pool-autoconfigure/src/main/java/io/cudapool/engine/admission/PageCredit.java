@@ -5,7 +5,9 @@ import java.util.concurrent.atomic.AtomicLong;
 import io.cudapool.engine.memory.Releases;
 import io.cudapool.error.Internal;
 import io.cudapool.heap.Heap;
+import io.cudapool.heap.Outcome;
 import io.cudapool.heap.Outcome.Kind;
+import org.jspecify.annotations.Nullable;
 
 /**
  * Bytes of the pool's limit, charged to an account, for pages that a spill group is about
@@ -20,24 +22,28 @@ public final class PageCredit implements AutoCloseable {
 
 	private final Account account;
 
-	private final AtomicLong left;
+	private final AtomicLong left = new AtomicLong();
 
-	/** The caller has set the bytes aside in the heap. */
-	PageCredit(Heap heap, Releases releases, Account account, long bytes) {
+	PageCredit(Heap heap, Releases releases, Account account) {
 		this.heap = heap;
 		this.releases = releases;
 		this.account = account;
+	}
 
-		this.left = new AtomicLong(bytes);
+	/** Sets bytes aside in the heap, and returns null; or returns its refusal. */
+	@Nullable Outcome add(long bytes) {
+		Outcome outcome = (bytes > 0) ? this.heap.setRoomAside(bytes, this.account) : null;
+		if (outcome != null && outcome.kind() != Kind.MISS) {
+			return outcome;
+		}
+		this.left.addAndGet(bytes);
+		return null;
 	}
 
 	/** Takes that many bytes more, if they are free now. */
 	public boolean tryAdd(long bytes) {
 		Ledger ledger = this.account.ledger;
-		boolean added = bytes <= ledger.room(this.account, ledger.used)
-				&& this.heap.setRoomAside(bytes, this.account).kind() == Kind.MISS;
-		this.left.addAndGet(added ? bytes : 0);
-		return added;
+		return bytes <= ledger.room(this.account, ledger.used) && add(bytes) == null;
 	}
 
 	/** Pays for a page that was just created, which the caller refunds in the end. */

@@ -12,14 +12,14 @@ import java.util.Set;
 import java.util.TreeMap;
 import java.util.function.Predicate;
 
-import io.cudapool.engine.admission.Claim.Rank;
+import io.cudapool.engine.admission.Ticket.Rank;
 import org.jspecify.annotations.Nullable;
 
 /**
  * Whose turn it is. It has no threads, locks, clock or driver, and goes by the
  * {@link Ledger} alone.
  * <p>
- * A claim that waits for a lane, or for a group that another is bringing back, takes no
+ * A ticket that waits for a lane, or for a group that another is bringing back, takes no
  * part until then. Any other is <i>hopeful</i> if it could be served were every
  * short-lived buffer closed, and no limit but its own account's holds it up.
  * <ol>
@@ -29,7 +29,7 @@ import org.jspecify.annotations.Nullable;
  * those of other accounts too, unless its own limit holds it up or they are within their
  * guarantees. While memory is leaving that makes room for all, only a head that its own
  * limit holds up still blocks.
- * <li>Then the unqueued claims that fit.
+ * <li>Then the unqueued tickets that fit.
  * </ol>
  * An answer looks at few lines, however many there are. Those that may overtake are
  * always looked at, and the others in order until one blocks. A line that is held up by
@@ -54,59 +54,60 @@ final class Policy {
 
 	private long largestEver = NEVER;
 
-	/** The claims that lack no lane. */
+	/** The tickets that lack no lane. */
 	private int contenders;
 
-	/** No less than all the claims could take. */
+	/** No less than all the tickets could take. */
 	private long claimed;
 
-	private final Map<Claim, Long> sizes = new HashMap<>();
+	private final Map<Ticket, Long> sizes = new HashMap<>();
 
 	Policy(Ledger ledger) {
 		this.ledger = ledger;
 	}
 
-	/** Returns whether it is new. If not, its groups may have moved. */
-	boolean add(Claim claim) {
-		if (this.sizes.containsKey(claim)) {
-			wake(claim.account);
+	/** Returns whether it is new. */
+	boolean add(Ticket ticket) {
+		if (this.sizes.containsKey(ticket)) {
 			return false;
 		}
-		long size = claim.mostBytes();
-		this.sizes.put(claim, size);
-		this.lines.computeIfAbsent(claim.account, Line::new).add(claim);
-		count(claim, 1, size);
+		long size = ticket.mostBytes();
+		this.sizes.put(ticket, size);
+		this.lines.computeIfAbsent(ticket.account, Line::new).add(ticket);
+		count(ticket, 1, size);
 		return true;
 	}
 
 	/** Returns whether it was there. */
-	boolean remove(Claim claim) {
-		Long size = this.sizes.remove(claim);
+	boolean remove(Ticket ticket) {
+		Long size = this.sizes.remove(ticket);
 		if (size != null) {
-			Objects.requireNonNull(this.lines.get(claim.account)).remove(claim);
-			count(claim, -1, -size);
+			Objects.requireNonNull(this.lines.get(ticket.account)).remove(ticket);
+			count(ticket, -1, -size);
 			// If it was granted, those who want its groups now wait for their return.
-			claim.groups.forEach((group) -> wake(group.account()));
+			ticket.groups.forEach((group) -> wake(group.account()));
 		}
 		return size != null;
 	}
 
-	private void count(Claim claim, int change, long bytes) {
-		Lanes lanes = claim.lanes;
+	private void count(Ticket ticket, int change, long bytes) {
+		Lanes lanes = ticket.lanes;
 		this.claimed += bytes;
 		this.contenders += (lanes == null || lanes.hasFree()) ? change : 0;
 		if (lanes != null) {
-			lanes.claims += change;
-			lanes.account = (change > 0) ? claim.account : lanes.account;
+			lanes.tickets += change;
+			lanes.account = (change > 0) ? ticket.account : lanes.account;
 		}
-		wake(claim.account);
+		wake(ticket.account);
 	}
 
 	/** Changes how many of a model's lanes are busy, and how many it has. */
+	@SuppressWarnings("NonAtomicVolatileUpdate")
 	void change(Lanes lanes, int busy, int open) {
-		this.contenders -= lanes.hasFree() ? lanes.claims : 0;
-		lanes.change(busy, open);
-		this.contenders += lanes.hasFree() ? lanes.claims : 0;
+		this.contenders -= lanes.hasFree() ? lanes.tickets : 0;
+		lanes.busy += busy;
+		lanes.open += open;
+		this.contenders += lanes.hasFree() ? lanes.tickets : 0;
 		if (lanes.account != null) {
 			wake(lanes.account);
 		}
@@ -117,7 +118,7 @@ final class Policy {
 		return this.contenders > 0;
 	}
 
-	/** Must follow any change that may help an account's claims in particular. */
+	/** Must follow any change that may help an account's tickets in particular. */
 	void wake(Account account) {
 		Line line = this.lines.get(account);
 		if (line == null) {
@@ -126,7 +127,7 @@ final class Policy {
 		this.asleep.remove(account);
 		this.overtaking.remove(line);
 		this.ordered.remove(line.earliest, line);
-		Claim first = line.first(Rank.NEWCOMER);
+		Ticket first = line.first(Rank.NEWCOMER);
 		if (line.isEmpty()) {
 			this.lines.remove(account);
 		}
@@ -155,34 +156,34 @@ final class Policy {
 	}
 
 	/**
-	 * The claim to serve now, if any.
+	 * The ticket to serve now, if any.
 	 * @param largestNow the most that the heap may find at present
 	 * @param largestEver the largest block that it could have beside the long-lived ones
 	 * @param leaving the used bytes that are being moved off the device
 	 */
-	@Nullable Claim next(long largestNow, long largestEver, long leaving) {
+	@Nullable Ticket next(long largestNow, long largestEver, long leaving) {
 		boolean roomForAll = leaving > 0 && this.claimed <= this.ledger.capacity() - this.ledger.used.total + leaving;
-		Predicate<Claim> fits = (claim) -> fits(claim, largestNow);
-		Claim holder = null;
-		Claim unqueued = null;
-		Claim guaranteed = null;
-		Claim shared = null;
+		Predicate<Ticket> fits = (ticket) -> fits(ticket, largestNow);
+		Ticket holder = null;
+		Ticket unqueued = null;
+		Ticket guaranteed = null;
+		Ticket shared = null;
 		long blockedFrom = NEVER;
 		for (Line line : linesInPlay(largestEver, roomForAll, fits)) {
 			long room = this.ledger.room(line.account, this.ledger.used);
 			holder = Line.earlier(holder, line.first(Rank.HOLDER, room, NEVER, fits));
 			unqueued = Line.earlier(unqueued, line.first(Rank.UNQUEUED, room, NEVER, fits));
-			Claim head = blocker(line, largestEver, roomForAll);
+			Ticket head = blocker(line, largestEver, roomForAll);
 			long last = lastUnblocked(head);
 			blockedFrom = blocksOthers(head) ? Math.min(blockedFrom, last) : blockedFrom;
 			shared = Line.earlier(shared, line.first(Rank.NEWCOMER, room, last, fits));
 			long unused = line.account.guaranteed - line.account.used;
 			if (unused > 0) {
 				guaranteed = Line.earlier(guaranteed, line.first(Rank.NEWCOMER, Math.min(room, unused), last,
-						fits.and((claim) -> claim.missing().sharedPart(this.ledger.used) == 0)));
+						fits.and((ticket) -> ticket.missing().sharedPart(this.ledger.used) == 0)));
 			}
 		}
-		Claim newcomer = Line.earlier(guaranteed, (shared != null && shared.arrival <= blockedFrom) ? shared : null);
+		Ticket newcomer = Line.earlier(guaranteed, (shared != null && shared.arrival <= blockedFrom) ? shared : null);
 		return (holder != null) ? holder : (newcomer != null) ? newcomer : unqueued;
 	}
 
@@ -191,11 +192,11 @@ final class Policy {
 	 * the head of each line that is not blocked. It ends a pass, and sends lines to
 	 * sleep.
 	 */
-	List<Claim> fronts(long largestEver) {
-		List<Claim> fronts = new ArrayList<>();
+	List<Ticket> fronts(long largestEver) {
+		List<Ticket> fronts = new ArrayList<>();
 		for (Line line : linesInPlay(largestEver, false, (any) -> false)) {
-			Claim first = line.first(Rank.NEWCOMER, NEVER, NEVER, (claim) -> !claim.isAtGate());
-			Claim head = head(line, largestEver);
+			Ticket first = line.first(Rank.NEWCOMER, NEVER, NEVER, (ticket) -> !ticket.isAtGate());
+			Ticket head = head(line, largestEver);
 			if (first != null) {
 				fronts.add(first);
 			}
@@ -206,24 +207,26 @@ final class Policy {
 				this.asleep.add(line.account);
 			}
 		}
-		fronts.sort(Comparator.comparingLong((claim) -> claim.arrival));
+		fronts.sort(Comparator.comparingLong((ticket) -> ticket.arrival));
 		return fronts;
 	}
 
 	/**
-	 * Whether its own limit holds a claim up until its account is woken. Nothing wakes it
-	 * for what others' runs, a run's credit or another account's group do to its demand.
+	 * Whether its own limit holds a ticket up until its account is woken. Nothing wakes
+	 * it for what others' runs, a run's credit or another account's group do to its
+	 * demand.
 	 */
-	private boolean staysAtOwnLimit(Claim claim) {
-		return claim.leastCost() == claim.bytes && claim.groupThat((group) -> group.account() != claim.account) == null
-				&& claim.whole(Spillable::missingBytes).overOwnLimit(this.ledger.used) != null;
+	private boolean staysAtOwnLimit(Ticket ticket) {
+		return ticket.leastCost() == ticket.bytes
+				&& ticket.groupThat((group) -> group.account() != ticket.account) == null
+				&& ticket.whole(Spillable::missingBytes).overOwnLimit(this.ledger.used) != null;
 	}
 
 	/**
-	 * Those that may overtake, and the others up to a claim that no later one can pass:
+	 * Those that may overtake, and the others up to a ticket that no later one can pass:
 	 * one that blocks them all, or that fits and is not blocked.
 	 */
-	private List<Line> linesInPlay(long largestEver, boolean roomForAll, Predicate<Claim> fits) {
+	private List<Line> linesInPlay(long largestEver, boolean roomForAll, Predicate<Ticket> fits) {
 		wakeIfSqueezed(largestEver);
 		List<Line> inPlay = new ArrayList<>(this.overtaking);
 		long last = NEVER;
@@ -232,8 +235,8 @@ final class Policy {
 				break;
 			}
 			inPlay.add(line);
-			Claim head = blocker(line, largestEver, roomForAll);
-			Claim bar = roomForAll ? line.first(Rank.NEWCOMER, this.ledger.room(line.account, this.ledger.used),
+			Ticket head = blocker(line, largestEver, roomForAll);
+			Ticket bar = roomForAll ? line.first(Rank.NEWCOMER, this.ledger.room(line.account, this.ledger.used),
 					lastUnblocked(head), fits) : blocksOthers(head) ? head : null;
 			last = (bar != null) ? Math.min(last, bar.arrival) : last;
 		}
@@ -241,38 +244,37 @@ final class Policy {
 	}
 
 	/** A line's head, if that blocks anybody. */
-	private @Nullable Claim blocker(Line line, long largestEver, boolean roomForAll) {
-		Claim head = head(line, largestEver);
+	private @Nullable Ticket blocker(Line line, long largestEver, boolean roomForAll) {
+		Ticket head = head(line, largestEver);
 		return (roomForAll && blocksOthers(head)) ? null : head;
 	}
 
 	/** The last arrival of a newcomer that a head does not block. */
-	private static long lastUnblocked(@Nullable Claim head) {
+	private static long lastUnblocked(@Nullable Ticket head) {
 		return (head == null) ? NEVER : (head.rank == Rank.HOLDER) ? Long.MIN_VALUE : head.arrival;
 	}
 
-	private boolean fits(Claim claim, long largestNow) {
-		return claim.groupThat((group) -> group.isLeaving() || group.isReturning()) == null
-				&& this.ledger.fits(claim.missing(), this.ledger.used)
-				&& (largestNow == NEVER || claim.placedBytes() <= largestNow);
+	private boolean fits(Ticket ticket, long largestNow) {
+		return ticket.groupThat(Spillable::isMoving) == null && this.ledger.fits(ticket.missing(), this.ledger.used)
+				&& (largestNow == NEVER || ticket.placedBytes() <= largestNow);
 	}
 
-	private boolean blocksOthers(@Nullable Claim head) {
+	private boolean blocksOthers(@Nullable Ticket head) {
 		return head != null && head.missing().overOwnLimit(this.ledger.used) == null;
 	}
 
-	private @Nullable Claim head(Line line, long largestEver) {
+	private @Nullable Ticket head(Line line, long largestEver) {
 		long hope = this.ledger.room(line.account, this.ledger.longLived);
-		Predicate<Claim> hopeful = (claim) -> isHopeful(claim, largestEver);
-		Claim holder = line.first(Rank.HOLDER, hope, NEVER, hopeful);
+		Predicate<Ticket> hopeful = (ticket) -> isHopeful(ticket, largestEver);
+		Ticket holder = line.first(Rank.HOLDER, hope, NEVER, hopeful);
 		return (holder != null) ? holder : line.first(Rank.NEWCOMER, hope, NEVER, hopeful);
 	}
 
-	private boolean isHopeful(Claim claim, long largestEver) {
-		return !claim.isAtGate() && (!claim.isPlaced() || claim.bytes <= largestEver)
-				&& this.ledger.fits(claim.whole(Spillable::heldBytes), this.ledger.longLived)
-				&& claim.groupThat((group) -> group.account() != claim.account && group.missingBytes() > 0
-						&& claim.missing().of(group.account()) > group.account().limit - group.account().used) == null;
+	private boolean isHopeful(Ticket ticket, long largestEver) {
+		return !ticket.isAtGate() && (ticket.need.isRun || ticket.bytes <= largestEver)
+				&& this.ledger.fits(ticket.whole(Spillable::heldBytes), this.ledger.longLived)
+				&& ticket.groupThat((group) -> group.account() != ticket.account && group.missingBytes() > 0
+						&& ticket.missing().of(group.account()) > group.account().limit - group.account().used) == null;
 	}
 
 }

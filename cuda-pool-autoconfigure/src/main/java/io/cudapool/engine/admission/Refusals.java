@@ -1,9 +1,9 @@
 package io.cudapool.engine.admission;
 
+import java.util.List;
+import java.util.OptionalLong;
 import java.util.function.Supplier;
 
-import io.cudapool.driver.DriverCalls;
-import io.cudapool.engine.admission.Evictor.Stranded;
 import io.cudapool.engine.base.Checks;
 import io.cudapool.engine.base.Failures;
 import io.cudapool.engine.base.FlightEvents;
@@ -136,7 +136,7 @@ public final class Refusals {
 	public void requireWithinCeiling(Account account, long bytes) {
 		if (bytes > this.heap.capacity()
 				|| Block.alignUp(bytes, Block.ALIGNMENT) > this.tenants.ledger.ceiling(account)) {
-			throw refuse(new Refusal(account, bytes, Reason.TOO_LARGE, "", null));
+			throw refuse(account, bytes, Reason.TOO_LARGE, "");
 		}
 	}
 
@@ -145,7 +145,7 @@ public final class Refusals {
 		if (!this.device.isSound()) {
 			return () -> unavailable(ticket.account);
 		}
-		if (ticket.account.removed && ticket.need.kind != Need.Kind.PAGES && !ticket.hasLeft()) {
+		if (ticket.account.removed && (ticket.need.block != null || ticket.need.isRun) && !ticket.hasLeft()) {
 			return () -> this.tenants.unknown(ticket.account.name);
 		}
 		try {
@@ -155,37 +155,34 @@ public final class Refusals {
 			return () -> closed;
 		}
 		Ledger ledger = this.tenants.ledger;
-		Demand whole = ticket.whole(Spillable::size);
+		ByAccount whole = ticket.whole(Spillable::size);
 		if (ticket.hasLeft() || ledger.fits(whole, Ledger.NOTHING, ledger.limit())) {
 			return null;
 		}
 		Account over = whole.overOwnLimit(Ledger.NOTHING);
-		Refusal refusal = new Refusal((over != null) ? over : ticket.account,
-				(over != null) ? whole.of(over) : whole.total, Reason.TOO_LARGE,
-				ticket.tried ? " under the new limit" : "", null);
-		return () -> refuse(refusal);
+		return () -> refuse((over != null) ? over : ticket.account, (over != null) ? whole.of(over) : whole.total(),
+				Reason.TOO_LARGE, ticket.tried ? " under the new limit" : "");
 	}
 
 	/**
 	 * What counts a ticket's refusal and makes its exception.
+	 * @param cause null for whatever has kept it from being served
 	 * @param when words such as " after waiting 30 s", or nothing
 	 */
-	Supplier<RuntimeException> refusal(Ticket ticket, Reason reason, String when) {
-		Demand missing = ticket.missing();
+	Supplier<RuntimeException> refusal(Ticket ticket, @Nullable Reason cause, String when) {
+		Reason reason = (cause != null) ? cause : this.shortfalls.capacity.reasonFor(ticket);
+		ByAccount missing = ticket.missing();
 		Account over = (reason == Reason.TENANT_LIMIT) ? missing.overOwnLimit(this.tenants.ledger.used) : null;
 		Request block = ticket.need.block;
-		Refusal refusal = new Refusal((over != null) ? over : ticket.account,
-				(block != null && missing.total <= block.size()) ? block.bytes() : missing.total, reason, when, ticket);
-		Spillable returning = ticket.groupThat(Spillable::isReturning);
-		return ((reason == Reason.BUSY || reason == Reason.DEADLOCK) && returning != null)
-				? () -> behindReload(refusal, ticket, returning) : () -> refuse(refusal);
+		long bytes = (block != null && missing.total() <= block.size()) ? block.bytes() : missing.total();
+		Account account = (over != null) ? over : ticket.account;
+		Spillable awaited = (reason == Reason.BUSY || reason == Reason.DEADLOCK) ? ticket.returning() : null;
+		return () -> refuse(account, bytes, reason, when, ticket, awaited);
 	}
 
-	/** It runs on an event loop, so it reads no figures. */
-	CudaOutOfMemoryException flooded(Account account, long bytes) {
-		Refusal refusal = new Refusal(account, bytes, Reason.QUEUE_FULL, "", null);
-		return counted(refusal, "Cannot " + ((bytes > 0) ? "allocate " + Text.bytes(bytes) : "start a call")
-				+ " on device " + this.device.id() + ": " + cause(refusal) + ". " + remedy(refusal));
+	/** Counts the refusal of a request that has no ticket, and returns its exception. */
+	CudaOutOfMemoryException refuse(Account account, long bytes, Reason reason, String when) {
+		return refuse(account, bytes, reason, when, null, null);
 	}
 
 	WaitInterruptedException interrupted(Ticket ticket, InterruptedException cause) {
@@ -195,26 +192,27 @@ public final class Refusals {
 				+ " on device " + this.device.id() + ".", cause);
 	}
 
-	private CudaOutOfMemoryException behindReload(Refusal refusal, Ticket ticket, Spillable group) {
-		String start = "Cannot use " + group + " on device " + this.device.id() + refusal.when + ": ";
-		return counted(refusal, start + ((refusal.reason == Reason.BUSY)
-				? "another request is still bringing it back. If its reload function waits for another thread that uses"
-						+ " the group, fill the group on the function's own thread. If it is only slow, raise"
-						+ " cuda.pool.acquire-timeout."
-				: "its reload function and those of "
-						+ ticket.need.holdings.stream().map(Holding::gate).filter(Spillable.class::isInstance).toList()
-						+ " wait for each other. Fill one of them from a source that is not among these groups."));
-	}
-
-	private CudaOutOfMemoryException counted(Refusal refusal, String message) {
-		CudaOutOfMemoryException failure = new CudaOutOfMemoryException(refusal.reason, refusal.bytes, message);
+	/** {@code awaited} is the group whose reload has held the ticket up, if one has. */
+	private CudaOutOfMemoryException refuse(Account account, long bytes, Reason reason, String when,
+			@Nullable Ticket ticket, @Nullable Spillable awaited) {
+		String what = (awaited != null) ? "use " + awaited
+				: (ticket != null && ticket.lanes != null) ? "run the model " + Text.quote(ticket.lanes.model)
+						: (bytes > 0) ? "allocate " + Text.bytes(bytes) : "start a call";
+		Why why = (ticket != null && awaited != null) ? behindReload(ticket, reason) : explain(account, bytes, reason);
+		if (ticket != null && awaited == null && reason != Reason.QUEUE_FULL && reason != Reason.BUSY) {
+			why = why.andStranded(
+					this.shortfalls.evictor.describeStranded(this.shortfalls.shortfallOf(ticket, ticket.groups)));
+		}
+		// A flood is refused on an event loop, which must not wait for any figure.
+		String figures = (awaited != null || (ticket == null && reason == Reason.QUEUE_FULL)) ? "" : figures();
+		CudaOutOfMemoryException failure = new CudaOutOfMemoryException(reason, bytes, "Cannot " + what + " on device "
+				+ this.device.id() + when + ": " + why.cause + ". " + figures + why.remedy);
 		Runnable count = () -> {
-			count(refusal.account, failure);
-			this.events.failure(refusal.bytes, refusal.reason);
+			count(account, failure);
+			this.events.failure(bytes, reason);
 		};
-		Grant run = (refusal.ticket != null) ? refusal.ticket.need.run : null;
-		if (run != null) {
-			run.uncountedRefusal = count;
+		if (ticket != null && ticket.need.run != null) {
+			ticket.need.run.uncountedRefusal = count;
 		}
 		else {
 			count.run();
@@ -222,86 +220,74 @@ public final class Refusals {
 		return failure;
 	}
 
-	private CudaOutOfMemoryException refuse(Refusal refusal) {
+	private String figures() {
 		long used = this.heap.used();
-		Ticket ticket = refusal.ticket;
-		String cause = cause(refusal);
-		String remedy = remedy(refusal);
-		Stranded stranded = (ticket == null || refusal.reason == Reason.QUEUE_FULL || refusal.reason == Reason.BUSY)
-				? null : this.shortfalls.evictor.strandedFor(this.shortfalls.shortfallOf(ticket, ticket.groups));
-		if (stranded != null) {
-			cause += ", and " + Text.bytes(stranded.bytes())
-					+ " of idle spill groups cannot leave, because host memory for spills is short ("
-					+ Text.bytes(stranded.hostUsed()) + " used of " + Text.bytes(stranded.hostLimit()) + ")";
-			remedy = "Raise cuda.pool.spill.limit, close groups, or let them be dropped with reloadWith. Failing that, "
-					+ Character.toLowerCase(remedy.charAt(0)) + remedy.substring(1);
+		return "Used " + Text.bytes(used) + ", reserved " + Text.bytes(this.heap.reserved()) + ", limit "
+				+ Text.bytes(this.heap.limit()) + ". Largest holders: " + this.labels.describe(used) + ". ";
+	}
+
+	private static Why behindReload(Ticket ticket, Reason reason) {
+		if (reason == Reason.BUSY) {
+			return new Why("another request is still bringing it back",
+					"If its reload function waits for another thread that uses the group, fill the group on the"
+							+ " function's own thread. If it is only slow, raise cuda.pool.acquire-timeout.");
 		}
-		return counted(refusal,
-				"Cannot "
-						+ ((ticket != null && ticket.lanes != null) ? "run the model " + Text.quote(ticket.lanes.model)
-								: "allocate " + Text.bytes(refusal.bytes))
-						+ " on device " + this.device.id() + refusal.when + ": " + cause + ". Used " + Text.bytes(used)
-						+ ", reserved " + Text.bytes(this.heap.reserved()) + ", limit " + Text.bytes(this.heap.limit())
-						+ ". Largest holders: " + this.labels.describe(used) + ". " + remedy);
+		List<?> others = ticket.need.holdings.stream().map(Holding::gate).filter(Spillable.class::isInstance).toList();
+		return new Why("its reload function and those of " + others + " wait for each other",
+				"Fill one of them from a source that is not among these groups.");
 	}
 
-	private String cause(Refusal refusal) {
-		Account account = refusal.account;
+	private Why explain(Account account, long bytes, Reason reason) {
 		Ledger ledger = this.tenants.ledger;
-		return switch (refusal.reason) {
-			case TOO_LARGE -> "it can never fit, as " + ((refusal.bytes <= this.heap.capacity())
-					? account + " may have at most " + Text.bytes(ledger.ceiling(account))
-					: "the pool holds at most " + Text.bytes(this.heap.capacity()));
-			case LIMIT -> (refusal.bytes <= ledger.room(account, ledger.used))
-					? "what is free is kept for requests that came earlier" : "the pool is at its limit";
-			case TENANT_LIMIT -> refusal.isOverOwnLimit() ? account + " uses "
-					+ Text.bytes(this.tenants.usedBytes(account)) + " of its limit of " + Text.bytes(account.limit)
-					: "what is free is guaranteed to other tenants";
-			case FRAGMENTATION -> "enough is free, but fragmentation has left it in pieces between used buffers";
-			case PENDING_FREES -> "the frees that would make room are still pending on the GPU";
-			case OTHER_PROCESS -> "the device is full below the pool's limit"
-					+ (this.heap.isGrowthGuarded() ? ", but for the min-free that it must leave" : "") + driverFree()
-					+ ", so another process or library holds its memory";
-			case QUEUE_FULL -> this.maxWaiters + " requests" + (account.name.isEmpty() ? "" : " of " + account)
-					+ " are waiting already";
-			case DEADLOCK -> "every holder of the memory is itself waiting for more, so none could go on";
-			case BUSY -> "earlier runs still have all its lanes";
-		};
-	}
-
-	private String remedy(Refusal refusal) {
-		String tenantRemedy = refusal.isOverOwnLimit()
-				? "Raise cuda.pool.tenants." + Text.plain(refusal.account.name) + ".limit."
+		boolean overOwnLimit = bytes > account.limit - account.used;
+		boolean guarded = this.heap.isGrowthGuarded();
+		String tenantRemedy = overOwnLimit ? "Raise cuda.pool.tenants." + Text.plain(account.name) + ".limit."
 				: "Raise cuda.pool.limit, or lower the guarantees under cuda.pool.tenants.";
-		return switch (refusal.reason) {
-			case TOO_LARGE ->
-				(refusal.bytes <= this.heap.capacity()) ? tenantRemedy : "Ask for less, or raise cuda.pool.limit.";
-			case LIMIT -> "Raise cuda.pool.limit, or give requests longer with acquire and cuda.pool.acquire-timeout.";
-			case TENANT_LIMIT -> tenantRemedy;
-			case FRAGMENTATION -> (this.heap.placement() instanceof PagedPlacement) ? "Raise cuda.pool.limit."
-					: "Raise cuda.pool.limit, or set cuda.pool.allocator to paged.";
-			case PENDING_FREES -> "Queue less work ahead, or raise cuda.pool.acquire-timeout or cuda.pool.limit.";
-			case OTHER_PROCESS -> "Find it with nvidia-smi, or lower " + (this.heap.isGrowthGuarded()
-					? "cuda.pool.min-free." : "cuda.pool.limit to this process's share.");
-			case QUEUE_FULL -> "Shed load, or raise cuda.pool.max-waiters.";
-			case DEADLOCK -> "Have each scope reserve its whole need up front, or raise cuda.pool.limit.";
-			case BUSY -> "Shed load, or give the model a longer timeout.";
+		return switch (reason) {
+			case TOO_LARGE -> (bytes <= this.heap.capacity())
+					? new Why("it can never fit, as " + account + " may have at most "
+							+ Text.bytes(ledger.ceiling(account)), tenantRemedy)
+					: new Why("it can never fit, as the pool holds at most " + Text.bytes(this.heap.capacity()),
+							"Ask for less, or raise cuda.pool.limit.");
+			case LIMIT -> new Why(
+					(bytes <= ledger.room(account, ledger.used)) ? "what is free is kept for requests that came earlier"
+							: "the pool is at its limit",
+					"Raise cuda.pool.limit, or give requests longer with acquire and cuda.pool.acquire-timeout.");
+			case TENANT_LIMIT -> new Why(overOwnLimit ? account + " uses " + Text.bytes(this.tenants.usedBytes(account))
+					+ " of its limit of " + Text.bytes(account.limit) : "what is free is guaranteed to other tenants",
+					tenantRemedy);
+			case FRAGMENTATION ->
+				new Why("enough is free, but fragmentation has left it in pieces between used buffers",
+						(this.heap.placement() instanceof PagedPlacement) ? "Raise cuda.pool.limit."
+								: "Raise cuda.pool.limit, or set cuda.pool.allocator to paged.");
+			case PENDING_FREES -> new Why("the frees that would make room are still pending on the GPU",
+					"Queue less work ahead, or raise cuda.pool.acquire-timeout or cuda.pool.limit.");
+			case OTHER_PROCESS -> new Why(
+					"the device is full below the pool's limit"
+							+ (guarded ? ", but for the min-free that it must leave" : "") + driverFree()
+							+ ", so another process or library holds its memory",
+					"Find it with nvidia-smi, or lower "
+							+ (guarded ? "cuda.pool.min-free." : "cuda.pool.limit to this process's share."));
+			case QUEUE_FULL -> new Why(this.maxWaiters + " requests" + (account.name.isEmpty() ? "" : " of " + account)
+					+ " are waiting already", "Shed load, or raise cuda.pool.max-waiters.");
+			case DEADLOCK -> new Why("every holder of the memory is itself waiting for more, so none could go on",
+					"Have each scope reserve its whole need up front, or raise cuda.pool.limit.");
+			case BUSY ->
+				new Why("earlier runs still have all its lanes", "Shed load, or give the model a longer timeout.");
 		};
 	}
 
 	private String driverFree() {
-		try {
-			return " (" + Text.bytes(this.device.context.call(DriverCalls::freeMemory)) + " is free)";
-		}
-		catch (CudaPoolException | IllegalStateException ex) {
-			return "";
-		}
+		OptionalLong free = this.device.freeBytes();
+		return free.isPresent() ? " (" + Text.bytes(free.getAsLong()) + " is free)" : "";
 	}
 
-	private record Refusal(Account account, long bytes, Reason reason, String when, @Nullable Ticket ticket) {
+	private record Why(String cause, String remedy) {
 
-		boolean isOverOwnLimit() {
-			return this.bytes > this.account.limit - this.account.used;
+		Why andStranded(@Nullable String groups) {
+			return (groups == null) ? this : new Why(this.cause + ", and " + groups,
+					"Raise cuda.pool.spill.limit, close groups, or let them be dropped with reloadWith. Failing that, "
+							+ Character.toLowerCase(this.remedy.charAt(0)) + this.remedy.substring(1));
 		}
 
 	}

@@ -1,17 +1,15 @@
 package io.cudapool.engine.admission;
 
 import java.util.Collection;
-import java.util.HashMap;
 import java.util.HashSet;
 import java.util.List;
-import java.util.Map;
 import java.util.Objects;
 import java.util.Set;
 import java.util.concurrent.TimeUnit;
 
-import io.cudapool.engine.admission.Claim.Rank;
 import io.cudapool.engine.admission.Evictor.Answer;
 import io.cudapool.engine.admission.Evictor.Shortfall;
+import io.cudapool.engine.admission.Ticket.Rank;
 import io.cudapool.error.Internal;
 import io.cudapool.heap.Outcome.Kind;
 import org.jspecify.annotations.Nullable;
@@ -38,15 +36,9 @@ public final class Shortfalls {
 
 	private final Ledger ledger;
 
-	private final Capacity capacity;
+	final Capacity capacity;
 
 	private final Waiters waiters;
-
-	/** The tickets that the hooks have been asked for. */
-	private final Map<Ticket, Plea> pleas = new HashMap<>();
-
-	/** The tickets that groups were last found to be leaving for. */
-	private final Set<Ticket> relieved = new HashSet<>();
 
 	/** The first ticket that lacks the room of groups which are in use. */
 	private volatile @Nullable Ticket starved;
@@ -69,12 +61,6 @@ public final class Shortfalls {
 		return ticket != null && !ticket.hasLeft() && this.waiters.ageOf(ticket) > PATIENCE_NANOS;
 	}
 
-	void forget(Ticket ticket) {
-		this.pleas.remove(ticket);
-		this.relieved.remove(ticket);
-		this.starved = ticket.equals(this.starved) ? null : this.starved;
-	}
-
 	/**
 	 * Makes room for some tickets, the most urgent first, and asks the hooks for the
 	 * largest shortfall that is left.
@@ -84,12 +70,13 @@ public final class Shortfalls {
 		Set<Spillable> spared = new HashSet<>();
 		long most = 0;
 		long since = again ? this.hooks.moment() : Long.MIN_VALUE;
-		this.relieved.clear();
 		for (Ticket ticket : tickets) {
-			if (!ticket.hasLeft() && !ticket.isAtGate() && !evictFor(ticket, spared)) {
+			boolean inPlay = !ticket.hasLeft() && !ticket.isAtGate();
+			ticket.relieved = inPlay && evictFor(ticket, spared);
+			if (inPlay && !ticket.relieved) {
 				long bytes = this.hooks.isEmpty() ? 0 : bytesForHooks(ticket);
 				most = Math.max(most, bytes);
-				since = (bytes > 0) ? Math.max(since, pleaOf(ticket).since) : since;
+				since = (bytes > 0) ? Math.max(since, Objects.requireNonNull(ticket.plea).since) : since;
 			}
 		}
 		if (most > 0) {
@@ -109,10 +96,11 @@ public final class Shortfalls {
 		Answer answer = (shortfall.inAll() == 0) ? Answer.COMING
 				: this.evictor.evict(shortfall, (cause) -> this.waiters.fail(ticket, () -> cause));
 		if (answer == Answer.COMING) {
-			return this.relieved.add(ticket);
+			return true;
 		}
 		own.forEach(spared::remove);
-		if (answer == Answer.IN_USE && this.starved == null) {
+		Ticket first = this.starved;
+		if (answer == Answer.IN_USE && (first == null || first.hasLeft())) {
 			this.starved = ticket;
 		}
 		return false;
@@ -121,39 +109,34 @@ public final class Shortfalls {
 	/**
 	 * Where the heap and not a budget refuses a ticket, any group's leaving will help.
 	 */
-	Shortfall shortfallOf(Claim claim, Collection<Spillable> spared) {
-		Demand demand = claim.missing();
-		Map<Account, Long> ofOwn = new HashMap<>();
-		demand.parts.forEach((account, bytes) -> ofOwn.put(account, bytes - (account.limit - account.used)));
-		ofOwn.values().removeIf((bytes) -> bytes <= 0);
-		long inAll = Math.max(ofOwn.values().stream().mapToLong(Long::longValue).sum(),
-				this.ledger.shortfall(demand, this.ledger.used, this.ledger.capacity()));
-		return new Shortfall(demand.parts.keySet(), ofOwn, Math.max(inAll, lacksSpace(claim) ? 1 : 0), spared);
+	Shortfall shortfallOf(Ticket ticket, Collection<Spillable> spared) {
+		ByAccount demand = ticket.missing();
+		ByAccount ofOwn = new ByAccount();
+		demand.parts
+			.forEach((account, bytes) -> ofOwn.add(account, Math.max(0, bytes - (account.limit - account.used))));
+		long inAll = Math.max(ofOwn.total(), this.ledger.shortfall(demand, this.ledger.used, this.ledger.capacity()));
+		return new Shortfall(demand.parts.keySet(), ofOwn, Math.max(inAll, lacksSpace(ticket) ? 1 : 0), spared);
 	}
 
-	private boolean lacksSpace(Claim claim) {
-		Kind kind = this.capacity.refusalOf(claim);
+	private boolean lacksSpace(Ticket ticket) {
+		Kind kind = this.capacity.refusalOf(ticket);
 		return kind == Kind.FRAGMENTED || kind == Kind.DRIVER;
 	}
 
 	private long bytesForHooks(Ticket ticket) {
-		Demand demand = ticket.missing();
+		ByAccount demand = ticket.missing();
 		long missing = this.ledger.shortfall(demand, this.ledger.used, this.ledger.capacity());
 		boolean inPieces = missing == 0 && lacksSpace(ticket);
 		if (demand.overOwnLimit(this.ledger.used) != null || (missing == 0 && !inPieces)) {
 			return 0;
 		}
-		Plea last = this.pleas.get(ticket);
+		Plea last = ticket.plea;
 		// Freeing the bytes that were missing need not leave them in one piece.
 		if (last == null || (inPieces && !last.inPieces) || mayGetMore(ticket, last)) {
-			this.pleas.put(ticket,
-					new Plea(this.hooks.moment(), inPieces, this.hooks.frees(), (last != null) ? last.round + 1 : 1));
+			ticket.plea = new Plea(this.hooks.moment(), inPieces, this.hooks.frees(),
+					(last != null) ? last.round + 1 : 1);
 		}
 		return inPieces ? ticket.placedBytes() : missing;
-	}
-
-	private Plea pleaOf(Ticket ticket) {
-		return Objects.requireNonNull(this.pleas.get(ticket));
 	}
 
 	/**
@@ -164,13 +147,9 @@ public final class Shortfalls {
 		return ticket.rank == Rank.UNQUEUED && last.frees != this.hooks.frees() && last.round < MOST_ROUNDS;
 	}
 
-	boolean isRelieved(Ticket ticket) {
-		return this.relieved.contains(ticket);
-	}
-
 	/** Whether the hooks had nothing more to do for a ticket at some moment. */
 	boolean hadAnswer(Ticket ticket, long moment) {
-		Plea plea = this.pleas.get(ticket);
+		Plea plea = ticket.plea;
 		return this.hooks.isEmpty() || ticket.isAtGate() || ticket.missing().overOwnLimit(this.ledger.used) != null
 				|| (plea != null && !mayGetMore(ticket, plea) && this.hooks.hadAnswered(plea.since, moment));
 	}
@@ -181,7 +160,7 @@ public final class Shortfalls {
 	 * @param since only a hook's call that starts after this moment answers it
 	 * @param frees the hooks' {@linkplain Hooks#frees frees} by then
 	 */
-	private record Plea(long since, boolean inPieces, long frees, int round) {
+	record Plea(long since, boolean inPieces, long frees, int round) {
 	}
 
 }

@@ -11,20 +11,26 @@ import org.jspecify.annotations.Nullable;
 
 /**
  * A spill group, as the admission sees it. As a {@link Holding} it stands for all its
- * bytes, and as a {@link Gate} for its reload function.
+ * bytes.
  */
 @Internal
-public interface Spillable extends Holding, Gate {
+public interface Spillable extends Holding {
 
 	long size();
 
 	/** What must be paid for before it can be on the card. */
 	long missingBytes();
 
-	boolean isLeaving();
+	Place place();
 
-	/** Whether another grant is bringing it back. */
-	boolean isReturning();
+	default boolean isAway() {
+		return place() == Place.AWAY;
+	}
+
+	default boolean isMoving() {
+		Place now = place();
+		return now == Place.LEAVING || now == Place.RETURNING;
+	}
 
 	boolean isReloadedBy(Thread thread);
 
@@ -39,17 +45,16 @@ public interface Spillable extends Holding, Gate {
 	/** Ends a hold. It still stays until that work has ended. */
 	void release(@Nullable Fence work);
 
-	boolean isAway();
-
 	/**
 	 * Starts to bring back a held group that is away, and closes the credit in the end.
 	 * @param waiting what stays in use until then, for a reload function's own requests
 	 */
 	CompletableFuture<?> restore(PageCredit credit, Supplier<List<Holding>> waiting);
 
-	@Override
-	default int width() {
-		return 1;
+	enum Place {
+
+		RESIDENT, LEAVING, AWAY, RETURNING
+
 	}
 
 	/** Why a group is held, which decides how soon it leaves again. */

@@ -1,11 +1,11 @@
 package io.cudapool.engine.admission;
 
 import java.lang.System.Logger.Level;
-import java.util.LinkedHashSet;
+import java.util.Collections;
+import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Locale;
 import java.util.Map;
-import java.util.Set;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.CopyOnWriteArrayList;
 import java.util.concurrent.atomic.AtomicBoolean;
@@ -43,11 +43,8 @@ public final class Tenants {
 
 	private final Map<String, Account> byName = new ConcurrentHashMap<>();
 
-	/** Each name as it is spelt, by its {@link #bare} form. */
-	private final Map<String, String> spellings = new ConcurrentHashMap<>();
-
-	/** In order of creation. */
-	private final Set<Account> ordered = new LinkedHashSet<>();
+	/** The same by their {@link #bare} names, in order of creation. */
+	private final Map<String, Account> ordered = Collections.synchronizedMap(new LinkedHashMap<>());
 
 	private final List<Consumer<Account>> listeners = new CopyOnWriteArrayList<>();
 
@@ -74,7 +71,8 @@ public final class Tenants {
 
 	/** How the tenant that the configuration would take a name for is spelt; or null. */
 	public @Nullable String spellingOf(String name) {
-		return this.spellings.get(bare(name));
+		Account account = this.ordered.get(bare(name));
+		return (account != null) ? account.name : null;
 	}
 
 	private static String bare(String name) {
@@ -133,11 +131,8 @@ public final class Tenants {
 			this.everHadOne = true;
 			Account account = this.byName.containsKey(name) ? named(name) : new Account(this.ledger, name);
 			this.ledger.setBudget(account, guaranteed, limit);
-			synchronized (this.ordered) {
-				this.ordered.add(account);
-			}
+			this.ordered.put(bare(name), account);
 			this.byName.put(name, account);
-			this.spellings.put(bare(name), name);
 			return account;
 		});
 		warnOfWeakGuarantees();
@@ -151,12 +146,9 @@ public final class Tenants {
 		return change(() -> {
 			Account account = this.byName.remove(name);
 			if (account != null) {
-				this.spellings.remove(bare(name));
+				this.ordered.remove(bare(name));
 				account.removed = true;
 				this.ledger.setBudget(account, 0, Long.MAX_VALUE);
-				synchronized (this.ordered) {
-					this.ordered.remove(account);
-				}
 			}
 			return account;
 		});
@@ -245,15 +237,14 @@ public final class Tenants {
 	}
 
 	private List<Account> all() {
-		synchronized (this.ordered) {
-			return List.copyOf(this.ordered);
-		}
+		return List.copyOf(this.ordered.values());
 	}
 
 	public List<Figures> figures() {
 		return all().stream()
 			.map((account) -> new Figures(account.name, account.guaranteed, Math.min(account.limit, this.heap.limit()),
-					usedBytes(account), account.reported.get(), account.failures.sum(), account.limit))
+					usedBytes(account), (int) account.tickets.stream().filter(Ticket::isWaiting).count(),
+					account.failures.sum(), account.limit))
 			.toList();
 	}
 

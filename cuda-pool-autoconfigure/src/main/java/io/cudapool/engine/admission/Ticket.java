@@ -1,22 +1,39 @@
 package io.cudapool.engine.admission;
 
-import java.util.Objects;
+import java.util.List;
 import java.util.concurrent.CompletableFuture;
-import java.util.concurrent.atomic.AtomicBoolean;
 import java.util.concurrent.atomic.AtomicInteger;
 import java.util.concurrent.atomic.AtomicReference;
 import java.util.function.Consumer;
+import java.util.function.Predicate;
 import java.util.function.Supplier;
+import java.util.function.ToLongFunction;
 
+import io.cudapool.engine.admission.Spillable.Place;
 import io.cudapool.engine.stream.StreamGuard;
 import org.jspecify.annotations.Nullable;
 
 /**
- * A need that has been handed in. The package's description has its states.
+ * A need that has been handed in. The package's description has its states. Its groups
+ * may move while it waits, so its demands are worked out whenever they are asked for.
  */
-final class Ticket extends Claim {
+final class Ticket {
 
 	final Need need;
+
+	final Account account;
+
+	final Rank rank;
+
+	/** Its place in the order. No two tickets that wait have the same. */
+	final long arrival;
+
+	final long bytes;
+
+	/** Those of its need, less any that its own thread is reloading. */
+	final List<Spillable> groups;
+
+	final @Nullable Lanes lanes;
 
 	final Thread asker = Thread.currentThread();
 
@@ -32,43 +49,97 @@ final class Ticket extends Claim {
 	/** Set by the pass that takes its need, before it leaves the queue. */
 	volatile @Nullable Grant grant;
 
-	/** Whether users see it among the waiting. */
-	final AtomicBoolean reported = new AtomicBoolean();
+	/** Whether its first pass was left to a review, so that it waits untried. */
+	volatile boolean deferred;
 
 	/** Whether its first pass is over. */
 	volatile boolean tried;
 
-	private final AtomicReference<State> state = new AtomicReference<>(State.NEW);
+	/**
+	 * What the hooks were last asked for it. Like the next, under the admission's lock.
+	 */
+	Shortfalls.@Nullable Plea plea;
+
+	/** Whether groups were last found to be leaving for it. */
+	boolean relieved;
+
+	final AtomicReference<State> state = new AtomicReference<>(State.NEW);
 
 	Ticket(Need need, long arrival, Consumer<Ticket> onMove) {
-		super(need.account, !need.queues ? Rank.UNQUEUED : need.holdings.isEmpty() ? Rank.NEWCOMER : Rank.HOLDER,
-				arrival, need.bytes, need.expected,
-				need.groups.stream().filter((group) -> !group.isReloadedBy(Thread.currentThread())).toList(),
-				need.lanes);
 		this.need = need;
+		this.account = need.account;
+		this.rank = !need.queues ? Rank.UNQUEUED : need.holdings.isEmpty() ? Rank.NEWCOMER : Rank.HOLDER;
+		this.arrival = arrival;
+		this.bytes = need.bytes;
+		this.groups = need.groups.stream().filter((group) -> !group.isReloadedBy(this.asker)).toList();
+		this.lanes = need.lanes;
 		this.onMove = () -> onMove.accept(this);
 	}
 
-	@Override
+	/** The least that a grant will ever charge its account. */
 	long leastCost() {
-		return (this.need.block != null && this.need.block.quota() instanceof RunCredit) ? 0 : this.bytes;
+		return (this.need.credit != null && !this.need.isRun) ? 0 : this.bytes;
 	}
 
-	@Override
+	/** What its bytes would add to its account now. */
 	long cost() {
-		return (this.need.block != null && this.need.block.quota() instanceof RunCredit credit)
-				? credit.costOf(this.bytes) : this.bytes;
+		return (this.need.credit != null && !this.need.isRun) ? this.need.credit.costOf(this.bytes) : this.bytes;
 	}
 
-	@Override
-	boolean isPlaced() {
-		return this.need.kind != Need.Kind.CREDIT;
+	/** What a grant would charge now. */
+	ByAccount missing() {
+		long own = (this.account.ledger.runs > 0) ? Math.max(cost(), this.need.expected) : cost();
+		return withGroups(own, Spillable::missingBytes);
+	}
+
+	/** Its least cost, and some bytes of each of its groups. */
+	ByAccount whole(ToLongFunction<Spillable> ofGroup) {
+		return withGroups(cost(), ofGroup);
+	}
+
+	/** The most that a grant could charge, wherever its groups move. */
+	long mostBytes() {
+		return withGroups(Math.max(this.bytes, this.need.expected), Spillable::size).total();
+	}
+
+	private ByAccount withGroups(long own, ToLongFunction<Spillable> ofGroup) {
+		ByAccount demand = new ByAccount().add(this.account, own);
+		this.groups.forEach((group) -> demand.add(group.account(), ofGroup.applyAsLong(group)));
+		return demand;
+	}
+
+	/** What the heap would have to find now. */
+	long placedBytes() {
+		return withGroups(this.need.isRun ? 0 : this.bytes, Spillable::missingBytes).total();
+	}
+
+	/** One of its groups that passes a test, if any. */
+	@Nullable Spillable groupThat(Predicate<Spillable> test) {
+		for (Spillable group : this.groups) {
+			if (test.test(group)) {
+				return group;
+			}
+		}
+		return null;
+	}
+
+	/** Whether it waits for a lane or for another's restore, and so not for memory. */
+	boolean isAtGate() {
+		return (this.lanes != null && !this.lanes.hasFree()) || returning() != null;
+	}
+
+	/** One of its groups that another grant is bringing back, if any. */
+	@Nullable Spillable returning() {
+		return groupThat((group) -> group.place() == Place.RETURNING);
 	}
 
 	/** Whether it only wants groups, and those are all on the card. */
 	boolean costsNothing() {
-		return this.bytes == 0 && isPlaced()
-				&& groupThat((group) -> group.isAway() || group.isLeaving() || group.isReturning()) == null;
+		return this.bytes == 0 && !this.need.isRun && groupThat((group) -> group.place() != Place.RESIDENT) == null;
+	}
+
+	boolean queuesForMemory() {
+		return this.rank != Rank.UNQUEUED && this.lanes == null;
 	}
 
 	/** The count that {@code max-waiters} bounds. */
@@ -77,21 +148,14 @@ final class Ticket extends Claim {
 	}
 
 	boolean hasLeft() {
-		return Objects.requireNonNull(this.state.get()).hasLeft();
+		State now = this.state.get();
+		return now == State.GRANTED || now == State.REFUSED;
 	}
 
-	boolean isGranted() {
-		return this.state.get() == State.GRANTED;
-	}
-
-	/** Returns whether it was new, and now really waits. */
-	boolean queue() {
-		return this.state.compareAndSet(State.NEW, State.QUEUED);
-	}
-
-	/** Leaves the queue, unless it has. Returns what it was before. */
-	State leave(State as) {
-		return this.state.getAndUpdate((before) -> before.hasLeft() ? before : as);
+	/** Whether users see it among the waiting. */
+	boolean isWaiting() {
+		State now = this.state.get();
+		return now == State.QUEUED || (now == State.NEW && this.deferred);
 	}
 
 	/** The guard of its block's stream, if that is borrowed. */
@@ -117,13 +181,18 @@ final class Ticket extends Claim {
 		}
 	}
 
+	enum Rank {
+
+		/** Its maker holds something already, and gives it all back once it is done. */
+		HOLDER, NEWCOMER,
+		/** Takes what is free, holds nobody up, and fails when no more is coming. */
+		UNQUEUED
+
+	}
+
 	enum State {
 
-		NEW, QUEUED, GRANTED, REFUSED;
-
-		boolean hasLeft() {
-			return this == GRANTED || this == REFUSED;
-		}
+		NEW, QUEUED, GRANTED, REFUSED
 
 	}
 

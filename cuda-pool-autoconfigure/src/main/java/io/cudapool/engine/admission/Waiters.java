@@ -1,8 +1,9 @@
 package io.cudapool.engine.admission;
 
-import java.util.Collection;
+import java.util.Objects;
 import java.util.Queue;
 import java.util.Set;
+import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.ConcurrentLinkedQueue;
 import java.util.concurrent.atomic.AtomicInteger;
@@ -12,16 +13,17 @@ import java.util.function.LongSupplier;
 import java.util.function.Supplier;
 
 import io.cudapool.driver.Cleanup;
-import io.cudapool.engine.admission.Claim.Rank;
+import io.cudapool.engine.admission.Ticket.Rank;
+import io.cudapool.engine.admission.Ticket.State;
+import io.cudapool.engine.base.Background;
 import io.cudapool.engine.base.FlightEvents;
 import io.cudapool.engine.base.Log;
 import io.cudapool.error.Internal;
-import org.jspecify.annotations.Nullable;
 
 /**
  * The tickets of one device, and how each ends. It takes no lock, so a timeout, a
  * cancellation or a shutdown never waits for the heap. The {@link Admission} learns of
- * each arrival and end through {@link #poll}.
+ * each arrival and end through {@link #changed}.
  */
 @Internal
 public final class Waiters {
@@ -30,68 +32,63 @@ public final class Waiters {
 
 	private final FlightEvents events;
 
-	/** Has the admission look at the queue, and returns at once. */
-	private final Runnable review;
+	private final Reviews reviews;
 
 	/** Those that have no outcome yet. */
-	private final Set<Ticket> all = ConcurrentHashMap.newKeySet();
+	final Set<Ticket> all = ConcurrentHashMap.newKeySet();
 
-	private final Queue<Ticket> changed = new ConcurrentLinkedQueue<>();
+	/** Those that have arrived or left, or whose groups have moved. */
+	final Queue<Ticket> changed = new ConcurrentLinkedQueue<>();
 
 	private final AtomicLong arrivals = new AtomicLong();
 
-	private final AtomicInteger count = new AtomicInteger();
+	/** Whether the last pass left any that waits for more than a lane. */
+	volatile boolean contended;
 
-	/** The part of that which is not for a lane. */
+	/** How many are in the queue, tried or not, and need no lane. */
 	private final AtomicInteger forMemory = new AtomicInteger();
-
-	private final AtomicInteger reported = new AtomicInteger();
 
 	private final LongAdder waits = new LongAdder();
 
 	private final LongAdder waitedNanos = new LongAdder();
 
-	public Waiters(LongSupplier clock, FlightEvents events, Runnable review) {
+	public Waiters(LongSupplier clock, FlightEvents events, Reviews reviews) {
 		this.clock = clock;
 		this.events = events;
-		this.review = review;
+		this.reviews = reviews;
 	}
 
-	/** How many are in the queue, even if their first pass is about to serve them. */
+	/** How many have no outcome, even if their first pass is about to serve them. */
 	public int count() {
-		return this.count.get();
+		return this.all.size();
 	}
 
 	/** How many have had to wait, and still do. */
 	public int reported() {
-		return this.reported.get();
+		return (int) this.all.stream().filter(Ticket::isWaiting).count();
 	}
 
-	/** Counts a ticket that its first try has not served, until it leaves. */
-	void report(Ticket ticket) {
-		if (ticket.rank != Rank.UNQUEUED && ticket.reported.compareAndSet(false, true)) {
-			this.reported.incrementAndGet();
-			ticket.account.reported.incrementAndGet();
-			if (ticket.hasLeft()) {
-				unreport(ticket);
-			}
+	/** Whether a new request must go behind others. */
+	public boolean isOccupied() {
+		return this.contended || this.forMemory.get() > 0;
+	}
+
+	/**
+	 * Says that something has changed for those who wait for memory, and returns at once.
+	 */
+	public void wake() {
+		if (isOccupied()) {
+			Log.quietly("Starting a review", this.reviews::soon);
 		}
 	}
 
-	private void unreport(Ticket ticket) {
-		if (ticket.reported.compareAndSet(true, false)) {
-			this.reported.decrementAndGet();
-			ticket.account.reported.decrementAndGet();
+	/** As {@link #wake}, when one of an account's groups has fallen idle or left. */
+	public void wakeFor(Account account) {
+		if (isOccupied()) {
+			// Any of its tickets has its whole line looked at.
+			account.tickets.stream().findAny().ifPresent(this.changed::add);
+			wake();
 		}
-	}
-
-	boolean anyForMemory() {
-		return this.forMemory.get() > 0;
-	}
-
-	/** Whether nobody waits, not even outside the queue. */
-	public boolean isEmpty() {
-		return this.all.isEmpty();
 	}
 
 	/** How many waits have ended. */
@@ -103,10 +100,6 @@ public final class Waiters {
 		return this.waitedNanos.sum();
 	}
 
-	Collection<Ticket> all() {
-		return this.all;
-	}
-
 	long ageOf(Ticket ticket) {
 		return this.clock.getAsLong() - ticket.need.start;
 	}
@@ -114,7 +107,7 @@ public final class Waiters {
 	Ticket add(Need need) {
 		Ticket ticket = new Ticket(need,
 				(need.replaced != null) ? need.replaced.arrival : this.arrivals.incrementAndGet(), this::lookAgain);
-		count(ticket, 1);
+		this.forMemory.addAndGet(ticket.queuesForMemory() ? 1 : 0);
 		try {
 			this.all.add(ticket);
 			ticket.account.tickets.add(ticket);
@@ -122,19 +115,16 @@ public final class Waiters {
 			this.changed.add(ticket);
 		}
 		catch (OutOfMemoryError ex) {
-			count(ticket, -1);
+			leave(ticket, State.REFUSED);
 			forget(ticket);
 			throw ex;
 		}
-		return ticket;
-	}
-
-	private void count(Ticket ticket, int change) {
-		if (ticket.rank != Rank.UNQUEUED) {
-			this.count.addAndGet(change);
-			this.forMemory.addAndGet((ticket.lanes == null) ? change : 0);
-			ticket.account.waiting.addAndGet(change);
+		if (ticket.hasLeft()) {
+			// Another thread has ended it meanwhile, perhaps before it was listed
+			// everywhere.
+			Background.afterwards(ticket.outcome, () -> forget(ticket));
 		}
+		return ticket;
 	}
 
 	private void forget(Ticket ticket) {
@@ -145,32 +135,26 @@ public final class Waiters {
 		}
 	}
 
-	private void lookAgain(Ticket ticket) {
+	/** Has a review look at a ticket. */
+	void lookAgain(Ticket ticket) {
 		this.changed.add(ticket);
-		this.review.run();
-	}
-
-	/** A ticket that has arrived or left, or whose groups have moved. */
-	@Nullable Ticket poll() {
-		return this.changed.poll();
+		this.reviews.soon();
 	}
 
 	void markQueued(Ticket ticket) {
-		if (ticket.rank != Rank.UNQUEUED && ticket.queue()) {
+		if (ticket.rank != Rank.UNQUEUED && ticket.state.compareAndSet(State.NEW, State.QUEUED)) {
 			ticket.places().incrementAndGet();
-			report(ticket);
 		}
 	}
 
 	/** Takes a ticket out of the counts, and returns whether it had not left before. */
-	boolean leave(Ticket ticket, Ticket.State as) {
-		Ticket.State before = ticket.leave(as);
-		if (before.hasLeft()) {
+	boolean leave(Ticket ticket, State as) {
+		boolean wasQueued = !ticket.state.compareAndSet(State.NEW, as);
+		if (wasQueued && !ticket.state.compareAndSet(State.QUEUED, as)) {
 			return false;
 		}
-		count(ticket, -1);
-		unreport(ticket);
-		if (before == Ticket.State.QUEUED) {
+		this.forMemory.addAndGet(ticket.queuesForMemory() ? -1 : 0);
+		if (wasQueued) {
 			ticket.places().decrementAndGet();
 			Log.quietly("Counting a wait", () -> {
 				long nanos = ageOf(ticket);
@@ -182,10 +166,17 @@ public final class Waiters {
 		return true;
 	}
 
-	/** Gives a ticket that has left its grant, unless it has failed meanwhile. */
-	void succeed(Ticket ticket, Grant grant) {
-		forget(ticket);
-		ticket.outcome.complete(grant);
+	/** Gives a ticket its grant once the groups are back, unless it fails meanwhile. */
+	@SuppressWarnings("FutureReturnValueIgnored")
+	void deliver(Ticket ticket, Grant grant) {
+		CompletableFuture.allOf(grant.restores.toArray(CompletableFuture[]::new)).whenComplete((done, failure) -> {
+			if (failure != null) {
+				fail(ticket, () -> Objects.requireNonNullElse(failure.getCause(), failure));
+				return;
+			}
+			forget(ticket);
+			ticket.outcome.complete(grant);
+		});
 	}
 
 	/**
@@ -200,7 +191,7 @@ public final class Waiters {
 
 	/** As {@link #fail}, but only for a ticket that has not left. Returns whether. */
 	boolean expire(Ticket ticket, Supplier<? extends Throwable> failure) {
-		boolean wasQueued = leave(ticket, Ticket.State.REFUSED);
+		boolean wasQueued = leave(ticket, State.REFUSED);
 		if (wasQueued) {
 			end(ticket, failure);
 			// It may have held others up.
@@ -214,7 +205,7 @@ public final class Waiters {
 		ticket.outcome.complete(() -> {
 			ticket.letGoOfStream();
 			Grant unused = ticket.grant;
-			if (unused != null && ticket.isGranted()) {
+			if (unused != null && ticket.state.get() == State.GRANTED) {
 				Log.quietly("Giving back a grant that came too late", unused::discard);
 			}
 			throw Cleanup.unchecked(failure.get());

@@ -8,7 +8,6 @@ import java.util.concurrent.ExecutionException;
 import java.util.concurrent.Executor;
 import java.util.concurrent.Future;
 import java.util.concurrent.TimeUnit;
-import java.util.concurrent.TimeoutException;
 import java.util.concurrent.atomic.AtomicBoolean;
 import java.util.concurrent.atomic.AtomicInteger;
 import java.util.concurrent.atomic.AtomicLong;
@@ -17,6 +16,7 @@ import java.util.function.Function;
 
 import io.cudapool.engine.base.Background;
 import io.cudapool.engine.base.Log;
+import io.cudapool.error.CudaOutOfMemoryException.Reason;
 import io.cudapool.error.Internal;
 
 /**
@@ -41,15 +41,11 @@ public final class Waiting {
 
 	private final Waiters waiters;
 
-	private final Capacity capacity;
-
 	private final PendingRoom pendingRoom;
 
 	private final Refusals refusals;
 
 	private final Background background;
-
-	private final Ledger ledger;
 
 	/** Of the ledger, when all the tickets were last checked. */
 	private final AtomicLong squeezes = new AtomicLong();
@@ -59,12 +55,10 @@ public final class Waiting {
 	/** How long a request that does not queue waits for hooks and pending frees. */
 	public final long patienceNanos;
 
-	public Waiting(Admission admission, Tenants tenants, Waiters waiters, Capacity capacity, PendingRoom pendingRoom,
-			Refusals refusals, Background background, Duration acquireTimeout) {
+	public Waiting(Admission admission, Waiters waiters, PendingRoom pendingRoom, Refusals refusals,
+			Background background, Duration acquireTimeout) {
 		this.admission = admission;
-		this.ledger = tenants.ledger;
 		this.waiters = waiters;
-		this.capacity = capacity;
 		this.pendingRoom = pendingRoom;
 		this.refusals = refusals;
 		this.background = background;
@@ -78,7 +72,7 @@ public final class Waiting {
 
 	/** Whether a new request must go behind others. */
 	public boolean isOccupied() {
-		return this.admission.isOccupied();
+		return this.waiters.isOccupied();
 	}
 
 	/** Blocks until a need is granted, or throws. */
@@ -87,15 +81,14 @@ public final class Waiting {
 		Ticket ticket = submit(need, true);
 		boolean waits = !ticket.outcome.isDone();
 		try {
-			for (long nanos = check(ticket); nanos > 0; nanos = check(ticket)) {
-				awaitOutcome(ticket, nanos);
-			}
+			watch(ticket);
+			ticket.outcome.get();
 		}
 		catch (InterruptedException ex) {
 			Thread.currentThread().interrupt();
 			this.waiters.fail(ticket, () -> this.refusals.interrupted(ticket, ex));
 		}
-		catch (RuntimeException | Error ex) {
+		catch (ExecutionException | RuntimeException | Error ex) {
 			this.waiters.fail(ticket, () -> ex);
 		}
 		finally {
@@ -104,15 +97,6 @@ public final class Waiting {
 			}
 		}
 		return ticket.outcome.join().get();
-	}
-
-	private static boolean awaitOutcome(Ticket ticket, long nanos) throws InterruptedException {
-		try {
-			return ticket.outcome.get(nanos, TimeUnit.NANOSECONDS) != null;
-		}
-		catch (TimeoutException | ExecutionException ex) {
-			return false;
-		}
 	}
 
 	/**
@@ -125,13 +109,16 @@ public final class Waiting {
 	@SuppressWarnings("FutureReturnValueIgnored")
 	public <T> CompletableFuture<T> enqueue(Need need, boolean patient, Executor executor, Function<Grant, T> taker) {
 		Ticket ticket = submit(need, patient);
-		WaitFuture<T> future = new WaitFuture<>(() -> withdraw(ticket));
+		WaitFuture<T> future = new WaitFuture<>(() -> {
+			this.waiters.fail(ticket, CancellationException::new);
+			ticket.letGoOfStream();
+		});
 		if (check(ticket) == 0) {
 			deliver(ticket, future, taker);
 			return future;
 		}
 		ticket.outcome.thenAccept((outcome) -> {
-			if (need.kind == Need.Kind.CREDIT && outcome instanceof Grant) {
+			if (need.isRun && outcome instanceof Grant) {
 				deliver(ticket, future, taker);
 				return;
 			}
@@ -147,11 +134,6 @@ public final class Waiting {
 		Background.afterwards(future, () -> this.waiters.fail(ticket, CancellationException::new));
 		watch(ticket);
 		return future;
-	}
-
-	private void withdraw(Ticket ticket) {
-		this.waiters.fail(ticket, CancellationException::new);
-		ticket.letGoOfStream();
 	}
 
 	private <T> void deliver(Ticket ticket, WaitFuture<T> future, Function<Grant, T> taker) {
@@ -176,6 +158,7 @@ public final class Waiting {
 		}
 	}
 
+	/** Has the timer check a ticket until it has an outcome. */
 	private void watch(Ticket ticket) {
 		long nanos = check(ticket);
 		if (nanos > 0 && nanos < Long.MAX_VALUE) {
@@ -197,8 +180,8 @@ public final class Waiting {
 				this.admission.serve();
 			}
 			else if (!this.admission.tryServe()) {
-				this.waiters.report(ticket);
-				this.admission.reviewSoon();
+				ticket.deferred = true;
+				this.waiters.lookAgain(ticket);
 			}
 		}
 		catch (RuntimeException | Error ex) {
@@ -227,7 +210,7 @@ public final class Waiting {
 		if (age < RELEASE_GRACE_NANOS && (!ticket.tried || this.pendingRoom.isImminent())) {
 			return POLL_NANOS;
 		}
-		this.waiters.expire(ticket, this.refusals.refusal(ticket, this.capacity.reasonFor(ticket),
+		this.waiters.expire(ticket, this.refusals.refusal(ticket, null,
 				(ticket.need.timeoutNanos == 0) ? "" : " after waiting " + TimeUnit.NANOSECONDS.toMillis(age) + " ms"));
 		return ticket.outcome.isDone() ? 0 : POLL_NANOS;
 	}
@@ -240,7 +223,7 @@ public final class Waiting {
 	public Runnable admitAsync(Account account, long bytes) {
 		if (account.unstarted.incrementAndGet() > (long) this.refusals.maxWaiters + MOST_ON_THEIR_WAY) {
 			account.unstarted.decrementAndGet();
-			throw this.refusals.flooded(account, bytes);
+			throw this.refusals.refuse(account, bytes, Reason.QUEUE_FULL, "");
 		}
 		this.unstarted.incrementAndGet();
 		AtomicBoolean open = new AtomicBoolean(true);
@@ -259,22 +242,22 @@ public final class Waiting {
 
 	/** Applies a new budget to the tickets that it concerns. */
 	public void budgetChanged(Account account) {
-		long squeezed = this.ledger.squeezes();
+		long squeezed = account.ledger.squeezes();
 		boolean all = !account.removed && this.squeezes.getAndSet(squeezed) != squeezed;
-		(all ? this.waiters.all() : account.tickets).forEach(this.admission::requirePossible);
+		(all ? this.waiters.all : account.tickets).forEach(this.admission::requirePossible);
 		this.admission.serve();
 	}
 
 	/** Fails the tickets that can no longer be served. It takes no lock. */
 	public void failImpossible() {
-		this.waiters.all().forEach(this.admission::requirePossible);
+		this.waiters.all.forEach(this.admission::requirePossible);
 	}
 
 	/** Checks every ticket and the card, as is due about once a second. */
 	public void remind() {
 		this.admission.remind();
 		failImpossible();
-		this.waiters.all().forEach(this::check);
+		this.waiters.all.forEach(this::check);
 	}
 
 }

@@ -6,8 +6,8 @@
  * <ul>
  * <li>A {@link Need} is all that one call must have before it can go on: a block, pages
  * for a spill group, or credit and a lane for a model's run; and any spill groups.
- * <li>A {@link Ticket} is a need that has been handed in. The {@link Policy} sees its
- * {@link Claim}, and says whose turn it is.
+ * <li>A {@link Ticket} is a need that has been handed in. The {@link Policy} says whose
+ * turn it is.
  * <li>A {@link Grant} is the whole need, taken in one step. A ticket holds nothing while
  * it waits. Groups that are off the card come back on the grant's {@link PageCredit}, so
  * restores never queue.

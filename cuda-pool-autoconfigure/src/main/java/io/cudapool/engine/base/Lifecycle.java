@@ -1,6 +1,7 @@
 package io.cudapool.engine.base;
 
 import java.lang.System.Logger.Level;
+import java.util.OptionalLong;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.atomic.AtomicBoolean;
 import java.util.concurrent.atomic.AtomicReference;
@@ -57,6 +58,17 @@ public final class Lifecycle {
 	 */
 	public Runnable onChange(Runnable listener) {
 		return this.listeners.add(listener);
+	}
+
+	/** What the driver has free; empty if it will not say, as on a failed device. */
+	public OptionalLong freeBytes() {
+		try {
+			return OptionalLong.of(this.context.call(DriverCalls::freeMemory));
+		}
+		catch (CudaPoolException | IllegalStateException ex) {
+			Log.at(Level.DEBUG, "Could not read the free memory of device " + this.id, ex);
+			return OptionalLong.empty();
+		}
 	}
 
 	public @Nullable CudaDriverException failure() {

@@ -9,7 +9,6 @@ import java.util.stream.Stream;
 
 import io.cudapool.driver.Cleanup;
 import io.cudapool.driver.DeviceContext;
-import io.cudapool.driver.DriverCalls;
 import io.cudapool.engine.base.Lifecycle;
 import io.cudapool.engine.stream.Capture;
 import io.cudapool.engine.stream.DeviceStream;
@@ -17,7 +16,6 @@ import io.cudapool.engine.stream.StreamGuard;
 import io.cudapool.error.CudaDriverException;
 import io.cudapool.error.Internal;
 import io.cudapool.heap.Block;
-import io.cudapool.heap.BlockQueue;
 import io.cudapool.heap.Heap;
 import io.cudapool.heap.Quota;
 import io.cudapool.heap.StreamCache.Closing;
@@ -29,10 +27,12 @@ import org.jspecify.annotations.Nullable;
  * the device is closed it takes none, and the shutdown frees them all.
  * <p>
  * A release that fails, in the driver or on a full Java heap, still closes the buffer.
- * Its block is kept from reuse until {@link #retry} succeeds.
+ * Its block goes to the {@link FailedReleases}.
  */
 @Internal
 public final class Releases {
+
+	public final FailedReleases failed = new FailedReleases(this::dispose);
 
 	/** The open buffers that scopes have cut from their reservations, by address. */
 	final Map<Long, Span> parts = new ConcurrentHashMap<>();
@@ -49,12 +49,6 @@ public final class Releases {
 	private final Heap heap;
 
 	private final FreeWatch frees;
-
-	/** Closed blocks that are {@link Block#unrecorded}. */
-	private final BlockQueue unrecorded = new BlockQueue();
-
-	/** Closed blocks that could not be disposed of. */
-	private final BlockQueue undisposed = new BlockQueue();
 
 	public Releases(Lifecycle device, Heap heap, FreeWatch frees, UsageByLabel labels, LongLived longLived,
 			IntPredicate peers) {
@@ -174,37 +168,6 @@ public final class Releases {
 		}
 	}
 
-	/** Tries the releases that failed again. It may wait for the GPU. */
-	public void retry() {
-		for (int left = this.unrecorded.size(); left > 0; left--) {
-			Block block = Objects.requireNonNull(this.unrecorded.poll());
-			try {
-				borrowedUsers(homeOf(block), block).forEach(Releases::outlastWork);
-			}
-			catch (RuntimeException | Error ex) {
-				this.unrecorded.add(block);
-				throw ex;
-			}
-			block.unrecorded = false;
-			dispose(homeOf(block), block);
-		}
-		for (int left = this.undisposed.size(); left > 0; left--) {
-			Block block = Objects.requireNonNull(this.undisposed.poll());
-			dispose(homeOf(block), block);
-		}
-	}
-
-	/**
-	 * The handle may be dead by now, so only an idle context proves that the work ended.
-	 */
-	private static void outlastWork(DeviceStream user) {
-		user.device.unlessBroken(() -> user.device.context.run(DriverCalls::synchronizeContext));
-	}
-
-	private static DeviceStream homeOf(Block block) {
-		return (DeviceStream) block.cache().owner();
-	}
-
 	/** Closes a block that could not be handed out. The caller has a failure to throw. */
 	@SuppressWarnings("EmptyCatch")
 	public void takeBack(DeviceStream home, Block block, long generation) {
@@ -233,7 +196,7 @@ public final class Releases {
 		}
 	}
 
-	private static List<DeviceStream> borrowedUsers(DeviceStream home, Block block) {
+	static List<DeviceStream> borrowedUsers(DeviceStream home, Block block) {
 		List<DeviceStream> users = Lease.usersOf(block);
 		if (home.guard == null && users.isEmpty()) {
 			return users;
@@ -261,7 +224,7 @@ public final class Releases {
 			DeviceContext.twice(Objects.requireNonNull(span.home().guard)::record);
 		}
 		catch (RuntimeException | Error ex) {
-			takeBack(span.home(), span.block(), span.generation());
+			span.takeBack();
 			throw ex;
 		}
 	}
@@ -305,7 +268,7 @@ public final class Releases {
 	void dispose(DeviceStream home, Block block) {
 		Lease lease = Lease.of(block);
 		if (block.unrecorded) {
-			this.unrecorded.add(block);
+			this.failed.unrecorded.add(block);
 		}
 		else if (lease == null && home.guard == null && home.captureInProgress() == null) {
 			giveBack(block, home.timeline.stamp(), null);
@@ -349,7 +312,7 @@ public final class Releases {
 			}
 		}
 		catch (RuntimeException | Error ex) {
-			this.undisposed.add(block);
+			this.failed.undisposed.add(block);
 			throw ex;
 		}
 		block.detach();

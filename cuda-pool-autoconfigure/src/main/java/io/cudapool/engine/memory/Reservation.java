@@ -60,7 +60,7 @@ public final class Reservation {
 		}
 		catch (RuntimeException | Error ex) {
 			if (buffer != null) {
-				pool.takeBack(stream, buffer.block(), buffer.generation());
+				buffer.takeBack();
 			}
 			else {
 				// Its range comes back with the whole, which needs no Java heap.

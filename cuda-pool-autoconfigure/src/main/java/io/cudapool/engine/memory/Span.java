@@ -89,6 +89,11 @@ public record Span(Releases releases, DeviceStream home, Block block, long gener
 		this.releases.close(this.home, this.block, this.generation);
 	}
 
+	/** Closes a span that could not be handed out. The caller has a failure to throw. */
+	public void takeBack() {
+		this.releases.takeBack(this.home, this.block, this.generation);
+	}
+
 	/**
 	 * Keeps the block from being reused until {@link #relinquish}, even if it is closed.
 	 */

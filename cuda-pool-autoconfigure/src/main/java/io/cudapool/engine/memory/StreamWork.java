@@ -4,6 +4,7 @@ import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.List;
 import java.util.Objects;
+import java.util.concurrent.locks.LockSupport;
 import java.util.function.Consumer;
 
 import io.cudapool.driver.Cleanup;
@@ -11,6 +12,8 @@ import io.cudapool.driver.DeviceContext;
 import io.cudapool.driver.DriverCalls;
 import io.cudapool.engine.stream.DeviceStream;
 import io.cudapool.engine.stream.StreamGuard;
+import io.cudapool.engine.stream.Streams;
+import io.cudapool.error.CudaDriverException;
 import io.cudapool.error.Internal;
 import io.cudapool.order.Fence;
 import io.cudapool.order.Timeline;
@@ -63,6 +66,39 @@ public final class StreamWork implements AutoCloseable {
 		DeviceStream home = span.home();
 		// An empty buffer does not keep a borrowed stream alive.
 		return new StreamWork((home.guard != null && span.block().size() == 0) ? home.successor : home.orSuccessor());
+	}
+
+	/**
+	 * Queues work where nothing else is in its way. The pool does not know what memory it
+	 * uses, so this waits for it even if queueing fails.
+	 */
+	public static void onOwnStream(Streams streams, Consumer<StreamWork> queue) {
+		int place = streams.lend();
+		try (StreamWork work = new StreamWork(streams.streamAt(place))) {
+			Cleanup.each(List.<Runnable>of(() -> queue.accept(work), work::outlast), Runnable::run);
+		}
+		finally {
+			streams.giveBack(place);
+		}
+	}
+
+	/**
+	 * Nothing may be unmapped or reused under a copy, so only the end of the device ends
+	 * this wait early.
+	 */
+	private void outlast() {
+		while (true) {
+			try {
+				synchronize();
+				return;
+			}
+			catch (CudaDriverException ex) {
+				if (!this.stream.device.isSound()) {
+					throw ex;
+				}
+				LockSupport.parkNanos(1_000_000);
+			}
+		}
 	}
 
 	/** The stream's handle, for the duration of this work. */

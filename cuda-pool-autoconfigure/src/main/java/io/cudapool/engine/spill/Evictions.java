@@ -2,23 +2,22 @@ package io.cudapool.engine.spill;
 
 import java.lang.System.Logger.Level;
 import java.util.ArrayList;
-import java.util.HashMap;
 import java.util.HashSet;
 import java.util.List;
-import java.util.Map;
 import java.util.Set;
 import java.util.function.Consumer;
 import java.util.function.Function;
 import java.util.function.ObjLongConsumer;
 import java.util.function.Predicate;
-import java.util.stream.Stream;
 
 import io.cudapool.driver.Cleanup;
 import io.cudapool.driver.DriverCalls;
 import io.cudapool.engine.admission.Account;
+import io.cudapool.engine.admission.ByAccount;
 import io.cudapool.engine.admission.Evictor;
+import io.cudapool.engine.admission.Spillable.Place;
 import io.cudapool.engine.base.Log;
-import io.cudapool.engine.spill.Group.State;
+import io.cudapool.engine.base.Text;
 import io.cudapool.error.Internal;
 import io.cudapool.order.Fence;
 import org.jspecify.annotations.Nullable;
@@ -45,12 +44,11 @@ public final class Evictions implements Evictor {
 
 	/** {@code longLived} counts an account's bytes so, or no longer when negative. */
 	public Evictions(Sweeper sweeper, ObjLongConsumer<Account> longLived, Runnable review) {
-		GroupTable groups = sweeper.table;
-		this.table = groups;
+		this.table = sweeper.table;
 		this.sweeper = sweeper;
 		this.longLived = longLived;
-		groups.store.onRoom(() -> {
-			groups.strandedAreStale = true;
+		this.table.store.onRoom(() -> {
+			sweeper.table.strandedAreStale = true;
 			review.run();
 		});
 	}
@@ -81,15 +79,19 @@ public final class Evictions implements Evictor {
 	}
 
 	@Override
-	public @Nullable Stranded strandedFor(Shortfall shortfall) {
-		return this.table.<@Nullable Stranded>locked(() -> {
+	public @Nullable String describeStranded(Shortfall shortfall) {
+		return this.table.<@Nullable String>locked(() -> {
 			Selection selection = new Selection(this.table, shortfall);
 			long bytes = this.table.stranded.stream()
 				.filter((group) -> selection.offer(group, Group::isIdle))
 				.mapToLong(Group::size)
 				.sum();
 			return (bytes > 0 && shortfall.inAll() > 0 && selection.fill((any) -> true, this.table.freeing))
-					? new Stranded(bytes, this.table.store.usedBytes(), this.table.store.limit()) : null;
+					? Text.bytes(bytes)
+							+ " of idle spill groups cannot leave, because host memory for spills is short ("
+							+ Text.bytes(this.table.store.usedBytes()) + " used of "
+							+ Text.bytes(this.table.store.limit()) + ")"
+					: null;
 		});
 	}
 
@@ -136,7 +138,7 @@ public final class Evictions implements Evictor {
 	/** Moves every idle group off, waiting for their queued work. Returns their bytes. */
 	public long spillAll() {
 		long[] bytes = { 0 };
-		Cleanup.each(this.table.read(Stream::toList), (Group group) -> bytes[0] += spillNow(group));
+		Cleanup.each(this.table.oldest(Integer.MAX_VALUE), (Group group) -> bytes[0] += spillNow(group));
 		return bytes[0];
 	}
 
@@ -153,7 +155,7 @@ public final class Evictions implements Evictor {
 	void forget(Group group) {
 		Round round = new Round();
 		this.table.run(() -> round.strand(group, 0));
-		round.longLived.forEach(this.longLived::accept);
+		round.longLived.parts.forEach(this.longLived::accept);
 	}
 
 	/**
@@ -173,7 +175,7 @@ public final class Evictions implements Evictor {
 			});
 		}
 		finally {
-			round.longLived.forEach(this.longLived::accept);
+			round.longLived.parts.forEach(this.longLived::accept);
 			round.sent.forEach((group) -> this.sweeper.threads.execute(() -> leave(group, onFailure)));
 		}
 	}
@@ -209,7 +211,7 @@ public final class Evictions implements Evictor {
 			}
 			this.table.forgetHostCopy(group);
 		}
-		group.state = State.LEAVING;
+		group.state = Place.LEAVING;
 		group.keepsCopy = group.unchanging || group.checked;
 		group.work = null;
 		group.freed = null;
@@ -243,43 +245,34 @@ public final class Evictions implements Evictor {
 		long start = System.nanoTime();
 		long size = group.size;
 		Mover mover = this.sweeper.mover;
-		State end = State.RESIDENT;
+		Place end = Place.RESIDENT;
 		try {
-			List<Extent> extents = this.table.locked(() -> List.copyOf(group.extents));
+			List<Extent> extents = group.copyOfExtents();
 			if (group.hasUnknownWork) {
 				this.table.device.context.run(DriverCalls::synchronizeContext);
 				group.hasUnknownWork = false;
 			}
 			if (group.checked) {
 				long before = group.fingerprint;
-				group.fingerprint = mover.fingerprint(extents);
+				group.fingerprint = mover.fingerprints.of(extents);
 				this.table.run(() -> group.copied &= group.fingerprint == before);
 			}
 			if (extents.get(0).promised && !group.copied) {
 				mover.copyOut(extents);
 				this.table.run(() -> group.copied = true);
 			}
-			end = State.AWAY;
+			end = Place.AWAY;
 			Cleanup.each(extents, (extent) -> mover.unmap(extent, group.account));
 			this.traffic.count(size, start);
 			return size;
 		}
 		catch (RuntimeException | Error ex) {
+			group.failedToLeaveNanos = this.table.clock.getAsLong();
 			onFailure.accept(ex);
 			return 0;
 		}
 		finally {
-			boolean stays = end == State.RESIDENT;
-			this.table.run(() -> {
-				if (stays) {
-					this.table.forgetHostCopy(group);
-					group.failedToLeaveNanos = this.table.clock.getAsLong();
-				}
-				group.state = stays ? State.RESIDENT : State.AWAY;
-				this.table.refile(group);
-				this.table.leaving.add(group.account, -size);
-			});
-			this.sweeper.settle(group);
+			this.sweeper.settle(group, end, end == Place.AWAY);
 		}
 	}
 
@@ -292,7 +285,7 @@ public final class Evictions implements Evictor {
 
 		private final Set<Group> newlyStranded = new HashSet<>();
 
-		private final Map<Account, Long> longLived = new HashMap<>();
+		private final ByAccount longLived = new ByAccount();
 
 		/** What the groups that were admitted but not yet sent will take on the host. */
 		private long hostBytes;
@@ -303,13 +296,13 @@ public final class Evictions implements Evictor {
 				this.table.strandedAreStale = false;
 				List.copyOf(this.table.stranded)
 					.forEach((group) -> strand(group,
-							(group.state == State.RESIDENT && !group.closed && !canLeave(group)) ? group.size : 0));
+							(group.state == Place.RESIDENT && !group.closed && !canLeave(group)) ? group.size : 0));
 			}
 		}
 
 		void strand(Group group, long bytes) {
 			if (bytes != group.stranded) {
-				this.longLived.merge(group.account, bytes - group.stranded, Long::sum);
+				this.longLived.add(group.account, bytes - group.stranded);
 				group.stranded = bytes;
 				this.table.stranded.remove(group);
 				if (bytes > 0) {

@@ -3,17 +3,18 @@ package io.cudapool.engine.spill;
 import java.nio.ByteBuffer;
 import java.nio.ByteOrder;
 import java.util.List;
+import java.util.Objects;
 import java.util.Queue;
 import java.util.concurrent.ConcurrentLinkedQueue;
 
 import io.cudapool.driver.Grid;
 import io.cudapool.driver.KernelTwin;
-import io.cudapool.engine.base.Closers;
 import io.cudapool.engine.base.Lifecycle;
 import io.cudapool.engine.memory.StreamWork;
 import io.cudapool.engine.stream.Kernel;
 import io.cudapool.engine.stream.LoadedKernel;
 import io.cudapool.engine.stream.Modules;
+import io.cudapool.engine.stream.Streams;
 
 /**
  * Tells whether some device memory has changed, without moving it. A <i>fingerprint</i>
@@ -38,12 +39,15 @@ final class Fingerprints {
 
 	private final Modules modules;
 
+	private final Streams streams;
+
 	/** Pinned places for sums that no move is using. */
 	private final Queue<Long> spare = new ConcurrentLinkedQueue<>();
 
-	Fingerprints(Lifecycle device, Modules modules) {
+	Fingerprints(Lifecycle device, Modules modules, Streams streams) {
 		this.device = device;
 		this.modules = modules;
+		this.streams = streams;
 	}
 
 	/** Loads the kernel now, since a full card may have no room for it later. */
@@ -52,16 +56,15 @@ final class Fingerprints {
 	}
 
 	/** Waits for the fingerprint of resident extents that no other work uses. */
-	long of(List<Extent> extents, StreamWork work) {
+	long of(List<Extent> extents) {
 		LoadedKernel loaded = load();
-		long sums = takeSums();
+		long sums = Objects.requireNonNullElseGet(this.spare.poll(), () -> HostStore.pin(SUMS_BYTES, this.device));
 		ByteBuffer view = this.device.context.call((driver) -> driver.hostWindow(sums, SUMS_BYTES));
 		view.put(0, new byte[SUMS_BYTES]);
-		for (Extent extent : extents) {
+		StreamWork.onOwnStream(this.streams, (work) -> extents.forEach((extent) -> {
 			long[] arguments = { extent.address, extent.address + extent.size, sums };
 			work.launch((driver) -> loaded.launch(driver, GRID, work.handle(), arguments, null));
-		}
-		work.synchronize();
+		}));
 		long total = 0;
 		while (view.hasRemaining()) {
 			total += view.getLong();
@@ -69,16 +72,6 @@ final class Fingerprints {
 		// Not after a failure, when a kernel may still write to it.
 		this.spare.add(sums);
 		return total;
-	}
-
-	private long takeSums() {
-		Long used = this.spare.poll();
-		return (used != null) ? used : this.device.context.call((driver) -> {
-			long address = driver.allocatePinned(SUMS_BYTES);
-			this.device.closers.add(() -> this.device.context.run((last) -> last.freePinned(address)),
-					Closers.Phase.SPILLED_MEMORY);
-			return address;
-		});
 	}
 
 	private static void twin(KernelTwin.Launch launch) {

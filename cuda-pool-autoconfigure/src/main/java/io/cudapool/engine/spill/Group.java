@@ -1,7 +1,7 @@
 package io.cudapool.engine.spill;
 
 import java.util.ArrayList;
-import java.util.HashSet;
+import java.util.IdentityHashMap;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
@@ -12,12 +12,14 @@ import java.util.function.LongSupplier;
 import java.util.function.Supplier;
 import java.util.function.UnaryOperator;
 
+import io.cudapool.driver.Cleanup;
 import io.cudapool.engine.admission.Account;
 import io.cudapool.engine.admission.Holding;
 import io.cudapool.engine.admission.Need;
 import io.cudapool.engine.admission.PageCredit;
 import io.cudapool.engine.admission.Spillable;
 import io.cudapool.engine.base.Text;
+import io.cudapool.engine.memory.Disposer;
 import io.cudapool.engine.memory.Residency;
 import io.cudapool.engine.memory.Span;
 import io.cudapool.engine.stream.DeviceStream;
@@ -43,7 +45,8 @@ public final class Group implements Residency, Spillable {
 
 	final List<Extent> extents = new ArrayList<>();
 
-	final Set<Span> buffers = new HashSet<>();
+	/** Its open buffers, by the identity of what gives each one's range back. */
+	final Map<Disposer, Span> buffers = new IdentityHashMap<>();
 
 	/** Its buffers of no bytes, which have no extent. */
 	final List<Span> empties = new ArrayList<>();
@@ -56,7 +59,7 @@ public final class Group implements Residency, Spillable {
 	/** The streams that were declared to use it, since it was last idle. */
 	final Map<Timeline, LongSupplier> followed = new ConcurrentHashMap<>();
 
-	volatile State state = State.RESIDENT;
+	volatile Place state = Place.RESIDENT;
 
 	/** The sum of its extents. */
 	volatile long size;
@@ -89,7 +92,7 @@ public final class Group implements Residency, Spillable {
 	/** Whether the copy that it last left stays good after it returns. */
 	boolean keepsCopy;
 
-	@Nullable Long failedToLeaveNanos;
+	volatile @Nullable Long failedToLeaveNanos;
 
 	volatile long lastUseNanos;
 
@@ -159,11 +162,11 @@ public final class Group implements Residency, Spillable {
 	 */
 	public boolean spill() {
 		requireOpen();
-		return this.groups.evictions.spillNow(this) > 0 || (this.size > 0 && this.state == State.AWAY);
+		return this.groups.evictions.spillNow(this) > 0 || (this.size > 0 && this.state == Place.AWAY);
 	}
 
 	public boolean isResident() {
-		return !isClosed() && this.state == State.RESIDENT;
+		return !isClosed() && this.state == Place.RESIDENT;
 	}
 
 	public boolean isClosed() {
@@ -176,7 +179,12 @@ public final class Group implements Residency, Spillable {
 	}
 
 	public void close() {
-		this.groups.close(this);
+		List<Span> open = this.table.remove(this);
+		if (open != null) {
+			Cleanup.each(List.<Runnable>of(() -> this.groups.evictions.forget(this),
+					() -> Cleanup.each(open, Span::close), () -> this.groups.sweeper.sweep(this),
+					() -> this.wanters.forEach(Runnable::run), this.groups.listeners::changed), Runnable::run);
+		}
 	}
 
 	@Override
@@ -212,7 +220,7 @@ public final class Group implements Residency, Spillable {
 
 	@Override
 	public boolean hold(Use use, Thread asker) {
-		return this.table.hold(this, use, (group) -> isReloadedBy(asker) || (!isLeaving() && !isReturning()));
+		return this.table.hold(this, use, (group) -> isReloadedBy(asker) || !isMoving());
 	}
 
 	@Override
@@ -223,23 +231,16 @@ public final class Group implements Residency, Spillable {
 	/** The pages that a failed move left behind are paid for. */
 	@Override
 	public long missingBytes() {
-		return isLeaving() ? this.size
-				: isAway() ? this.table.locked(() -> this.size - Extent.residentBytes(this.extents)) : 0;
+		return switch (this.state) {
+			case LEAVING -> this.size;
+			case AWAY -> this.table.locked(() -> this.size - Extent.residentBytes(this.extents));
+			default -> 0;
+		};
 	}
 
 	@Override
-	public boolean isLeaving() {
-		return this.state == State.LEAVING;
-	}
-
-	@Override
-	public boolean isAway() {
-		return this.state == State.AWAY;
-	}
-
-	@Override
-	public boolean isReturning() {
-		return this.state == State.RETURNING;
+	public Place place() {
+		return this.state;
 	}
 
 	@Override
@@ -253,7 +254,11 @@ public final class Group implements Residency, Spillable {
 	}
 
 	boolean isIdle() {
-		return this.state == State.RESIDENT && this.holds == 0 && this.size > 0 && !this.closed;
+		return this.state == Place.RESIDENT && this.holds == 0 && this.size > 0 && !this.closed;
+	}
+
+	List<Extent> copyOfExtents() {
+		return this.table.locked(() -> List.copyOf(this.extents));
 	}
 
 	long hostBytesNeeded() {
@@ -279,7 +284,7 @@ public final class Group implements Residency, Spillable {
 			this.table.lock.lock();
 			try {
 				this.modified = true;
-				if (this.copied && this.state == State.RESIDENT) {
+				if (this.copied && this.state == Place.RESIDENT) {
 					this.table.forgetHostCopy(this);
 				}
 			}
@@ -332,11 +337,6 @@ public final class Group implements Residency, Spillable {
 		return Math.max(0, this.size - this.stranded);
 	}
 
-	/** As a holding of a scope that another thread might end. */
-	public Holding presumed() {
-		return new Presumed(this, this.account, heldBytes());
-	}
-
 	boolean isReloadingHere() {
 		return isReloadedBy(Thread.currentThread());
 	}
@@ -351,21 +351,6 @@ public final class Group implements Residency, Spillable {
 	@Override
 	public String toString() {
 		return "spill group " + Text.quote(this.name);
-	}
-
-	private record Presumed(Object owner, Account account, long heldBytes) implements Holding {
-
-		@Override
-		public boolean isPresumed() {
-			return true;
-		}
-
-	}
-
-	enum State {
-
-		RESIDENT, LEAVING, AWAY, RETURNING
-
 	}
 
 }

@@ -8,19 +8,18 @@ import java.util.Objects;
 import java.util.Set;
 import java.util.concurrent.locks.ReentrantLock;
 import java.util.function.Consumer;
-import java.util.function.Function;
 import java.util.function.LongSupplier;
 import java.util.function.Predicate;
 import java.util.function.Supplier;
 import java.util.stream.Stream;
 
-import com.google.errorprone.annotations.concurrent.GuardedBy;
 import io.cudapool.driver.MountedLock;
 import io.cudapool.engine.admission.Account;
+import io.cudapool.engine.admission.ByAccount;
+import io.cudapool.engine.admission.Spillable.Place;
 import io.cudapool.engine.admission.Spillable.Use;
 import io.cudapool.engine.base.Lifecycle;
 import io.cudapool.engine.memory.Span;
-import io.cudapool.engine.spill.Group.State;
 import io.cudapool.error.Internal;
 import io.cudapool.order.Fence;
 import org.jspecify.annotations.Nullable;
@@ -29,8 +28,8 @@ import org.jspecify.annotations.Nullable;
  * The state of one device's spill groups: where each is, who holds it, and which keep a
  * copy on the host.
  * <p>
- * The lock is taken after the admission's and the heap's, so nothing under it calls
- * either, and it is never held while memory moves.
+ * Its lock guards all of that, and is taken after the admission's and the heap's, so
+ * nothing under it calls either, and it is never held while memory moves.
  */
 @Internal
 public final class GroupTable {
@@ -43,7 +42,6 @@ public final class GroupTable {
 
 	final ReentrantLock lock = new MountedLock();
 
-	@GuardedBy("lock")
 	private final Map<Key, Group> all = new LinkedHashMap<>();
 
 	final IdleGroups idle = new IdleGroups();
@@ -79,76 +77,55 @@ public final class GroupTable {
 
 	/** Returns false if its account has a group of that name. */
 	boolean add(Group group) {
-		this.lock.lock();
-		try {
-			if (this.all.putIfAbsent(new Key(group.account.name, group.name), group) != null) {
-				return false;
-			}
+		return locked(() -> {
+			boolean added = this.all.putIfAbsent(new Key(group.account.name, group.name), group) == null;
 			this.count = this.all.size();
 			group.lastUseNanos = this.clock.getAsLong();
 			this.idle.arrived(group.standing);
-			return true;
-		}
-		finally {
-			this.lock.unlock();
-		}
+			return added;
+		});
 	}
 
 	/** Marks a group closed, and returns its buffers; or null if it was closed. */
 	@Nullable List<Span> remove(Group group) {
-		this.lock.lock();
-		try {
+		return this.<@Nullable List<Span>>locked(() -> {
 			if (group.closed) {
 				return null;
 			}
-			List<Span> buffers = Stream.concat(group.buffers.stream(), group.empties.stream()).toList();
-			group.closed = true;
+			List<Span> buffers = Stream.concat(group.buffers.values().stream(), group.empties.stream()).toList();
 			this.all.remove(new Key(group.account.name, group.name));
+			group.closed = true;
 			this.count = this.all.size();
 			refile(group);
 			return buffers;
-		}
-		finally {
-			this.lock.unlock();
-		}
+		});
 	}
 
 	int count() {
 		return this.count;
 	}
 
-	/** Reads the open groups, oldest first, under the lock. */
-	<T> T read(Function<Stream<Group>, T> reader) {
-		this.lock.lock();
-		try {
-			return reader.apply(this.all.values().stream());
-		}
-		finally {
-			this.lock.unlock();
-		}
+	/** The open groups that were created first. */
+	List<Group> oldest(int most) {
+		return locked(() -> this.all.values().stream().limit(most).toList());
 	}
 
 	/** Holds a group if it passes a test, which is made under the lock. */
 	boolean hold(Group group, Use use, Predicate<Group> test) {
-		long now = this.clock.getAsLong();
-		this.lock.lock();
-		try {
+		return locked(() -> {
 			group.requireOpen();
 			if (!test.test(group)) {
 				return false;
 			}
-			if (group.state == State.AWAY) {
+			if (group.state == Place.AWAY) {
 				this.idle.arrived(group.standing);
 			}
 			this.idle.held(group.standing, use);
-			group.lastUseNanos = now;
+			group.lastUseNanos = this.clock.getAsLong();
 			group.holds++;
 			this.idle.refile(group);
 			return true;
-		}
-		finally {
-			this.lock.unlock();
-		}
+		});
 	}
 
 	/** Returns whether that was the last hold. */
@@ -189,7 +166,7 @@ public final class GroupTable {
 	void refile(Group group) {
 		this.idle.refile(group);
 		this.spareBytes -= Objects.requireNonNullElse(this.spareCopies.remove(group), 0L);
-		if (group.state == State.RESIDENT && group.copied && !group.closed) {
+		if (group.state == Place.RESIDENT && group.copied && !group.closed) {
 			long bytes = group.size - group.hostBytesNeeded();
 			this.spareCopies.put(group, bytes);
 			this.spareBytes += bytes;

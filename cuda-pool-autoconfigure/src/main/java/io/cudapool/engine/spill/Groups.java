@@ -5,19 +5,17 @@ import java.util.List;
 import java.util.function.Supplier;
 import java.util.function.UnaryOperator;
 
-import io.cudapool.driver.Cleanup;
 import io.cudapool.engine.admission.Account;
 import io.cudapool.engine.admission.Holding;
 import io.cudapool.engine.admission.Need;
 import io.cudapool.engine.admission.Shortfalls;
+import io.cudapool.engine.admission.Spillable.Place;
 import io.cudapool.engine.admission.Spillable.Use;
 import io.cudapool.engine.admission.Waiting;
 import io.cudapool.engine.base.Background;
 import io.cudapool.engine.base.Lifecycle;
 import io.cudapool.engine.base.Listeners;
 import io.cudapool.engine.base.Text;
-import io.cudapool.engine.memory.Span;
-import io.cudapool.engine.spill.Group.State;
 import io.cudapool.error.Internal;
 import io.cudapool.heap.Heap;
 import io.cudapool.heap.PagedPlacement;
@@ -50,7 +48,7 @@ public final class Groups {
 
 	private final long timeoutNanos;
 
-	private final Listeners listeners = new Listeners("spill groups");
+	final Listeners listeners = new Listeners("spill groups");
 
 	public Groups(Sweeper sweeper, Evictions evictions, Growth growth, Heap heap, Waiting waiting,
 			Shortfalls shortfalls, Supplier<List<Holding>> holdings, Duration timeout, Background background) {
@@ -103,7 +101,7 @@ public final class Groups {
 
 	/** The open groups that were created first. */
 	public List<Group> oldest(int most) {
-		return this.table.read((groups) -> groups.limit(most).toList());
+		return this.table.oldest(most);
 	}
 
 	public int count() {
@@ -118,11 +116,6 @@ public final class Groups {
 		return this.restores.traffic;
 	}
 
-	/** What stays in use until this thread's reload function returns. */
-	public static List<Holding> heldByReload() {
-		return Restores.heldByThisThread();
-	}
-
 	/**
 	 * Holds groups, all or none, if they are resident and no waiter is owed their room.
 	 * Work on a group that is held is never put off, since it may be the holder's.
@@ -132,7 +125,7 @@ public final class Groups {
 		int held = 0;
 		try {
 			while (held < wanted.size() && this.table.hold(wanted.get(held), use, (group) -> group.isReloadingHere()
-					|| (group.state == State.RESIDENT && (!owed || (use != Use.SCOPE && group.holds > 0))))) {
+					|| (group.state == Place.RESIDENT && (!owed || (use != Use.SCOPE && group.holds > 0))))) {
 				held++;
 			}
 			return held == wanted.size();
@@ -157,17 +150,8 @@ public final class Groups {
 		}
 	}
 
-	void close(Group group) {
-		List<Span> buffers = this.table.remove(group);
-		if (buffers != null) {
-			Cleanup.each(List.<Runnable>of(() -> this.evictions.forget(group), () -> Cleanup.each(buffers, Span::close),
-					() -> this.sweeper.sweep(group), () -> group.wanters.forEach(Runnable::run),
-					this.listeners::changed), Runnable::run);
-		}
-	}
-
 	public List<Figures> figures() {
-		return this.table.read((groups) -> groups.map(this::figuresOf).toList());
+		return this.table.locked(() -> oldest(Integer.MAX_VALUE).stream().map(this::figuresOf).toList());
 	}
 
 	public Figures figuresOf(Group group) {
@@ -181,19 +165,16 @@ public final class Groups {
 	 * before the move ends.
 	 */
 	private static Location placeOf(Group group) {
-		boolean whole = group.state == State.RESIDENT
-				|| (group.state == State.LEAVING && Extent.residentBytes(group.extents) == group.size);
+		boolean whole = group.state == Place.RESIDENT
+				|| (group.state == Place.LEAVING && Extent.residentBytes(group.extents) == group.size);
 		return whole ? Location.DEVICE : group.copied ? Location.HOST : Location.DROPPED;
 	}
 
 	/** Shows each extent that has a page, with its group. */
 	public void forEachPage(PageVisitor visitor) {
-		this.table.read((groups) -> {
-			groups.forEach((group) -> group.extents.stream()
-				.filter((extent) -> extent.page != 0)
-				.forEach((extent) -> visitor.visit(group, extent.address, extent.size)));
-			return true;
-		});
+		this.table.run(() -> oldest(Integer.MAX_VALUE).forEach((group) -> group.extents.stream()
+			.filter((extent) -> extent.page != 0)
+			.forEach((extent) -> visitor.visit(group, extent.address, extent.size))));
 	}
 
 	/** {@code tenant} is empty for a group of the pool itself. */

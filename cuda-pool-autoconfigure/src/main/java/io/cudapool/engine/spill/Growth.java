@@ -124,11 +124,10 @@ public final class Growth {
 			for (Extent extent : (added != null) ? List.of(added) : group.extents) {
 				long offset = extent.ranges.cut(size);
 				if (offset >= 0) {
-					Part part = new Part(group, extent, offset, size);
+					Part part = new Part(this.sweeper, group, extent, offset, size);
 					Span buffer = this.releases.adopt(home, extent.address + offset, bytes, part, null);
 					Lease.attachTo(buffer.block()).residency = group;
-					part.buffer = buffer;
-					group.buffers.add(buffer);
+					group.buffers.put(part, buffer);
 					return buffer;
 				}
 			}
@@ -155,39 +154,20 @@ public final class Growth {
 	}
 
 	/** One buffer's range. */
-	private final class Part implements Disposer {
-
-		private final Group group;
-
-		private final Extent extent;
-
-		private final long offset;
-
-		private final long size;
-
-		private @Nullable Span buffer;
-
-		Part(Group group, Extent extent, long offset, long size) {
-			this.group = group;
-			this.extent = extent;
-			this.offset = offset;
-			this.size = size;
-		}
-
+	private record Part(Sweeper sweeper, Group group, Extent extent, long offset, long size) implements Disposer {
 		@Override
-		@Internal
 		public void dispose(@Nullable Fence pending) {
-			boolean emptied = Growth.this.table.locked(() -> {
+			boolean emptied = this.sweeper.table.locked(() -> {
 				this.group.work = Fence.union(this.group.work, pending);
 				this.group.freed = Fence.union(this.group.freed, pending);
-				if (this.group.buffers.contains(this.buffer)) {
+				if (this.group.buffers.containsKey(this)) {
 					this.extent.ranges.giveBack(this.offset, this.size);
-					this.group.buffers.remove(this.buffer);
+					this.group.buffers.remove(this);
 				}
 				return this.extent.ranges.isAllFree();
 			});
 			if (emptied) {
-				Growth.this.sweeper.sweep(this.group);
+				this.sweeper.sweep(this.group);
 			}
 		}
 

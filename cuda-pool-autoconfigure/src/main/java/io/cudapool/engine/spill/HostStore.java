@@ -95,10 +95,29 @@ public final class HostStore {
 		int count = (int) (bytes / CHUNK);
 		long[] chunks = takeFree(count);
 		while (chunks == null) {
-			grow(count, device);
+			this.growing.lock();
+			try {
+				long more = missing(count);
+				if (more > 0) {
+					add(pin(more, device), more);
+				}
+			}
+			finally {
+				this.growing.unlock();
+			}
 			chunks = takeFree(count);
 		}
 		return chunks;
+	}
+
+	/** Pins host memory until a device's shutdown, and returns its address. */
+	static long pin(long bytes, Lifecycle device) {
+		return device.context.call((driver) -> {
+			long address = driver.allocatePinned(bytes);
+			device.closers.add(() -> device.context.run((last) -> last.freePinned(address)),
+					Closers.Phase.SPILLED_MEMORY);
+			return address;
+		});
 	}
 
 	/** Whether one copy may run on from a chunk into another. */
@@ -112,24 +131,6 @@ public final class HostStore {
 
 	private synchronized long missing(int count) {
 		return (this.free.size() >= count) ? 0 : Math.min(SLAB * CHUNK, this.promised - this.pinned);
-	}
-
-	private void grow(int count, Lifecycle device) {
-		this.growing.lock();
-		try {
-			long bytes = missing(count);
-			if (bytes > 0) {
-				add(device.context.call((driver) -> {
-					long address = driver.allocatePinned(bytes);
-					device.closers.add(() -> device.context.run((last) -> last.freePinned(address)),
-							Closers.Phase.SPILLED_MEMORY);
-					return address;
-				}), bytes);
-			}
-		}
-		finally {
-			this.growing.unlock();
-		}
 	}
 
 	private synchronized void add(long address, long bytes) {

@@ -9,8 +9,9 @@ import java.util.Objects;
 import java.util.TreeMap;
 
 import io.cudapool.engine.admission.Account;
+import io.cudapool.engine.admission.ByAccount;
+import io.cudapool.engine.admission.Spillable.Place;
 import io.cudapool.engine.admission.Spillable.Use;
-import io.cudapool.engine.spill.Group.State;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -61,7 +62,7 @@ final class IdleGroups {
 		else {
 			this.heldBytes -= standing.filedBytes;
 		}
-		boolean counts = group.state == State.RESIDENT && !group.closed && group.stranded == 0;
+		boolean counts = group.state == Place.RESIDENT && !group.closed && group.stranded == 0;
 		standing.filedBytes = counts ? group.size : 0;
 		standing.filedAt = (counts && group.isIdle()) ? standing.place + (standing.hot ? HOT : 0) : 0;
 		if (standing.filedAt != 0) {

@@ -3,10 +3,8 @@ package io.cudapool.engine.spill;
 import java.util.List;
 import java.util.Map;
 import java.util.Objects;
-import java.util.concurrent.locks.LockSupport;
 import java.util.function.Consumer;
 
-import io.cudapool.driver.Cleanup;
 import io.cudapool.driver.Cuda;
 import io.cudapool.driver.DeviceContext;
 import io.cudapool.driver.DriverCalls;
@@ -50,7 +48,7 @@ public final class Mover {
 	public Mover(Lifecycle device, Modules modules, Streams streams, Releases releases, HostStore store,
 			Map<Integer, Integer> peerFlags, Runnable emptyCache) {
 		this.device = device;
-		this.fingerprints = new Fingerprints(device, modules);
+		this.fingerprints = new Fingerprints(device, modules, streams);
 		this.streams = streams;
 		this.releases = releases;
 		this.store = store;
@@ -92,15 +90,9 @@ public final class Mover {
 		this.device.closers.remove(Objects.requireNonNull(extent.closer));
 	}
 
-	long fingerprint(List<Extent> extents) {
-		long[] fingerprint = { 0 };
-		onOwnStream((work) -> fingerprint[0] = this.fingerprints.of(extents, work));
-		return fingerprint[0];
-	}
-
 	/** Copies extents to the host, and returns once they are there. */
 	void copyOut(List<Extent> extents) {
-		onOwnStream((work) -> {
+		StreamWork.onOwnStream(this.streams, (work) -> {
 			for (Extent extent : extents) {
 				if (extent.chunks == null) {
 					extent.chunks = this.store.take(extent.size, this.device);
@@ -115,7 +107,7 @@ public final class Mover {
 	 * runs while the next extent is mapped.
 	 */
 	void bringIn(List<Extent> extents, PageCredit credit, boolean copied) {
-		onOwnStream((work) -> {
+		StreamWork.onOwnStream(this.streams, (work) -> {
 			for (Extent extent : extents) {
 				map(extent, credit);
 				if (copied) {
@@ -149,7 +141,15 @@ public final class Mover {
 
 	private void map(Extent extent, PageCredit credit) {
 		if (extent.page == 0) {
-			createPage(extent);
+			if (!tryCreatePage(extent)) {
+				this.emptyCache.run();
+			}
+			if (extent.page == 0 && !tryCreatePage(extent)) {
+				throw new CudaOutOfMemoryException(Reason.OTHER_PROCESS, extent.size, "Cannot give a spill group "
+						+ Text.bytes(extent.size) + " on device " + this.device.id()
+						+ ": the device is full below the pool's limit. Find what else uses it with nvidia-smi, or lower"
+						+ " cuda.pool.limit to this process's share.");
+			}
 			credit.spend(extent.size);
 		}
 		this.device.context.run((driver) -> {
@@ -159,18 +159,6 @@ public final class Mover {
 			}
 			this.device.context.grantAccess(driver, extent.address, extent.size, this.peerFlags);
 		});
-	}
-
-	private void createPage(Extent extent) {
-		if (!tryCreatePage(extent)) {
-			this.emptyCache.run();
-			if (!tryCreatePage(extent)) {
-				throw new CudaOutOfMemoryException(Reason.OTHER_PROCESS, extent.size, "Cannot give a spill group "
-						+ Text.bytes(extent.size) + " on device " + this.device.id()
-						+ ": the device is full below the pool's limit. Find what else uses it with nvidia-smi, or lower"
-						+ " cuda.pool.limit to this process's share.");
-			}
-		}
 	}
 
 	private boolean tryCreatePage(Extent extent) {
@@ -200,42 +188,6 @@ public final class Mover {
 				work.queue(
 						(driver) -> driver.copy(in ? onDevice : onHost, in ? onHost : onDevice, bytes, work.handle()));
 				first = next;
-			}
-		}
-	}
-
-	/**
-	 * Queues work where nothing else is in its way, and waits for it even if queueing
-	 * fails.
-	 */
-	private void onOwnStream(Consumer<StreamWork> queue) {
-		int place = this.streams.lend();
-		try (StreamWork work = new StreamWork(this.streams.streamAt(place))) {
-			Cleanup cleanup = new Cleanup();
-			cleanup.attempt(() -> queue.accept(work));
-			cleanup.attempt(() -> outlast(work));
-			cleanup.finish();
-		}
-		finally {
-			this.streams.giveBack(place);
-		}
-	}
-
-	/**
-	 * Nothing may be unmapped or reused under a copy, so only the end of the device ends
-	 * this wait early.
-	 */
-	private void outlast(StreamWork work) {
-		while (true) {
-			try {
-				work.synchronize();
-				return;
-			}
-			catch (CudaDriverException ex) {
-				if (!this.device.isSound()) {
-					throw ex;
-				}
-				LockSupport.parkNanos(1_000_000);
 			}
 		}
 	}

@@ -8,9 +8,10 @@ import java.util.stream.Stream;
 import io.cudapool.driver.Cleanup;
 import io.cudapool.engine.admission.Holding;
 import io.cudapool.engine.admission.PageCredit;
+import io.cudapool.engine.admission.Spillable.Place;
 import io.cudapool.engine.base.Background;
 import io.cudapool.engine.base.Log;
-import io.cudapool.engine.spill.Group.State;
+import io.cudapool.error.Internal;
 import io.cudapool.order.Fence;
 
 /**
@@ -18,7 +19,8 @@ import io.cudapool.order.Fence;
  * the host, or through their reload functions. Each function gets a thread of its own,
  * since it is users' code and may never return.
  */
-final class Restores {
+@Internal
+public final class Restores {
 
 	/** On a reload function's thread, what waits for that function. */
 	private static final ThreadLocal<Supplier<List<Holding>>> WAITING = ThreadLocal.withInitial(() -> List::of);
@@ -38,13 +40,13 @@ final class Restores {
 	}
 
 	/** What stays in use until this thread's reload function returns, on any device. */
-	static List<Holding> heldByThisThread() {
+	public static List<Holding> heldByThisThread() {
 		return WAITING.get().get();
 	}
 
 	CompletableFuture<?> start(Group group, PageCredit credit, Supplier<List<Holding>> waiting) {
 		boolean copied = this.table.locked(() -> {
-			group.state = State.RETURNING;
+			group.state = Place.RETURNING;
 			return group.copied;
 		});
 		try {
@@ -52,42 +54,31 @@ final class Restores {
 					copied ? this.sweeper.threads : this.background::execute);
 		}
 		catch (RuntimeException | Error ex) {
-			group.state = State.AWAY;
+			group.state = Place.AWAY;
 			throw ex;
 		}
 	}
 
 	private void bringBack(Group group, PageCredit credit, Supplier<List<Holding>> waiting) {
 		long start = System.nanoTime();
-		boolean[] back = { false };
+		boolean back = false;
 		try {
 			// A reload function may need what is left of the credit.
 			try (credit) {
-				this.sweeper.mover.bringIn(extentsOf(group), credit, group.copied);
+				this.sweeper.mover.bringIn(group.copyOfExtents(), credit, group.copied);
 			}
 			if (!group.copied) {
 				reload(group, waiting);
 			}
 			this.traffic.count(group.size, start);
-			back[0] = true;
+			back = true;
 		}
 		finally {
-			if (!back[0]) {
+			if (!back) {
 				Log.quietly("Undoing the return of a spill group", () -> undo(group));
 			}
-			this.table.run(() -> {
-				if (back[0] && !group.keepsCopy) {
-					this.table.forgetHostCopy(group);
-				}
-				group.state = back[0] ? State.RESIDENT : State.AWAY;
-				this.table.refile(group);
-			});
-			this.sweeper.settle(group);
+			this.sweeper.settle(group, back ? Place.RESIDENT : Place.AWAY, !back || group.keepsCopy);
 		}
-	}
-
-	private List<Extent> extentsOf(Group group) {
-		return this.table.locked(() -> List.copyOf(group.extents));
 	}
 
 	private void reload(Group group, Supplier<List<Holding>> waiting) {
@@ -95,7 +86,7 @@ final class Restores {
 		if (function == null || group.size == 0) {
 			return;
 		}
-		List<Holding> own = List.of(group, new Holding.AtGate(new Object(), group.account, group));
+		List<Holding> own = List.of(group, new Holding.Of(new Object(), group.account, () -> 0, false, group));
 		WAITING.set(() -> Stream.concat(waiting.get().stream(), own.stream()).toList());
 		group.reloader = Thread.currentThread();
 		try {
@@ -113,7 +104,7 @@ final class Restores {
 	private void undo(Group group) {
 		this.table.device.unlessBroken(() -> {
 			Fence.outlast(this.table.locked(() -> group.work));
-			Cleanup.each(extentsOf(group), (extent) -> this.sweeper.mover.unmap(extent, group.account));
+			Cleanup.each(group.copyOfExtents(), (extent) -> this.sweeper.mover.unmap(extent, group.account));
 		});
 	}
 

@@ -8,6 +8,7 @@ import java.util.function.BooleanSupplier;
 import java.util.function.Predicate;
 
 import io.cudapool.engine.admission.Account;
+import io.cudapool.engine.admission.ByAccount;
 import io.cudapool.engine.admission.Evictor.Shortfall;
 
 /**
@@ -32,11 +33,11 @@ final class Selection {
 
 	/** Whether all the idle groups, and that many bytes more, could be enough. */
 	boolean isWithinReach(long more) {
-		return this.table.idle.bytes.total() + this.table.freeing.total() + more >= lacking() && this.shortfall.ofOwn()
-			.keySet()
-			.stream()
-			.allMatch((account) -> this.table.idle.bytes.of(account) + this.table.freeing.of(account)
-					+ more >= lacking(account));
+		return this.table.idle.bytes.total() + this.table.freeing.total() + more >= lacking()
+				&& this.shortfall.ofOwn().parts.keySet()
+					.stream()
+					.allMatch((account) -> this.table.idle.bytes.of(account) + this.table.freeing.of(account)
+							+ more >= lacking(account));
 	}
 
 	/**
@@ -45,7 +46,7 @@ final class Selection {
 	 * @param freeing what else counts as gone
 	 */
 	boolean fill(Predicate<Group> test, ByAccount freeing) {
-		for (Account account : this.shortfall.ofOwn().keySet()) {
+		for (Account account : this.shortfall.ofOwn().parts.keySet()) {
 			if (!takeUntil(this.table.idle.inOrder(account), test, () -> lacking(account) <= freeing.of(account))) {
 				return false;
 			}
@@ -63,8 +64,8 @@ final class Selection {
 	/** Chooses a group if it would help, takes from no guarantee, and passes a test. */
 	boolean offer(Group group, Predicate<Group> test) {
 		Account account = group.account;
-		boolean helps = this.shortfall.ofOwn().containsKey(account)
-				|| this.shortfall.inAll() > this.shortfall.ofOwn().values().stream().mapToLong(Long::longValue).sum();
+		boolean helps = this.shortfall.ofOwn().of(account) > 0
+				|| this.shortfall.inAll() > this.shortfall.ofOwn().total();
 		boolean taken = helps && !this.chosen.contains(group) && !this.shortfall.spared().contains(group)
 				&& (this.shortfall.asking().contains(account)
 						|| account.isBeyondGuaranteeWithout(this.table.leaving.of(account) + this.gone.of(account)))
@@ -81,8 +82,7 @@ final class Selection {
 	}
 
 	private long lacking(Account account) {
-		return this.shortfall.ofOwn().getOrDefault(account, 0L) - this.table.leaving.of(account)
-				- this.gone.of(account);
+		return this.shortfall.ofOwn().of(account) - this.table.leaving.of(account) - this.gone.of(account);
 	}
 
 }

@@ -6,9 +6,9 @@ import java.util.List;
 import java.util.concurrent.Executor;
 
 import io.cudapool.driver.Cleanup;
+import io.cudapool.engine.admission.Spillable.Place;
 import io.cudapool.engine.base.Background;
 import io.cudapool.engine.base.Log;
-import io.cudapool.engine.spill.Group.State;
 import io.cudapool.error.CudaDriverException;
 import io.cudapool.error.Internal;
 import io.cudapool.order.Completions;
@@ -37,8 +37,19 @@ public final class Sweeper {
 		this.threads = background.movers();
 	}
 
-	/** Follows the end of a move, and tells whoever waits for the group or its room. */
-	void settle(Group group) {
+	/**
+	 * Ends a move, and tells whoever waits for the group or its room.
+	 * @param keepsCopy whether its copy on the host is still wanted
+	 */
+	void settle(Group group, Place place, boolean keepsCopy) {
+		this.table.run(() -> {
+			if (!keepsCopy) {
+				this.table.forgetHostCopy(group);
+			}
+			this.table.leaving.add(group.account, (group.state == Place.LEAVING) ? -group.size : 0);
+			group.state = place;
+			this.table.refile(group);
+		});
 		group.wanters.forEach(Runnable::run);
 		this.table.noteIdle(group);
 		Log.quietly("Freeing the unused parts of a spill group", () -> sweep(group));
@@ -47,7 +58,7 @@ public final class Sweeper {
 	void sweep(Group group) {
 		List<Extent> empty = new ArrayList<>();
 		Fence work = this.table.locked(() -> {
-			if (group.state == State.RESIDENT || group.state == State.AWAY) {
+			if (group.state == Place.RESIDENT || group.state == Place.AWAY) {
 				forgetUnusedHostCopies(group);
 				if (!group.closed || group.holds == 0) {
 					group.extents.removeIf((extent) -> extent.ranges.isAllFree() && empty.add(extent));

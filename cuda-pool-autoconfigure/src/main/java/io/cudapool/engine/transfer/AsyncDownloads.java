@@ -4,7 +4,6 @@ import java.nio.ByteBuffer;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.concurrent.CompletableFuture;
-import java.util.function.Consumer;
 import java.util.function.Supplier;
 
 import io.cudapool.driver.Cleanup;
@@ -143,29 +142,16 @@ public final class AsyncDownloads {
 
 	private byte[] download(Span snapshot) {
 		byte[] bytes = new byte[(int) snapshot.size()];
-		onOwnStream((own) -> this.copies.copy(own, snapshot.address(), new HostData(ByteBuffer.wrap(bytes)), false));
+		StreamWork.onOwnStream(this.streams,
+				(own) -> this.copies.copy(own, snapshot.address(), new HostData(ByteBuffer.wrap(bytes)), false));
 		return bytes;
 	}
 
 	/** The snapshot belongs to no tenant, so it must not pass a tenant's data on. */
 	private void wipe(Span snapshot) {
 		if (snapshot.home().device.isSound()) {
-			Log.quietly("Wiping the snapshot of a download", () -> onOwnStream((own) -> own
+			Log.quietly("Wiping the snapshot of a download", () -> StreamWork.onOwnStream(this.streams, (own) -> own
 				.queue((driver) -> driver.fill(snapshot.address(), (byte) 0, snapshot.size(), own.handle()))));
-		}
-	}
-
-	/**
-	 * Works where nothing else is in the way. The pool does not know that this stream
-	 * uses the snapshot, so the work is waited for even if queueing fails.
-	 */
-	private void onOwnStream(Consumer<StreamWork> queue) {
-		int place = this.streams.lend();
-		try (StreamWork own = new StreamWork(this.streams.streamAt(place))) {
-			Cleanup.each(List.<Runnable>of(() -> queue.accept(own), own::synchronize), Runnable::run);
-		}
-		finally {
-			this.streams.giveBack(place);
 		}
 	}
 

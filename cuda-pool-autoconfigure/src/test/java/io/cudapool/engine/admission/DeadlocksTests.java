@@ -8,8 +8,7 @@ import java.util.Map;
 import java.util.Set;
 import java.util.stream.Collectors;
 
-import io.cudapool.engine.admission.Claim.Rank;
-import io.cudapool.engine.admission.Holding.AtGate;
+import io.cudapool.engine.admission.Ticket.Rank;
 import org.junit.jupiter.api.Test;
 
 import static org.assertj.core.api.Assertions.assertThat;
@@ -31,12 +30,12 @@ class DeadlocksTests {
 			}
 			world.changeCapacity();
 			Orders orders = new Orders(world, anyHolders(world));
-			List<Claim> victims = new Deadlocks(world.ledger, orders.holdings()).findVictims(ANY, world.largestEver);
-			Set<Claim> spared = new HashSet<>(orders.holdings().keySet());
+			List<Ticket> victims = new Deadlocks(world.ledger, orders.holdings()).findVictims(ANY, world.largestEver);
+			Set<Ticket> spared = new HashSet<>(orders.holdings().keySet());
 			victims.forEach(spared::remove);
 			assertThat(spared).as("seed %d", seed).noneMatch(orders::isImpossible);
 			assertThat(orders.canEnd(spared)).as("seed %d, without the victims", seed).isTrue();
-			for (Claim victim : victims) {
+			for (Ticket victim : victims) {
 				if (!orders.isImpossible(victim)) {
 					spared.add(victim);
 					assertThat(orders.canEnd(spared)).as("seed %d, sparing %d", seed, victim.arrival).isFalse();
@@ -54,9 +53,10 @@ class DeadlocksTests {
 		Account batch = new Account(ledger, "batch");
 		Account search = new Account(ledger, "search");
 		ledger.setBudget(batch, 0, 60);
-		Claim second = holder(batch, 2, 20);
-		Map<Claim, List<Holding>> holdings = Map.of(holder(batch, 1, 20), List.of(new Held("first", batch, 30)), second,
-				List.of(new Held("second", batch, 30)), holder(search, 3, 50), List.of(new Held("third", search, 10)));
+		Ticket second = holder(batch, 2, 20);
+		Map<Ticket, List<Holding>> holdings = Map.of(holder(batch, 1, 20), List.of(new Held("first", batch, 30)),
+				second, List.of(new Held("second", batch, 30)), holder(search, 3, 50),
+				List.of(new Held("third", search, 10)));
 		assertThat(new Deadlocks(ledger, holdings).findVictims(ANY, ANY)).containsExactly(second);
 	}
 
@@ -64,8 +64,8 @@ class DeadlocksTests {
 	void memoryInPiecesIsADeadlockOnlyOnceNothingElseCanClose() {
 		Ledger ledger = new Ledger(100);
 		Account account = new Account(ledger, "");
-		Claim second = holder(account, 2, 20);
-		Map<Claim, List<Holding>> holdings = Map.of(holder(account, 1, 20), List.of(new Held("first", account, 30)),
+		Ticket second = holder(account, 2, 20);
+		Map<Ticket, List<Holding>> holdings = Map.of(holder(account, 1, 20), List.of(new Held("first", account, 30)),
 				second, List.of(new Held("second", account, 30)));
 		ledger.charge(account, 61);
 		assertThat(new Deadlocks(ledger, holdings).findVictims(10, ANY)).isEmpty();
@@ -73,25 +73,25 @@ class DeadlocksTests {
 		assertThat(new Deadlocks(ledger, holdings).findVictims(10, ANY)).containsExactly(second);
 	}
 
-	private static Claim holder(Account account, long arrival, long bytes) {
-		return new Claim(account, Rank.HOLDER, arrival, bytes, 0, List.of(), null);
+	private static Ticket holder(Account account, long arrival, long bytes) {
+		return World.ticket(Need.pages(account, bytes), Rank.HOLDER, arrival);
 	}
 
 	/** Each holds a scope, and perhaps another's too, a group, a lane or a reload. */
-	private static Map<Claim, List<Holding>> anyHolders(World world) {
-		Map<Claim, List<Holding>> holdings = new LinkedHashMap<>();
+	private static Map<Ticket, List<Holding>> anyHolders(World world) {
+		Map<Ticket, List<Holding>> holdings = new LinkedHashMap<>();
 		List<Holding> scopes = new ArrayList<>();
 		for (int i = world.random.nextInt(5); i >= 0; i--) {
-			Claim claim = world.anyClaim(Rank.HOLDER);
-			Held scope = new Held(claim, claim.account, world.anySize());
+			Ticket ticket = world.anyTicket(Rank.HOLDER);
+			Held scope = new Held(ticket, ticket.account, world.anySize());
 			world.charge(scope.account(), scope.heldBytes());
 			scopes.add(scope);
-			holdings.put(claim, List.of(scope, switch (world.random.nextInt(5)) {
+			holdings.put(ticket, List.of(scope, switch (world.random.nextInt(5)) {
 				case 0 -> world.any(scopes);
 				case 1 -> world.any(world.groups);
-				case 2 -> new AtGate(new Object(), claim.account, world.any(world.models).lanes());
-				case 3 -> new AtGate(new Object(), claim.account, world.any(world.groups));
-				default -> new Held(new Object(), claim.account, 0);
+				case 2 -> new Holding.Of(new Object(), ticket.account, () -> 0, false, world.any(world.models).lanes());
+				case 3 -> new Holding.Of(new Object(), ticket.account, () -> 0, false, world.any(world.groups));
+				default -> new Held(new Object(), ticket.account, 0);
 			}));
 		}
 		return holdings;
@@ -101,46 +101,45 @@ class DeadlocksTests {
 
 	}
 
-	private record Orders(World world, Map<Claim, List<Holding>> holdings) {
-
-		boolean isImpossible(Claim claim) {
-			return !canFinish(claim, Set.of(claim), this.world.limit)
-					|| (claim.isPlaced() && claim.bytes > this.world.largestEver);
+	private record Orders(World world, Map<Ticket, List<Holding>> holdings) {
+		boolean isImpossible(Ticket ticket) {
+			return !canFinish(ticket, Set.of(ticket), this.world.limit)
+					|| (!ticket.need.isRun && ticket.bytes > this.world.largestEver);
 		}
 
 		/** Whether some order leaves only those that wait for another process. */
-		boolean canEnd(Set<Claim> waiting) {
-			for (Claim claim : waiting) {
-				Set<Claim> rest = new HashSet<>(waiting);
-				rest.remove(claim);
-				if (canFinish(claim, waiting, this.world.capacity()) && canEnd(rest)) {
+		boolean canEnd(Set<Ticket> waiting) {
+			for (Ticket ticket : waiting) {
+				Set<Ticket> rest = new HashSet<>(waiting);
+				rest.remove(ticket);
+				if (canFinish(ticket, waiting, this.world.capacity()) && canEnd(rest)) {
 					return true;
 				}
 			}
-			return waiting.stream().noneMatch((claim) -> canFinish(claim, Set.of(claim), this.world.capacity()));
+			return waiting.stream().noneMatch((ticket) -> canFinish(ticket, Set.of(ticket), this.world.capacity()));
 		}
 
-		private boolean canFinish(Claim claim, Set<Claim> waiting, long capacity) {
+		private boolean canFinish(Ticket ticket, Set<Ticket> waiting, long capacity) {
 			Set<Holding> held = waiting.stream()
 				.flatMap((each) -> this.holdings.get(each).stream())
 				.collect(Collectors.toCollection(HashSet::new));
 			// What was held at the start is on the card, and stays for those who want it.
-			this.holdings.values().stream().flatMap(List::stream).filter(claim.groups::contains).forEach(held::add);
+			this.holdings.values().stream().flatMap(List::stream).filter(ticket.groups::contains).forEach(held::add);
 			Map<Account, Long> stuck = this.world.staying;
 			for (Holding holding : held) {
 				stuck = World.plus(stuck, holding.account(), holding.heldBytes());
 			}
-			Map<Account, Long> wanted = World.plus(Map.of(), claim.account, claim.cost());
-			for (Spillable group : claim.groups) {
+			Map<Account, Long> wanted = World.plus(Map.of(), ticket.account, ticket.cost());
+			for (Spillable group : ticket.groups) {
 				wanted = World.plus(wanted, group.account(), held.contains(group) ? 0 : group.size());
 			}
-			return (claim.lanes == null || isOpen(claim.lanes, held))
-					&& claim.groups.stream().allMatch((group) -> isOpen(group, held))
+			return (ticket.lanes == null || isOpen(ticket.lanes, ticket.lanes.open, held))
+					&& ticket.groups.stream().allMatch((group) -> isOpen(group, 1, held))
 					&& this.world.fits(wanted, stuck, capacity);
 		}
 
-		private static boolean isOpen(Gate gate, Set<Holding> held) {
-			return held.stream().filter((holding) -> gate.equals(holding.gate())).count() < gate.width();
+		private static boolean isOpen(Object gate, int places, Set<Holding> held) {
+			return held.stream().filter((holding) -> gate.equals(holding.gate())).count() < places;
 		}
 
 	}

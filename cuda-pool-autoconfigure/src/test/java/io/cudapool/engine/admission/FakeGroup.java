@@ -8,7 +8,7 @@ import java.util.function.Supplier;
 import io.cudapool.order.Fence;
 
 /** A spill group that a test moves by setting its place. */
-final class FakeGroup implements Spillable {
+class FakeGroup implements Spillable {
 
 	Place place = Place.AWAY;
 
@@ -43,22 +43,12 @@ final class FakeGroup implements Spillable {
 
 	@Override
 	public long missingBytes() {
-		return (isAway() || isLeaving()) ? this.size : 0;
+		return (isAway() || this.place == Place.LEAVING) ? this.size : 0;
 	}
 
 	@Override
-	public boolean isAway() {
-		return this.place == Place.AWAY;
-	}
-
-	@Override
-	public boolean isLeaving() {
-		return this.place == Place.LEAVING;
-	}
-
-	@Override
-	public boolean isReturning() {
-		return this.place == Place.RETURNING;
+	public Place place() {
+		return this.place;
 	}
 
 	@Override
@@ -93,12 +83,6 @@ final class FakeGroup implements Spillable {
 
 	private static AssertionError onlyLooks() {
 		return new AssertionError("The policy and the search for deadlocks may only look at a group.");
-	}
-
-	enum Place {
-
-		RESIDENT, LEAVING, AWAY, RETURNING
-
 	}
 
 }

@@ -2,17 +2,19 @@ package io.cudapool.engine.admission;
 
 import java.util.ArrayList;
 import java.util.Comparator;
+import java.util.HashSet;
 import java.util.List;
 import java.util.Map;
+import java.util.Set;
 import java.util.function.ToLongFunction;
 
-import io.cudapool.engine.admission.Claim.Rank;
+import io.cudapool.engine.admission.Ticket.Rank;
 import org.junit.jupiter.api.Test;
 
 import static org.assertj.core.api.Assertions.assertThat;
 
 /**
- * Holds the policy and the ledger against a model that looks at every claim each time.
+ * Holds the policy and the ledger against a model that looks at every ticket each time.
  */
 class PolicyTests {
 
@@ -20,7 +22,7 @@ class PolicyTests {
 
 	@Test
 	void servesWhomTheRulesSay() {
-		List<Claim> served = new ArrayList<>();
+		List<Ticket> served = new ArrayList<>();
 		int heldBack = 0;
 		for (int seed = 0; seed < 1200; seed++) {
 			World world = new World(seed);
@@ -30,11 +32,11 @@ class PolicyTests {
 				long largestNow = world.sometimesSmall(6);
 				long leaving = (step % 4 == 0) ? world.random.nextLong(1 + World.sum(world.open)) : 0;
 				world.ledger.drainEased(world.policy::wake);
-				Claim next = world.policy.next(largestNow, world.largestEver, leaving);
+				Ticket next = world.policy.next(largestNow, world.largestEver, leaving);
 				assertThat(next).as("seed %d, step %d", seed, step).isSameAs(rules.next(largestNow, leaving));
-				assertThat(world.policy.isContended()).isEqualTo(world.claims.stream().anyMatch(rules::hasLane));
+				assertThat(world.policy.isContended()).isEqualTo(world.tickets.stream().anyMatch(rules::hasLane));
 				if (next == null) {
-					heldBack += world.claims.stream().anyMatch((claim) -> rules.fits(claim, largestNow)) ? 1 : 0;
+					heldBack += world.tickets.stream().anyMatch((ticket) -> rules.fits(ticket, largestNow)) ? 1 : 0;
 					world.policy.fronts(world.largestEver);
 				}
 				else if (world.random.nextInt(4) > 0) {
@@ -43,8 +45,8 @@ class PolicyTests {
 				}
 			}
 		}
-		assertThat(heldBack).as("the steps that held a fitting claim back").isGreaterThan(500);
-		assertThat(served).filteredOn((claim) -> claim.lanes != null && !claim.groups.isEmpty())
+		assertThat(heldBack).as("the steps that held a fitting ticket back").isGreaterThan(500);
+		assertThat(served).filteredOn((ticket) -> ticket.lanes != null && !ticket.groups.isEmpty())
 			.hasSizeGreaterThan(200);
 	}
 
@@ -56,8 +58,8 @@ class PolicyTests {
 				world.change();
 			}
 			Account stranger = world.accounts.get(0);
-			for (Claim claim : world.claims) {
-				Demand demand = claim.missing();
+			for (Ticket ticket : world.tickets) {
+				ByAccount demand = ticket.missing();
 				long missing = world.ledger.shortfall(demand, world.ledger.used, world.capacity());
 				if (demand.of(stranger) == 0 && demand.overOwnLimit(world.ledger.used) == null
 						&& missing <= stranger.used && world.ledger.guaranteed() <= world.capacity()) {
@@ -86,50 +88,48 @@ class PolicyTests {
 	void anAnswerAfterTheCardShrinksLooksAtFewOfManyTenants() {
 		Ledger ledger = new Ledger(100_000);
 		Policy policy = new Policy(ledger);
-		int[] looks = new int[1];
+		Set<Account> looks = new HashSet<>();
 		for (int i = 0; i < 1000; i++) {
 			Account account = new Account(ledger, "tenant" + i);
-			policy.add(new Claim(account, Rank.NEWCOMER, i, 1, 0, List.of(), null) {
-
+			policy.add(World.ticket(Need.groups(List.of(new FakeGroup(account, 1) {
 				@Override
-				long leastCost() {
-					looks[0]++;
+				public long missingBytes() {
+					looks.add(account);
 					return 1;
 				}
-
-			});
+			}), Spillable.Use.SCOPE), Rank.NEWCOMER, i));
 		}
-		looks[0] = 0;
+		looks.clear();
 		ledger.setCard(50_000);
 		assertThat(policy.next(ANY, ANY, 0).arrival).isZero();
 		assertThat(policy.next(ANY, ANY, 1).arrival).as("while memory is leaving").isZero();
-		assertThat(looks[0]).isLessThan(20);
+		assertThat(looks).hasSizeBetween(1, 3);
 	}
 
 	/** The rules in the policy's description, with no index and no sleep. */
 	private record Rules(World world) {
-
-		Claim next(long largestNow, long leaving) {
-			long most = this.world.claims.stream()
-				.mapToLong((claim) -> World.sum(wants(claim, Math.max(claim.bytes, claim.expected), Spillable::size)))
+		Ticket next(long largestNow, long leaving) {
+			long most = this.world.tickets.stream()
+				.mapToLong((ticket) -> World
+					.sum(wants(ticket, Math.max(ticket.bytes, ticket.need.expected), Spillable::size)))
 				.sum();
 			boolean roomForAll = leaving > 0 && most + World.sum(this.world.open) - leaving <= this.world.capacity();
-			List<Claim> inOrder = this.world.claims.stream()
-				.sorted(Comparator.comparing((claim) -> claim.rank))
+			List<Ticket> inOrder = this.world.tickets.stream()
+				.sorted(Comparator.comparing((ticket) -> ticket.rank))
 				.toList();
-			List<Claim> heads = this.world.accounts.stream()
+			List<Ticket> heads = this.world.accounts.stream()
 				.flatMap((account) -> inOrder.stream()
-					.filter((claim) -> claim.account == account && claim.rank != Rank.UNQUEUED && isHopeful(claim))
+					.filter((ticket) -> ticket.account == account && ticket.rank != Rank.UNQUEUED && isHopeful(ticket))
 					.limit(1))
 				.toList();
 			return inOrder.stream()
-				.filter((claim) -> fits(claim, largestNow)
-						&& heads.stream().noneMatch((head) -> blocks(head, claim, roomForAll)))
+				.filter((ticket) -> fits(ticket, largestNow)
+						&& heads.stream().noneMatch((head) -> blocks(head, ticket, roomForAll)))
 				.findFirst()
 				.orElse(null);
 		}
 
-		private boolean blocks(Claim head, Claim other, boolean roomForAll) {
+		private boolean blocks(Ticket head, Ticket other, boolean roomForAll) {
 			if (other.rank != Rank.NEWCOMER || (head.rank == Rank.NEWCOMER && head.arrival >= other.arrival)) {
 				return false;
 			}
@@ -141,40 +141,42 @@ class PolicyTests {
 			return !roomForAll && (head.account == other.account || !guaranteed);
 		}
 
-		boolean fits(Claim claim, long largestNow) {
-			return takesPart(claim) && claim.groups.stream().noneMatch(Spillable::isLeaving)
-					&& World
-						.sum(wants(claim, claim.isPlaced() ? claim.bytes : 0, Spillable::missingBytes)) <= largestNow
-					&& this.world.fits(missing(claim), this.world.open, this.world.capacity());
+		boolean fits(Ticket ticket, long largestNow) {
+			return takesPart(ticket)
+					&& ticket.groups.stream().noneMatch((group) -> group.place() == Spillable.Place.LEAVING)
+					&& World.sum(
+							wants(ticket, !ticket.need.isRun ? ticket.bytes : 0, Spillable::missingBytes)) <= largestNow
+					&& this.world.fits(missing(ticket), this.world.open, this.world.capacity());
 		}
 
-		private boolean isHopeful(Claim claim) {
-			return takesPart(claim) && (!claim.isPlaced() || claim.bytes <= this.world.largestEver)
-					&& this.world.fits(wants(claim, claim.cost(), Spillable::size), this.world.staying,
+		private boolean isHopeful(Ticket ticket) {
+			return takesPart(ticket) && (ticket.need.isRun || ticket.bytes <= this.world.largestEver)
+					&& this.world.fits(wants(ticket, ticket.cost(), Spillable::size), this.world.staying,
 							this.world.capacity())
 					&& this.world.accounts.stream()
-						.noneMatch((account) -> account != claim.account
-								&& World.isOverLimit(account, missing(claim), this.world.open));
+						.noneMatch((account) -> account != ticket.account
+								&& World.isOverLimit(account, missing(ticket), this.world.open));
 		}
 
-		private boolean takesPart(Claim claim) {
-			return hasLane(claim) && claim.groups.stream().noneMatch(Spillable::isReturning);
+		private boolean takesPart(Ticket ticket) {
+			return hasLane(ticket)
+					&& ticket.groups.stream().noneMatch((group) -> group.place() == Spillable.Place.RETURNING);
 		}
 
-		boolean hasLane(Claim claim) {
-			return claim.lanes == null || this.world.runs.stream()
-				.filter((run) -> run.model().lanes() == claim.lanes)
-				.count() < claim.lanes.open;
+		boolean hasLane(Ticket ticket) {
+			return ticket.lanes == null || this.world.runs.stream()
+				.filter((run) -> run.model().lanes() == ticket.lanes)
+				.count() < ticket.lanes.open;
 		}
 
-		private Map<Account, Long> missing(Claim claim) {
-			return wants(claim, Math.max(claim.cost(), this.world.runs.isEmpty() ? 0 : claim.expected),
+		private Map<Account, Long> missing(Ticket ticket) {
+			return wants(ticket, Math.max(ticket.cost(), this.world.runs.isEmpty() ? 0 : ticket.need.expected),
 					Spillable::missingBytes);
 		}
 
-		private static Map<Account, Long> wants(Claim claim, long own, ToLongFunction<Spillable> ofGroup) {
-			Map<Account, Long> wanted = World.plus(Map.of(), claim.account, own);
-			for (Spillable group : claim.groups) {
+		private static Map<Account, Long> wants(Ticket ticket, long own, ToLongFunction<Spillable> ofGroup) {
+			Map<Account, Long> wanted = World.plus(Map.of(), ticket.account, own);
+			for (Spillable group : ticket.groups) {
 				wanted = World.plus(wanted, group.account(), ofGroup.applyAsLong(group));
 			}
 			return wanted;

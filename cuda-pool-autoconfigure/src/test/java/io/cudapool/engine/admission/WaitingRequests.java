@@ -12,7 +12,7 @@ public final class WaitingRequests {
 
 	/** One object for each request that has had its first try and has no outcome. */
 	public static List<?> of(Waiters waiters) {
-		return waiters.all().stream().filter((ticket) -> ticket.tried && !ticket.hasLeft()).toList();
+		return waiters.all.stream().filter((ticket) -> ticket.tried && !ticket.hasLeft()).toList();
 	}
 
 }

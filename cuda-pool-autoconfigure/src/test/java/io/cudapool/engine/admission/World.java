@@ -8,8 +8,8 @@ import java.util.Random;
 import java.util.SplittableRandom;
 import java.util.stream.Stream;
 
-import io.cudapool.engine.admission.Claim.Rank;
-import io.cudapool.engine.admission.FakeGroup.Place;
+import io.cudapool.engine.admission.Spillable.Place;
+import io.cudapool.engine.admission.Ticket.Rank;
 
 /**
  * A random pool. It tells the ledger and the policy what the admission would, and keeps
@@ -30,7 +30,7 @@ final class World {
 	final List<Model> models = new ArrayList<>();
 
 	/** In order of arrival. */
-	final List<Claim> claims = new ArrayList<>();
+	final List<Ticket> tickets = new ArrayList<>();
 
 	final List<Run> runs = new ArrayList<>();
 
@@ -75,8 +75,8 @@ final class World {
 			case 0 -> arrive(this.random.nextBoolean() ? Rank.HOLDER : Rank.UNQUEUED);
 			case 1, 2, 3, 4, 5, 6 -> arrive(Rank.NEWCOMER);
 			case 7, 8 -> {
-				if (!this.claims.isEmpty()) {
-					leave(any(this.claims));
+				if (!this.tickets.isEmpty()) {
+					leave(any(this.tickets));
 				}
 			}
 			case 9, 10 -> {
@@ -99,53 +99,72 @@ final class World {
 	}
 
 	private void arrive(Rank rank) {
-		Claim claim = anyClaim(rank);
-		this.claims.add(claim);
-		claim.account.waiting.addAndGet((rank != Rank.UNQUEUED) ? 1 : 0);
-		this.policy.add(claim);
+		Ticket ticket = anyTicket(rank);
+		this.tickets.add(ticket);
+		ticket.account.tickets.add(ticket);
+		this.policy.add(ticket);
 	}
 
 	/** A block, a run, or a piece that a run's credit may pay for; with any groups. */
-	Claim anyClaim(Rank rank) {
+	Ticket anyTicket(Rank rank) {
 		List<Spillable> wanted = this.random.nextInt(3) > 0 ? List.of()
 				: Stream.<Spillable>of(any(this.groups), any(this.groups)).distinct().toList();
 		Model model = any(this.models);
 		long size = anySize();
-		this.arrivals++;
-		return switch (this.random.nextInt(8)) {
-			case 0, 1 -> new RunClaim(model, rank, this.arrivals, size,
-					this.random.nextBoolean() ? 0 : size + this.random.nextInt(20), wanted);
-			case 2 -> new PieceClaim(model, rank, this.arrivals, size);
-			default -> new Claim(any(this.accounts), rank, this.arrivals,
-					(!wanted.isEmpty() && this.random.nextBoolean()) ? 0 : size, 0, wanted, null);
+		Need need = switch (this.random.nextInt(8)) {
+			case 0, 1 ->
+				Need.credit(model.credit(), size, this.random.nextBoolean() ? 0 : size + this.random.nextInt(20),
+						model.lanes())
+					.using(wanted, Spillable.Use.SCOPE);
+			case 2 -> piece(model, size);
+			default -> Need.pages(any(this.accounts), (!wanted.isEmpty() && this.random.nextBoolean()) ? 0 : size)
+				.using(wanted, Spillable.Use.SCOPE);
 		};
+		return ticket(need, rank, ++this.arrivals);
 	}
 
-	private void leave(Claim claim) {
-		this.claims.remove(claim);
-		claim.account.waiting.addAndGet((claim.rank != Rank.UNQUEUED) ? -1 : 0);
-		this.policy.remove(claim);
+	private static Need piece(Model model, long size) {
+		Need need = Need.pages(model.account(), size);
+		need.credit = model.credit();
+		return need;
 	}
 
-	void serve(Claim claim) {
-		for (Spillable group : claim.groups) {
+	static Ticket ticket(Need need, Rank rank, long arrival) {
+		need.queues = rank != Rank.UNQUEUED;
+		if (rank == Rank.HOLDER) {
+			need.holding(List.of(new Holding.Of(need, need.account, () -> 0, false, null)));
+		}
+		return new Ticket(need, arrival, (moved) -> {
+		});
+	}
+
+	private void leave(Ticket ticket) {
+		this.tickets.remove(ticket);
+		ticket.account.tickets.remove(ticket);
+		this.policy.remove(ticket);
+	}
+
+	void serve(Ticket ticket) {
+		for (Spillable group : ticket.groups) {
 			if (group.isAway()) {
 				((FakeGroup) group).place = Place.RETURNING;
 				charge(group.account(), group.size());
 			}
 		}
-		if (claim instanceof RunClaim run) {
-			Run started = new Run(run.model,
-					Math.max(run.bytes, Math.min(run.expected, this.ledger.room(run.account, this.ledger.used))));
+		if (ticket.need.isRun) {
+			Run started = new Run(
+					this.models.stream().filter((model) -> model.lanes() == ticket.lanes).findAny().orElseThrow(),
+					Math.max(ticket.bytes,
+							Math.min(ticket.need.expected, this.ledger.room(ticket.account, this.ledger.used))));
 			this.runs.add(started);
 			promise(started, 1);
 		}
 		else {
-			take(claim.account, claim.cost());
+			take(ticket.account, ticket.cost());
 		}
-		leave(claim);
-		if (claim.lanes != null) {
-			this.policy.change(claim.lanes, 1, 0);
+		leave(ticket);
+		if (ticket.lanes != null) {
+			this.policy.change(ticket.lanes, 1, 0);
 		}
 	}
 
@@ -172,9 +191,11 @@ final class World {
 			group.place = Place.LEAVING;
 		}
 		else if (!group.isAway()) {
-			charge(group.account(), group.isLeaving() ? -group.size() : 0);
-			group.place = group.isLeaving() ? Place.AWAY : Place.RESIDENT;
-			this.claims.stream().filter((claim) -> claim.groups.contains(group)).forEach(this.policy::add);
+			charge(group.account(), (group.place == Place.LEAVING) ? -group.size() : 0);
+			group.place = (group.place == Place.LEAVING) ? Place.AWAY : Place.RESIDENT;
+			this.tickets.stream()
+				.filter((ticket) -> ticket.groups.contains(group))
+				.forEach((ticket) -> this.policy.wake(ticket.account));
 		}
 	}
 
@@ -272,43 +293,6 @@ final class World {
 	}
 
 	private record Buffer(Account account, long size, boolean longLived) {
-
-	}
-
-	private static final class RunClaim extends Claim {
-
-		private final Model model;
-
-		RunClaim(Model model, Rank rank, long arrival, long bytes, long expected, List<Spillable> groups) {
-			super(model.account(), rank, arrival, bytes, expected, groups, model.lanes());
-			this.model = model;
-		}
-
-		@Override
-		boolean isPlaced() {
-			return false;
-		}
-
-	}
-
-	private static final class PieceClaim extends Claim {
-
-		private final RunCredit credit;
-
-		PieceClaim(Model model, Rank rank, long arrival, long bytes) {
-			super(model.account(), rank, arrival, bytes, 0, List.of(), null);
-			this.credit = model.credit();
-		}
-
-		@Override
-		long leastCost() {
-			return 0;
-		}
-
-		@Override
-		long cost() {
-			return this.credit.costOf(this.bytes);
-		}
 
 	}
 

@@ -6,39 +6,37 @@ import java.util.function.Predicate;
 import org.jspecify.annotations.Nullable;
 
 /**
- * Claims in order of arrival, which finds the first that passes a test without looking at
- * those that cost more than some size. It is a treap whose nodes know the smallest size
- * below them, so each operation takes logarithmic time.
+ * Tickets in order of arrival, which finds the first that passes a test without looking
+ * at those that cost more than some size. It is a treap whose nodes know the smallest
+ * size below them, so each operation takes logarithmic time.
  */
-final class ClaimQueue {
+final class TicketQueue {
 
 	private @Nullable Node root;
 
-	boolean isEmpty() {
+	void add(Ticket ticket) {
+		this.root = insert(this.root, new Node(ticket));
+	}
+
+	/** Returns whether that was the last. */
+	boolean remove(Ticket ticket) {
+		this.root = remove(this.root, ticket);
 		return this.root == null;
 	}
 
-	void add(Claim claim) {
-		this.root = insert(this.root, new Node(claim));
-	}
-
-	void remove(Claim claim) {
-		this.root = remove(this.root, claim);
-	}
-
 	/** Looks no further than a last arrival. */
-	@Nullable Claim first(long size, long last, Predicate<Claim> test) {
+	@Nullable Ticket first(long size, long last, Predicate<Ticket> test) {
 		return first(this.root, Math.max(0, size), last, test);
 	}
 
-	private static @Nullable Claim first(@Nullable Node tree, long size, long last, Predicate<Claim> test) {
+	private static @Nullable Ticket first(@Nullable Node tree, long size, long last, Predicate<Ticket> test) {
 		for (Node node = tree; node != null && node.smallest <= size; node = node.later) {
-			Claim earlier = first(node.earlier, size, last, test);
-			if (earlier != null || node.claim.arrival > last) {
+			Ticket earlier = first(node.earlier, size, last, test);
+			if (earlier != null || node.ticket.arrival > last) {
 				return earlier;
 			}
-			if (node.claim.leastCost() <= size && test.test(node.claim)) {
-				return node.claim;
+			if (node.ticket.leastCost() <= size && test.test(node.ticket)) {
+				return node.ticket;
 			}
 		}
 		return null;
@@ -48,7 +46,7 @@ final class ClaimQueue {
 		if (tree == null) {
 			return node;
 		}
-		if (node.claim.arrival < tree.claim.arrival) {
+		if (node.ticket.arrival < tree.ticket.arrival) {
 			Node child = insert(tree.earlier, node);
 			return (child.weight > tree.weight) ? child.with(child.earlier, tree.with(child.later, tree.later))
 					: tree.with(child, tree.later);
@@ -58,15 +56,15 @@ final class ClaimQueue {
 				: tree.with(tree.earlier, child);
 	}
 
-	private static @Nullable Node remove(@Nullable Node tree, Claim claim) {
+	private static @Nullable Node remove(@Nullable Node tree, Ticket ticket) {
 		if (tree == null) {
 			return null;
 		}
-		if (claim.arrival == tree.claim.arrival) {
+		if (ticket.arrival == tree.ticket.arrival) {
 			return join(tree.earlier, tree.later);
 		}
-		return (claim.arrival < tree.claim.arrival) ? tree.with(remove(tree.earlier, claim), tree.later)
-				: tree.with(tree.earlier, remove(tree.later, claim));
+		return (ticket.arrival < tree.ticket.arrival) ? tree.with(remove(tree.earlier, ticket), tree.later)
+				: tree.with(tree.earlier, remove(tree.later, ticket));
 	}
 
 	private static @Nullable Node join(@Nullable Node earlier, @Nullable Node later) {
@@ -79,7 +77,7 @@ final class ClaimQueue {
 
 	private static final class Node {
 
-		private final Claim claim;
+		private final Ticket ticket;
 
 		private final long weight;
 
@@ -89,16 +87,16 @@ final class ClaimQueue {
 
 		private @Nullable Node later;
 
-		Node(Claim claim) {
-			this.claim = claim;
-			this.weight = new SplittableRandom(claim.arrival).nextLong();
-			this.smallest = claim.leastCost();
+		Node(Ticket ticket) {
+			this.ticket = ticket;
+			this.weight = new SplittableRandom(ticket.arrival).nextLong();
+			this.smallest = ticket.leastCost();
 		}
 
 		Node with(@Nullable Node left, @Nullable Node right) {
 			this.earlier = left;
 			this.later = right;
-			this.smallest = Math.min(this.claim.leastCost(), Math.min((left != null) ? left.smallest : Long.MAX_VALUE,
+			this.smallest = Math.min(this.ticket.leastCost(), Math.min((left != null) ? left.smallest : Long.MAX_VALUE,
 					(right != null) ? right.smallest : Long.MAX_VALUE));
 			return this;
 		}

@@ -3,25 +3,34 @@ package io.cudapool.engine.admission;
 import java.util.HashMap;
 import java.util.Map;
 
+import io.cudapool.error.Internal;
 import org.jspecify.annotations.Nullable;
 
-/** The bytes that one request wants of each account's budget. */
-final class Demand {
+/**
+ * Some bytes of each account, such as those that one request wants of their budgets. It
+ * has no lock, but any thread may read the total.
+ */
+@Internal
+public final class ByAccount {
 
-	final Map<Account, Long> parts = new HashMap<>(2);
+	/** An account with no bytes has no entry. */
+	public final Map<Account, Long> parts = new HashMap<>(2);
 
-	long total;
+	private volatile long total;
 
-	Demand add(Account account, long bytes) {
-		if (bytes > 0) {
-			this.parts.merge(account, bytes, Long::sum);
-			this.total += bytes;
-		}
+	public ByAccount add(Account account, long bytes) {
+		this.parts.put(account, of(account) + bytes);
+		this.parts.remove(account, 0L);
+		this.total = total() + bytes;
 		return this;
 	}
 
-	long of(Account account) {
+	public long of(Account account) {
 		return this.parts.getOrDefault(account, 0L);
+	}
+
+	public long total() {
+		return this.total;
 	}
 
 	/** An account whose own limit has no room for its part, beside some usage. */
