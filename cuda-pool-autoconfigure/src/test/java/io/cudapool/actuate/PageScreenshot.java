@@ -47,6 +47,7 @@ public final class PageScreenshot {
 				indexes.add(index);
 			}
 			work(server.pools(), pool, indexes, embedder, ranker);
+			server.driver().runAll();
 			browser.reset();
 			browser.open(server.page());
 			browser.awaitText("#device-0 .map-summary", "blocks");
@@ -65,7 +66,7 @@ public final class PageScreenshot {
 			OnnxModel ranker) throws InterruptedException {
 		Random random = new Random(1);
 		List<DeviceBuffer> open = new ArrayList<>();
-		for (int step = 0; step < 1060; step++) {
+		for (int step = 0; step < 1000; step++) {
 			int load = (int) (38 - 26 * Math.cos(step / 67.0));
 			while (open.size() >= load) {
 				open.remove(random.nextInt(open.size())).close();

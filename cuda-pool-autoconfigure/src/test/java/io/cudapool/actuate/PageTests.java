@@ -467,6 +467,8 @@ class PageTests {
 						"starved Waits for memory.", "Not replayed: A node runs on the host.", "50 ms 2.35 ms 0%",
 						"crowded Waits for a lane. Raise its concurrency", "3 MiB 4 of 4 17 1,000 10 ms 2.35 ms off",
 						"quick Its time goes to the runs themselves. Keeps 2 graphs in 6 MiB.", "75%"));
+			quick.failures.add(3);
+			browser.awaitText("#troubles .bad", "3 runs of the model “quick” fail");
 			assertThat(browser.evaluate("return [...document.querySelectorAll('.serving')].map(one => one.hidden)"))
 				.isEqualTo(List.of(false, true));
 		}

@@ -34,6 +34,8 @@ function ofDevice(device, lastMinute) {
 	}
 	return [
 		...failed(device, lastMinute),
+		...Object.entries(lastMinute?.models ?? {}).filter(([, { failures }]) => failures > 0)
+			.map(([name, { failures }]) => ['bad', `had ${count(failures, 'run')} of the model “${name}” fail in the last minute.`]),
 		device.usedBytes > device.limitBytes && ['bad', above(device)],
 		device.waiting > 0 && ['warn', waiting(device)],
 		device.state === 'draining' && ['warn', 'is draining, and takes no new work.'],
