@@ -33,7 +33,7 @@ public interface MemoryStats {
 	/** The requests that had to create or map memory. */
 	long misses();
 
-	/** The requests that were refused for want of memory. */
+	/** The requests that failed, for want of memory or on an error. */
 	long failures();
 
 	/** The requests that are waiting for memory now. */

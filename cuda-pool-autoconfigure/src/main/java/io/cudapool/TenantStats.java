@@ -15,7 +15,7 @@ public interface TenantStats {
 
 	int waiting();
 
-	/** Its refused requests, counted from the pool's start. */
+	/** Its failed requests, counted from the pool's start. */
 	long failures();
 
 }
