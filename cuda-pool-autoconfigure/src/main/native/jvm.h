@@ -4,6 +4,7 @@
 #include <jni.h>
 
 #include <string>
+#include <vector>
 
 #define NATIVE(type, name) extern "C" JNIEXPORT type JNICALL Java_io_cudapool_guest_##name
 
@@ -51,6 +52,19 @@ auto guarded(JNIEnv* env, Body body) noexcept -> decltype(body()) {
     refuse(env, "The native library threw an unknown exception.");
   }
   return decltype(body())();
+}
+
+inline std::vector<jlong> longs_of(JNIEnv* env, jlongArray array) {
+  std::vector<jlong> longs(static_cast<size_t>(env->GetArrayLength(array)));
+  env->GetLongArrayRegion(array, 0, static_cast<jsize>(longs.size()), longs.data());
+  return longs;
+}
+
+// Null, with an exception pending, on a full Java heap.
+inline jlongArray array_of(JNIEnv* env, const std::vector<jlong>& longs) {
+  jlongArray array = env->NewLongArray(static_cast<jsize>(longs.size()));
+  if (array) env->SetLongArrayRegion(array, 0, static_cast<jsize>(longs.size()), longs.data());
+  return array;
 }
 
 // Gives a class a native method of this copy of the library, whichever library had it.

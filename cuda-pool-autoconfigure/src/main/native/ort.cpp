@@ -102,15 +102,14 @@ struct Allocator {
   }
 };
 
-// False for host memory, pinned or not.
+}  // namespace
+
 bool is_device_only(void* place) {
   constexpr int kGpu = 1, kDeviceOnly = 0;
   int type = 0;
   if (place) call<void>(kMemoryInfoGetDeviceType, place, &type);
   return type == kGpu && call<int>(kMemoryInfoGetDeviceMemType, place) == kDeviceOnly;
 }
-
-}  // namespace
 
 // The name must be a literal, because some versions keep the pointer.
 Owned<kReleaseMemoryInfo> memory_info(bool cuda, int device) {
@@ -178,20 +177,18 @@ NATIVE(void, OrtBridge_unregisterAllocator)(JNIEnv* env, jclass, jlong handle) {
 NATIVE(jlong, OrtBridge_newTensor)
 (JNIEnv* env, jclass, jboolean cuda, jint device, jlong address, jlong bytes, jlongArray shape, jint element_type) {
   return guarded(env, [&] {
-    jsize rank = env->GetArrayLength(shape);
-    std::vector<jlong> sizes(static_cast<size_t>(rank) + 1);
-    env->GetLongArrayRegion(shape, 0, rank, sizes.data());
+    std::vector<jlong> sizes = longs_of(env, shape);
     void* value = nullptr;
     check(kCreateTensorWithData, memory_info(cuda, device).get(), address, bytes, sizes.data(),
-          static_cast<size_t>(rank), element_type, &value);
+          sizes.size(), element_type, &value);
     return reinterpret_cast<jlong>(value);
   });
 }
 
-NATIVE(void, OrtBridge_findOutputsOnDevice)(JNIEnv* env, jclass, jlong session, jbooleanArray answers) {
+NATIVE(void, OrtBridge_findOnDevice)(JNIEnv* env, jclass, jlong session, jboolean outputs, jbooleanArray answers) {
   guarded(env, [&] {
     std::vector<void*> places(static_cast<size_t>(env->GetArrayLength(answers)));
-    check(kSessionGetMemoryInfoForOutputs, session, places.data(), places.size());
+    check(outputs ? kSessionGetMemoryInfoForOutputs : kSessionGetMemoryInfoForInputs, session, places.data(), places.size());
     jsize index = 0;
     for (void* place : places) {
       jboolean on_device = is_device_only(place);

@@ -30,8 +30,14 @@ enum Slot {
   kSetRunTag = 42,
   kSetTerminate = 46,
   kUnsetTerminate = 47,
+  kCreateTensor = 48,
   kCreateTensorWithData = 49,
+  kIsTensor = 50,
   kGetTensorData = 51,
+  kGetElementType = 60,
+  kGetRank = 61,
+  kGetDimensions = 62,
+  kGetTensorInfo = 65,
   kCreateMemoryInfo = 68,
   kAllocatorFree = 76,
   kGetDefaultAllocator = 78,
@@ -40,6 +46,7 @@ enum Slot {
   kReleaseSession = 95,
   kReleaseValue = 96,
   kReleaseRunOptions = 97,
+  kReleaseTensorInfo = 99,
   kReleaseSessionOptions = 100,
   kDisablePerSessionThreads = 120,
   kAddSessionConfigEntry = 130,
@@ -67,6 +74,7 @@ enum Slot {
   kAppendProviderDevices = 304,
   kGetTensorBytes = 318,
   kMemoryInfoGetDeviceMemType = 321,
+  kSessionGetMemoryInfoForInputs = 380,
   kSessionGetMemoryInfoForOutputs = 381,
   kSyncStreamGetHandle = 384,
 };
@@ -95,6 +103,9 @@ void check(Slot slot, Arguments... arguments) {
 }
 
 Owned<kReleaseMemoryInfo> memory_info(bool cuda, int device);
+
+// False for host memory, pinned or not.
+bool is_device_only(void* memory_info);
 
 // Whether the calling thread's runs leave outputs on a device.
 bool binds_outputs();

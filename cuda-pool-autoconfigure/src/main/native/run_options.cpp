@@ -14,6 +14,8 @@ namespace {
 struct Twin {
   void* options;
   bool terminated;
+  // Whether it has an adapter or an entry, either of which may change a run.
+  bool special;
 };
 
 // Never destroyed: threads outlive exit handlers.
@@ -35,7 +37,7 @@ void* create(void** options) {
   if (status || Owned<kReleaseStatus>{call<void*>(kCreateRunOptions, &twin)}) return status;
   try {
     Lock lock(twins_lock);
-    twins[*options] = {twin, false};
+    twins[*options] = {twin, false, false};
   } catch (const std::bad_alloc&) {
     call<void>(kReleaseRunOptions, twin);
   }
@@ -60,10 +62,21 @@ void* set_flag(void* options) {
   return set<slot>(options);
 }
 
+void mark_special(void* options) {
+  Lock lock(twins_lock);
+  if (auto found = twins.find(options); found != twins.end()) found->second.special = true;
+}
+
+void* add_adapter(void* options, void* adapter) {
+  mark_special(options);
+  return set<kAddLoraAdapter>(options, adapter);
+}
+
 // The pool is no arena, and a run's memory is only free for others once its stream is idle.
 void* add_entry(void* options, const char* key, const char* value) {
   bool left_out = key && (!strcmp(key, "memory.enable_memory_arena_shrinkage") ||
                           !strcmp(key, "disable_synchronize_execution_providers"));
+  if (!left_out) mark_special(options);
   return left_out ? pass_on<void*>(kAddRunConfigEntry, options, key, value) : set<kAddRunConfigEntry>(options, key, value);
 }
 
@@ -88,7 +101,7 @@ void stand_in_for_run_options() {
   stand_in(kSetRunVerbosity, set<kSetRunVerbosity, int>);
   stand_in(kSetRunSeverity, set<kSetRunSeverity, int>);
   stand_in(kSetRunTag, set<kSetRunTag, const char*>);
-  stand_in(kAddLoraAdapter, set<kAddLoraAdapter, void*>);
+  stand_in(kAddLoraAdapter, add_adapter);
   stand_in(kSetTerminate, set_flag<kSetTerminate>);
   stand_in(kUnsetTerminate, set_flag<kUnsetTerminate>);
   stand_in(kAddRunConfigEntry, add_entry);
@@ -99,4 +112,9 @@ void stand_in_for_run_options() {
 
 NATIVE(jboolean, OrtTable_isTerminated)(JNIEnv*, jclass, jlong options) {
   return cudapool::twin_of(reinterpret_cast<void*>(options)).terminated;
+}
+
+NATIVE(jboolean, OrtTable_changeNothing)(JNIEnv*, jclass, jlong options) {
+  auto twin = cudapool::twin_of(reinterpret_cast<void*>(options));
+  return twin.options && !twin.terminated && !twin.special;
 }

@@ -14,13 +14,37 @@ namespace {
 
 constexpr char kUsePool[] = "session.use_env_allocators";
 
-jmethodID create_method, run_method, release_method;
+jmethodID create_method, run_method, release_method, gate_method;
 
 // Never destroyed: threads outlive exit handlers.
 std::mutex adopted_lock;
 auto& adopted = *new std::unordered_set<void*, std::hash<void*>, std::equal_to<>, PlainAllocator<void*>>;
 
 using Lock = std::lock_guard<std::mutex>;
+
+// Creating and releasing a session wait for the whole device, which fails while a run is being captured.
+class PastGate {
+ public:
+  PastGate() : entered_(tell(true)) {}
+  ~PastGate() {
+    if (entered_) tell(false);
+  }
+
+ private:
+  static bool tell(bool enters) {
+    Visit java;
+    if (java) java->CallStaticVoidMethod(listener, gate_method, enters);
+    return !java.failed();
+  }
+
+  bool entered_;
+};
+
+template <class Result, class... Arguments>
+Result pass_gate(Slot slot, Arguments... arguments) {
+  PastGate gate;
+  return pass_on<Result>(slot, arguments...);
+}
 
 // The pool's allocator serves only its models, so any other session that asks for it keeps its arena.
 template <class Create>
@@ -58,12 +82,12 @@ void* offer(bool is_name, const void* model, size_t length, void* options, void*
 
 void* create_from_file(void* env, const char* path, void* options, void** session) {
   return offer(true, path, path ? strlen(path) : 0, options, session,
-               [&](void* with) { return pass_on<void*>(kCreateSession, env, path, with, session); });
+               [&](void* with) { return pass_gate<void*>(kCreateSession, env, path, with, session); });
 }
 
 void* create_from_bytes(void* env, const void* model, size_t length, void* options, void** session) {
   return offer(false, model, length, options, session,
-               [&](void* with) { return pass_on<void*>(kCreateSessionFromArray, env, model, length, with, session); });
+               [&](void* with) { return pass_gate<void*>(kCreateSessionFromArray, env, model, length, with, session); });
 }
 
 // A tensor's bytes. Any other value has none.
@@ -127,7 +151,7 @@ bool disown(void* session) {
 }
 
 void release(void* session) {
-  if (!disown(session)) return pass_on<void>(kReleaseSession, session);
+  if (!disown(session)) return pass_gate<void>(kReleaseSession, session);
   if (Visit java; java) java->CallStaticVoidMethod(listener, release_method, session);
 }
 
@@ -157,6 +181,7 @@ void stand_in_for_sessions(JNIEnv* env) {
   create_method = listener_method(env, "create", "(ZLjava/nio/ByteBuffer;J)J");
   run_method = listener_method(env, "run", "(JJJJZ)J");
   release_method = listener_method(env, "release", "(J)V");
+  gate_method = listener_method(env, "passGate", "(Z)V");
   stand_in(kCreateSession, create_from_file);
   stand_in(kCreateSessionFromArray, create_from_bytes);
   stand_in(kRun, run);
@@ -176,6 +201,31 @@ NATIVE(void, OrtTable_adopt)(JNIEnv* env, jclass, jlong session) {
 
 NATIVE(jlong, OrtTable_runNow)(JNIEnv*, jclass, jlong session, jlong arguments) {
   return reinterpret_cast<jlong>(reinterpret_cast<Run*>(arguments)->on(reinterpret_cast<void*>(session)));
+}
+
+NATIVE(jobjectArray, OrtTable_namesOf)(JNIEnv* env, jclass, jlong arguments, jboolean outputs) {
+  const Run& run = *reinterpret_cast<Run*>(arguments);
+  auto count = static_cast<jsize>(outputs ? run.output_count : run.input_count);
+  jclass type = env->FindClass("java/lang/String");
+  jobjectArray names = type ? env->NewObjectArray(count, type, nullptr) : nullptr;
+  for (jsize i = 0; names && i < count; i++) {
+    jstring name = env->NewStringUTF((outputs ? run.output_names : run.input_names)[i]);
+    if (!name) return nullptr;
+    env->SetObjectArrayElement(names, i, name);
+    env->DeleteLocalRef(name);
+  }
+  return names;
+}
+
+NATIVE(jlongArray, OrtTable_valuesOf)(JNIEnv* env, jclass, jlong arguments, jboolean outputs) {
+  const Run& run = *reinterpret_cast<Run*>(arguments);
+  auto* first = reinterpret_cast<const jlong*>(outputs ? run.outputs : run.inputs);
+  return guarded(env, [&] { return array_of(env, {first, first + (outputs ? run.output_count : run.input_count)}); });
+}
+
+NATIVE(void, OrtTable_setOutputs)(JNIEnv* env, jclass, jlong arguments, jlongArray values) {
+  const Run& run = *reinterpret_cast<Run*>(arguments);
+  env->GetLongArrayRegion(values, 0, static_cast<jsize>(run.output_count), reinterpret_cast<jlong*>(run.outputs));
 }
 
 NATIVE(void, OrtTable_releaseStatus)(JNIEnv*, jclass, jlong status) { call<void>(kReleaseStatus, status); }

@@ -26,8 +26,9 @@ class ArchitectureTests {
 			"io.cudapool.heap", "io.cudapool.engine.base", "io.cudapool.engine.stream", "io.cudapool.engine.memory",
 			"io.cudapool.engine.admission", "io.cudapool.engine.transfer", "io.cudapool.engine.sharing",
 			"io.cudapool.engine.spill", "io.cudapool.engine", "io.cudapool", "io.cudapool.typed", "io.cudapool.interop",
-			"io.cudapool.guest", "io.cudapool.guest.onnx", "io.cudapool.trace", "io.cudapool.metrics",
-			"io.cudapool.actuate..", "io.cudapool.autoconfigure..", "io.cudapool.tools", "io.cudapool.test");
+			"io.cudapool.guest", "io.cudapool.guest.replay", "io.cudapool.guest.onnx", "io.cudapool.trace",
+			"io.cudapool.metrics", "io.cudapool.actuate..", "io.cudapool.autoconfigure..", "io.cudapool.tools",
+			"io.cudapool.test");
 
 	private static final String[] GUESTS = { "io.cudapool.guest.." };
 

@@ -573,6 +573,12 @@ public class CudaPoolProperties {
 		private @Nullable Integer concurrency;
 
 		/**
+		 * Whether runs of a recurring shape are replayed from CUDA graphs. During a
+		 * capture, another library's cudaDeviceSynchronize fails.
+		 */
+		private boolean replay;
+
+		/**
 		 * Options by the name of a model, whether it is declared here, loaded or adopted.
 		 */
 		private final Map<String, Model> models = new LinkedHashMap<>();
@@ -599,6 +605,14 @@ public class CudaPoolProperties {
 
 		public void setConcurrency(@Nullable Integer concurrency) {
 			this.concurrency = concurrency;
+		}
+
+		public boolean isReplay() {
+			return this.replay;
+		}
+
+		public void setReplay(boolean replay) {
+			this.replay = replay;
 		}
 
 		public Map<String, Model> getModels() {
@@ -647,6 +661,11 @@ public class CudaPoolProperties {
 		/** Whether the weights may leave the card while the model is idle. */
 		private boolean spillable;
 
+		/**
+		 * Whether its runs are replayed from CUDA graphs. By default the general setting.
+		 */
+		private @Nullable Boolean replay;
+
 		public @Nullable String getLocation() {
 			return this.location;
 		}
@@ -693,6 +712,14 @@ public class CudaPoolProperties {
 
 		public void setSpillable(boolean spillable) {
 			this.spillable = spillable;
+		}
+
+		public @Nullable Boolean getReplay() {
+			return this.replay;
+		}
+
+		public void setReplay(@Nullable Boolean replay) {
+			this.replay = replay;
 		}
 
 	}

@@ -32,12 +32,15 @@ final class OnnxModelsFactory {
 
 	private final @Nullable Integer concurrency;
 
+	private final boolean replay;
+
 	/** By {@linkplain PropertyValues#canonical canonical} name. */
 	private final Map<String, Entry> entries = new LinkedHashMap<>();
 
 	private OnnxModelsFactory(OnnxRuntime properties, CudaPools pools) {
 		this.pools = pools;
 		this.concurrency = properties.getConcurrency();
+		this.replay = properties.isReplay();
 		checkConcurrency(PREFIX, this.concurrency);
 		properties.getModels()
 			.forEach((name, model) -> this.entries.merge(PropertyValues.canonical(name), check(name, model),
@@ -98,6 +101,7 @@ final class OnnxModelsFactory {
 	}
 
 	private void preset(String name, ModelSpec spec) {
+		spec.replay(this.replay);
 		if (this.concurrency != null) {
 			spec.concurrency(this.concurrency);
 		}
@@ -161,7 +165,7 @@ final class OnnxModelsFactory {
 		private List<@Nullable Object> values() {
 			return Arrays.<@Nullable Object>asList(this.model.getLocation(), this.pool, this.everyDevice,
 					this.model.getTenant(), this.model.getTimeout(), this.model.getConcurrency(),
-					this.model.isSpillable());
+					this.model.isSpillable(), this.model.getReplay());
 		}
 
 		void applyTo(ModelSpec spec) {
@@ -182,6 +186,9 @@ final class OnnxModelsFactory {
 			}
 			if (this.model.isSpillable()) {
 				spec.spillable();
+			}
+			if (this.model.getReplay() != null) {
+				spec.replay(this.model.getReplay());
 			}
 		}
 

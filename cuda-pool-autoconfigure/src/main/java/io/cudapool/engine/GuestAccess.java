@@ -123,6 +123,11 @@ public final class GuestAccess {
 		return this.device.allocations.tryInTurn(new Request(stream, bytes, credit), 0);
 	}
 
+	/** Runs a step of the pool's own that may wait for its locks, or for the driver. */
+	public void inBackground(Runnable step) {
+		this.movers.execute(step);
+	}
+
 	/** What the card can spare for memory outside the pool. */
 	public long spareOnCard() {
 		return Math.min(this.device.heap.spare(), this.lifecycle.context.call(DriverCalls::freeMemory));

@@ -114,10 +114,13 @@ public final class OrtBridge {
 				onnxElementType);
 	}
 
-	/** For each of a session's outputs, whether it is computed into device memory. */
-	public boolean[] outputsOnDevice(long session, int count) {
+	/**
+	 * For each of a session's outputs, whether it is computed into device memory; or for
+	 * each input, whether it is read there.
+	 */
+	public boolean[] onDevice(long session, boolean outputs, int count) {
 		boolean[] answers = new boolean[count];
-		findOutputsOnDevice(session, answers);
+		findOnDevice(session, outputs, answers);
 		return answers;
 	}
 
@@ -176,7 +179,7 @@ public final class OrtBridge {
 
 	private static native long findDeviceAddress(long value);
 
-	private static native void findOutputsOnDevice(long session, boolean[] answers);
+	private static native void findOnDevice(long session, boolean outputs, boolean[] answers);
 
 	/**
 	 * An allocator's place in the environment. After {@link #close}, sessions that still

@@ -5,6 +5,7 @@ import java.nio.ByteBuffer;
 import java.util.List;
 import java.util.Objects;
 
+import io.cudapool.driver.CaptureGate;
 import io.cudapool.error.Internal;
 import org.jspecify.annotations.Nullable;
 
@@ -62,6 +63,16 @@ public final class OrtTable {
 		}
 	}
 
+	/** Called around the creation and the release of every session. */
+	static void passGate(boolean enters) {
+		if (enters) {
+			CaptureGate.enter();
+		}
+		else {
+			CaptureGate.exit();
+		}
+	}
+
 	private static native long copyTable(long table, Class<?> sessionOptions);
 
 	/** Sends a session's runs and its release to the listener. */
@@ -70,7 +81,22 @@ public final class OrtTable {
 	/** Makes a run on this thread, and returns its status: 0 unless it failed. */
 	public static native long runNow(long session, long arguments);
 
+	/** The names of a run's inputs, or of its outputs. */
+	public static native String[] namesOf(long arguments, boolean outputs);
+
+	/**
+	 * As {@link #namesOf}, for the values. An output is 0 until it is made, unless
+	 * pinned.
+	 */
+	public static native long[] valuesOf(long arguments, boolean outputs);
+
+	/** Hands values over to a run's caller, as its outputs. */
+	public static native void setOutputs(long arguments, long[] values);
+
 	public static native void releaseStatus(long status);
+
+	/** Whether some run options are known to have no adapter, entry or terminate flag. */
+	public static native boolean changeNothing(long runOptions);
 
 	/** Whether {@code setTerminate(true)} was last called on some run options. */
 	public static native boolean isTerminated(long runOptions);

@@ -27,9 +27,14 @@ final class SliceModelsAutoConfiguration {
 	@Lazy
 	@ConditionalOnMissingBean
 	OnnxModels onnxModels(CudaPools pools, CudaPoolProperties properties) {
-		Integer concurrency = properties.getGuests().getOnnxRuntime().getConcurrency();
-		return (concurrency != null) ? new OnnxModels(pools, (name, spec) -> spec.concurrency(concurrency))
-				: new OnnxModels(pools);
+		CudaPoolProperties.OnnxRuntime general = properties.getGuests().getOnnxRuntime();
+		Integer concurrency = general.getConcurrency();
+		return new OnnxModels(pools, (name, spec) -> {
+			spec.replay(general.isReplay());
+			if (concurrency != null) {
+				spec.concurrency(concurrency);
+			}
+		});
 	}
 
 }

@@ -31,6 +31,9 @@ final class Header {
 
 	private final List<String> names;
 
+	// Other programs' lines may have text after a quote, and no other option lets them be
+	// skipped.
+	@SuppressWarnings("removal")
 	private Header(String line, String separator) {
 		this.csv = CsvReader.builder().fieldSeparator(separator).allowExtraCharsAfterClosingQuote(true);
 		this.names = split(line).stream().map((name) -> name.toLowerCase(Locale.ROOT).replaceAll("\\W", "")).toList();

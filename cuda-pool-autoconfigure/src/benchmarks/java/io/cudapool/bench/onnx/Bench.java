@@ -17,6 +17,7 @@ import io.cudapool.Internals;
 import io.cudapool.autoconfigure.CudaPoolAutoConfiguration;
 import io.cudapool.autoconfigure.CudaPoolOnnxAutoConfiguration;
 import io.cudapool.driver.DriverCalls;
+import io.cudapool.engine.memory.Models;
 import io.cudapool.guest.onnx.OnnxModels;
 
 import org.springframework.boot.WebApplicationType;
@@ -68,6 +69,19 @@ final class Bench implements AutoCloseable {
 
 	long freeOnCard() {
 		return Internals.engine(this.pool).lifecycle.context.call(DriverCalls::freeMemory);
+	}
+
+	Models.Replays replays(String model) {
+		return Internals.engine(this.pool).models.all()
+			.stream()
+			.filter((one) -> one.name.equals(model))
+			.findFirst()
+			.orElseThrow()
+			.replays();
+	}
+
+	static long cpuNanos() {
+		return ProcessHandle.current().info().totalCpuDuration().orElseThrow().toNanos();
 	}
 
 	void say(String format, Object... values) {

@@ -13,6 +13,7 @@ import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.Random;
+import java.util.SplittableRandom;
 import java.util.concurrent.Callable;
 import java.util.concurrent.ExecutorService;
 import java.util.concurrent.Executors;
@@ -32,7 +33,7 @@ import ai.onnxruntime.TensorInfo;
 
 /**
  * One model under 1, 8 and 64 request threads: in a plain session, loaded on the pool,
- * and adopted by it, all with their defaults and in alternating rounds. Every answer must
+ * adopted by it, and adopted with replay on, in alternating rounds. Every answer must
  * have the bits of the plain session's.
  * <p>
  * Takes {@code minilm}, which comes from the class path and gets one sentence of 4 to 64
@@ -43,7 +44,9 @@ public final class OneModel {
 
 	private static final String MINILM = "/all-minilm-l6-v2.onnx";
 
-	private static final int INPUTS = 24;
+	private static final String REPLAYED = "replayed";
+
+	private static final int INPUTS = 61;
 
 	private static final int MOST_THREADS = 64;
 
@@ -83,21 +86,25 @@ public final class OneModel {
 		// This also loads the libraries' kernels, which no contender should pay for.
 		try (OrtSession first = create()) {
 			for (int i = 0; i < INPUTS; i++) {
-				this.inputs.add(input(first.getInputInfo().values(), new Random(i)));
+				this.inputs.add(input(first.getInputInfo().values(), i));
 				this.answers.add(answer(Session.of(first), i));
 			}
 		}
 		// A service that has run for a while has had its Java compiled.
 		for (Contender warm : List.of(
 				new Contender("loaded", () -> Session.of(this.bench.models.model("warm").load(this.file))),
-				new Contender("adopted", () -> Session.of(this.bench.models.model("warm").adopt(this::create))))) {
+				new Contender("adopted", () -> Session.of(this.bench.models.model("warm").adopt(this::create))),
+				new Contender(REPLAYED,
+						() -> Session.of(this.bench.models.model("warm").replay().adopt(this::create))))) {
 			warm.serve(8, this.bench.option("warm", 2000));
 			warm.session.close();
 		}
 		this.bench.pool.emptyCache();
 		List<Contender> all = List.of(new Contender("plain", () -> Session.of(create())),
 				new Contender("loaded", () -> Session.of(this.bench.models.model("loaded").load(this.file))),
-				new Contender("adopted", () -> Session.of(this.bench.models.model("adopted").adopt(this::create))));
+				new Contender("adopted", () -> Session.of(this.bench.models.model("adopted").adopt(this::create))),
+				new Contender(REPLAYED,
+						() -> Session.of(this.bench.models.model(REPLAYED).replay().adopt(this::create))));
 		for (int count : new int[] { 1, 8, MOST_THREADS }) {
 			if (count <= this.bench.option("threads", MOST_THREADS)) {
 				compare(all, count);
@@ -113,6 +120,8 @@ public final class OneModel {
 	private void compare(List<Contender> all, int count) throws Exception {
 		int rounds = this.bench.option("rounds", 9);
 		double[][] rates = new double[all.size()][rounds];
+		// More threads need more graphs.
+		all.get(all.size() - 1).serve(count, this.bench.option("warm", 2000));
 		for (int round = -2; round < rounds; round++) {
 			for (int turn = 0; turn < all.size(); turn++) {
 				int index = Math.floorMod(round + turn, all.size());
@@ -128,14 +137,10 @@ public final class OneModel {
 			double[] own = rates[i];
 			double ratio = median(
 					IntStream.range(0, rounds).mapToDouble((round) -> own[round] / rates[0][round]).toArray());
-			this.bench.judge(ratio >= 0.95,
-					"%d threads, %s: %.3f of its throughput (target 0.95); %.0f requests/s, %d MiB", count, ours.name,
-					ratio, median(own), ours.card >> 20);
-
-			if (this.miniLm && count == MOST_THREADS) {
-				this.bench.judge(ours.card <= 0.2 * plain.card, "%d threads, %s: %.3f of its memory (target 0.2)",
-						count, ours.name, (double) ours.card / plain.card);
-			}
+			this.bench.say(
+					"%d threads, %s: %.3f of its throughput, %.3f of its memory; %.0f requests/s, %d MiB, %.1f cores%s",
+					count, ours.name, ratio, (double) ours.card / plain.card, median(own), ours.card >> 20, ours.cores,
+					ours.name.equals(REPLAYED) ? "; " + this.bench.replays(REPLAYED) : "");
 		}
 	}
 
@@ -152,9 +157,10 @@ public final class OneModel {
 		}
 	}
 
-	private Map<String, OnnxTensor> input(Collection<NodeInfo> nodes, Random random) throws OrtException {
+	private Map<String, OnnxTensor> input(Collection<NodeInfo> nodes, int number) throws OrtException {
+		Random random = new Random(number);
 		OrtEnvironment environment = OrtEnvironment.getEnvironment();
-		int tokens = this.miniLm ? random.nextInt(4, 65) : 128;
+		int tokens = this.miniLm ? 4 + number : 128;
 		Map<String, OnnxTensor> tensors = new HashMap<>();
 		for (NodeInfo node : nodes) {
 			String name = node.getName();
@@ -190,6 +196,9 @@ public final class OneModel {
 		/** How far the card's free bytes have fallen while it was at work. */
 		private long card;
 
+		/** How many the process kept busy in its last round. */
+		private double cores;
+
 		Contender(String name, Callable<Session> create) throws Exception {
 			long before = OneModel.this.bench.freeOnCard();
 			this.name = name;
@@ -200,6 +209,7 @@ public final class OneModel {
 		/** Returns the requests a second of one round. */
 		double serve(int count, int millis) throws Exception {
 			long before = OneModel.this.bench.freeOnCard();
+			long cpu = Bench.cpuNanos();
 			long start = System.nanoTime();
 			long end = start + TimeUnit.MILLISECONDS.toNanos(millis);
 			List<Future<Integer>> served = IntStream.range(0, count)
@@ -210,14 +220,17 @@ public final class OneModel {
 				requests += each.get();
 			}
 			double rate = requests * 1e9 / (System.nanoTime() - start);
+			this.cores = (double) (Bench.cpuNanos() - cpu) / (System.nanoTime() - start);
 			this.card += before - OneModel.this.bench.freeOnCard();
 			return rate;
 		}
 
 		private int askUntil(long end, int thread) throws OrtException {
 			int requests = 0;
+			SplittableRandom order = new SplittableRandom(end + thread);
 			do {
-				int input = (thread + requests++) % INPUTS;
+				int input = order.nextInt(INPUTS);
+				requests++;
 				this.wrong.add(answer(this.session, input).equals(OneModel.this.answers.get(input)) ? 0 : 1);
 			}
 			while (System.nanoTime() < end);

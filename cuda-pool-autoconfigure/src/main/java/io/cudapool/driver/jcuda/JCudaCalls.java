@@ -8,6 +8,7 @@ import com.sun.jna.Native;
 import com.sun.jna.NativeLibrary;
 import com.sun.jna.Platform;
 import io.cudapool.driver.BufferMap;
+import io.cudapool.driver.CaptureGate;
 import io.cudapool.driver.Cuda;
 import io.cudapool.driver.DeviceInfo;
 import io.cudapool.driver.DriverCalls;
@@ -111,7 +112,13 @@ final class JCudaCalls implements DriverCalls {
 
 	@Override
 	public void synchronizeContext() {
-		check("cuCtxSynchronize", LibCuda.cuCtxSynchronize());
+		CaptureGate.enter();
+		try {
+			check("cuCtxSynchronize", LibCuda.cuCtxSynchronize());
+		}
+		finally {
+			CaptureGate.exit();
+		}
 	}
 
 	@Override

@@ -114,7 +114,7 @@ final class AsyncRun {
 			this.leave = model.device.admitAsync(payer);
 			RunRequest request = request(AsyncRun.this.inputs.keep(given));
 			// The caller goes on, so what its scopes hold does not wait for this run.
-			return new Call<>(model, terms, List.of(), AsyncRun.this.route.watch(terms, () -> run(request)));
+			return new Call<>(model, terms, AsyncRun.this.route, request.feed(), List.of(), () -> run(request));
 		}
 
 		private RunRequest request(Map<String, ?> tensors) {

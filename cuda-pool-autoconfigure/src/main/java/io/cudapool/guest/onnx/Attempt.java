@@ -128,6 +128,11 @@ final class Attempt {
 		return this.streams;
 	}
 
+	/** The stream of a run that has used exactly one. */
+	@Nullable DeviceStream onlyStream() {
+		return (streams().size() == 1) ? this.streams.iterator().next() : null;
+	}
+
 	/**
 	 * Has a block that is about to close wait for this attempt's work. Returns false if
 	 * no stream of a run is known.

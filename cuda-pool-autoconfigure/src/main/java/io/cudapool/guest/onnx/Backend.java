@@ -62,16 +62,25 @@ record Backend(NativeRuntime runtime, boolean simulated) {
 	 * there: version 1.29 would have the CPU write to it, as GreedySearch does.
 	 */
 	Set<String> outputsOnDevice(OrtSession session) {
+		return onDevice(session, true);
+	}
+
+	/** The inputs that a session reads in device memory, and not with the CPU. */
+	Set<String> inputsOnDevice(OrtSession session) {
+		return onDevice(session, false);
+	}
+
+	private Set<String> onDevice(OrtSession session, boolean outputs) {
 		Set<String> found = new HashSet<>();
 		OrtBridge bridge = bridge();
 		if (!this.simulated && bridge != null) {
-			List<String> names = List.copyOf(session.getOutputNames());
+			List<String> names = List.copyOf(outputs ? session.getOutputNames() : session.getInputNames());
 			try {
-				boolean[] onDevice = bridge.outputsOnDevice(binding().handleOf(session), names.size());
+				boolean[] onDevice = bridge.onDevice(binding().handleOf(session), outputs, names.size());
 				IntStream.range(0, names.size()).filter((i) -> onDevice[i]).forEach((i) -> found.add(names.get(i)));
 			}
 			catch (IllegalStateException ex) {
-				Log.at(Level.DEBUG, "ONNX Runtime does not say where a model's outputs are", ex);
+				Log.at(Level.DEBUG, "ONNX Runtime does not say where a model's tensors are", ex);
 			}
 		}
 		return found;
@@ -82,7 +91,7 @@ record Backend(NativeRuntime runtime, boolean simulated) {
 		return binding().tensorOf(
 				Objects.requireNonNull(bridge())
 					.createTensor(memory(), device, address, like.buffer.sizeBytes(), like.shape, like.elementType),
-				like.type, like.shape);
+				like.elementType, like.shape);
 	}
 
 	/** The handle of some run options, if their terminate flag can be read; or else 0. */

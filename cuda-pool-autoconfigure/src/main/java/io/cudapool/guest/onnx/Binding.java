@@ -6,11 +6,16 @@ import java.lang.reflect.Field;
 import java.lang.reflect.Method;
 import java.nio.ByteBuffer;
 import java.security.CodeSource;
+import java.util.Arrays;
+import java.util.Collection;
+import java.util.List;
 import java.util.Set;
+import java.util.stream.Stream;
 
 import ai.onnxruntime.OnnxJavaType;
 import ai.onnxruntime.OnnxTensor;
 import ai.onnxruntime.OnnxTensorLike;
+import ai.onnxruntime.OnnxValue;
 import ai.onnxruntime.OrtEnvironment;
 import ai.onnxruntime.OrtSession;
 import ai.onnxruntime.OrtSession.RunOptions;
@@ -26,9 +31,18 @@ import io.cudapool.guest.OrtTable;
  */
 final class Binding {
 
+	/** By ONNX's numbers, which are not the binding's. */
+	static final List<OnnxTensorType> TYPES = Stream
+		.of("UNDEFINED", "FLOAT", "UINT8", "INT8", "UINT16", "INT16", "INT32", "INT64", "STRING", "BOOL", "FLOAT16",
+				"DOUBLE", "UINT32", "UINT64", "COMPLEX64", "COMPLEX128", "BFLOAT16")
+		.map((name) -> OnnxTensorType.valueOf("ONNX_TENSOR_ELEMENT_DATA_TYPE_" + name))
+		.toList();
+
 	private final Constructor<TensorInfo> newInfo;
 
 	private final Constructor<OnnxTensor> newTensor;
+
+	private final Constructor<OrtSession.Result> newResult;
 
 	private final Method tensorBytes;
 
@@ -50,6 +64,8 @@ final class Binding {
 		try {
 			this.newInfo = open(
 					TensorInfo.class.getDeclaredConstructor(long[].class, OnnxJavaType.class, OnnxTensorType.class));
+			this.newResult = open(
+					OrtSession.Result.class.getDeclaredConstructor(String[].class, OnnxValue[].class, boolean[].class));
 			this.newTensor = open(OnnxTensor.class.getDeclaredConstructor(long.class, long.class, TensorInfo.class));
 			this.tensorBytes = open(OnnxTensor.class.getDeclaredMethod("getBuffer"));
 			this.value = open(OnnxTensorLike.class.getDeclaredField("nativeHandle"));
@@ -134,9 +150,18 @@ final class Binding {
 	 * Takes an {@code OrtValue*} over. Reading one that is on a device would crash the
 	 * JVM, so no user ever sees such a tensor open.
 	 */
-	OnnxTensor tensorOf(long value, OnnxJavaType type, long[] shape) {
+	OnnxTensor tensorOf(long value, int elementType, long[] shape) {
+		OnnxTensorType type = TYPES.get(elementType);
 		return reflect(() -> this.newTensor.newInstance(value, 0L,
-				this.newInfo.newInstance(shape, type, OnnxTensorType.mapFromJavaType(type))));
+				this.newInfo.newInstance(shape, OnnxJavaType.mapFromOnnxTensorType(type), type)));
+	}
+
+	/** A result that owns its values, as a run's does. */
+	OrtSession.Result resultOf(Collection<String> names, List<OnnxTensor> values) {
+		boolean[] owned = new boolean[values.size()];
+		Arrays.fill(owned, true);
+		return reflect(() -> this.newResult.newInstance(names.toArray(String[]::new), values.toArray(OnnxValue[]::new),
+				owned));
 	}
 
 	/** The bytes of a numeric tensor on the host. Its own getters give only copies. */

@@ -12,9 +12,11 @@ import java.util.concurrent.Executor;
 
 import ai.onnxruntime.OrtException;
 import ai.onnxruntime.OrtException.OrtErrorCode;
+import io.cudapool.driver.CaptureGate;
 import io.cudapool.driver.Cleanup;
 import io.cudapool.engine.admission.Grant;
 import io.cudapool.engine.admission.Holding;
+import io.cudapool.engine.admission.Lanes;
 import io.cudapool.engine.admission.Need;
 import io.cudapool.engine.admission.RunCredit;
 import io.cudapool.engine.admission.Spillable;
@@ -33,6 +35,9 @@ import org.jspecify.annotations.Nullable;
  * {@link Attempt} on one of the model's threads. If that runs short of memory, ONNX
  * Runtime has freed all that it took by the time it returns. The call then queues again
  * for more, in its old place, until its time is up.
+ * <p>
+ * A run that has a graph queues for that graph's lane instead, and needs no memory. Its
+ * caller replays it if it can. If the graph has gone by then, it queues again.
  *
  * @param <T> its result
  */
@@ -60,6 +65,11 @@ final class Call<T> implements Attempt.Job {
 
 	private final long start;
 
+	private final @Nullable Route route;
+
+	/** Null unless its model has replays. */
+	private final @Nullable Replaying<T> replaying;
+
 	private long least;
 
 	private long expected;
@@ -74,18 +84,22 @@ final class Call<T> implements Attempt.Job {
 	private volatile boolean cancelled;
 
 	/** Reads the caller's context, and starts the clock. */
-	Call(ModelContext model, Terms terms, NativeCall<T> body) {
-		this(model, terms, model.device.holdings(), body);
+	Call(ModelContext model, Terms terms, @Nullable Route route, @Nullable Feed<T> feed, NativeCall<T> body) {
+		this(model, terms, route, feed, model.device.holdings(), body);
 	}
 
 	/** {@code holdings} is what stays in use while it waits. */
-	Call(ModelContext model, Terms terms, List<Holding> holdings, NativeCall<T> body) {
+	Call(ModelContext model, Terms terms, @Nullable Route route, @Nullable Feed<T> feed, List<Holding> holdings,
+			NativeCall<T> body) {
 		this.model = model;
 		this.terms = terms;
-		this.body = body;
+		this.route = route;
+		ReplayedModel replayed = model.replayed;
+		this.replaying = (replayed != null) ? new Replaying<>(replayed, feed) : null;
+		this.body = (route != null) ? route.watch(terms, body) : body;
 		this.credit = model.credit();
 		this.holdings = holdings;
-		this.start = model.device.now();
+		this.start = (route != null) ? route.start(model.device.now()) : model.device.now();
 
 		if (model.weights != null) {
 			this.groups.add(model.weights);
@@ -94,20 +108,16 @@ final class Call<T> implements Attempt.Job {
 	}
 
 	/**
-	 * A call for the calling thread, which tells its route, if it has one, when it
-	 * begins.
-	 */
-	static <T> Call<T> along(@Nullable Route route, ModelContext model, Terms terms, NativeCall<T> body) {
-		return new Call<>(model, terms, (route != null) ? route.watch(terms, body) : body);
-	}
-
-	/**
 	 * Makes the call, and waits for its result.
 	 * @param locking runs the steps that take the pool's locks
 	 */
 	T run(Executor locking) throws OrtException {
-		locking.execute(this::start);
+		Thread caller = Thread.currentThread();
+		locking.execute(() -> start(caller.equals(Thread.currentThread())));
 		try {
+			if (this.replaying != null) {
+				this.replaying.awaitTurn(this::replay);
+			}
 			HandOver.awaitResult(this.result);
 			return this.result.get();
 		}
@@ -129,12 +139,17 @@ final class Call<T> implements Attempt.Job {
 
 	/** Queues it, which takes the pool's locks. */
 	void start() {
+		start(false);
+	}
+
+	private void start(boolean byCaller) {
 		try {
 			this.model.device.requireUsable(this.credit.payer());
 			this.expected = isLoad() ? this.terms.size : this.model.peaks.expected(this.terms.size);
-			queue(null);
+			queue(null, (this.replaying != null) ? this.replaying.route(byCaller) : null);
 		}
 		catch (RuntimeException | Error ex) {
+			leaveReplay();
 			this.result.completeExceptionally(ex);
 		}
 	}
@@ -169,18 +184,21 @@ final class Call<T> implements Attempt.Job {
 		}
 	}
 
+	/** Queues for a replay's lane, or else for one of the model's and for memory. */
 	@SuppressWarnings("FutureReturnValueIgnored")
-	private void queue(@Nullable Grant earlier) {
+	private void queue(@Nullable Grant earlier, @Nullable Lanes replayLane) {
 		long asked = (this.terms.observed != null) ? System.nanoTime() : 0;
+
+		Need need = (replayLane != null) ? Need.credit(this.credit, 0, 0, replayLane)
+				: Need.credit(this.credit, this.least, this.expected, isLoad() ? null : this.model.lanes);
 		CompletableFuture<Grant> waiting = this.model.device
-			.enqueue(bound(Need.credit(this.credit, this.least, this.expected, isLoad() ? null : this.model.lanes))
-				.using(this.groups, isLoad() ? Spillable.Use.FILLING : Spillable.Use.SCOPE)
+			.enqueue(bound(need).using(this.groups, isLoad() ? Spillable.Use.FILLING : Spillable.Use.SCOPE)
 				.holding(this.holdings)
 				.cancelledWhen((this.terms.runOptions != 0) ? this::isCancelled : null)
 				.inPlaceOf(earlier));
 		this.ticket = waiting;
 		boolean waits = !waiting.isDone();
-		boolean lacksLane = waits && !this.model.lanes.hasFree();
+		boolean lacksLane = waits && !Objects.requireNonNullElse(replayLane, this.model.lanes).hasFree();
 		long queued = waits ? System.nanoTime() : 0;
 		if (this.cancelled) {
 			waiting.cancel(false);
@@ -197,7 +215,11 @@ final class Call<T> implements Attempt.Job {
 			}
 			try {
 				if (failure != null) {
+					leaveReplay();
 					fail(failure);
+				}
+				else if (replayLane != null && this.replaying != null) {
+					this.replaying.dispatch(grant, this::replay);
 				}
 				else {
 					this.model.threads.execute(() -> attempt(grant));
@@ -205,10 +227,48 @@ final class Call<T> implements Attempt.Job {
 			}
 			catch (RuntimeException | Error ex) {
 				try (grant) {
+					leaveReplay();
 					this.result.completeExceptionally(ex);
 				}
 			}
 		});
+	}
+
+	private void replay(Grant grant) {
+		long begun = System.nanoTime();
+		T value = null;
+		try {
+			if (this.route != null) {
+				this.route.bind();
+			}
+			value = Objects.requireNonNull(this.replaying).replay();
+			if (value == null) {
+				queue(grant, null);
+				return;
+			}
+			count(begun);
+			grant.close();
+			this.result.complete(value);
+		}
+		catch (RuntimeException | Error ex) {
+			Log.quietly("Giving back a replay's lane", grant::close);
+			if (value == null || !this.result.complete(value)) {
+				fail(ex);
+			}
+		}
+	}
+
+	private void leaveReplay() {
+		if (this.replaying != null) {
+			this.replaying.leave();
+		}
+	}
+
+	private void count(long begun) {
+		this.model.usage.runNanos.add(System.nanoTime() - begun);
+		this.model.usage.laneWaitNanos.add(this.laneWaitNanos);
+		this.model.usage.memoryWaitNanos.add(this.memoryWaitNanos);
+		this.model.usage.runs.increment();
 	}
 
 	private void attempt(Grant grant) {
@@ -218,7 +278,9 @@ final class Call<T> implements Attempt.Job {
 		Throwable failure = null;
 		try {
 			attempt = (this.model.allocator != null) ? new Attempt(this.model, this.credit, grant, this) : null;
-			value = call(attempt);
+			Attempt made = attempt;
+			value = (this.replaying != null && made != null) ? this.replaying.ordinary(made, () -> call(made))
+					: call(made);
 		}
 		catch (OrtException | RuntimeException | Error ex) {
 			failure = (attempt != null && attempt.failure != null) ? attempt.failure : ex;
@@ -234,10 +296,7 @@ final class Call<T> implements Attempt.Job {
 			}
 			else if (failure == null && !isLoad()) {
 				this.model.peaks.note(this.terms.size, peak);
-				this.model.usage.runNanos.add(System.nanoTime() - begun);
-				this.model.usage.laneWaitNanos.add(this.laneWaitNanos);
-				this.model.usage.memoryWaitNanos.add(this.memoryWaitNanos);
-				this.model.usage.runs.increment();
+				count(begun);
 			}
 			grant.close();
 		}
@@ -256,6 +315,10 @@ final class Call<T> implements Attempt.Job {
 	/** While the context is bound, closing the pool frees nothing under the call. */
 	private T call(@Nullable Attempt attempt) throws OrtException {
 		Lifecycle device = this.model.device.lifecycle;
+		boolean gated = this.model.mayWaitForDevice;
+		if (gated) {
+			CaptureGate.enter();
+		}
 		try {
 			return device.context.bound(() -> {
 				try {
@@ -274,6 +337,11 @@ final class Call<T> implements Attempt.Job {
 		catch (IllegalStateException ex) {
 			device.requireSound();
 			throw ex;
+		}
+		finally {
+			if (gated) {
+				CaptureGate.exit();
+			}
 		}
 
 	}
@@ -306,7 +374,7 @@ final class Call<T> implements Attempt.Job {
 				(peak > had) ? peak : Math.max(peak, this.least + Math.max(LEAST_STEP, this.least / 8)));
 		this.expected = 2 * Math.min(room, Math.max(this.expected, peak));
 		this.model.usage.retries.increment();
-		queue(grant);
+		queue(grant, null);
 		return null;
 	}
 

@@ -11,6 +11,7 @@ import ai.onnxruntime.OrtSession.SessionOptions;
 import ai.onnxruntime.OrtSession.SessionOptions.ExecutionMode;
 import ai.onnxruntime.providers.OrtCUDAProviderOptions;
 import ai.onnxruntime.providers.OrtTensorRTProviderOptions;
+import io.cudapool.guest.OrtTable;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -29,6 +30,8 @@ final class GuardedOptions extends SessionOptions {
 			"gpu_mem_limit", "gpu_external_alloc", "gpu_external_free", "gpu_external_empty_cache");
 
 	final boolean spillable;
+
+	boolean hasCustomOperators;
 
 	private boolean simulated;
 
@@ -71,6 +74,7 @@ final class GuardedOptions extends SessionOptions {
 		}
 		if (owner != null) {
 			owner.copyInto(this);
+			this.hasCustomOperators = owner.settings().contains(OrtTable.Setting.CUSTOM_OPERATORS);
 			if (owner.sharesMemory()) {
 				refuseIfSpillable("addInitializer or custom operators", "other sessions may share its memory");
 			}
@@ -134,17 +138,18 @@ final class GuardedOptions extends SessionOptions {
 
 	@Override
 	public void registerCustomOpLibrary(String path) throws OrtException {
-		refuseCustomOperators();
+		noteCustomOperators();
 		super.registerCustomOpLibrary(path);
 	}
 
 	@Override
 	public void registerCustomOpsUsingFunction(String function) throws OrtException {
-		refuseCustomOperators();
+		noteCustomOperators();
 		super.registerCustomOpsUsingFunction(function);
 	}
 
-	private void refuseCustomOperators() {
+	private void noteCustomOperators() {
+		this.hasCustomOperators = true;
 		refuseIfSpillable("custom operators", "they may change its memory, or share it with other sessions");
 	}
 

@@ -1,6 +1,7 @@
 package io.cudapool.guest.onnx;
 
 import java.io.IOException;
+import java.io.InputStream;
 import java.io.RandomAccessFile;
 import java.lang.System.Logger.Level;
 import java.nio.ByteBuffer;
@@ -97,6 +98,16 @@ final class KeptModel implements ModelSource {
 			options.addConfigEntry(ModelFile.DATA_FOLDER, String.valueOf(this.name.getParent()));
 		}
 		return environment.createSession(bytes(), options);
+	}
+
+	@Override
+	public InputStream read() throws IOException {
+		try {
+			return new InMemory(bytes()).read();
+		}
+		catch (OrtException ex) {
+			throw new IOException(ex);
+		}
 	}
 
 	private ByteBuffer bytes() throws OrtException {

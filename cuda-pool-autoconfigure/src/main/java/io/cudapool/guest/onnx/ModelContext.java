@@ -41,6 +41,8 @@ final class ModelContext implements Models.Figures {
 
 	final long timeoutNanos;
 
+	final int concurrency;
+
 	final Lanes lanes;
 
 	final LaneThreads threads;
@@ -59,6 +61,15 @@ final class ModelContext implements Models.Figures {
 	 * such, whose changes would each cost a new copy.
 	 */
 	volatile @Nullable Group weights;
+
+	/** Set by the load, like the next two. Null if no run is ever replayed. */
+	volatile @Nullable ReplayedModel replayed;
+
+	/** Why that is. */
+	volatile Models.Replays noReplays = Models.Replays.OFF;
+
+	/** Whether its runs must keep away from other models' captures. */
+	volatile boolean mayWaitForDevice;
 
 	private final @Nullable String tenant;
 
@@ -92,6 +103,7 @@ final class ModelContext implements Models.Figures {
 		this.tenant = tenant;
 		this.timeoutNanos = Background.nanos(timeout);
 		this.credit = new RunCredit(this.device.account(tenant));
+		this.concurrency = concurrency;
 		this.lanes = new Lanes(name, concurrency);
 		this.threads = new LaneThreads(bridge);
 		this.allocator = (bridge != null) ? SessionAllocator.join(backend, bridge, pool) : null;
@@ -157,7 +169,7 @@ final class ModelContext implements Models.Figures {
 
 	@Override
 	public long workingBytes() {
-		return this.caches.values().stream().mapToLong(Lane::liveBytes).sum();
+		return this.caches.values().stream().mapToLong(Lane::liveBytes).sum() + replays().bytes();
 	}
 
 	@Override
@@ -173,18 +185,29 @@ final class ModelContext implements Models.Figures {
 
 	@Override
 	public int mostLanes() {
-		return this.lanes.most;
+		return this.concurrency;
 	}
 
 	@Override
 	public int waiting() {
-		return this.lanes.waiting();
+		ReplayedModel own = this.replayed;
+		return this.lanes.waiting() + ((own != null) ? own.replays.waiting() : 0);
+	}
+
+	@Override
+	public Models.Replays replays() {
+		ReplayedModel own = this.replayed;
+		return (own != null) ? own.replays.figures() : this.noReplays;
 	}
 
 	/**
 	 * Gives all its memory back, once its last run has ended. Its session may live on.
 	 */
 	void close() {
+		ReplayedModel own = this.replayed;
+		if (own != null) {
+			Log.quietly("Dropping a model's graphs", own::close);
+		}
 		this.caches.values().forEach((lane) -> Log.quietly("Emptying a model's cache", lane::stop));
 		this.streams.values()
 			.forEach((stream) -> Log.quietly("Letting go of a model's stream", () -> this.device.forget(stream)));

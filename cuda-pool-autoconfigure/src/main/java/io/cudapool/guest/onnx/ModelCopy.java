@@ -13,9 +13,11 @@ import ai.onnxruntime.OrtSession;
 import ai.onnxruntime.OrtSession.Result;
 import ai.onnxruntime.OrtSession.RunOptions;
 import io.cudapool.DeviceState;
+import io.cudapool.PinnedPool;
 import io.cudapool.engine.base.Closers;
 import io.cudapool.engine.base.Observed;
 import io.cudapool.engine.base.Text;
+import io.cudapool.engine.memory.Models;
 import io.cudapool.guest.OrtTable;
 import org.jspecify.annotations.Nullable;
 
@@ -65,16 +67,20 @@ final class ModelCopy {
 		this.deviceRuns = new DeviceRuns(model, session, this.outputsOnDevice);
 	}
 
-	/** Creates the session. If that fails, it closes the context and the options. */
-	static ModelCopy load(ModelContext model, GuardedOptions options, ModelSource source, boolean lent)
-			throws OrtException {
+	/**
+	 * Creates the session. If that fails, it closes the context and the options.
+	 * @param replayThrough the memory in which replays stage their tensors, or null for
+	 * no replays
+	 */
+	static ModelCopy load(ModelContext model, GuardedOptions options, ModelSource source, boolean lent,
+			@Nullable PinnedPool replayThrough) throws OrtException {
 		OrtSession session = null;
 		try {
 			if (options.spillable) {
 				model.makeSpillable();
 			}
 			long bytes = source.weightBytes();
-			session = new Call<>(model, Call.Terms.ofLoad(bytes), () -> {
+			session = new Call<>(model, Call.Terms.ofLoad(bytes), null, null, () -> {
 				OrtSession created = source.open(model.backend.environment(), options);
 				try {
 					model.countWeights(bytes);
@@ -85,6 +91,15 @@ final class ModelCopy {
 					throw ex;
 				}
 			}).run(Runnable::run);
+			Operators operators = Operators.of(source);
+			model.mayWaitForDevice = !model.backend.simulated()
+					&& (operators.areUnknown() || options.hasCustomOperators);
+			if (replayThrough != null) {
+				String obstacle = ReplayedModel.obstacle(model, session, options, operators);
+				model.noReplays = new Models.Replays(0, 0, 0, obstacle);
+				model.replayed = (obstacle == null) ? new ReplayedModel(model, session, operators, replayThrough)
+						: null;
+			}
 			ModelCopy loaded = new ModelCopy(model, options, session, lent);
 			return model.pool.withContext(() -> {
 				model.device.lifecycle.closers.add(loaded.closer, Closers.Phase.MODELS);
@@ -107,7 +122,8 @@ final class ModelCopy {
 			@Nullable RunOptions runOptions, @Nullable Route route) throws OrtException {
 		return admitted((observed) -> {
 			RunRequest request = new RunRequest(this.model, inputs, requestedOutputs, pinnedOutputs, runOptions);
-			return Call.along(route, this.model, request.terms(observed), () -> runOnLane(request)).run(Runnable::run);
+			return new Call<>(this.model, request.terms(observed), route, request.feed(), () -> runOnLane(request))
+				.run(Runnable::run);
 		});
 	}
 
@@ -144,8 +160,9 @@ final class ModelCopy {
 		}
 		AtomicLong status = new AtomicLong();
 		try {
-			return observed((observed) -> Call.along(route, this.model,
-					new Call.Terms(false, run.inputBytes(), List.of(), !run.overlap(), run.options(), observed), () -> {
+			return observed((observed) -> new Call<>(this.model,
+					new Call.Terms(false, run.inputBytes(), List.of(), !run.overlap(), run.options(), observed), route,
+					new Feed.OfOwner(run), () -> {
 						OrtTable.releaseStatus(status.getAndSet(OrtTable.runNow(handle(), run.arguments())));
 						if (status.get() != 0) {
 							throw new RunFailed();

@@ -1,6 +1,7 @@
 package io.cudapool.guest.onnx;
 
 import java.io.IOException;
+import java.io.InputStream;
 import java.nio.file.FileSystems;
 import java.nio.file.Files;
 import java.nio.file.Path;
@@ -53,6 +54,11 @@ record ModelFile(Path file) implements ModelSource {
 					"Cannot load " + this.file.toUri() + ". If it has external data, copy both"
 							+ " to a folder of the default file system with a plain name. " + ex.getMessage());
 		}
+	}
+
+	@Override
+	public InputStream read() throws IOException {
+		return Files.newInputStream(this.file);
 	}
 
 	/** JNI spells a name in UTF-8, except for characters of two {@code char}s. */

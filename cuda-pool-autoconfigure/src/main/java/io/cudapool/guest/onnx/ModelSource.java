@@ -1,5 +1,7 @@
 package io.cudapool.guest.onnx;
 
+import java.io.IOException;
+import java.io.InputStream;
 import java.nio.ByteBuffer;
 
 import ai.onnxruntime.OrtEnvironment;
@@ -17,12 +19,42 @@ interface ModelSource {
 
 	OrtSession open(OrtEnvironment environment, SessionOptions options) throws OrtException;
 
+	/** The model's file. */
+	InputStream read() throws IOException;
+
 	/** The bytes from a buffer's position to its limit. */
 	record InMemory(ByteBuffer bytes) implements ModelSource {
 
 		@Override
 		public long weightBytes() {
 			return this.bytes.remaining();
+		}
+
+		@Override
+		public InputStream read() {
+			ByteBuffer rest = this.bytes.duplicate();
+			return new InputStream() {
+
+				@Override
+				public int read() {
+					return rest.hasRemaining() ? rest.get() & 0xff : -1;
+				}
+
+				@Override
+				public int read(byte[] target, int offset, int length) {
+					int count = Math.min(length, rest.remaining());
+					rest.get(target, offset, count);
+					return (count > 0 || length == 0) ? count : -1;
+				}
+
+				@Override
+				public long skip(long wanted) {
+					int count = (int) Math.min(Math.max(0, wanted), rest.remaining());
+					rest.position(rest.position() + count);
+					return count;
+				}
+
+			};
 		}
 
 		@Override

@@ -57,6 +57,8 @@ public final class ModelSpec {
 
 	private boolean spillable;
 
+	private boolean replay;
+
 	private int concurrency = Math.min(8, Math.max(2, Runtime.getRuntime().availableProcessors()));
 
 	ModelSpec(OnnxModels models, CudaPools pools, String name) {
@@ -126,6 +128,22 @@ public final class ModelSpec {
 	 */
 	public ModelSpec spillable() {
 		this.spillable = true;
+		return this;
+	}
+
+	/**
+	 * Has runs of a recurring shape replayed from a CUDA graph, which gives the same bits
+	 * without launching each kernel anew. Whatever could differ runs in the ordinary way.
+	 * For the few milliseconds of a capture, another library's
+	 * {@code cudaDeviceSynchronize} fails.
+	 */
+	public ModelSpec replay() {
+		return replay(true);
+	}
+
+	/** As {@link #replay()}, or turns off what the properties have turned on. */
+	public ModelSpec replay(boolean on) {
+		this.replay = on;
 		return this;
 	}
 
@@ -265,7 +283,7 @@ public final class ModelSpec {
 				settings.release();
 				throw ex;
 			}
-			return ModelCopy.load(context, settings, source, lent);
+			return ModelCopy.load(context, settings, source, lent, this.replay ? this.pools.pinned() : null);
 		}
 		finally {
 			driver.exit();

@@ -32,6 +32,9 @@ final class Route {
 	/** Whether it has begun on that copy, and so must end there. */
 	private volatile boolean bound;
 
+	/** When it first queued, on whichever copy. */
+	private @Nullable Long start;
+
 	/** For a run whose tensors are all on the host. */
 	Route(List<ModelCopy> copies) {
 		this(copies, Map.of(), Map.of());
@@ -108,6 +111,19 @@ final class Route {
 		return copy.uses() + ((weights != null && weights.isAway()) ? 1 : 0) + ThreadLocalRandom.current().nextDouble();
 	}
 
+	/** When the run's one timeout began, which is now if it is on its first copy. */
+	long start(long now) {
+		if (this.start == null) {
+			this.start = now;
+		}
+		return this.start;
+	}
+
+	/** Says that the run has begun on its copy. */
+	void bind() {
+		this.bound = true;
+	}
+
 	/** Where the run is to go now. */
 	ModelCopy copy() {
 		return this.copy;
@@ -120,7 +136,7 @@ final class Route {
 	<T> NativeCall<T> watch(Call.Terms terms, NativeCall<T> body) {
 		ModelContext model = this.copy.model;
 		return () -> {
-			this.bound = true;
+			bind();
 			try {
 				return body.call();
 			}

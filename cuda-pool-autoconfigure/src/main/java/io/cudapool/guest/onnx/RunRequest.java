@@ -11,6 +11,7 @@ import ai.onnxruntime.OnnxTensor;
 import ai.onnxruntime.OnnxTensorLike;
 import ai.onnxruntime.OnnxValue;
 import ai.onnxruntime.OrtException;
+import ai.onnxruntime.OrtSession;
 import ai.onnxruntime.OrtSession.RunOptions;
 import io.cudapool.Internals;
 import io.cudapool.driver.jcuda.HostMemory;
@@ -95,6 +96,10 @@ final class RunRequest {
 
 	private static IllegalArgumentException invalid(String name, String problem) {
 		return new IllegalArgumentException("The tensor " + Text.quote(name) + " " + problem + ".");
+	}
+
+	Feed<OrtSession.Result> feed() {
+		return new Feed.OfRequest(this.model.backend, this);
 	}
 
 	Call.Terms terms(@Nullable Observed observed) {

@@ -4,7 +4,6 @@ import java.util.HashMap;
 import java.util.Map;
 import java.util.Objects;
 import java.util.concurrent.ConcurrentHashMap;
-import java.util.concurrent.Executor;
 
 import ai.onnxruntime.OrtException;
 import ai.onnxruntime.OrtSession;
@@ -12,13 +11,14 @@ import io.cudapool.DevicePool;
 import io.cudapool.driver.DriverCalls;
 import io.cudapool.driver.VirtualThreads;
 import io.cudapool.driver.jcuda.HostMemory;
-import io.cudapool.engine.base.Background;
 import io.cudapool.engine.base.Lifecycle;
 import io.cudapool.engine.base.Log;
 import io.cudapool.engine.memory.Span;
 import io.cudapool.guest.NativeAllocator;
 import io.cudapool.guest.OrtBridge;
 import io.cudapool.guest.OrtBridge.Registration;
+import io.cudapool.guest.replay.Region;
+import io.cudapool.guest.replay.Replays;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -30,7 +30,7 @@ import org.jspecify.annotations.Nullable;
  * Beside the simulator ONNX Runtime gets host memory, and the pool's block only stands
  * for it.
  */
-final class SessionAllocator implements NativeAllocator {
+final class SessionAllocator implements NativeAllocator, Replays.Allocator {
 
 	/** By memory and device. Its monitor guards who joins and leaves. */
 	private static final Map<String, SessionAllocator> registered = new HashMap<>();
@@ -51,10 +51,11 @@ final class SessionAllocator implements NativeAllocator {
 	@SuppressWarnings("ThreadLocalUsage")
 	private final ThreadLocal<@Nullable Attempt> current = new ThreadLocal<>();
 
-	private final Map<Long, HeldBlock> blocks = new ConcurrentHashMap<>();
+	/** Set in place of that while a run is captured. */
+	@SuppressWarnings("ThreadLocalUsage")
+	private final ThreadLocal<@Nullable Region> region = new ThreadLocal<>();
 
-	/** For virtual threads, which may take no lock of the pool under a native frame. */
-	private final Executor frees = new Background().movers();
+	private final Map<Long, HeldBlock> blocks = new ConcurrentHashMap<>();
 
 	private @Nullable Registration registration;
 
@@ -141,6 +142,22 @@ final class SessionAllocator implements NativeAllocator {
 		}
 	}
 
+	@Override
+	public void within(Region memory, Runnable call) {
+		this.region.set(memory);
+		try {
+			call.run();
+		}
+		finally {
+			this.region.remove();
+		}
+	}
+
+	@Override
+	public boolean hasAnyIn(long start, long bytes) {
+		return this.blocks.keySet().stream().anyMatch((address) -> address >= start && address - start < bytes);
+	}
+
 	/** The attempt that the calling thread is making. */
 	Attempt attempt() {
 		return Objects.requireNonNull(this.current.get());
@@ -173,8 +190,11 @@ final class SessionAllocator implements NativeAllocator {
 	@Override
 	public long allocate(long bytes, long stream) {
 		Attempt attempt = this.current.get();
-
 		if (attempt == null) {
+			Region memory = this.region.get();
+			if (memory != null) {
+				return memory.allocate(bytes, stream);
+			}
 			throw new IllegalStateException("ONNX Runtime asked the pool for memory outside any model's load or run.");
 		}
 		try {
@@ -227,6 +247,10 @@ final class SessionAllocator implements NativeAllocator {
 
 	@Override
 	public void free(long address, boolean frontIsFull) {
+		Region memory = this.region.get();
+		if (memory != null && memory.free(address)) {
+			return;
+		}
 		HeldBlock block = (this.onHost || !disowned.get()) ? this.blocks.get(address) : null;
 		if (block == null) {
 			return;
@@ -235,9 +259,10 @@ final class SessionAllocator implements NativeAllocator {
 		block.attempt.lane.remove(address);
 		block = Objects.requireNonNullElse(forget(address), block);
 		if (VirtualThreads.isCurrent()) {
-			// It closes a result on the simulator, under a native frame.
+			// It closes a result on the simulator, under a native frame, where it may
+			// take no lock of the pool.
 			HeldBlock result = block;
-			this.frees.execute(() -> giveBack(result));
+			result.attempt.model.device.inBackground(() -> giveBack(result));
 			return;
 		}
 		giveBack(block);
@@ -250,6 +275,11 @@ final class SessionAllocator implements NativeAllocator {
 		Span span = block.atHome();
 		if (block.life == Life.LASTING) {
 			block.attempt.credit.keep(-block.attempt.keptBytes(span));
+			ReplayedModel replayed = block.attempt.model.replayed;
+			if (replayed != null && !this.onHost) {
+				// An operator's cache, which graphs may read.
+				replayed.replays.forget();
+			}
 		}
 		Attempt attempt = this.current.get();
 		if (!this.onHost && !span.isClosed() && (attempt == null || !attempt.cover(span))) {

@@ -21,6 +21,13 @@ final class Proto {
 
 	private final ByteArrayOutputStream out = new ByteArrayOutputStream();
 
+	private int opset = 17;
+
+	Proto inOpset(int version) {
+		this.opset = version;
+		return this;
+	}
+
 	Proto number(int field, long value) {
 		varint(field << 3);
 		varint(value);
@@ -63,6 +70,21 @@ final class Proto {
 		Stream.of(outputs.split(",")).forEach((output) -> node.text(2, output));
 		attributes.forEach((name, value) -> node.message(5, new Proto().text(1, name).number(3, value).number(20, 2)));
 		return message(1, node);
+	}
+
+	/** Adds a node of another domain than the standard one. */
+	Proto foreignNode(String domain, String operator, String output, String... inputs) {
+		Proto node = new Proto().text(4, operator).text(7, domain).text(2, output);
+		Stream.of(inputs).forEach((input) -> node.text(1, input));
+		return message(1, node);
+	}
+
+	/** Adds a RandomUniformLike node that gives the same numbers in every session. */
+	Proto seededRandom(String output, String like) {
+		Proto seed = new Proto().text(1, "seed").number(20, 1);
+		seed.varint(2 << 3 | 5);
+		seed.out.writeBytes(ByteBuffer.allocate(Float.BYTES).order(ByteOrder.LITTLE_ENDIAN).putFloat(7).array());
+		return message(1, new Proto().text(4, "RandomUniformLike").text(1, like).text(2, output).message(5, seed));
 	}
 
 	/** Adds an If node whose branches are the same graph. */
@@ -142,7 +164,10 @@ final class Proto {
 
 	/** The file of a model with this graph. */
 	byte[] toModel() {
-		return new Proto().number(1, 8).message(8, new Proto().number(2, 17)).message(7, this).out.toByteArray();
+		return new Proto().number(1, 8)
+			.message(8, new Proto().number(2, this.opset))
+			.message(8, new Proto().text(1, "com.microsoft").number(2, 1))
+			.message(7, this).out.toByteArray();
 	}
 
 }

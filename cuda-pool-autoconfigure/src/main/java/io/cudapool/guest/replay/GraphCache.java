@@ -1,0 +1,166 @@
+package io.cudapool.guest.replay;
+
+import java.util.Queue;
+import java.util.Set;
+import java.util.concurrent.ConcurrentHashMap;
+import java.util.concurrent.ConcurrentLinkedQueue;
+import java.util.concurrent.locks.ReentrantLock;
+import java.util.function.Consumer;
+import java.util.function.Function;
+import java.util.function.Predicate;
+
+import com.google.errorprone.annotations.concurrent.GuardedBy;
+import io.cudapool.Internals;
+import io.cudapool.driver.MountedLock;
+import io.cudapool.engine.GuestAccess;
+import io.cudapool.engine.base.Log;
+import io.cudapool.heap.OuterCache;
+import io.cudapool.heap.Quota;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * One model's {@link GraphTable}, with its lock, as a cache that the heap can empty:
+ * before anything waits for memory, and on a trim. Its regions count as used until then.
+ */
+final class GraphCache implements OuterCache {
+
+	private final ReentrantLock lock = new MountedLock();
+
+	@GuardedBy("lock")
+	private final GraphTable table;
+
+	private final Quota payer;
+
+	private final GuestAccess device;
+
+	private final Recorder recorder;
+
+	/** The lanes that anybody holds, dropped or not. */
+	private final Set<ReplayLane> living = ConcurrentHashMap.newKeySet();
+
+	/**
+	 * Dropped lanes whose chunks have gone back, and whose graphs are yet to be
+	 * destroyed.
+	 */
+	private final Queue<ReplayLane> emptied = new ConcurrentLinkedQueue<>();
+
+	private final ReentrantLock disposing = new ReentrantLock();
+
+	private volatile boolean open;
+
+	GraphCache(Replays.Model model, GraphTable table, Recorder recorder) {
+		this.payer = model.credit().get().payer();
+		this.device = Internals.guests(model.pool());
+		this.table = table;
+		this.recorder = recorder;
+	}
+
+	<T extends @Nullable Object> T ask(Function<GraphTable, T> question) {
+		this.lock.lock();
+		try {
+			return question.apply(this.table);
+		}
+		finally {
+			this.lock.unlock();
+		}
+	}
+
+	void tell(Consumer<GraphTable> change) {
+		ask((locked) -> {
+			change.accept(locked);
+			return true;
+		});
+	}
+
+	boolean isOpen() {
+		return this.open;
+	}
+
+	/** Adds a lane, unless the heap wants its memory back. */
+	boolean add(ReplayLane lane) {
+		return ask((locked) -> this.open && this.living.add(lane) && locked.lanes.add(lane));
+	}
+
+	/** Drops some lanes. A replay that is under way goes on to its end. */
+	void drop(Predicate<ReplayLane> which) {
+		ask((locked) -> locked.removeLanes(which)).forEach((lane) -> release(lane, false));
+	}
+
+	/** Drops every lane, and waits for the replays that are under way. */
+	@SuppressWarnings("LockNotBeforeTry")
+	void dropAllAndWait() {
+		drop((any) -> true);
+		for (ReplayLane lane : this.living) {
+			lane.lock.lock();
+			lane.lock.unlock();
+		}
+	}
+
+	/**
+	 * Ends a hold on a lane. {@code inHeap} says whether the caller has the heap's lock.
+	 */
+	void release(ReplayLane lane, boolean inHeap) {
+		if (lane.release()) {
+			this.living.remove(lane);
+			Log.quietly("Giving back a replay's memory", () -> lane.memory.giveBackAll(inHeap));
+			this.emptied.add(lane);
+			this.device.inBackground(this::dispose);
+		}
+	}
+
+	/** Once this returns, the driver has nothing left of the lanes that were emptied. */
+	void dispose() {
+		this.disposing.lock();
+		try {
+			for (ReplayLane next = this.emptied.poll(); next != null; next = this.emptied.poll()) {
+				ReplayLane lane = next;
+				Log.quietly("Destroying a model's graphs", () -> this.recorder.destroy(lane.graphs));
+				Log.quietly("Closing a replay's stream", lane.memory::close);
+			}
+		}
+		finally {
+			this.disposing.unlock();
+		}
+	}
+
+	@Override
+	public void setOpen(boolean allowed) {
+		this.open = allowed;
+	}
+
+	@Override
+	public void drain() {
+		ask((locked) -> locked.removeLanes((lane) -> true)).forEach((lane) -> release(lane, true));
+	}
+
+	@Override
+	public boolean prefersGrowth() {
+		return true;
+	}
+
+	@Override
+	public void drainLarge() {
+		// A region goes only as a whole.
+	}
+
+	@Override
+	public Quota quota() {
+		return this.payer;
+	}
+
+	@Override
+	public long cachedBytes() {
+		return 0;
+	}
+
+	@Override
+	public long cachedBlocks() {
+		return 0;
+	}
+
+	@Override
+	public long hits() {
+		return 0;
+	}
+
+}

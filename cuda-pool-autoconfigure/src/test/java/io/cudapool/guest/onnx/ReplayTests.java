@@ -1,0 +1,291 @@
+package io.cudapool.guest.onnx;
+
+import java.time.Duration;
+import java.util.List;
+import java.util.Map;
+import java.util.Set;
+import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.atomic.AtomicBoolean;
+import java.util.concurrent.locks.LockSupport;
+import java.util.stream.IntStream;
+
+import ai.onnxruntime.OnnxTensor;
+import ai.onnxruntime.OrtException;
+import ai.onnxruntime.OrtSession.Result;
+import io.cudapool.DeviceBuffer;
+import io.cudapool.Internals;
+import io.cudapool.MemorySize;
+import io.cudapool.driver.CudaDriver;
+import io.cudapool.driver.DriverCalls;
+import io.cudapool.engine.memory.Models;
+import io.cudapool.error.CudaOutOfMemoryException;
+import io.cudapool.support.OnBothDrivers;
+import io.cudapool.support.OnGpu;
+import io.cudapool.support.Rig;
+import org.junit.jupiter.api.Tag;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.condition.EnabledOnOs;
+import org.junit.jupiter.api.condition.OS;
+
+import static io.cudapool.guest.onnx.ReplayRig.ENVIRONMENT;
+import static io.cudapool.guest.onnx.ReplayRig.RUNS_TO_CAPTURE;
+import static io.cudapool.guest.onnx.ReplayRig.WIDTH;
+import static io.cudapool.guest.onnx.ReplayRig.contentsOf;
+import static io.cudapool.guest.onnx.ReplayRig.layers;
+import static io.cudapool.guest.onnx.ReplayRig.tensor;
+import static io.cudapool.support.Rig.MIB;
+import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.assertThatExceptionOfType;
+import static org.assertj.core.api.Assertions.assertThatNoException;
+
+/** Runs that are replayed: their answers, their memory and their tickets. */
+@Tag("onnx-runtime")
+@EnabledOnOs(value = OS.LINUX, architectures = "amd64")
+class ReplayTests {
+
+	@OnBothDrivers
+	void aRecurringShapeIsReplayedWithTheSameBits(CudaDriver driver) throws Exception {
+		for (boolean adopt : new boolean[] { false, true }) {
+			try (Rig rig = Rig.of(driver, 256 * MIB);
+					ReplayRig model = new ReplayRig(rig, layers(), adopt, (spec) -> spec)) {
+				model.check(RUNS_TO_CAPTURE - 1, 5);
+				assertThat(model.replays().graphs()).isZero();
+				model.check(1 + 10, 5);
+				assertThat(model.replays().reason()).isNull();
+				assertThat(model.replays().runs()).isEqualTo(10);
+				assertThat(model.usage().runs.sum()).isEqualTo(RUNS_TO_CAPTURE + 10);
+			}
+		}
+	}
+
+	@OnBothDrivers
+	void aGraphOutlivesTheBuffersThatALargerRunMakesAgain(CudaDriver driver) throws Exception {
+		try (Rig rig = Rig.of(driver, 512 * MIB); ReplayRig model = new ReplayRig(rig, layers())) {
+			model.check(RUNS_TO_CAPTURE + 1, 40);
+			model.check(1, 20_000);
+			// Whoever gets the freed memory writes to it.
+			DriverCalls calls = driver.calls();
+			List<Long> scribbled = rig.pool.withContext(() -> IntStream.range(0, 4096).mapToObj((i) -> {
+				long address = calls.allocate(160);
+				calls.fill(address, (byte) 0x55, 160, 0);
+				return address;
+			}).toList());
+			rig.pool.defaultStream().synchronize();
+			try {
+				model.check(2, 40);
+				model.check(RUNS_TO_CAPTURE + 1, 3000);
+				model.check(2, 40);
+			}
+			finally {
+				rig.pool.withContext(() -> {
+					scribbled.forEach(calls::free);
+					return true;
+				});
+			}
+			assertThat(model.replays().runs()).isEqualTo(6);
+		}
+	}
+
+	@OnBothDrivers
+	void onlyTheLastShapeOfAConvolutionHasGraphs(CudaDriver driver) throws Exception {
+		Proto graph = Proto.graph()
+			.anyInput("x", Proto.FLOAT)
+			.weight("kernel", ReplayRig.random(1, 8 * 4 * 9), 8, 4, 3, 3)
+			.node("Conv", "sum", Map.of(), "x", "kernel")
+			.node("Relu", "y", Map.of(), "sum")
+			.anyOutput("y", Proto.FLOAT);
+		try (Rig rig = Rig.of(driver, 1024 * MIB); ReplayRig model = new ReplayRig(rig, graph)) {
+			for (int images : new int[] { 1, 4, 1 }) {
+				for (int run = 0; run < RUNS_TO_CAPTURE + 2; run++) {
+					model.check(Map.of("x", tensor(run, images, 4, 16, 16)));
+					assertThat(model.replays().graphs()).as(model.replays().reason())
+						.isEqualTo((run + 1 < RUNS_TO_CAPTURE) ? 0 : 1);
+				}
+			}
+			assertThat(model.replays().runs()).isEqualTo(6);
+		}
+	}
+
+	@OnBothDrivers
+	void anotherSetOfOutputsHasAGraphOfItsOwn(CudaDriver driver) throws Exception {
+		try (Rig rig = Rig.of(driver, 256 * MIB); ReplayRig model = new ReplayRig(rig, layers())) {
+			model.check(RUNS_TO_CAPTURE, 5);
+			for (int run = 0; run < RUNS_TO_CAPTURE + 1; run++) {
+				try (OnnxTensor x = tensor(run, 5, WIDTH)) {
+					assertThat(model.replays().runs()).isZero();
+					assertThat(contentsOf(model.model.run(Map.of("x", x), Set.of("hidden"))))
+						.isEqualTo(contentsOf(model.plain.run(Map.of("x", x), Set.of("hidden"))));
+				}
+			}
+			assertThat(model.replays().graphs()).isEqualTo(2);
+		}
+	}
+
+	@OnBothDrivers
+	void anAsynchronousRunIsReplayedAndItsResultOutlivesTheModel(CudaDriver driver) throws Exception {
+		try (Rig rig = Rig.of(driver, 256 * MIB); OnnxTensor x = tensor(1, 5, WIDTH)) {
+			Result result;
+			List<Object> expected;
+			try (ReplayRig model = new ReplayRig(rig, layers())) {
+				model.check(RUNS_TO_CAPTURE, 5);
+				expected = contentsOf(model.plain.run(Map.of("x", x)));
+				result = Rig.get(model.model.runAsync(Map.of("x", x)));
+				model.check(1, 5);
+				assertThat(model.replays().runs()).isEqualTo(2);
+			}
+			assertThat(contentsOf(result)).isEqualTo(expected);
+		}
+	}
+
+	@OnBothDrivers
+	void regionsCountForTheModelAndItsTenantUntilATrim(CudaDriver driver) throws Exception {
+		try (Rig rig = Rig.of(driver, 256 * MIB)) {
+			rig.pool.setTenant("acme", MemorySize.ZERO, MemorySize.of("128MiB"));
+			try (ReplayRig model = new ReplayRig(rig, layers(), false, (spec) -> spec.tenant("acme"))) {
+				model.check(RUNS_TO_CAPTURE - 1, 1000);
+				long ofModel = model.usage().usedBytes();
+				long ofTenant = rig.pool.stats().tenants().get(0).usedBytes();
+				model.check(2, 1000);
+				long bytes = model.replays().bytes();
+				assertThat(bytes).isBetween(MIB, 16 * MIB);
+				assertThat(model.usage().usedBytes()).isEqualTo(ofModel + bytes);
+				assertThat(rig.pool.stats().tenants().get(0).usedBytes()).isEqualTo(ofTenant + bytes);
+				rig.pool.emptyCache();
+				assertThat(model.replays().graphs() + model.replays().bytes()).isZero();
+				assertThat(rig.pool.stats().tenants().get(0).usedBytes()).isEqualTo(ofTenant);
+				model.check(2, 1000);
+				assertThat(model.replays().runs()).isEqualTo(2);
+			}
+			assertThat(rig.pool.stats().usedBytes()).isZero();
+			assertThat(rig.pools.pinned().stats().usedBytes()).isZero();
+		}
+	}
+
+	@OnBothDrivers
+	void regionsGoBackBeforeAnythingWaits(CudaDriver driver) throws Exception {
+		try (Rig rig = Rig.of(driver, 64 * MIB); ReplayRig model = new ReplayRig(rig, layers())) {
+			model.check(RUNS_TO_CAPTURE + 1, 4000);
+			assertThat(model.replays().bytes()).isGreaterThan(5 * MIB);
+			rig.pools.run((scope) -> scope.allocate(60 * MIB));
+			assertThat(model.replays().graphs()).isZero();
+			model.check(2, 4000);
+		}
+	}
+
+	@OnBothDrivers
+	void aModelWithNoRoomForARegionStillAnswers(CudaDriver driver) throws Exception {
+		try (Rig rig = Rig.of(driver, 256 * MIB); ReplayRig model = new ReplayRig(rig, layers())) {
+			model.check(RUNS_TO_CAPTURE - 1, 8000);
+			// Enough for one run, whose credit leaves no room for a region beside it.
+			rig.pool.emptyCache();
+			rig.pool.setLimit(MemorySize.of(rig.isSimulated() ? "16MiB" : "28MiB"));
+			model.check(3, 8000);
+			assertThat(model.replays().runs()).isZero();
+			assertThat(model.replays().reason()).contains("no memory to spare");
+		}
+	}
+
+	@OnBothDrivers
+	void graphsSurviveASpillOfTheWeights(CudaDriver driver) throws Exception {
+		try (Rig rig = Rig.of(driver, 256 * MIB);
+				ReplayRig model = new ReplayRig(rig, layers(), false, ModelSpec::spillable)) {
+			model.check(RUNS_TO_CAPTURE, 5);
+			assertThat(Internals.engine(rig.pool).groups.evictions.spillAll()).isPositive();
+			model.check(1, 5);
+			assertThat(model.replays().runs()).as(model.replays().reason()).isOne();
+		}
+	}
+
+	@Test
+	void aReplayIsATicketThatTimesOut() throws Exception {
+		Duration timeout = Duration.ofSeconds(1);
+		try (Rig rig = Rig.simulated(64 * MIB);
+				ReplayRig model = new ReplayRig(rig, layers(), false, (spec) -> spec.spillable().timeout(timeout));
+				OnnxTensor x = tensor(1, 5, WIDTH)) {
+			model.check(RUNS_TO_CAPTURE, 5);
+			Internals.engine(rig.pool).groups.evictions.spillAll();
+			rig.pool.setLimit(MemorySize.of("6MiB"));
+			try (DeviceBuffer all = rig.pool.allocate(5 * MIB)) {
+				assertThatExceptionOfType(CudaOutOfMemoryException.class)
+					.isThrownBy(() -> rig.timingOut(timeout, () -> model.run(Map.of("x", x))));
+			}
+			rig.pool.setLimit(MemorySize.of("64MiB"));
+			model.check(2, 5);
+			assertThat(model.replays().runs()).isPositive();
+		}
+	}
+
+	@Test
+	void aLaneThatFailsLeavesItsRunToOnnxRuntime() throws Exception {
+		Proto graph = Proto.graph()
+			.input("x", WIDTH)
+			.anyInput("rows", Proto.INT64)
+			.node("Gather", "y", Map.of(), "x", "rows")
+			.anyOutput("y", Proto.FLOAT);
+		try (Rig rig = Rig.simulated(64 * MIB);
+				ReplayRig model = new ReplayRig(rig, graph);
+				OnnxTensor x = tensor(1, 5, WIDTH);
+				OnnxTensor outside = OnnxTensor.createTensor(ENVIRONMENT, new long[] { 9 })) {
+			for (int run = 0; run <= RUNS_TO_CAPTURE; run++) {
+				model.check(Map.of("x", tensor(run, 5, WIDTH), "rows",
+						OnnxTensor.createTensor(ENVIRONMENT, new long[] { run })));
+			}
+			assertThat(model.replays().runs()).isOne();
+			assertThatExceptionOfType(OrtException.class).isThrownBy(() -> model.run(Map.of("x", x, "rows", outside)))
+				.withMessageContaining("out of data bounds");
+		}
+	}
+
+	@OnBothDrivers
+	void manyThreadsShareGraphsAndOpenNoOrdinaryLane(CudaDriver driver) throws Exception {
+		try (Rig rig = Rig.of(driver, 256 * MIB);
+				ReplayRig model = new ReplayRig(rig, layers(), false, (spec) -> spec.concurrency(2))) {
+			Rig.inThreads(8, (thread) -> assertThatNoException().isThrownBy(() -> {
+				for (int run = 0; run < 100; run++) {
+					model.check(1, 100 + (thread + run) % 3);
+				}
+			}));
+			assertThat(model.replays().runs()).as(model.replays().reason()).isGreaterThan(600);
+			assertThat(model.replays().graphs()).isBetween(3, 3 * 4);
+			assertThat(model.usage().lanes()).isOne();
+		}
+	}
+
+	@OnBothDrivers
+	void shapesThatDoNotRecurAreNotCaptured(CudaDriver driver) throws Exception {
+		try (Rig rig = Rig.of(driver, 256 * MIB); ReplayRig model = new ReplayRig(rig, layers())) {
+			for (int run = 0; run < 900; run++) {
+				model.check(1, 1 + run % 300);
+			}
+			assertThat(model.replays()).isEqualTo(new Models.Replays(0, 0, 0, null));
+		}
+	}
+
+	@OnGpu
+	void thePoolsWaitsForTheDeviceAndOtherSessionsNeverMeetACapture(CudaDriver driver) throws Exception {
+		try (Rig rig = Rig.of(driver, 256 * MIB); ReplayRig model = new ReplayRig(rig, layers())) {
+			AtomicBoolean done = new AtomicBoolean();
+			CompletableFuture<Boolean> others = Rig.inThread(() -> {
+				for (int turn = 0; !done.get(); turn++) {
+					Internals.engine(rig.pool).lifecycle.context.run(DriverCalls::synchronizeContext);
+					if (turn % 50 == 0) {
+						TestModel.models(rig).model("other").load(TestModel.bytes(1)).close();
+					}
+					LockSupport.parkNanos(1_000_000);
+				}
+				return true;
+			});
+			try {
+				for (int rows = 1; model.replays().graphs() < 40 && rows < 2000; rows++) {
+					model.check(RUNS_TO_CAPTURE + 1, rows);
+				}
+			}
+			finally {
+				done.set(true);
+			}
+			assertThat(Rig.get(others)).isTrue();
+			assertThat(model.replays().graphs()).as(model.replays().reason()).isEqualTo(40);
+		}
+	}
+
+}
