@@ -212,12 +212,9 @@ public final class Device {
 				new CompletionCallbacks(this.lifecycle, completions, this.background.movers()),
 				this.background.movers(), this.allocations, frees, this.groups);
 		this.trimmer = new Trimmer(this.lifecycle, this.heap, frees, hooks, evictions, flight, config, this.background);
-		// Asking for the free memory shows a fault that only the application's own calls
-		// have met.
 		this.housekeeping = new Housekeeping(this.lifecycle,
-				List.of(this.leaks::check, this.leaks::renewCredit, () -> driver.run(DriverCalls::freeMemory),
-						this.waiting::remind, this.events::collect, this.modules::collect,
-						() -> this.trimmer.tidy(engine.clock.getAsLong(), engine.spillIdle),
+				List.of(this.leaks::check, this.leaks::renewCredit, this.waiting::remind, this.events::collect,
+						this.modules::collect, () -> this.trimmer.tidy(engine.clock.getAsLong(), engine.spillIdle),
 						this.releases.failed::retry));
 		this.guests = new GuestAccess(this, this.background.movers());
 

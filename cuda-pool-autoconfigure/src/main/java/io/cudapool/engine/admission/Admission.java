@@ -12,7 +12,6 @@ import java.util.Set;
 import java.util.TreeSet;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.locks.ReentrantLock;
-import java.util.function.Supplier;
 
 import com.google.errorprone.annotations.concurrent.GuardedBy;
 import io.cudapool.driver.MountedLock;
@@ -174,11 +173,11 @@ public final class Admission {
 		List<Ticket> arrivals = catchUp();
 		// An uncontended run is served without switching the streams' caches off.
 		if (!this.waiters.contended && (this.policy.isContended() || again)) {
-			serveAll(false);
+			serveAll(again);
 		}
 		watchFrees();
 		if (this.waiters.contended) {
-			serveAll(!arrivals.isEmpty());
+			serveAll(again || !arrivals.isEmpty());
 		}
 		arrivals.forEach(this::settleIn);
 		if (this.waiters.contended && this.device.isSound()) {
@@ -215,7 +214,7 @@ public final class Admission {
 		for (Ticket ticket = this.waiters.changed.poll(); ticket != null; ticket = this.waiters.changed.poll()) {
 			this.policy.wake(ticket.account);
 			if (!ticket.groups.isEmpty()) {
-				requirePossible(ticket);
+				this.refusals.failIfImpossible(ticket);
 			}
 			if (ticket.hasLeft()) {
 				unlist(ticket);
@@ -235,14 +234,6 @@ public final class Admission {
 			}
 		}
 		return arrivals;
-	}
-
-	/** Fails a ticket that no waiting could serve. It takes no lock. */
-	void requirePossible(Ticket ticket) {
-		Supplier<RuntimeException> refusal = this.refusals.objectionTo(ticket);
-		if (refusal != null) {
-			this.waiters.fail(ticket, refusal);
-		}
 	}
 
 	@GuardedBy("lock")
@@ -289,7 +280,7 @@ public final class Admission {
 		try {
 			if (ticket.account.removed) {
 				// The removal lifts its limit before it looks at the tickets.
-				requirePossible(ticket);
+				this.refusals.failIfImpossible(ticket);
 			}
 			ticket.grant = grant;
 			Kind refusal = ticket.hasLeft() ? null : this.granter.take(ticket, grant);
@@ -384,7 +375,7 @@ public final class Admission {
 
 	@GuardedBy("lock")
 	private void refuse(Ticket ticket, Reason reason) {
-		this.waiters.expire(ticket, this.refusals.refusal(ticket, reason, ""));
+		this.refusals.expire(ticket, reason, "");
 		unlist(ticket);
 	}
 

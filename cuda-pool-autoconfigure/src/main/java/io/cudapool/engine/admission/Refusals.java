@@ -2,7 +2,6 @@ package io.cudapool.engine.admission;
 
 import java.util.List;
 import java.util.OptionalLong;
-import java.util.function.Supplier;
 
 import io.cudapool.engine.base.Checks;
 import io.cudapool.engine.base.Failures;
@@ -140,36 +139,35 @@ public final class Refusals {
 		}
 	}
 
-	/** What makes the failure of a ticket that no waiting could serve; or null. */
-	@Nullable Supplier<RuntimeException> objectionTo(Ticket ticket) {
-		if (!this.device.isSound()) {
-			return () -> unavailable(ticket.account);
-		}
-		if (ticket.account.removed && (ticket.need.block != null || ticket.need.isRun) && !ticket.hasLeft()) {
-			return () -> this.tenants.unknown(ticket.account.name);
-		}
-		try {
-			ticket.groups.forEach(Spillable::requireOpen);
-		}
-		catch (IllegalStateException closed) {
-			return () -> closed;
-		}
+	/** Fails a ticket that no waiting could serve. It takes no lock. */
+	void failIfImpossible(Ticket ticket) {
+		Waiters waiters = this.shortfalls.waiters;
 		Ledger ledger = this.tenants.ledger;
+		Spillable closed = ticket.groupThat(Spillable::isClosed);
 		ByAccount whole = ticket.whole(Spillable::size);
-		if (ticket.hasLeft() || ledger.fits(whole, Ledger.NOTHING, ledger.limit())) {
-			return null;
+		if (!this.device.isSound()) {
+			waiters.fail(ticket, () -> unavailable(ticket.account));
 		}
-		Account over = whole.overOwnLimit(Ledger.NOTHING);
-		return () -> refuse((over != null) ? over : ticket.account, (over != null) ? whole.of(over) : whole.total(),
-				Reason.TOO_LARGE, ticket.tried ? " under the new limit" : "");
+		else if (ticket.account.removed && (ticket.need.block != null || ticket.need.isRun) && !ticket.hasLeft()) {
+			waiters.fail(ticket, () -> this.tenants.unknown(ticket.account.name));
+		}
+		else if (closed != null) {
+			waiters.fail(ticket, () -> new IllegalStateException("The " + closed + " is closed."));
+		}
+		else if (!ledger.fits(whole, Ledger.NOTHING, ledger.limit())) {
+			Account over = whole.overOwnLimit(Ledger.NOTHING);
+			String when = ticket.tried ? " under the new limit" : "";
+			waiters.expire(ticket, () -> refuse((over != null) ? over : ticket.account,
+					(over != null) ? whole.of(over) : whole.total(), Reason.TOO_LARGE, when));
+		}
 	}
 
 	/**
-	 * What counts a ticket's refusal and makes its exception.
+	 * Refuses a ticket, unless it has left the queue.
 	 * @param cause null for whatever has kept it from being served
 	 * @param when words such as " after waiting 30 s", or nothing
 	 */
-	Supplier<RuntimeException> refusal(Ticket ticket, @Nullable Reason cause, String when) {
+	void expire(Ticket ticket, @Nullable Reason cause, String when) {
 		Reason reason = (cause != null) ? cause : this.shortfalls.capacity.reasonFor(ticket);
 		ByAccount missing = ticket.missing();
 		Account over = (reason == Reason.TENANT_LIMIT) ? missing.overOwnLimit(this.tenants.ledger.used) : null;
@@ -177,7 +175,7 @@ public final class Refusals {
 		long bytes = (block != null && missing.total() <= block.size()) ? block.bytes() : missing.total();
 		Account account = (over != null) ? over : ticket.account;
 		Spillable awaited = (reason == Reason.BUSY || reason == Reason.DEADLOCK) ? ticket.returning() : null;
-		return () -> refuse(account, bytes, reason, when, ticket, awaited);
+		this.shortfalls.waiters.expire(ticket, () -> refuse(account, bytes, reason, when, ticket, awaited));
 	}
 
 	/** Counts the refusal of a request that has no ticket, and returns its exception. */

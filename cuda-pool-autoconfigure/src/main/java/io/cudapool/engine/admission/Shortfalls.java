@@ -38,7 +38,7 @@ public final class Shortfalls {
 
 	final Capacity capacity;
 
-	private final Waiters waiters;
+	final Waiters waiters;
 
 	/** The first ticket that lacks the room of groups which are in use. */
 	private volatile @Nullable Ticket starved;

@@ -34,7 +34,7 @@ public interface Spillable extends Holding {
 
 	boolean isReloadedBy(Thread thread);
 
-	void requireOpen();
+	boolean isClosed();
 
 	/** Those that are told, with no lock held, when it has moved or closed. */
 	Set<Runnable> wanters();

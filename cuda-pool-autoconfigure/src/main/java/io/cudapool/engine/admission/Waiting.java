@@ -172,7 +172,7 @@ public final class Waiting {
 		Ticket ticket = this.waiters.add(need);
 		try {
 			// It may have missed a change that came after its request was checked.
-			this.admission.requirePossible(ticket);
+			this.refusals.failIfImpossible(ticket);
 			if (need.replaced != null) {
 				need.replaced.closeForRetry();
 			}
@@ -210,8 +210,8 @@ public final class Waiting {
 		if (age < RELEASE_GRACE_NANOS && (!ticket.tried || this.pendingRoom.isImminent())) {
 			return POLL_NANOS;
 		}
-		this.waiters.expire(ticket, this.refusals.refusal(ticket, null,
-				(ticket.need.timeoutNanos == 0) ? "" : " after waiting " + TimeUnit.NANOSECONDS.toMillis(age) + " ms"));
+		this.refusals.expire(ticket, null,
+				(ticket.need.timeoutNanos == 0) ? "" : " after waiting " + TimeUnit.NANOSECONDS.toMillis(age) + " ms");
 		return ticket.outcome.isDone() ? 0 : POLL_NANOS;
 	}
 
@@ -244,16 +244,19 @@ public final class Waiting {
 	public void budgetChanged(Account account) {
 		long squeezed = account.ledger.squeezes();
 		boolean all = !account.removed && this.squeezes.getAndSet(squeezed) != squeezed;
-		(all ? this.waiters.all : account.tickets).forEach(this.admission::requirePossible);
+		(all ? this.waiters.all : account.tickets).forEach(this.refusals::failIfImpossible);
 		this.admission.serve();
 	}
 
 	/** Fails the tickets that can no longer be served. It takes no lock. */
 	public void failImpossible() {
-		this.waiters.all.forEach(this.admission::requirePossible);
+		this.waiters.all.forEach(this.refusals::failIfImpossible);
 	}
 
-	/** Checks every ticket and the card, as is due about once a second. */
+	/**
+	 * Checks every ticket and the card, as is due about once a second. Asking the card
+	 * also shows a fault that only the application's own CUDA calls have met so far.
+	 */
 	public void remind() {
 		this.admission.remind();
 		failImpossible();

@@ -169,6 +169,7 @@ public final class Group implements Residency, Spillable {
 		return !isClosed() && this.state == Place.RESIDENT;
 	}
 
+	@Override
 	public boolean isClosed() {
 		return this.closed || this.table.device.isClosed();
 	}
@@ -341,8 +342,7 @@ public final class Group implements Residency, Spillable {
 		return isReloadedBy(Thread.currentThread());
 	}
 
-	@Override
-	public void requireOpen() {
+	void requireOpen() {
 		if (isClosed()) {
 			throw new IllegalStateException("The " + this + " is closed.");
 		}

@@ -57,7 +57,7 @@ class FakeGroup implements Spillable {
 	}
 
 	@Override
-	public void requireOpen() {
+	public boolean isClosed() {
 		throw onlyLooks();
 	}
 
