@@ -156,6 +156,7 @@ public final class Growth {
 	/** One buffer's range. */
 	private record Part(Sweeper sweeper, Group group, Extent extent, long offset, long size) implements Disposer {
 		@Override
+		@Internal
 		public void dispose(@Nullable Fence pending) {
 			boolean emptied = this.sweeper.table.locked(() -> {
 				this.group.work = Fence.union(this.group.work, pending);
