@@ -118,7 +118,7 @@ final class Call<T> implements Attempt.Job {
 			if (this.replaying != null) {
 				this.replaying.awaitTurn(this::replay);
 			}
-			HandOver.awaitResult(this.result);
+			HandOver.awaitResult(this.result, this.model.lastRunNanos);
 			return this.result.get();
 		}
 		catch (InterruptedException ex) {
@@ -296,6 +296,7 @@ final class Call<T> implements Attempt.Job {
 			}
 			else if (failure == null && !isLoad()) {
 				this.model.peaks.note(this.terms.size, peak);
+				this.model.lastRunNanos = System.nanoTime() - begun;
 				count(begun);
 			}
 			grant.close();

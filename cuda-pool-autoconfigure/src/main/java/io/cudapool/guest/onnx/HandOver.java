@@ -1,6 +1,9 @@
 package io.cudapool.guest.onnx;
 
+import java.util.concurrent.ExecutionException;
 import java.util.concurrent.Future;
+import java.util.concurrent.TimeUnit;
+import java.util.concurrent.TimeoutException;
 import java.util.concurrent.atomic.AtomicInteger;
 import java.util.function.BooleanSupplier;
 
@@ -18,8 +21,11 @@ final class HandOver {
 	/** Enough for a caller on a slow host to wake up and ask again. */
 	private static final long LANE_NANOS = 600_000;
 
-	/** A longer run does not notice its wake-ups. */
-	private static final long CALLER_NANOS = 20_000_000;
+	/** How long before the likely end a caller wakes, beyond an eighth of the run. */
+	private static final long MARGIN_NANOS = 150_000;
+
+	/** The longest that a caller is awake. A longer run does not notice a wake-up. */
+	private static final long CALLER_NANOS = 2_000_000;
 
 	/** The process's threads that are making a run or waiting awake. */
 	private static final AtomicInteger awake = new AtomicInteger();
@@ -45,11 +51,26 @@ final class HandOver {
 		spin(given, LANE_NANOS, CORES / 2);
 	}
 
-	/** For a caller. It may return before the result is there. */
-	static void awaitResult(Future<?> result) {
-		if (!VirtualThreads.isCurrent()) {
-			spin(result::isDone, CALLER_NANOS, CORES / 4 + 1);
+	/**
+	 * For a caller, who sleeps through most of the run. It may return before the result
+	 * is there.
+	 * @param likelyNanos how long the model's last run took
+	 */
+	static void awaitResult(Future<?> result, long likelyNanos) throws InterruptedException, ExecutionException {
+		int most = CORES / 4 + 1;
+		if (!VirtualThreads.isCurrent() && hasSpareCore(most)) {
+			long margin = Math.min(likelyNanos / 8 + MARGIN_NANOS, CALLER_NANOS / 2);
+			try {
+				result.get(likelyNanos - margin, TimeUnit.NANOSECONDS);
+			}
+			catch (TimeoutException ex) {
+				spin(result::isDone, 2 * margin, most);
+			}
 		}
+	}
+
+	private static boolean hasSpareCore(int most) {
+		return CORES >= 4 && awake.get() < most;
 	}
 
 	/**
@@ -57,7 +78,7 @@ final class HandOver {
 	 * come.
 	 */
 	private static void spin(BooleanSupplier done, long nanos, int most) {
-		if (CORES < 4 || awake.get() >= most) {
+		if (!hasSpareCore(most)) {
 			return;
 		}
 		long start = System.nanoTime();

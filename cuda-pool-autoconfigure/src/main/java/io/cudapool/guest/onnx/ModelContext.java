@@ -62,6 +62,9 @@ final class ModelContext implements Models.Figures {
 	 */
 	volatile @Nullable Group weights;
 
+	/** How long its last ordinary run took. */
+	volatile long lastRunNanos;
+
 	/** Set by the load, like the next two. Null if no run is ever replayed. */
 	volatile @Nullable ReplayedModel replayed;
 
