@@ -50,6 +50,8 @@ public final class OneModel {
 
 	private static final int MOST_THREADS = 64;
 
+	private static final int FEW_GRAPHS = 3;
+
 	private final Bench bench;
 
 	private final boolean miniLm;
@@ -119,13 +121,17 @@ public final class OneModel {
 
 	private void compare(List<Contender> all, int count) throws Exception {
 		int rounds = this.bench.option("rounds", 9);
+		for (Contender each : all) {
+			// Each thread, and each lane, starts its libraries at its first run.
+			each.serve(count, 0);
+			each.serve(count, 100);
+		}
 		double[][] rates = new double[all.size()][rounds];
-		// More threads need more graphs.
-		all.get(all.size() - 1).serve(count, this.bench.option("warm", 2000));
-		for (int round = -2; round < rounds; round++) {
+		captureGraphs(all.get(all.size() - 1), count);
+		for (int round = -1; round < rounds; round++) {
 			for (int turn = 0; turn < all.size(); turn++) {
 				int index = Math.floorMod(round + turn, all.size());
-				// Two rounds warm up.
+				// One round warms up.
 				rates[index][Math.max(0, round)] = all.get(index).serve(count, this.bench.option("millis", 300));
 			}
 		}
@@ -141,6 +147,15 @@ public final class OneModel {
 					"%d threads, %s: %.3f of its throughput, %.3f of its memory; %.0f requests/s, %d MiB, %.1f cores%s",
 					count, ours.name, ratio, (double) ours.card / plain.card, median(own), ours.card >> 20, ours.cores,
 					ours.name.equals(REPLAYED) ? "; " + this.bench.replays(REPLAYED) : "");
+		}
+	}
+
+	/** More threads need more graphs, and a service soon has those. */
+	private void captureGraphs(Contender replayed, int count) throws Exception {
+		int graphs = -FEW_GRAPHS;
+		for (int round = 0; round < 30 && this.bench.replays(REPLAYED).graphs() >= graphs + FEW_GRAPHS; round++) {
+			graphs = this.bench.replays(REPLAYED).graphs();
+			replayed.serve(count, 500);
 		}
 	}
 
