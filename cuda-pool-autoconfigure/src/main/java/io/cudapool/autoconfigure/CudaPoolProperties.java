@@ -62,7 +62,7 @@ public class CudaPoolProperties {
 
 	/**
 	 * How long a request waits in all: for memory, for spill groups and for a model's
-	 * turn. With 0 it fails at once.
+	 * lane. With 0 it fails at once.
 	 */
 	private Duration acquireTimeout = Duration.ofSeconds(30);
 
@@ -332,7 +332,7 @@ public class CudaPoolProperties {
 
 		/**
 		 * How long a request waits in all: for memory, for spill groups and for a model's
-		 * turn. With 0 it fails at once.
+		 * lane. With 0 it fails at once.
 		 */
 		private @Nullable Duration acquireTimeout;
 

@@ -35,6 +35,10 @@ final class Adoptions implements OrtTable.Listener {
 
 	static final Adoptions ALL = new Adoptions();
 
+	/**
+	 * Not the pools' {@code PlatformThreads}, whose executor has a lock that an unmounted
+	 * virtual thread may be next in line for.
+	 */
 	private static final LaneThreads PLATFORM = new LaneThreads(null);
 
 	final Deque<Adoption> open = new ConcurrentLinkedDeque<>();

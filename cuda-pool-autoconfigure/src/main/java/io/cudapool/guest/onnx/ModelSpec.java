@@ -81,8 +81,9 @@ public final class ModelSpec {
 	/**
 	 * Keeps a copy of the model on each pooled device that is usable at the load, and
 	 * sends each run to the least loaded that is usable then. A run with
-	 * {@link DeviceTensor}s goes to their device. The other options apply to each copy.
-	 * Of this and {@link #device}, the later call wins.
+	 * {@link DeviceTensor}s goes to their device. The other options apply to each copy. A
+	 * run that a device refuses goes to another, within its one timeout. Of this and
+	 * {@link #device}, the later call wins.
 	 */
 	public ModelSpec everyDevice() {
 		this.everyDevice = true;
@@ -101,7 +102,7 @@ public final class ModelSpec {
 	 * {@code acquire-timeout}.
 	 */
 	public ModelSpec timeout(Duration timeout) {
-		Checks.requireNotNegative("acquire-timeout", timeout);
+		Checks.requireNotNegative("timeout", timeout);
 		this.timeout = timeout;
 		return this;
 	}
@@ -110,6 +111,7 @@ public final class ModelSpec {
 	 * Sets the most runs at once, by default the number of cores, from 2 to 8. Each is a
 	 * <i>lane</i>, which takes about 145 MiB of the card outside the pool, and opens only
 	 * while callers queue and the card has room.
+	 * @throws IllegalArgumentException if it is less than 1
 	 */
 	public ModelSpec concurrency(int lanes) {
 		if (lanes < 1) {
@@ -195,6 +197,7 @@ public final class ModelSpec {
 	 * that asks for CUDA keeps its own device and CUDA options. One that cannot be pooled
 	 * is left alone, and the log says why.
 	 * @return what the code returns
+	 * @throws Exception what the code throws
 	 */
 	public <T extends @Nullable Object> T adopt(Callable<T> code) throws Exception {
 		return Adoptions.ALL.during(this, code);

@@ -3,6 +3,7 @@ package io.cudapool.guest.onnx;
 import java.nio.file.Path;
 import java.util.Deque;
 import java.util.List;
+import java.util.Objects;
 import java.util.concurrent.ConcurrentLinkedDeque;
 import java.util.function.BiConsumer;
 
@@ -56,7 +57,7 @@ public final class OnnxModels implements AutoCloseable {
 	 */
 	public OnnxModels(CudaPools pools, BiConsumer<String, ModelSpec> presets) {
 		this.pools = pools;
-		this.presets = presets;
+		this.presets = Objects.requireNonNull(presets, "presets");
 		this.backend = Backend.of(pools.driver());
 	}
 
