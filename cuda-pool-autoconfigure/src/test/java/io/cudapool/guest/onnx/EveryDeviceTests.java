@@ -137,6 +137,28 @@ class EveryDeviceTests {
 		}
 	}
 
+	@ParameterizedTest
+	@ValueSource(booleans = { false, true })
+	void aRunThatMovesKeepsItsOneTimeout(boolean async) throws Exception {
+		OnnxModel model = load();
+		try (DeviceBuffer first = fill(0);
+				DeviceBuffer second = fill(2);
+				OnnxTensor input = TestModel.tensor(ROWS_PER_MIB)) {
+			pool(1).drain();
+			pool(2).drain();
+			CompletableFuture<?> run = async ? model.runAsync(Map.of("x", input))
+					: Rig.inThread(() -> check(model, 2, ROWS_PER_MIB));
+			Rig.until(() -> usage(0).retries.sum() > 0 && usage(0).waiting() == 1);
+			this.rig.tick(Duration.ofMinutes(40));
+			pool(2).resume();
+			fail(0);
+			Rig.until(() -> usage(2).retries.sum() > 0 && usage(2).waiting() == 1);
+			this.rig.tick(Duration.ofMinutes(21));
+			assertThatExceptionOfType(CudaOutOfMemoryException.class).isThrownBy(() -> Rig.get(run))
+				.withMessageContaining("on device 2");
+		}
+	}
+
 	@Test
 	void aRunDuringWhichItsDeviceFailsIsNotRepeated() throws Exception {
 		OnnxModel model = load();
