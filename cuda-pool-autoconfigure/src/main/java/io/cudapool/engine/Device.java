@@ -216,7 +216,7 @@ public final class Device {
 				List.of(this.leaks::check, this.leaks::renewCredit, this.waiting::remind, this.events::collect,
 						this.modules::collect, () -> this.trimmer.tidy(engine.clock.getAsLong(), engine.spillIdle),
 						this.releases.failed::retry));
-		this.guests = new GuestAccess(this, this.background.movers());
+		this.guests = new GuestAccess(this, this.background);
 
 		this.lifecycle.onChange(this::reconsiderHits);
 		this.heap.afterEachConstruction(this::afterConstruction);

@@ -3,7 +3,6 @@ package io.cudapool.engine;
 import java.util.List;
 import java.util.NavigableMap;
 import java.util.concurrent.CompletableFuture;
-import java.util.concurrent.Executor;
 import java.util.function.Function;
 import java.util.function.UnaryOperator;
 
@@ -14,6 +13,7 @@ import io.cudapool.engine.admission.Holding;
 import io.cudapool.engine.admission.Need;
 import io.cudapool.engine.admission.Request;
 import io.cudapool.engine.admission.RunCredit;
+import io.cudapool.engine.base.Background;
 import io.cudapool.engine.base.Lifecycle;
 import io.cudapool.engine.base.Observed;
 import io.cudapool.engine.base.Observer;
@@ -38,15 +38,15 @@ public final class GuestAccess {
 
 	public final Lifecycle lifecycle;
 
+	/** The threads that all the devices share. */
+	public final Background background;
+
 	private final Device device;
 
-	private final Executor movers;
-
-	GuestAccess(Device device, Executor movers) {
+	GuestAccess(Device device, Background background) {
 		this.lifecycle = device.lifecycle;
 		this.device = device;
-		this.movers = movers;
-
+		this.background = background;
 	}
 
 	public int id() {
@@ -125,7 +125,7 @@ public final class GuestAccess {
 
 	/** Runs a step of the pool's own that may wait for its locks, or for the driver. */
 	public void inBackground(Runnable step) {
-		this.movers.execute(step);
+		this.background.movers().execute(step);
 	}
 
 	/** What the card can spare for memory outside the pool. */
@@ -148,7 +148,7 @@ public final class GuestAccess {
 	 * attached to that.
 	 */
 	public CompletableFuture<Grant> enqueue(Need need) {
-		return this.device.waiting.enqueue(need, true, this.movers, Function.identity());
+		return this.device.waiting.enqueue(need, true, this.background.movers(), Function.identity());
 	}
 
 	/**

@@ -196,7 +196,8 @@ public final class Refusals {
 		String what = (awaited != null) ? "use " + awaited
 				: (ticket != null && ticket.lanes != null) ? "run the model " + Text.quote(ticket.lanes.model)
 						: (bytes > 0) ? "allocate " + Text.bytes(bytes) : "start a call";
-		Why why = (ticket != null && awaited != null) ? behindReload(ticket, reason) : explain(account, bytes, reason);
+		Why why = (ticket != null && awaited != null) ? behindReload(ticket, reason)
+				: explain(account, bytes, reason, ticket != null && (ticket.need.isRun || ticket.need.run != null));
 		if (ticket != null && awaited == null && reason != Reason.QUEUE_FULL && reason != Reason.BUSY) {
 			why = why.andStranded(
 					this.shortfalls.evictor.describeStranded(this.shortfalls.shortfallOf(ticket, ticket.groups)));
@@ -235,7 +236,7 @@ public final class Refusals {
 				"Fill one of them from a source that is not among these groups.");
 	}
 
-	private Why explain(Account account, long bytes, Reason reason) {
+	private Why explain(Account account, long bytes, Reason reason, boolean ofModel) {
 		Ledger ledger = this.tenants.ledger;
 		boolean overOwnLimit = bytes > account.limit - account.used;
 		boolean guarded = this.heap.isGrowthGuarded();
@@ -250,7 +251,8 @@ public final class Refusals {
 			case LIMIT -> new Why(
 					(bytes <= ledger.room(account, ledger.used)) ? "what is free is kept for requests that came earlier"
 							: "the pool is at its limit",
-					"Raise cuda.pool.limit, or give requests longer with acquire and cuda.pool.acquire-timeout.");
+					ofModel ? "Raise cuda.pool.limit, or give the model a longer timeout."
+							: "Raise cuda.pool.limit, or give requests longer with acquire and cuda.pool.acquire-timeout.");
 			case TENANT_LIMIT -> new Why(overOwnLimit ? account + " uses " + Text.bytes(this.tenants.usedBytes(account))
 					+ " of its limit of " + Text.bytes(account.limit) : "what is free is guaranteed to other tenants",
 					tenantRemedy);

@@ -102,7 +102,7 @@ final class Arguments implements AutoCloseable {
 		}
 	}
 
-	private OnnxTensorLike passThrough(String name, Object input) throws OrtException {
+	private OnnxTensorLike passThrough(String name, Object input) {
 		PassThrough copy = PassThrough.of(this.model.backend, name, input);
 		if (copy.fed() != input) {
 			this.made.add(copy.fed());
@@ -111,7 +111,7 @@ final class Arguments implements AutoCloseable {
 		return copy.fed();
 	}
 
-	private OnnxTensor wrap(DeviceTensor tensor, boolean written, boolean onHost) throws OrtException {
+	private OnnxTensor wrap(DeviceTensor tensor, boolean written, boolean onHost) {
 		if (this.work == null) {
 			this.place = this.model.device.lend();
 			this.work = new StreamWork(this.model.device.streamAt(this.place));
@@ -126,7 +126,7 @@ final class Arguments implements AutoCloseable {
 			if (!written) {
 				tensor.buffer.copyTo(bytes.duplicate());
 			}
-			wrapped = OnnxTensor.createTensor(backend.environment(), bytes, tensor.shape, tensor.type);
+			wrapped = backend.tensorOver(bytes, tensor.elementType, tensor.shape);
 		}
 		else {
 			wrapped = backend.tensorAt(this.model.pool.id(), address, tensor);

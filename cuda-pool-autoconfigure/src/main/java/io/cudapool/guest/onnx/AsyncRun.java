@@ -24,9 +24,16 @@ import org.jspecify.annotations.Nullable;
  */
 final class AsyncRun {
 
-	private static final Background BACKGROUND = new Background();
+	private static final CompletableFuture<Result> DELIVERED = CompletableFuture
+		.failedFuture(new CancellationException());
 
-	private final ResultFuture future = new ResultFuture(BACKGROUND.movers());
+	/**
+	 * The user's, until the run delivers. Memory that outlives a run refers to that run,
+	 * which must not keep a dropped result from being collected.
+	 */
+	private volatile CompletableFuture<Result> future = new CompletableFuture<>();
+
+	private final Background background;
 
 	private final Route route;
 
@@ -41,7 +48,8 @@ final class AsyncRun {
 		this.route = route;
 		this.outputs = outputs;
 		this.inputs = new KeptInputs(route.copy().model.backend);
-		this.future.whenEnded(this::withdraw);
+		this.background = route.copy().model.device.background;
+		Background.afterwards(this.future, this::withdraw);
 	}
 
 	/** Starts a run on one of a model's copies, and returns at once. */
@@ -53,14 +61,15 @@ final class AsyncRun {
 		catch (RuntimeException ex) {
 			return CompletableFuture.failedFuture(ex);
 		}
+		CompletableFuture<Result> future = run.future;
 		run.new Visit().begin(inputs);
-		return run.future;
+		return future;
 	}
 
 	private void withdraw() {
 		Call<Result> current = this.call;
 		if (current != null && !current.result().isDone()) {
-			BACKGROUND.inSequence(current::cancel);
+			this.background.inSequence(current::cancel);
 		}
 	}
 
@@ -94,9 +103,11 @@ final class AsyncRun {
 				}
 				return;
 			}
-			next.result().whenComplete((result, failure) -> BACKGROUND.movers().execute(() -> end(result, failure)));
+			next.result()
+				.whenComplete(
+						(result, failure) -> AsyncRun.this.background.movers().execute(() -> end(result, failure)));
 			AsyncRun.this.call = next;
-			BACKGROUND.inSequence(next::start);
+			AsyncRun.this.background.inSequence(next::start);
 			if (AsyncRun.this.future.isDone()) {
 				withdraw();
 			}
@@ -126,21 +137,21 @@ final class AsyncRun {
 				throw new CancellationException();
 			}
 			AsyncRun.this.inputs.awaitEarlierWork();
-			return this.copy.runOnLane(request);
+			return AsyncResults.outsidePool(this.copy.model.backend, this.copy.runOnLane(request));
 		}
 
 		private void end(@Nullable Result result, @Nullable Throwable failure) {
 			if (failure != null && AsyncRun.this.route.divert(failure)) {
 				exit();
 				// Observers are users' code.
-				BACKGROUND.callbacks().execute(() -> {
+				AsyncRun.this.background.callbacks().execute(() -> {
 					report(failure);
 					new Visit().begin(AsyncRun.this.inputs.tensors());
 				});
 				return;
 			}
 			release();
-			BACKGROUND.callbacks().execute(() -> deliver(result, failure));
+			AsyncRun.this.background.callbacks().execute(() -> deliver(result, failure));
 		}
 
 		private void release() {
@@ -164,13 +175,17 @@ final class AsyncRun {
 		}
 
 		private void deliver(@Nullable Result result, @Nullable Throwable failure) {
-			ResultFuture outcome = AsyncRun.this.future;
+			CompletableFuture<Result> outcome = AsyncRun.this.future;
+			AsyncRun.this.future = DELIVERED;
 			report(outcome.isDone() ? outcome.handle((value, outside) -> outside).join() : failure);
 			if (failure != null) {
-				outcome.fail(failure);
+				outcome.completeExceptionally(failure);
+				return;
 			}
-			else {
-				outcome.offer(Objects.requireNonNull(result));
+			Result given = AsyncResults.closedIfDropped(this.copy.model.backend.binding(),
+					Objects.requireNonNull(result));
+			if (!outcome.complete(given)) {
+				given.close();
 			}
 		}
 

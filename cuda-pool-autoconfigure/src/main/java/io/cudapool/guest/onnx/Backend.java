@@ -1,6 +1,7 @@
 package io.cudapool.guest.onnx;
 
 import java.lang.System.Logger.Level;
+import java.nio.ByteBuffer;
 import java.util.HashSet;
 import java.util.List;
 import java.util.Objects;
@@ -84,6 +85,11 @@ record Backend(NativeRuntime runtime, boolean simulated) {
 			}
 		}
 		return found;
+	}
+
+	/** A tensor over all of a direct buffer, with a type as ONNX numbers it. */
+	OnnxTensor tensorOver(ByteBuffer bytes, int elementType, long[] shape) {
+		return binding().tensorOver(environment(), bytes, elementType, shape);
 	}
 
 	/** A tensor over device memory that it does not own. */

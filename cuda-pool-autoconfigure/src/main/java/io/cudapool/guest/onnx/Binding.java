@@ -4,11 +4,15 @@ import java.lang.reflect.AccessibleObject;
 import java.lang.reflect.Constructor;
 import java.lang.reflect.Field;
 import java.lang.reflect.Method;
+import java.nio.Buffer;
 import java.nio.ByteBuffer;
 import java.security.CodeSource;
+import java.util.AbstractList;
+import java.util.AbstractMap;
 import java.util.Arrays;
 import java.util.Collection;
 import java.util.List;
+import java.util.Map;
 import java.util.Set;
 import java.util.stream.Stream;
 
@@ -44,7 +48,19 @@ final class Binding {
 
 	private final Constructor<OrtSession.Result> newResult;
 
+	private final Constructor<OnnxTensor> newTensorOver;
+
+	private final Method valueOver;
+
 	private final Method tensorBytes;
+
+	private final Field resultList;
+
+	private final Field resultMap;
+
+	private final Field defaultAllocator;
+
+	private final Field allocator;
 
 	private final Field value;
 
@@ -67,6 +83,14 @@ final class Binding {
 			this.newResult = open(
 					OrtSession.Result.class.getDeclaredConstructor(String[].class, OnnxValue[].class, boolean[].class));
 			this.newTensor = open(OnnxTensor.class.getDeclaredConstructor(long.class, long.class, TensorInfo.class));
+			this.newTensorOver = open(OnnxTensor.class.getDeclaredConstructor(long.class, long.class, TensorInfo.class,
+					Buffer.class, boolean.class));
+			this.valueOver = open(OnnxTensor.class.getDeclaredMethod("createTensorFromBuffer", long.class, long.class,
+					Buffer.class, int.class, long.class, long[].class, int.class));
+			this.resultList = open(OrtSession.Result.class.getDeclaredField("list"));
+			this.resultMap = open(OrtSession.Result.class.getDeclaredField("map"));
+			this.defaultAllocator = open(OrtEnvironment.class.getDeclaredField("defaultAllocator"));
+			this.allocator = open(this.defaultAllocator.getType().getDeclaredField("handle"));
 			this.tensorBytes = open(OnnxTensor.class.getDeclaredMethod("getBuffer"));
 			this.value = open(OnnxTensorLike.class.getDeclaredField("nativeHandle"));
 			this.session = open(OrtSession.class.getDeclaredField("nativeHandle"));
@@ -151,17 +175,52 @@ final class Binding {
 	 * JVM, so no user ever sees such a tensor open.
 	 */
 	OnnxTensor tensorOf(long value, int elementType, long[] shape) {
+		return reflect(() -> this.newTensor.newInstance(value, 0L, infoOf(elementType, shape)));
+	}
+
+	/**
+	 * A tensor over all of a direct buffer. The binding's own factories cannot make an
+	 * unsigned one of 16 bits or more.
+	 */
+	OnnxTensor tensorOver(OrtEnvironment environment, ByteBuffer bytes, int elementType, long[] shape) {
+		return reflect(() -> {
+			TensorInfo info = infoOf(elementType, shape);
+			long memory = this.allocator.getLong(this.defaultAllocator.get(environment));
+			Object value = this.valueOver.invoke(null, this.table.getLong(null), memory, bytes, 0,
+					(long) bytes.capacity(), shape, info.onnxType.value);
+			return this.newTensorOver.newInstance(value, memory, info, bytes, false);
+		});
+	}
+
+	private TensorInfo infoOf(int elementType, long[] shape) throws ReflectiveOperationException {
 		OnnxTensorType type = TYPES.get(elementType);
-		return reflect(() -> this.newTensor.newInstance(value, 0L,
-				this.newInfo.newInstance(shape, OnnxJavaType.mapFromOnnxTensorType(type), type)));
+		return this.newInfo.newInstance(shape, OnnxJavaType.mapFromOnnxTensorType(type), type);
+	}
+
+	/** A tensor's type, as ONNX numbers it. */
+	static int elementTypeOf(OnnxTensorLike tensor) {
+		return TYPES.indexOf(tensor.getInfo().onnxType);
 	}
 
 	/** A result that owns its values, as a run's does. */
-	OrtSession.Result resultOf(Collection<String> names, List<OnnxTensor> values) {
+	OrtSession.Result resultOf(Collection<String> names, List<? extends OnnxValue> values) {
 		boolean[] owned = new boolean[values.size()];
 		Arrays.fill(owned, true);
 		return reflect(() -> this.newResult.newInstance(names.toArray(String[]::new), values.toArray(OnnxValue[]::new),
 				owned));
+	}
+
+	/**
+	 * Has an action come before whatever reaches a result's values: its getters, its
+	 * iterator and its closing.
+	 */
+	@SuppressWarnings("unchecked")
+	void beforeEachRead(OrtSession.Result result, Runnable action) {
+		reflect(() -> {
+			this.resultList.set(result, new WatchedList((List<OnnxValue>) this.resultList.get(result), action));
+			this.resultMap.set(result, new WatchedMap((Map<String, OnnxValue>) this.resultMap.get(result), action));
+			return true;
+		});
 	}
 
 	/** The bytes of a numeric tensor on the host. Its own getters give only copies. */
@@ -189,6 +248,54 @@ final class Binding {
 		catch (ReflectiveOperationException ex) {
 			throw new IllegalStateException("Cannot reach the native side of ONNX Runtime.", ex);
 		}
+	}
+
+	private static final class WatchedList extends AbstractList<OnnxValue> {
+
+		private final List<OnnxValue> values;
+
+		private final Runnable beforeRead;
+
+		WatchedList(List<OnnxValue> values, Runnable beforeRead) {
+			this.values = values;
+			this.beforeRead = beforeRead;
+		}
+
+		@Override
+		public OnnxValue get(int index) {
+			this.beforeRead.run();
+			return this.values.get(index);
+		}
+
+		@Override
+		public int size() {
+			return this.values.size();
+		}
+
+	}
+
+	private static final class WatchedMap extends AbstractMap<String, OnnxValue> {
+
+		private final Map<String, OnnxValue> values;
+
+		private final Runnable beforeRead;
+
+		WatchedMap(Map<String, OnnxValue> values, Runnable beforeRead) {
+			this.values = values;
+			this.beforeRead = beforeRead;
+		}
+
+		@Override
+		public Set<Map.Entry<String, OnnxValue>> entrySet() {
+			this.beforeRead.run();
+			return this.values.entrySet();
+		}
+
+		@Override
+		public int size() {
+			return this.values.size();
+		}
+
 	}
 
 	private interface Access<T> {

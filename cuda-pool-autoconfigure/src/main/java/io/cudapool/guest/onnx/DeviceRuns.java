@@ -112,7 +112,7 @@ final class DeviceRuns {
 
 	private void copy(String name, Object source, Map<String, DeviceTensor> outputs) {
 		if (source instanceof DeviceTensor tensor) {
-			add(name, tensor.type, tensor.shape, tensor.buffer.sizeBytes(), outputs).copyFrom(tensor.buffer);
+			add(name, tensor.elementType, tensor.shape, tensor.buffer.sizeBytes(), outputs).copyFrom(tensor.buffer);
 			return;
 		}
 		if (!(source instanceof OnnxTensor tensor)) {
@@ -120,7 +120,7 @@ final class DeviceRuns {
 		}
 		TensorInfo info = tensor.getInfo();
 		long bytes = info.getNumElements() * info.type.size;
-		DeviceBuffer buffer = add(name, info.type, info.getShape(), bytes, outputs);
+		DeviceBuffer buffer = add(name, Binding.elementTypeOf(tensor), info.getShape(), bytes, outputs);
 		if (bytes == 0) {
 			return;
 		}
@@ -138,7 +138,7 @@ final class DeviceRuns {
 	}
 
 	/** Adds an output, and returns its buffer for filling. */
-	private DeviceBuffer add(String name, OnnxJavaType type, long[] shape, long bytes,
+	private DeviceBuffer add(String name, int elementType, long[] shape, long bytes,
 			Map<String, DeviceTensor> outputs) {
 		SessionAllocator allocator = this.model.allocator;
 		Span span = (allocator != null) ? allocator.attempt().takeForCaller(stream(), bytes) : this.model.device
@@ -147,7 +147,7 @@ final class DeviceRuns {
 			DeviceBuffer buffer = Internals.buffer(this.model.pool.defaultStream(), span);
 			this.model.device.handOut(span, buffer);
 			buffer.label(this.model.name + ": " + name);
-			outputs.put(name, DeviceTensor.owning(buffer, type, shape));
+			outputs.put(name, DeviceTensor.owning(buffer, elementType, shape));
 			return buffer;
 		}
 		catch (RuntimeException | Error ex) {

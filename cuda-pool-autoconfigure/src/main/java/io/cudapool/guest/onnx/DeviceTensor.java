@@ -63,8 +63,9 @@ public final class DeviceTensor implements AutoCloseable {
 	}
 
 	/** A tensor over all of a buffer, which it closes. */
-	static DeviceTensor owning(DeviceBuffer buffer, OnnxJavaType type, long[] shape) {
-		return new DeviceTensor(buffer, type, shape, elementTypeOf(type));
+	static DeviceTensor owning(DeviceBuffer buffer, int elementType, long[] shape) {
+		return new DeviceTensor(buffer, OnnxJavaType.mapFromOnnxTensorType(Binding.TYPES.get(elementType)), shape,
+				elementType);
 	}
 
 	/** Its elements, in row-major order, and no other bytes. */
@@ -72,10 +73,15 @@ public final class DeviceTensor implements AutoCloseable {
 		return this.buffer;
 	}
 
+	/**
+	 * The Java type of its elements. A run's output of unsigned numbers, of 16 bits or
+	 * more, has the signed type of that width here, and is still unsigned to a model.
+	 */
 	public OnnxJavaType type() {
 		return this.type;
 	}
 
+	/** A copy of its dimensions. */
 	public long[] shape() {
 		return this.shape.clone();
 	}

@@ -73,18 +73,17 @@ final class KeptInputs implements AutoCloseable {
 		CudaStream home = tensor.buffer.pool().defaultStream();
 		DeviceBuffer alias = Internals.buffer(home, memory.alias(Internals.stream(home)));
 		this.releases.push(alias::close);
-		return DeviceTensor.owning(alias, tensor.type, tensor.shape);
+		return DeviceTensor.owning(alias, tensor.elementType, tensor.shape);
 	}
 
 	/** Not into a direct buffer, which only the garbage collector would free. */
-	private OnnxTensor copy(OnnxTensor tensor) throws OrtException {
+	private OnnxTensor copy(OnnxTensor tensor) {
 		ByteBuffer source = this.backend.binding().memoryOf(tensor);
 		long address = HostMemory.allocate(source.remaining());
 		this.releases.push(() -> HostMemory.free(address));
 		ByteBuffer bytes = HostMemory.view(address, source.remaining()).order(ByteOrder.nativeOrder());
-		TensorInfo info = tensor.getInfo();
-		return OnnxTensor.createTensor(this.backend.environment(), bytes.put(source).flip(), info.getShape(),
-				info.type);
+		return this.backend.tensorOver(bytes.put(source).flip(), Binding.elementTypeOf(tensor),
+				tensor.getInfo().getShape());
 	}
 
 	private OnnxTensor copyStrings(OnnxTensor tensor) throws OrtException {

@@ -167,8 +167,9 @@ public final class OnnxModel implements AutoCloseable {
 	 * closed as soon as this returns, but a {@link DeviceTensor}'s buffer must not be
 	 * written to before the run has ended. Every failure comes through the future.
 	 * <p>
-	 * Whoever takes the result closes it. The future may be cancelled at any moment, and
-	 * that closes a result which has not been taken.
+	 * Whoever reads the result closes it. The future, or any later stage, may be
+	 * cancelled at any moment: a result that comes too late is closed at once, and one
+	 * that is dropped unread once it has been garbage-collected.
 	 */
 	public CompletableFuture<Result> runAsync(Map<String, ?> inputs) {
 		return AsyncRun.start(this.copies, inputs, this.outputNames);
@@ -214,7 +215,8 @@ public final class OnnxModel implements AutoCloseable {
 
 	/**
 	 * Refuses new runs, waits for those under way, and gives the weights back. Results
-	 * stay valid. Closing again does nothing.
+	 * stay valid. Runs that {@link #runAsync} has accepted count as under way. Closing
+	 * again does nothing.
 	 */
 	@Override
 	public void close() {

@@ -11,8 +11,6 @@ import ai.onnxruntime.OnnxJavaType;
 import ai.onnxruntime.OnnxTensor;
 import ai.onnxruntime.OnnxTensorLike;
 import ai.onnxruntime.OnnxValue;
-import ai.onnxruntime.OrtEnvironment;
-import ai.onnxruntime.OrtException;
 import ai.onnxruntime.TensorInfo;
 import io.cudapool.engine.base.Text;
 
@@ -29,21 +27,20 @@ record PassThrough(Binding binding, String name, OnnxTensorLike fed) {
 	private static final Map<OnnxValue, Object> sources = Collections.synchronizedMap(new WeakHashMap<>());
 
 	/** {@code input} is an {@link OnnxTensorLike} or a {@link DeviceTensor}. */
-	static PassThrough of(Backend backend, String name, Object input) throws OrtException {
-		OrtEnvironment environment = backend.environment();
+	static PassThrough of(Backend backend, String name, Object input) {
 		Binding binding = backend.binding();
 		if (input instanceof DeviceTensor tensor) {
 			ByteBuffer bytes = direct(tensor.buffer.sizeBytes());
 			tensor.buffer.copyTo(bytes.duplicate());
-			return new PassThrough(binding, name,
-					OnnxTensor.createTensor(environment, bytes, tensor.shape, tensor.type));
+			return new PassThrough(binding, name, backend.tensorOver(bytes, tensor.elementType, tensor.shape));
 		}
-		if (input instanceof OnnxTensor tensor && tensor.getBufferRef().isPresent()) {
-			TensorInfo info = tensor.getInfo();
+		// Strings are always in memory that ONNX Runtime owns, and shares with the
+		// answer.
+		if (input instanceof OnnxTensor tensor && tensor.getInfo().type != OnnxJavaType.STRING) {
 			ByteBuffer memory = binding.memoryOf(tensor);
 			ByteBuffer bytes = direct(memory.remaining()).put(memory).flip();
 			return new PassThrough(binding, name,
-					OnnxTensor.createTensor(environment, bytes, info.getShape(), info.type));
+					backend.tensorOver(bytes, Binding.elementTypeOf(tensor), tensor.getInfo().getShape()));
 		}
 		return new PassThrough(binding, name, (OnnxTensorLike) input);
 	}

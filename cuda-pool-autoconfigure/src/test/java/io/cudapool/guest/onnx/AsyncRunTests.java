@@ -5,16 +5,15 @@ import java.util.ArrayList;
 import java.util.List;
 import java.util.Map;
 import java.util.Random;
-import java.util.concurrent.CancellationException;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.CompletionException;
 import java.util.concurrent.CopyOnWriteArrayList;
-import java.util.concurrent.TimeUnit;
 import java.util.concurrent.TimeoutException;
 import java.util.concurrent.locks.LockSupport;
 
 import ai.onnxruntime.OnnxJavaType;
 import ai.onnxruntime.OnnxTensor;
+import ai.onnxruntime.OnnxValue;
 import ai.onnxruntime.OrtEnvironment;
 import ai.onnxruntime.OrtException;
 import ai.onnxruntime.OrtSession.Result;
@@ -51,6 +50,15 @@ import static org.assertj.core.api.Assertions.assertThatIllegalStateException;
 class AsyncRunTests {
 
 	private static final Duration HOUR = Duration.ofHours(1);
+
+	/**
+	 * On the simulator, its output of strings holds memory of the pool while it is open.
+	 */
+	private static final byte[] TEXT = Proto.graph()
+		.input("x", TestModel.WIDTH)
+		.node("Cast", "y", Map.of("to", 8), "x")
+		.anyOutput("y", 8)
+		.toModel();
 
 	private static Rig rig(CudaDriver driver) {
 		return new Rig(driver, Rig.limited(32 * MIB).withAcquireTimeout(HOUR));
@@ -219,6 +227,21 @@ class AsyncRunTests {
 	}
 
 	@Test
+	void aShortageGivesAdviceForAModel() throws Exception {
+		try (Rig rig = rig(SimulatedDriver.create());
+				OnnxModel model = TestModel.models(rig).model("m").timeout(Duration.ZERO).load(TestModel.bytes(2));
+				DeviceBuffer full = fill(rig)) {
+			// The first runs short on its way, and the second knows its need beforehand.
+			for (int i = 0; i < 2; i++) {
+				assertThatExceptionOfType(CudaOutOfMemoryException.class)
+					.isThrownBy(() -> Rig.get(start(model, ROWS_PER_MIB)))
+					.withMessageContaining("give the model a longer timeout")
+					.withMessageNotContaining("acquire");
+			}
+		}
+	}
+
+	@Test
 	void aFloodIsRefusedAndCancelledRunsLeaveTheQueue() throws Exception {
 		try (Rig rig = new Rig(SimulatedDriver.create(),
 				Rig.limited(32 * MIB).withAcquireTimeout(HOUR).withMaxWaiters(4));
@@ -252,28 +275,76 @@ class AsyncRunTests {
 	}
 
 	@Test
-	void aLateCancellationClosesOnlyAResultThatNobodyTook() throws Exception {
+	void numbersThatNobodyTookHoldNoMemoryOfThePool() throws Exception {
 		try (Rig rig = rig(SimulatedDriver.create()); OnnxModel model = load(rig)) {
 			long weights = rig.pool.stats().usedBytes();
 			DeviceBuffer full = fill(rig);
-			CompletableFuture<Result> untaken = start(model, ROWS_PER_MIB);
-			assertThatExceptionOfType(TimeoutException.class).isThrownBy(() -> untaken.get(1, TimeUnit.MILLISECONDS));
+			CompletableFuture<Result> run = start(model, ROWS_PER_MIB);
+			run.thenAccept(Result::close).cancel(false);
 			full.close();
-			Rig.until(untaken::isDone);
+			Rig.until(run::isDone);
+			assertThat(rig.pool.stats().usedBytes()).isEqualTo(weights);
+			check(run, ROWS_PER_MIB);
+		}
+	}
+
+	@Test
+	void aResultThatALaterStageSkippedIsClosedOnceItIsCollected() throws Exception {
+		try (Rig rig = rig(SimulatedDriver.create()); OnnxModel model = TestModel.models(rig).model("m").load(TEXT)) {
+			long weights = rig.pool.stats().usedBytes();
+			DeviceBuffer full = rig.pool.allocate(31 * MIB + MIB / 2);
+			List<CompletableFuture<Result>> runs = new ArrayList<>(List.of(start(model, 512), start(model, 512)));
+			runs.get(0).thenAccept(Result::close).completeExceptionally(new TimeoutException());
+			runs.get(1).copy().thenAccept(Result::close).cancel(false);
+			full.close();
+			Rig.until(() -> runs.stream().allMatch(CompletableFuture::isDone));
 			assertThat(rig.pool.stats().usedBytes()).isGreaterThan(weights);
-			assertThat(untaken.cancel(false)).isTrue();
-			assertThatExceptionOfType(CancellationException.class).isThrownBy(untaken::join);
-			Rig.until(() -> rig.pool.stats().usedBytes() == weights);
-			CompletableFuture<Result> taken = start(model, 3);
-			assertThat(taken.join()).hasSize(1);
-			assertThat(taken.cancel(false)).isFalse();
-			check(taken, 3);
+			runs.clear();
+			collectUntil(rig, weights);
+		}
+	}
+
+	@Test
+	void aValueOutlivesTheResultThatItCameFrom() throws Exception {
+		try (Rig rig = rig(SimulatedDriver.create()); OnnxModel model = TestModel.models(rig).model("m").load(TEXT)) {
+			long weights = rig.pool.stats().usedBytes();
+			List<OnnxValue> values = List.of(Rig.get(start(model, 2)).get(0),
+					Rig.get(start(model, 2)).get("y").orElseThrow(),
+					Rig.get(start(model, 2)).iterator().next().getValue());
+			long held = rig.pool.stats().usedBytes();
+			assertThat(Rig.get(start(model, 512)).size()).isOne();
+			collectUntil(rig, held);
+			for (OnnxValue value : values) {
+				assertThat(((String[][]) value.getValue())[1]).containsOnly("1");
+				value.close();
+			}
+			assertThat(rig.pool.stats().usedBytes()).isEqualTo(weights);
+		}
+	}
+
+	private static void collectUntil(Rig rig, long usedBytes) {
+		Rig.until(() -> {
+			System.gc();
+			return rig.pool.stats().usedBytes() == usedBytes;
+		});
+	}
+
+	@OnBothDrivers
+	void aLateCancellationLeavesTheResultToWhoeverHasIt(CudaDriver driver) throws Exception {
+		try (Rig rig = rig(driver); OnnxModel model = load(rig)) {
+			CompletableFuture<Result> run = start(model, 3);
+			Rig.until(run::isDone);
+			CompletableFuture<Object> first = CompletableFuture.anyOf(run, new CompletableFuture<>());
+			assertThat(run.cancel(false)).isFalse();
+			check(first.thenApply(Result.class::cast), 3);
 		}
 	}
 
 	@OnBothDrivers
 	void endingTheFutureAtAnyMomentLeaksNothing(CudaDriver driver) throws Exception {
-		try (Rig rig = rig(driver); OnnxModel model = load(rig)) {
+		// The strings would show a result that is left open.
+		byte[] file = TestModel.graph(2).node("Cast", "text", Map.of("to", 8), "y").anyOutput("text", 8).toModel();
+		try (Rig rig = rig(driver); OnnxModel model = TestModel.models(rig).model("m").concurrency(2).load(file)) {
 			long weights = rig.pool.stats().usedBytes();
 			Rig.inThreads(4, (seed) -> {
 				Random random = new Random(seed);
@@ -297,8 +368,7 @@ class AsyncRunTests {
 		catch (OrtException ex) {
 			throw new AssertionError(ex);
 		}
-		boolean hasStage = random.nextBoolean();
-		CompletableFuture<Result> stage = hasStage ? run.copy() : run;
+		CompletableFuture<Result> stage = random.nextBoolean() ? run.copy() : run;
 		LockSupport.parkNanos(random.nextInt(1 << random.nextInt(23)));
 		boolean ended = switch (random.nextInt(3)) {
 			case 0 -> run.cancel(true);
@@ -306,7 +376,6 @@ class AsyncRunTests {
 			default -> run.completeExceptionally(new TimeoutException());
 		};
 		if (!ended) {
-			assertThat(hasStage).as("a stage has taken the result").isTrue();
 			check(stage, rows);
 		}
 	}

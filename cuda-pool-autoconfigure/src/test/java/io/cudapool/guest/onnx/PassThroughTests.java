@@ -51,6 +51,26 @@ class PassThroughTests {
 	}
 
 	@OnBothDrivers
+	void theInputMayBeStringsOrAnotherRunsOutput(CudaDriver driver) throws Exception {
+		byte[] file = Proto.graph().input("x", 2).anyInput("s", 8).output("x", 2).anyOutput("s", 8).toModel();
+		String[] words = { "a", "b" };
+		try (Rig rig = Rig.of(driver, 64 * MIB);
+				OnnxModel first = TestModel.models(rig).model("first").load(MODEL);
+				OnnxModel second = TestModel.models(rig).model("second").load(file)) {
+			OrtSession.Result passed;
+			try (OnnxTensor x = over(direct(3, 4));
+					OnnxTensor s = OnnxTensor.createTensor(OrtEnvironment.getEnvironment(), words);
+					OrtSession.Result negated = first.run(Map.of("x", x))) {
+				passed = second.run(Map.of("x", negated.get(0), "s", s));
+			}
+			try (passed) {
+				assertThat(TestModel.valuesOf(passed)).containsExactly(-3, -4);
+				assertThat(passed.get(1).getValue()).isEqualTo(words);
+			}
+		}
+	}
+
+	@OnBothDrivers
 	void aPinnedOutputIsFilled(CudaDriver driver) throws Exception {
 		try (Rig rig = Rig.of(driver, 64 * MIB);
 				OnnxModel model = TestModel.models(rig).model("m").load(MODEL);
