@@ -26,14 +26,17 @@ final class RandomModels implements RandomMix.Guest {
 	@Override
 	public void act(Random random) {
 		int slot = random.nextInt(this.loaded.length());
-		int rows = 1 + random.nextInt(TestModel.ROWS_PER_MIB);
+		// One shape recurs, so that the models that replay have graphs.
+		int rows = random.nextBoolean() ? 100 : 1 + random.nextInt(TestModel.ROWS_PER_MIB);
 		boolean replace = random.nextInt(12) == 0;
 		OnnxModel model = this.loaded.get(slot);
 		if (model != null && !replace) {
-			TestModel.check(model, slot + 1, rows);
+			for (int runs = (rows == 100) ? 5 : 1; runs > 0; runs--) {
+				TestModel.check(model, slot + 1, rows);
+			}
 			return;
 		}
-		ModelSpec spec = this.models.model("model-" + slot);
+		ModelSpec spec = this.models.model("model-" + slot).replay(random.nextBoolean());
 		spec = (slot % 2 == 0) ? spec.spillable() : spec;
 		spec = (slot < 2) ? spec.tenant(RandomMix.TENANTS.get(slot)) : spec;
 		try {

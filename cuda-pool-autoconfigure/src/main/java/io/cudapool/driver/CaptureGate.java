@@ -51,6 +51,11 @@ public final class CaptureGate {
 		return state.get() == 0;
 	}
 
+	/** Whether anybody is past it. */
+	public static boolean isInUse() {
+		return state.get() > 0;
+	}
+
 	public static boolean tryClose() {
 		return state.compareAndSet(0, CLOSED);
 	}

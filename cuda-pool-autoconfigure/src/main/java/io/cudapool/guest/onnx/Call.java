@@ -25,7 +25,6 @@ import io.cudapool.engine.base.Log;
 import io.cudapool.engine.base.Observed;
 import io.cudapool.engine.base.Text;
 import io.cudapool.error.CudaOutOfMemoryException;
-import io.cudapool.error.CudaOutOfMemoryException.Reason;
 import io.cudapool.error.WaitInterruptedException;
 import io.cudapool.guest.OrtTable;
 import org.jspecify.annotations.Nullable;
@@ -42,11 +41,6 @@ import org.jspecify.annotations.Nullable;
  * @param <T> its result
  */
 final class Call<T> implements Attempt.Job {
-
-	/**
-	 * How much more than last time a call asks for, if its credit could not be placed.
-	 */
-	private static final long LEAST_STEP = 2 << 20;
 
 	/** Completed on the pool's own threads, once none of them uses the call's tensors. */
 	private final CompletableFuture<T> result = new CompletableFuture<>();
@@ -70,14 +64,9 @@ final class Call<T> implements Attempt.Job {
 	/** Null unless its model has replays. */
 	private final @Nullable Replaying<T> replaying;
 
-	private long least;
+	private final Demand demand;
 
-	private long expected;
-
-	/** How long its tickets waited while every lane was busy, and while one was free. */
-	private long laneWaitNanos;
-
-	private long memoryWaitNanos;
+	private final RunTimes times;
 
 	private volatile @Nullable CompletableFuture<Grant> ticket;
 
@@ -105,6 +94,8 @@ final class Call<T> implements Attempt.Job {
 			this.groups.add(model.weights);
 		}
 		this.groups.addAll(terms.groups);
+		this.demand = new Demand(model, terms, this.credit, this.groups);
+		this.times = new RunTimes(model.usage, terms.observed);
 	}
 
 	/**
@@ -145,7 +136,6 @@ final class Call<T> implements Attempt.Job {
 	private void start(boolean byCaller) {
 		try {
 			this.model.device.requireUsable(this.credit.payer());
-			this.expected = isLoad() ? this.terms.size : this.model.peaks.expected(this.terms.size);
 			queue(null, (this.replaying != null) ? this.replaying.route(byCaller) : null);
 		}
 		catch (RuntimeException | Error ex) {
@@ -187,32 +177,22 @@ final class Call<T> implements Attempt.Job {
 	/** Queues for a replay's lane, or else for one of the model's and for memory. */
 	@SuppressWarnings("FutureReturnValueIgnored")
 	private void queue(@Nullable Grant earlier, @Nullable Lanes replayLane) {
-		long asked = (this.terms.observed != null) ? System.nanoTime() : 0;
-
-		Need need = (replayLane != null) ? Need.credit(this.credit, 0, 0, replayLane)
-				: Need.credit(this.credit, this.least, this.expected, isLoad() ? null : this.model.lanes);
+		this.times.asking();
+		Need need = (replayLane != null) ? Need.credit(this.credit, 0, 0, replayLane) : this.demand.need();
 		CompletableFuture<Grant> waiting = this.model.device
 			.enqueue(bound(need).using(this.groups, isLoad() ? Spillable.Use.FILLING : Spillable.Use.SCOPE)
 				.holding(this.holdings)
 				.cancelledWhen((this.terms.runOptions != 0) ? this::isCancelled : null)
 				.inPlaceOf(earlier));
 		this.ticket = waiting;
-		boolean waits = !waiting.isDone();
-		boolean lacksLane = waits && !Objects.requireNonNullElse(replayLane, this.model.lanes).hasFree();
-		long queued = waits ? System.nanoTime() : 0;
+		if (!waiting.isDone()) {
+			this.times.waiting(Objects.requireNonNullElse(replayLane, this.model.lanes));
+		}
 		if (this.cancelled) {
 			waiting.cancel(false);
 		}
 		waiting.whenComplete((grant, failure) -> {
-			if (lacksLane) {
-				this.laneWaitNanos += System.nanoTime() - queued;
-			}
-			else if (waits) {
-				this.memoryWaitNanos += System.nanoTime() - queued;
-			}
-			if (waits && this.terms.observed != null) {
-				this.terms.observed.waitedSince(asked);
-			}
+			this.times.answered();
 			try {
 				if (failure != null) {
 					leaveReplay();
@@ -234,6 +214,7 @@ final class Call<T> implements Attempt.Job {
 		});
 	}
 
+	/** It counts in its lane's load until the lane is free for the next. */
 	private void replay(Grant grant) {
 		long begun = System.nanoTime();
 		T value = null;
@@ -243,15 +224,18 @@ final class Call<T> implements Attempt.Job {
 			}
 			value = Objects.requireNonNull(this.replaying).replay();
 			if (value == null) {
+				leaveReplay();
 				queue(grant, null);
 				return;
 			}
-			count(begun);
+			this.times.count(begun);
 			grant.close();
+			leaveReplay();
 			this.result.complete(value);
 		}
 		catch (RuntimeException | Error ex) {
 			Log.quietly("Giving back a replay's lane", grant::close);
+			leaveReplay();
 			if (value == null || !this.result.complete(value)) {
 				fail(ex);
 			}
@@ -262,13 +246,6 @@ final class Call<T> implements Attempt.Job {
 		if (this.replaying != null) {
 			this.replaying.leave();
 		}
-	}
-
-	private void count(long begun) {
-		this.model.usage.runNanos.add(System.nanoTime() - begun);
-		this.model.usage.laneWaitNanos.add(this.laneWaitNanos);
-		this.model.usage.memoryWaitNanos.add(this.memoryWaitNanos);
-		this.model.usage.runs.increment();
 	}
 
 	private void attempt(Grant grant) {
@@ -289,15 +266,18 @@ final class Call<T> implements Attempt.Job {
 			this.model.threads.finishing();
 			long peak = (attempt != null) ? attempt.peak : 0;
 			if (failure instanceof CudaOutOfMemoryException shortage) {
-				failure = afterShortage(shortage, peak, grant);
+				boolean late = this.model.device.now() - this.start >= this.model.timeoutNanos;
+				failure = this.demand.raise(shortage, peak, grant.promised(), late);
 				if (failure == null) {
+					this.model.usage.retries.increment();
+					queue(grant, null);
 					return;
 				}
 			}
 			else if (failure == null && !isLoad()) {
 				this.model.peaks.note(this.terms.size, peak);
 				this.model.lastRunNanos = System.nanoTime() - begun;
-				count(begun);
+				this.times.count(begun);
 			}
 			grant.close();
 		}
@@ -344,43 +324,6 @@ final class Call<T> implements Attempt.Job {
 				CaptureGate.exit();
 			}
 		}
-
-	}
-
-	/** Queues again and returns null, or returns why that is no use. */
-	private @Nullable Throwable afterShortage(CudaOutOfMemoryException shortage, long peak, Grant grant) {
-		long room = this.model.device.roomEver(this.credit.payer()) - this.groups.stream()
-			.filter((group) -> group.account() == this.credit.payer())
-			.mapToLong(Holding::heldBytes)
-			.sum();
-		String model = "The model " + Text.quote(this.model.name);
-		String tenant = this.credit.payer().name;
-		if (peak > room) {
-			return explained(shortage, Reason.TOO_LARGE,
-					model + " needs at least " + Text.bytes(peak) + " at once, and can have only "
-							+ Text.bytes(Math.max(0, room)) + " beside the long-lived memory"
-							+ (tenant.isEmpty() ? "" : ", as one of tenant " + Text.quote(tenant)) + ". "
-							+ (isLoad() ? "Close other models, make them spillable" : "Use smaller inputs")
-							+ ", or raise the limit. Largest holders: " + this.model.device.describeHolders() + ".");
-		}
-		if (!isLoad()) {
-			this.model.peaks.noteAtLeast(this.terms.size, peak);
-		}
-		boolean late = this.model.device.now() - this.start >= this.model.timeoutNanos;
-		if (!isRepeatable() || late || this.least >= room) {
-			return explained(shortage, shortage.reason(), model + " is short of memory. " + shortage.getMessage());
-		}
-		long had = Math.max(this.least, grant.promised());
-		this.least = Math.min(room,
-				(peak > had) ? peak : Math.max(peak, this.least + Math.max(LEAST_STEP, this.least / 8)));
-		this.expected = 2 * Math.min(room, Math.max(this.expected, peak));
-		this.model.usage.retries.increment();
-		queue(grant, null);
-		return null;
-	}
-
-	private static Throwable explained(CudaOutOfMemoryException shortage, Reason reason, String message) {
-		return new CudaOutOfMemoryException(reason, shortage.requestedBytes(), message).initCause(shortage);
 	}
 
 	private void fail(Throwable failure) {

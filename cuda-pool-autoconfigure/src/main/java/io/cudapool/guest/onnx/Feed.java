@@ -9,7 +9,7 @@ import ai.onnxruntime.OrtSession.Result;
 import io.cudapool.guest.OrtTable;
 import io.cudapool.guest.OrtTensors;
 import io.cudapool.guest.replay.Layout;
-import io.cudapool.guest.replay.Replays;
+import io.cudapool.guest.replay.Run;
 
 /**
  * A run's tensors as a replay takes them, whether the model was loaded or adopted.
@@ -18,7 +18,7 @@ import io.cudapool.guest.replay.Replays;
  */
 interface Feed<T> {
 
-	Replays.Run begin(ReplayedModel model);
+	Run begin(ReplayedModel model);
 
 	/** Throws if a tensor has been closed since. */
 	void check();
@@ -33,7 +33,7 @@ interface Feed<T> {
 	record OfRequest(Backend backend, RunRequest request) implements Feed<Result> {
 
 		@Override
-		public Replays.Run begin(ReplayedModel model) {
+		public Run begin(ReplayedModel model) {
 			long[] values = this.request.inputs.values().stream().mapToLong(this::handleOf).toArray();
 			return model.begin(List.copyOf(this.request.inputs.keySet()), values, List.copyOf(this.request.requested),
 					!this.request.pinned.isEmpty(), this.backend.handleOf(this.request.options));
@@ -77,7 +77,7 @@ interface Feed<T> {
 	record OfOwner(OrtTable.Run run) implements Feed<Long> {
 
 		@Override
-		public Replays.Run begin(ReplayedModel model) {
+		public Run begin(ReplayedModel model) {
 			long arguments = this.run.arguments();
 			return model.begin(List.of(OrtTable.namesOf(arguments, false)), OrtTable.valuesOf(arguments, false),
 					List.of(OrtTable.namesOf(arguments, true)),

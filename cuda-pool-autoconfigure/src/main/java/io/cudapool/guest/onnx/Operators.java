@@ -80,6 +80,9 @@ final class Operators {
 		else if (name.equals("BatchNormalization") && outputs.size() > 1) {
 			noteUnfit(name, "changes its weights in training mode");
 		}
+		else if (name.equals("MultiHeadAttention") && inputs.size() > 8 && !inputs.get(8).isEmpty()) {
+			noteUnfit(name, "copies its past sequence length from the host");
+		}
 		else {
 			UNFIT.forEach((names, problem) -> {
 				if (names.matcher(name).matches()) {

@@ -10,6 +10,7 @@ import io.cudapool.PinnedPool;
 import io.cudapool.engine.base.Text;
 import io.cudapool.guest.OrtTable;
 import io.cudapool.guest.replay.Replays;
+import io.cudapool.guest.replay.Run;
 import org.jspecify.annotations.Nullable;
 
 /** A session whose runs may be replayed, and the tests that each run must pass first. */
@@ -32,8 +33,8 @@ final class ReplayedModel {
 		this.inputs = backend.simulated() ? Set.copyOf(session.getInputNames()) : backend.inputsOnDevice(session);
 		this.outputs = backend.simulated() ? Set.copyOf(session.getOutputNames()) : backend.outputsOnDevice(session);
 		this.replays = new Replays(new Replays.Model(model.name, backend.binding().handleOf(session), model.pool,
-				pinned, backend.simulated(), operators.convolves(), model.lanes, model.concurrency, model::credit,
-				Objects.requireNonNull(model.allocator)));
+				pinned, backend.simulated(), operators.convolves(), model.lanes, model.concurrency, model.timeoutNanos,
+				model::credit, Objects.requireNonNull(model.allocator)));
 	}
 
 	/** Why none of a session's runs can be replayed, if there is a reason. */
@@ -53,7 +54,7 @@ final class ReplayedModel {
 	 * @param values 0 for an input that is no {@code OnnxTensor}
 	 * @param options the handle of the run's options, or 0
 	 */
-	Replays.Run begin(List<String> fed, long[] values, List<String> requested, boolean pinned, long options) {
+	Run begin(List<String> fed, long[] values, List<String> requested, boolean pinned, long options) {
 		if (pinned) {
 			return this.replays.ordinary("A run has pinned outputs.");
 		}

@@ -6,10 +6,11 @@ import java.util.concurrent.ExecutionException;
 import java.util.function.Consumer;
 
 import ai.onnxruntime.OrtException;
+import io.cudapool.driver.VirtualThreads;
 import io.cudapool.engine.admission.Grant;
 import io.cudapool.engine.admission.Lanes;
 import io.cudapool.engine.base.Log;
-import io.cudapool.guest.replay.Replays;
+import io.cudapool.guest.replay.Run;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -24,7 +25,7 @@ final class Replaying<T> {
 
 	private final @Nullable Feed<T> feed;
 
-	private final Replays.Run run;
+	private final Run run;
 
 	/**
 	 * Gives the grant to a caller that waits, which spares a hand-over. Once it has null,
@@ -46,7 +47,9 @@ final class Replaying<T> {
 	 */
 	@Nullable Lanes route(boolean byCaller) {
 		Lanes lane = this.run.route();
-		if (lane == null || !byCaller) {
+		// Pinned runs may have every carrier, and wait for the lane that this one is
+		// given.
+		if (lane == null || !byCaller || VirtualThreads.staysMounted()) {
 			this.callersTurn.complete(null);
 		}
 		return lane;
@@ -72,7 +75,9 @@ final class Replaying<T> {
 		}
 	}
 
-	/** Returns null if it is to be ordinary after all. */
+	/**
+	 * Returns null if it is to be ordinary after all. It must {@link #leave} in any case.
+	 */
 	@Nullable T replay() {
 		try {
 			Feed<T> tensors = Objects.requireNonNull(this.feed);
@@ -80,7 +85,6 @@ final class Replaying<T> {
 			return this.run.replay(tensors::resultOf);
 		}
 		finally {
-			leave();
 			if (this.callersTurn.join() == null) {
 				this.model.threads.finishing();
 			}

@@ -24,56 +24,64 @@ final class Captures {
 
 	private final Recorder recorder;
 
-	Captures(Replays.Model model, GraphCache cache, Recorder recorder) {
+	private final RegionRuns runs;
+
+	Captures(Replays.Model model, GraphCache cache, Recorder recorder, RegionRuns runs) {
+		this.runs = runs;
 		this.model = model;
 		this.cache = cache;
 		this.recorder = recorder;
 	}
 
+	/** None are, once an operator has kept a block of a region. */
+	boolean arePossible() {
+		return this.runs.seized.isEmpty();
+	}
+
 	/**
 	 * Adds a graph to the cache, or throws the reason. The caller has the session to
 	 * itself.
-	 * @param stream as {@link Recorder#record} has it, like {@code peakBytes}
 	 */
-	void capture(Shape shape, long[] inputs, long[] outputs, @Nullable DeviceStream stream, long peakBytes) {
-		Layout layout = Layout.of(outputs);
+	void capture(Shape shape, Original original) {
+		Layout layout = Layout.of(original.outputs);
 		if (layout == null) {
-			throw new IllegalStateException("An output is empty, or is not a tensor of numbers.");
+			throw new Unfit("An output is empty, or is not a tensor of numbers.");
 		}
 		if (shape.layout().bytes() + layout.bytes() > MOST_STAGED_BYTES) {
-			throw new IllegalStateException(
-					"Its inputs and outputs take more than " + Text.bytes(MOST_STAGED_BYTES) + ".");
+			throw new Unfit("A run's inputs and outputs take more than " + Text.bytes(MOST_STAGED_BYTES) + ".");
 		}
 		Graph stale = this.cache.ask(GraphTable::makeWay);
 		if (stale != null) {
 			onLane(stale.lane, () -> discard(stale));
 		}
 		Graph graph = new Graph(shape, layout, laneFor(shape));
+		graph.ordinaryNanos = original.nanos;
 		graph.lane.load.addAndGet(GraphTable.LOAD_OF_CAPTURE);
 		try {
-			onLane(graph.lane, () -> record(graph, inputs, outputs, stream, peakBytes));
+			onLane(graph.lane, () -> record(graph, original));
 		}
 		finally {
 			graph.lane.load.addAndGet(-GraphTable.LOAD_OF_CAPTURE);
 		}
 	}
 
-	private void record(Graph graph, long[] inputs, long[] outputs, @Nullable DeviceStream stream, long peakBytes) {
+	private void record(Graph graph, Original original) {
 		try {
 			graph.lane.memory.stageAtLeast(graph.stagedBytes());
-			OrtTensors.pack(inputs, graph.stagedInputs());
-			this.recorder.record(graph, stream, peakBytes);
-			if (!OrtTensors.areIn(outputs, graph.stagedOutputs())) {
+			OrtTensors.pack(original.inputs, graph.stagedInputs());
+			this.recorder.record(graph, original.stream, original.peakBytes);
+			if (!OrtTensors.areIn(original.outputs, graph.stagedOutputs())) {
 				throw new IllegalStateException("Its replay gave other bits than its ordinary run.");
 			}
 			graph.lane.graphs.add(graph);
 			this.cache.tell((table) -> table.add(graph));
 		}
 		catch (RuntimeException | Error ex) {
-			discard(graph);
-			if (graph.lane.graphs.isEmpty()) {
+			// The lane's other graphs would overwrite a block that an operator has kept.
+			if (graph.lane.graphs.isEmpty() || this.runs.seized.contains(graph.lane)) {
 				this.cache.drop(graph.lane::equals);
 			}
+			discard(graph);
 			throw ex;
 		}
 	}
@@ -88,7 +96,7 @@ final class Captures {
 	private ReplayLane laneFor(Shape shape) {
 		ReplayLane lane = this.cache.ask((table) -> table.idleLaneWithout(shape));
 		if (lane == null && this.cache.ask(GraphTable::mayOpenLane)
-				&& Internals.guests(this.model.pool()).spareOnCard() >= ROOM_FOR_A_LANE) {
+				&& (this.model.onHost() || Internals.guests(this.model.pool()).spareOnCard() >= ROOM_FOR_A_LANE)) {
 			lane = new ReplayLane(this.model.name(),
 					new LaneMemory(this.model, new RunCredit(this.model.credit().get().payer())));
 			lane = this.cache.add(lane) ? lane : null;
@@ -112,6 +120,17 @@ final class Captures {
 				this.cache.release(lane, false);
 			}
 		}
+	}
+
+	/**
+	 * The ordinary run that a graph must reproduce, with the {@code OrtValue*}s of its
+	 * tensors.
+	 *
+	 * @param stream as {@link Recorder#record} has it, like {@code peakBytes}
+	 */
+	@SuppressWarnings("ArrayRecordComponent")
+	record Original(long[] inputs, long[] outputs, @Nullable DeviceStream stream, long peakBytes, long nanos) {
+
 	}
 
 }

@@ -26,6 +26,9 @@ final class Graph {
 	/** About how long the GPU takes for it, or 0 at first. */
 	long nanos;
 
+	/** How long the ordinary run took that it was captured from. */
+	long ordinaryNanos;
+
 	/** By {@link Recurrence#now}. The table's lock guards it. */
 	long lastUsed;
 

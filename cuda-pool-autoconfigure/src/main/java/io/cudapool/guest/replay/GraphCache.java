@@ -4,6 +4,7 @@ import java.util.Queue;
 import java.util.Set;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.ConcurrentLinkedQueue;
+import java.util.concurrent.atomic.LongAdder;
 import java.util.concurrent.locks.ReentrantLock;
 import java.util.function.Consumer;
 import java.util.function.Function;
@@ -45,6 +46,8 @@ final class GraphCache implements OuterCache {
 	private final Queue<ReplayLane> emptied = new ConcurrentLinkedQueue<>();
 
 	private final ReentrantLock disposing = new ReentrantLock();
+
+	private final LongAdder replayed = new LongAdder();
 
 	private volatile boolean open;
 
@@ -158,9 +161,14 @@ final class GraphCache implements OuterCache {
 		return 0;
 	}
 
+	void countHit() {
+		this.replayed.increment();
+	}
+
+	/** Each replay is one, or a device that only replays would be trimmed as idle. */
 	@Override
 	public long hits() {
-		return 0;
+		return this.replayed.sum();
 	}
 
 }

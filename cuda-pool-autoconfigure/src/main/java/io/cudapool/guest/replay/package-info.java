@@ -13,8 +13,9 @@
  * must reproduce its bits.
  * </ul>
  *
- * {@link GraphTable} and {@link Recurrence} decide what is captured, kept and used, and
- * know nothing of the driver. A {@link Recorder} makes all the driver's calls.
+ * {@link GraphTable}, {@link Recurrence} and {@link CaptureTurns} decide what is
+ * captured, kept and used, and know nothing of the driver. A {@link Recorder} makes all
+ * the driver's calls.
  *
  * <h2>Locks</h2> In order: the session's, a lane's, the heap's, and the table's. The heap
  * takes regions back under its own lock, so a lane is <i>dropped</i> without the lane's

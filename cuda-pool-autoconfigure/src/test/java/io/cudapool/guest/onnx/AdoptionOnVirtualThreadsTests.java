@@ -7,6 +7,7 @@ import java.util.concurrent.Callable;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.atomic.AtomicInteger;
 import java.util.concurrent.locks.LockSupport;
+import java.util.function.UnaryOperator;
 
 import ai.onnxruntime.OrtEnvironment;
 import ai.onnxruntime.OrtSession;
@@ -48,6 +49,11 @@ class AdoptionOnVirtualThreadsTests {
 	@Test
 	void busyScopesKeepNoLockFromTheLanesWhenEveryCarrierIsPinned() throws Exception {
 		assertThat(ChildJvm.run(List.of(TWO_CARRIERS, NO_SPARES), BusyScopes.class)).contains("all ended");
+	}
+
+	@Test
+	void aReplaysLaneDoesNotGoToAThreadThatHasNoCarrier() throws Exception {
+		assertThat(ChildJvm.run(List.of(TWO_CARRIERS, NO_SPARES), SharedReplayLane.class)).contains("all ended");
 	}
 
 	private static CompletableFuture<Boolean> virtually(Callable<Boolean> task) throws Exception {
@@ -131,6 +137,31 @@ class AdoptionOnVirtualThreadsTests {
 			all.forEach(Rig::get);
 			held.close();
 			Rig.get(waiting).close();
+			System.out.println("all ended");
+		}
+
+	}
+
+	static final class SharedReplayLane {
+
+		public static void main(String[] arguments) throws Exception {
+			Rig rig = Rig.simulated(64 * MIB);
+			ReplayRig model = new ReplayRig(rig, TestModel.graph(2), true, UnaryOperator.identity());
+			for (int run = 0; run < ReplayRig.RUNS_TO_CAPTURE; run++) {
+				Rig.get(virtually(() -> check(model.adopted, 2, 5)));
+			}
+			Runnable release = model.occupyLaneOf(TestModel.tensor(5));
+
+			// The first in line gives up its carrier, and the next two pin both.
+			List<CompletableFuture<Boolean>> all = new ArrayList<>(List.of(virtually(() -> check(model.model, 2, 5))));
+			Rig.until(() -> rig.pool.stats().waiting() == 1);
+			all.add(virtually(() -> check(model.adopted, 2, 5)));
+			all.add(virtually(() -> check(model.adopted, 2, 5)));
+			Rig.until(() -> rig.pool.stats().waiting() == 3);
+			release.run();
+			Rig.until(() -> all.stream().allMatch(CompletableFuture::isDone));
+			all.forEach(Rig::get);
+			assertThat(model.replays().runs()).isEqualTo(3);
 			System.out.println("all ended");
 		}
 

@@ -1,17 +1,25 @@
 package io.cudapool.guest.onnx;
 
+import java.nio.ByteBuffer;
+import java.nio.file.Files;
 import java.nio.file.Path;
+import java.util.HexFormat;
 import java.util.Map;
 
 import ai.onnxruntime.OnnxTensor;
 import ai.onnxruntime.OrtException;
+import ai.onnxruntime.OrtLoraAdapter;
+import ai.onnxruntime.OrtSession;
 import ai.onnxruntime.OrtSession.RunOptions;
+import ai.onnxruntime.OrtSession.SessionOptions;
+import io.cudapool.Internals;
 import io.cudapool.driver.CudaDriver;
 import io.cudapool.driver.simulated.SimulatedDriver;
 import io.cudapool.support.OnBothDrivers;
 import io.cudapool.support.OnGpu;
 import io.cudapool.support.Rig;
 import org.junit.jupiter.api.Tag;
+import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.condition.EnabledOnOs;
 import org.junit.jupiter.api.condition.OS;
 import org.junit.jupiter.api.io.TempDir;
@@ -24,6 +32,7 @@ import static io.cudapool.guest.onnx.ReplayRig.tensor;
 import static io.cudapool.support.Rig.MIB;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatExceptionOfType;
+import static org.junit.jupiter.api.Assumptions.assumeTrue;
 
 /**
  * Whatever could make a replay differ runs in the ordinary way, and the model says why.
@@ -211,6 +220,60 @@ class NeverWrongTests {
 			model.model.run(Map.of("x", x), options).close();
 			assertThat(model.replays().runs()).isOne();
 		}
+	}
+
+	@OnBothDrivers
+	void anAdapter(CudaDriver driver) throws Exception {
+		// A flat buffer: the root's place, the format's name, and a table with version 1
+		// and no parameters.
+		byte[] file = HexFormat.of()
+			.parseHex("14000000" + "544f5254" + "0c000c000400000000000800" + "0c000000010000000400000000000000");
+		try (Rig rig = Rig.of(driver, 256 * MIB);
+				ReplayRig model = new ReplayRig(rig, layers());
+				OnnxTensor x = tensor(1, 5, WIDTH);
+				OrtLoraAdapter adapter = OrtLoraAdapter.create(file);
+				RunOptions options = new RunOptions()) {
+			model.check(RUNS_TO_CAPTURE, 5);
+			options.addActiveLoraAdapter(adapter);
+			model.model.run(Map.of("x", x), options).close();
+			assertThat(model.replays().runs()).isZero();
+			assertThat(model.replays().reason()).contains("adapter");
+		}
+	}
+
+	/** They may have the names of standard ones, so the library alone counts. */
+	@Test
+	void aLibraryOfCustomOperators(@TempDir Path folder) throws Exception {
+		assumeTrue(Files.isExecutable(Path.of("/usr/bin/g++")), "Needs g++");
+		Path source = Files.writeString(folder.resolve("ops.cpp"),
+				"extern \"C\" void* RegisterCustomOps(void*, void*) { return nullptr; }");
+		String library = folder.resolve("libops.so").toString();
+		assertThat(new ProcessBuilder("g++", "-shared", "-fPIC", "-o", library, source.toString()).start().waitFor())
+			.isZero();
+
+		try (Rig rig = Rig.simulated(64 * MIB);
+				OnnxModels models = new OnnxModels(rig.pools);
+				SessionOptions owners = new SessionOptions()) {
+			owners.registerCustomOpLibrary(library);
+			ModelSpec spec = models.model("m").replay();
+			try (OrtSession adopted = spec.adopt(() -> ENVIRONMENT.createSession(layers().toModel(), owners))) {
+				assertThat(Internals.engine(rig.pool).models.all().get(0).replays().reason()).contains("custom");
+			}
+			try (ReplayRig model = new ReplayRig(rig, layers(), false,
+					(own) -> own.options((options) -> options.registerCustomOpLibrary(library)))) {
+				model.check(RUNS, 5);
+				assertNeverReplayed(model, "custom operators");
+			}
+		}
+	}
+
+	/** A graph would miss that copy, and index its cache with whatever it found. */
+	@Test
+	void attentionThatCopiesItsLengthsBesideItsStream() {
+		Proto graph = rows().foreignNode("com.microsoft", "MultiHeadAttention", "y", "x", "x", "x", "", "", "", "keys",
+				"values", "length");
+		assertThat(Operators.of(new ModelSource.InMemory(ByteBuffer.wrap(graph.toModel()))).obstacle())
+			.contains("from the host");
 	}
 
 }

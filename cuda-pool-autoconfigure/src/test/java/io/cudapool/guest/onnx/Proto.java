@@ -23,6 +23,21 @@ final class Proto {
 
 	private int opset = 17;
 
+	private Proto function;
+
+	/**
+	 * Gives the model its one function, in the domain "local", which is one operator.
+	 */
+	Proto withFunction(String name, String operator) {
+		this.function = new Proto().text(1, name)
+			.text(10, "local")
+			.text(4, "in")
+			.text(5, "out")
+			.message(7, new Proto().text(4, operator).text(1, "in").text(2, "out"))
+			.message(9, new Proto().number(2, this.opset));
+		return this;
+	}
+
 	Proto inOpset(int version) {
 		this.opset = version;
 		return this;
@@ -164,7 +179,11 @@ final class Proto {
 
 	/** The file of a model with this graph. */
 	byte[] toModel() {
-		return new Proto().number(1, 8)
+		Proto model = new Proto();
+		if (this.function != null) {
+			model.message(25, this.function).message(8, new Proto().text(1, "local").number(2, 1));
+		}
+		return model.number(1, 8)
 			.message(8, new Proto().number(2, this.opset))
 			.message(8, new Proto().text(1, "com.microsoft").number(2, 1))
 			.message(7, this).out.toByteArray();

@@ -17,8 +17,13 @@ import ai.onnxruntime.OrtSession;
 import ai.onnxruntime.OrtSession.Result;
 import ai.onnxruntime.OrtSession.SessionOptions;
 import io.cudapool.Internals;
+import io.cudapool.engine.admission.Grant;
+import io.cudapool.engine.admission.Need;
 import io.cudapool.engine.memory.Models;
+import io.cudapool.guest.replay.Run;
 import io.cudapool.support.Rig;
+
+import org.springframework.test.util.ReflectionTestUtils;
 
 import static org.assertj.core.api.Assertions.assertThat;
 
@@ -132,6 +137,21 @@ final class ReplayRig implements AutoCloseable {
 			.filter((one) -> one.name.equals("m"))
 			.findFirst()
 			.orElseThrow();
+	}
+
+	/**
+	 * Takes the lane on which an input would be replayed, as a long replay does, until
+	 * the result is run.
+	 */
+	Runnable occupyLaneOf(OnnxTensor input) {
+		ModelContext context = ((ModelCopy) ReflectionTestUtils.getField(this.model, "first")).model;
+		Run run = new RunRequest(context, Map.of("x", input), this.model.getOutputNames(), Map.of(), null).feed()
+			.begin(context.replayed);
+		Grant grant = Rig.get(context.device.enqueue(Need.credit(context.credit(), 0, 0, run.route())));
+		return () -> {
+			grant.close();
+			run.leave();
+		};
 	}
 
 	Models.Replays replays() {

@@ -15,13 +15,17 @@ import ai.onnxruntime.OrtSession.Result;
 import io.cudapool.DeviceBuffer;
 import io.cudapool.Internals;
 import io.cudapool.MemorySize;
+import io.cudapool.driver.CaptureGate;
 import io.cudapool.driver.CudaDriver;
 import io.cudapool.driver.DriverCalls;
+import io.cudapool.driver.simulated.SimulatedDriver;
 import io.cudapool.engine.memory.Models;
 import io.cudapool.error.CudaOutOfMemoryException;
+import io.cudapool.support.Allocator;
 import io.cudapool.support.OnBothDrivers;
 import io.cudapool.support.OnGpu;
 import io.cudapool.support.Rig;
+import io.cudapool.trace.AllocationRecorder;
 import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.condition.EnabledOnOs;
@@ -285,6 +289,139 @@ class ReplayTests {
 			}
 			assertThat(Rig.get(others)).isTrue();
 			assertThat(model.replays().graphs()).as(model.replays().reason()).isEqualTo(40);
+		}
+	}
+
+	@OnBothDrivers
+	void everyAllocatorServesRegionsAndTakesThemBack(CudaDriver driver) throws Exception {
+		for (Allocator allocator : Allocator.values()) {
+			try (Rig rig = Rig.of(driver, allocator, 256 * MIB); ReplayRig model = new ReplayRig(rig, layers())) {
+				model.check(RUNS_TO_CAPTURE + 2, 500);
+				assertThat(model.replays().runs()).as("%s: %s", allocator, model.replays()).isEqualTo(2);
+				long others = rig.pool.stats().usedBytes() - model.replays().bytes();
+				rig.pool.emptyCache();
+				assertThat(rig.pool.stats().usedBytes()).as("%s", allocator).isEqualTo(others);
+			}
+		}
+	}
+
+	@Test
+	void nothingIsReplayedWhileAnAllocationLogIsRecorded() throws Exception {
+		try (Rig rig = Rig.simulated(64 * MIB); ReplayRig model = new ReplayRig(rig, layers())) {
+			model.check(RUNS_TO_CAPTURE, 5);
+			AllocationRecorder recorder = new AllocationRecorder(rig.pool);
+			recorder.record(1000);
+			model.check(2 * RUNS_TO_CAPTURE, 5);
+			assertThat(model.replays().runs()).isZero();
+			assertThat(model.replays().reason()).contains("allocation log");
+			recorder.record(0);
+			model.check(RUNS_TO_CAPTURE + 1, 5);
+			assertThat(model.replays().runs()).isPositive();
+		}
+	}
+
+	@Test
+	void aModelWithNoPinnedMemoryStillAnswers() throws Exception {
+		try (Rig rig = new Rig(SimulatedDriver.create(), Rig.limited(64 * MIB),
+				(shared) -> shared.pinnedLimit(MemorySize.ZERO)); ReplayRig model = new ReplayRig(rig, layers())) {
+			model.check(3 * RUNS_TO_CAPTURE, 5);
+			assertThat(model.replays().runs() + model.replays().bytes()).isZero();
+			assertThat(model.replays().reason()).contains("pinned.limit");
+		}
+	}
+
+	@Test
+	void aDeviceThatOnlyReplaysIsNotIdle() throws Exception {
+		Duration idle = Duration.ofSeconds(10);
+		try (Rig rig = new Rig(SimulatedDriver.create(), Rig.limited(64 * MIB).withIdleTrim(idle));
+				ReplayRig model = new ReplayRig(rig, layers())) {
+			model.check(RUNS_TO_CAPTURE, 5);
+			for (int turn = 0; turn < 3; turn++) {
+				model.check(1, 5);
+				rig.tick(idle);
+				assertThat(model.replays().graphs()).isOne();
+			}
+			rig.tick(idle);
+			assertThat(model.replays().graphs()).isZero();
+		}
+	}
+
+	@Test
+	void runsThatAreTooLargeDoNotStopTheSmallOnesFromBeingCaptured() throws Exception {
+		Proto graph = Proto.graph().input("x", WIDTH).node("Neg", "y", Map.of(), "x").output("y", WIDTH);
+		try (Rig rig = Rig.simulated(256 * MIB); ReplayRig model = new ReplayRig(rig, graph)) {
+			for (int shape = 0; shape < 3; shape++) {
+				try (OnnxTensor large = tensor(1, 9 * TestModel.ROWS_PER_MIB + shape, WIDTH)) {
+					for (int run = 0; run < 2 * RUNS_TO_CAPTURE; run++) {
+						model.run(Map.of("x", large)).close();
+					}
+				}
+			}
+			assertThat(model.replays().reason()).contains("16");
+			model.check(RUNS_TO_CAPTURE + 1, 5);
+			assertThat(model.replays().runs()).isOne();
+		}
+	}
+
+	/** Each try for its region has the heap take back all the others. */
+	@Test
+	void aShapeWithNoRoomForItsRegionSeldomCostsTheOthersTheirGraphs() throws Exception {
+		try (Rig rig = Rig.simulated(16 * MIB);
+				ReplayRig model = new ReplayRig(rig, layers());
+				OnnxTensor large = tensor(1, 8000, WIDTH)) {
+			int losses = 0;
+			for (int turn = 0; turn < 40; turn++) {
+				model.check(RUNS_TO_CAPTURE, 5);
+				model.run(Map.of("x", large)).close();
+				losses += (model.replays().graphs() == 0) ? 1 : 0;
+			}
+			assertThat(model.replays().reason()).contains("no memory to spare");
+			assertThat(losses).isLessThan(10);
+		}
+	}
+
+	@Test
+	void eachCopyOfAModelHasGraphsAndOneWhoseDeviceFailsIsPassedOver() throws Exception {
+		try (Rig rig = Rig.of(SimulatedDriver.builder().devices(2).build(), 64 * MIB);
+				ReplayRig model = new ReplayRig(rig, layers(), false, ModelSpec::everyDevice)) {
+			Models.Usage second = Internals.engine(rig.pools.require(1)).models.all().get(0);
+			while (model.replays().runs() == 0 || second.replays().runs() == 0) {
+				model.check(1, 5);
+			}
+			rig.simulator().injectStickyError(1);
+			rig.tick(Duration.ofSeconds(1));
+			long before = model.replays().runs();
+			model.check(20, 5);
+			assertThat(model.replays().runs()).isEqualTo(before + 20);
+		}
+	}
+
+	@Test
+	void theOperatorsOfALocalFunctionCountAsTheModelsOwn() throws Exception {
+		Proto graph = Proto.graph().input("x", WIDTH).foreignNode("local", "Step", "y", "x").output("y", WIDTH);
+		try (Rig rig = Rig.simulated(64 * MIB)) {
+			try (ReplayRig model = new ReplayRig(rig, graph.withFunction("Step", "Neg"))) {
+				model.check(RUNS_TO_CAPTURE + 1, 5);
+				assertThat(model.replays().runs()).isOne();
+			}
+			try (ReplayRig model = new ReplayRig(rig, graph.withFunction("Step", "RandomNormalLike"))) {
+				assertThat(model.replays().reason()).contains("is random");
+			}
+		}
+	}
+
+	@Test
+	void aModelSaysWhenOthersKeepItFromCapturing() throws Exception {
+		try (Rig rig = Rig.simulated(64 * MIB); ReplayRig model = new ReplayRig(rig, layers())) {
+			CaptureGate.enter();
+			try {
+				model.check(2 * RUNS_TO_CAPTURE, 5);
+			}
+			finally {
+				CaptureGate.exit();
+			}
+			assertThat(model.replays().graphs()).isZero();
+			assertThat(model.replays().reason()).contains("Nothing is captured while");
 		}
 	}
 

@@ -8,6 +8,7 @@ import ai.onnxruntime.OrtEnvironment;
 import ai.onnxruntime.OrtException;
 import ai.onnxruntime.OrtSession;
 import io.cudapool.CudaPools;
+import io.cudapool.Internals;
 import io.cudapool.error.CudaOutOfMemoryException;
 import io.cudapool.guest.onnx.OnnxModel;
 import io.cudapool.guest.onnx.OnnxModels;
@@ -112,6 +113,16 @@ class ModelLeakTests {
 		}
 	}
 
+	@Test
+	void theSliceReplaysAndItsGraphsAreNoLeaks() throws Exception {
+		play(new Replaying(), (test) -> {
+			for (int run = 0; run < 5; run++) {
+				check(models(test).require("eager"), 1, 500);
+			}
+			assertThat(Internals.watchers(test.pool()).models().all().get(0).replays().runs()).isEqualTo(2);
+		});
+	}
+
 	private static OnnxModels models(UserTest test) {
 		return test.context.getBean(OnnxModels.class);
 	}
@@ -139,6 +150,12 @@ class ModelLeakTests {
 
 	@CudaPoolTest(properties = "cuda.pool.guests.onnx-runtime.concurrency=2")
 	static class Unused extends UserTest {
+
+	}
+
+	@CudaPoolTest(properties = "cuda.pool.guests.onnx-runtime.replay=true")
+	@Import(Beans.class)
+	static class Replaying extends UserTest {
 
 	}
 
