@@ -3,7 +3,6 @@ package io.cudapool.trace;
 import java.util.Collections;
 import java.util.List;
 import java.util.Locale;
-import java.util.regex.Matcher;
 import java.util.regex.Pattern;
 
 import de.siegmar.fastcsv.reader.CsvReader;
@@ -44,9 +43,15 @@ final class Header {
 	 * @throws IllegalArgumentException if it lacks one, or has one twice
 	 */
 	static @Nullable Header of(String line) {
-		Matcher separator = SEPARATOR.matcher(line);
-		Header header = separator.find() ? new Header(line, separator.group(1)) : null;
-		if (header == null || REQUIRED.stream().filter(header::has).count() < REQUIRED.size() - 1) {
+		Header header = SEPARATOR.matcher(line)
+			.results()
+			.map((match) -> match.group(1))
+			.distinct()
+			.map((separator) -> new Header(line, separator))
+			.filter((candidate) -> REQUIRED.stream().filter(candidate::has).count() >= REQUIRED.size() - 1)
+			.findFirst()
+			.orElse(null);
+		if (header == null) {
 			return null;
 		}
 		for (String name : REQUIRED) {

@@ -166,9 +166,13 @@ final class LogParser {
 
 	/** Skipping an event would change the result, so a line in doubt is refused. */
 	private void skip(String text, List<String> row) {
+		// The JVM prints its heap's addresses in brackets.
+		boolean hasPointer = row.stream()
+			.takeWhile((field) -> !field.contains("[0x"))
+			.anyMatch(POINTER.asMatchPredicate());
 		// A zero is a hole in the file, or text in a second encoding.
-		if (Numbers.WHOLE.matcher(row.get(0)).matches() || row.stream().anyMatch(POINTER.asMatchPredicate())
-				|| EVENT.matcher(text).find() || text.contains("\0")) {
+		if (Numbers.WHOLE.matcher(row.get(0)).matches() || hasPointer || EVENT.matcher(text).find()
+				|| text.contains("\0")) {
 			throw new IllegalArgumentException(quote(text) + " looks like an event, but its Action is not allocate,"
 					+ " free or allocate failure. Repair the line, or remove it.");
 		}

@@ -17,9 +17,12 @@ final class Numbers {
 
 	private static final Pattern HANDLE = Pattern.compile("(?i)(?:0x)?(\\p{XDigit}{1,16})|\\(nil\\)");
 
-	/** Digits, perhaps in threes, and perhaps with a spreadsheet's {@code .00}. */
+	/**
+	 * Digits, perhaps in threes, and perhaps with a spreadsheet's {@code .00}. A code
+	 * page's space or apostrophe is read as the replacement character.
+	 */
 	private static final Pattern SIZE = Pattern
-		.compile("(\\d{1,18}|[1-9]\\d{0,2}([,.'\u2019\\h])(?:\\d{3}\\2){0,4}\\d{3})(?:[.,]00?)?");
+		.compile("(\\d{1,18}|[1-9]\\d{0,2}([,.'\u2019\uFFFD\\h])(?:\\d{3}\\2){0,4}\\d{3})(?:[.,]00?)?");
 
 	private static final Pattern NOT_A_DIGIT = Pattern.compile("\\D");
 

@@ -68,6 +68,8 @@ class AllocationLogTests {
 						"#TYPE System.Management.Automation.PSCustomObject\r\n"
 								+ LOG.replaceAll("[^,\n]+", "\"$0\"").replace("\n", "\r\n")),
 				named("a column of notes", LOG.replaceAll("(?m)^(?=.)", "\"Notes; \"\"mine\"\", mostly\",")),
+				named("a column whose name starts like another's",
+						LOG.replaceAll("(?m)^(?=\\d)", "7,").replace("Thread", "Pointer (decimal),Thread")),
 				named("a title that names columns", "Log by action, pointer, size, stream\n" + LOG),
 				named("nulls", LOG.replaceFirst("0x0\n", "(nil)\n").replaceFirst("0x0\n", "0\n")),
 				named("bare hexadecimal", LOG.replace("0x", "")),
@@ -90,9 +92,10 @@ class AllocationLogTests {
 		assertIsTheLog(readGzip(gzip(bytes)));
 	}
 
-	@Test
-	void readsWhatASpreadsheetSavesInAWindowsCodePage() throws IOException {
-		assertIsTheLog(read(("Gr\u00f6\u00dfen im M\u00e4rz;;;;;\r\n" + LOG.replace(',', ';'))
+	@ParameterizedTest
+	@ValueSource(strings = { "16000", "16\u00a0000", "16\u2019000" })
+	void readsWhatASpreadsheetSavesInAWindowsCodePage(String size) throws IOException {
+		assertIsTheLog(read(("Gr\u00f6\u00dfen im M\u00e4rz;;;;;\r\n" + LOG.replace(',', ';').replace("16000", size))
 			.getBytes(Charset.forName("windows-1252"))));
 	}
 
@@ -178,7 +181,8 @@ class AllocationLogTests {
 			"WARN Spill: could not allocate 0x4000 bytes for Buffer{address=0x7f00, length=8}",
 			"INFO Plan: columns a, b, c, d, e, f, g", "INFO Job: name \"unclosed", "\"unclosed",
 			"\tat org.example.Task.run(Task.java:41)", "[Stage 2:====>      (3 + 1) / 8]", "12 tasks are left",
-			"# a comment", "\"quoted\" and more", "INFO Pool: last action: none, pointer: unset" })
+			"# a comment", "\"quoted\" and more", "INFO Pool: last action: none, pointer: unset",
+			"  eden space 262144K, 3% used [0x00000000eab00000,0x00000000eb300000,0x00000000fab00000)" })
 	void skipsAndCountsOtherOutputWhereverItIs(String line) throws IOException {
 		for (String separator : List.of(",", ";", "\t")) {
 			AllocationLog log = read(line + "\n" + LOG.replace(",", separator).replace("\n", "\n" + line + "\n"));
