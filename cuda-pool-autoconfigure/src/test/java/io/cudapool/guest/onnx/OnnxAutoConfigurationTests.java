@@ -301,7 +301,7 @@ class OnnxAutoConfigurationTests {
 						.isOne();
 					assertThat(context.getBean(CudaPoolEndpoint.class).pools().toString())
 						.contains("models=[{name=ranker, usedBytes=" + weights + ", runs=1")
-						.contains("lanes=1, waiting=0, meanRunSeconds=");
+						.contains("lanes=1,", "waiting=0, replays={enabled=false,", "meanRunSeconds=");
 					assertThat(registry.get("cuda.pool.model.lanes").gauge().value()).isOne();
 					assertThat(registry.get("cuda.pool.model.waiting").gauge().value()).isZero();
 					assertThat(registry.get("cuda.pool.model.run.time").functionTimer().mean(TimeUnit.SECONDS))
