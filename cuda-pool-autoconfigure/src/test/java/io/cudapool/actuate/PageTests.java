@@ -8,6 +8,7 @@ import java.util.concurrent.CompletableFuture;
 import java.util.stream.IntStream;
 import java.util.stream.Stream;
 
+import ai.onnxruntime.OrtException;
 import io.cudapool.CudaStream;
 import io.cudapool.DeviceBuffer;
 import io.cudapool.DevicePool;
@@ -22,11 +23,18 @@ import io.cudapool.driver.simulated.SimulatedDriver;
 import io.cudapool.engine.memory.Models;
 import io.cudapool.error.CudaDriverException;
 import io.cudapool.error.CudaOutOfMemoryException;
+import io.cudapool.guest.onnx.OnnxModel;
+import io.cudapool.guest.onnx.OnnxModels;
+import io.cudapool.guest.onnx.TestModel;
+import io.cudapool.metrics.CudaPoolMetrics;
 import io.cudapool.support.IdleModel;
+import io.micrometer.core.instrument.simple.SimpleMeterRegistry;
 import org.junit.jupiter.api.AfterAll;
 import org.junit.jupiter.api.BeforeEach;
 import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.condition.EnabledOnOs;
+import org.junit.jupiter.api.condition.OS;
 import org.junit.jupiter.api.io.TempDir;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
@@ -475,6 +483,47 @@ class PageTests {
 	}
 
 	@Test
+	void givesAReasonOnlyWhileRunsAreNotReplayedAndDoesNotBlameTheCardForTheLanesOfReplays() {
+		try (PageServer server = new PageServer()) {
+			Models models = Internals.engine(server.pool(0)).models;
+			Models.Usage recovered = models.add("recovered", new OneLaneOfEight(new Models.Replays(9, 0, 0, "Old.")));
+			Models.Usage varied = models.add("varied", new OneLaneOfEight(new Models.Replays(0, 0, 0, null)));
+			for (Models.Usage model : List.of(recovered, varied)) {
+				model.runs.add(9);
+				model.runNanos.add(9_000_000);
+			}
+			recovered.laneWaitNanos.add(90_000_000);
+			browser.open(server.page());
+			browser.awaitText("#device-0 .models", "Waits for a lane. Its replays have lanes of their own",
+					"Not replayed: Most runs have a shape that has no graph.");
+			assertThat(browser.text("#device-0 .models")).doesNotContain("Old.");
+		}
+	}
+
+	@Test
+	@EnabledOnOs(value = OS.LINUX, architectures = "amd64")
+	void thePageTheEndpointAndTheMetersCountTheReplaysOfARealModel() throws OrtException {
+		try (PageServer server = new PageServer("cuda.pool.simulated.count=1");
+				OnnxModels models = new OnnxModels(server.pools());
+				CudaPoolMetrics metrics = new CudaPoolMetrics(server.pools())) {
+			SimpleMeterRegistry registry = new SimpleMeterRegistry();
+			metrics.bindTo(registry);
+			OnnxModel ranker = models.model("ranker").replay().load(TestModel.bytes(2));
+			// The third run is captured.
+			IntStream.range(0, 10).forEach((run) -> TestModel.check(ranker, 2, 256));
+			long bytes = (long) registry.get("cuda.pool.model.replay.memory").gauge().value();
+			assertThat(bytes).isPositive();
+			assertThat(registry.get("cuda.pool.model.replay.graphs").gauge().value()).isOne();
+			assertThat(registry.get("cuda.pool.model.replays").functionCounter().count()).isEqualTo(7);
+			assertThat(server.send("GET", "/actuator/cudapool/0", null).body()).contains("\"runs\":10,",
+					"\"replays\":{\"enabled\":true,\"runs\":7,\"graphs\":1,\"bytes\":" + bytes + "}");
+			browser.open(server.page());
+			browser.awaitText("#device-0 .models", "ranker", "70%");
+			assertThat(browser.text("#device-0 .models")).doesNotContain("Not replayed");
+		}
+	}
+
+	@Test
 	void accountsForEveryByteOnAnyScreen() {
 		try (PageServer server = new PageServer("cuda.pool.simulated.memory=16GiB", "cuda.pool.limit=90%")) {
 			DevicePool pool = server.pool(0);
@@ -617,6 +666,35 @@ class PageTests {
 	private static void awaitPolls(int count) {
 		long polls = browser.requests("/now");
 		browser.await(() -> assertThat(browser.requests("/now")).isGreaterThanOrEqualTo(polls + count));
+	}
+
+	private record OneLaneOfEight(Models.Replays replays) implements Models.Figures {
+
+		@Override
+		public long workingBytes() {
+			return 0;
+		}
+
+		@Override
+		public long groupBytes() {
+			return 0;
+		}
+
+		@Override
+		public int lanes() {
+			return 1;
+		}
+
+		@Override
+		public int mostLanes() {
+			return 8;
+		}
+
+		@Override
+		public int waiting() {
+			return 0;
+		}
+
 	}
 
 }

@@ -10,6 +10,7 @@ const LONG_WAIT = 0.5;
 
 const waitOf = (minute) => minute.laneWaitNanos + minute.memoryWaitNanos;
 const waitsLong = (minute) => waitOf(minute) > LONG_WAIT * minute.runNanos;
+const mostlyReplayed = (minute) => minute.replays > minute.runs / 2;
 
 /** A model that has a line and finishes nothing is the slowest of all. */
 const slowness = ({ model, minute }) => minute.runs ? (waitOf(minute) + minute.runNanos) / minute.runs
@@ -25,18 +26,33 @@ function whereTheTimeGoes({ waiting, lanes, concurrency }, minute) {
 	if (minute.memoryWaitNanos > minute.laneWaitNanos) {
 		return 'Waits for memory. Raise the limit of the pool or of its tenant.';
 	}
+	if (mostlyReplayed(minute)) {
+		return 'Waits for a lane. Its replays have lanes of their own. Raise its concurrency, or add replicas.';
+	}
 	return lanes < concurrency ? 'Waits for a lane. More open only while the card has room for them.'
 		: 'Waits for a lane. Raise its concurrency, or add replicas.';
 }
 
+/** A model keeps its latest reason, however long ago that was. */
+function whyNotReplayed({ enabled, runs: everReplayed, reason }, minute) {
+	const ordinary = minute.runs ? minute.replays < minute.runs : !everReplayed;
+	if (!enabled || !ordinary) {
+		return '';
+	}
+	if (reason) {
+		return `${minute.replays ? 'Not always replayed' : 'Not replayed'}: ${reason}`;
+	}
+	return minute.runs && !mostlyReplayed(minute) ? 'Not replayed: Most runs have a shape that has no graph.' : '';
+}
+
 function explain(model, minute) {
-	const { enabled, graphs, bytes: kept, reason } = model.replays;
+	const { graphs, bytes: kept } = model.replays;
 	return [
 		minute.failures > 0 && `${count(minute.failures, 'run')} failed.`,
 		whereTheTimeGoes(model, minute),
 		minute.retries > 0 && `${count(minute.retries, 'run')} began again for want of memory.`,
 		graphs > 0 && `Keeps ${count(graphs, 'graph')} in ${bytes(kept)}.`,
-		enabled && reason && `Not replayed: ${reason}`,
+		whyNotReplayed(model.replays, minute),
 	].filter(Boolean).join(' ');
 }
 
