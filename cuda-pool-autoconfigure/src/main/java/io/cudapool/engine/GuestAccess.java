@@ -23,6 +23,7 @@ import io.cudapool.engine.memory.Models;
 import io.cudapool.engine.memory.Span;
 import io.cudapool.engine.spill.Group;
 import io.cudapool.engine.stream.DeviceStream;
+import io.cudapool.error.CudaOutOfMemoryException;
 import io.cudapool.error.CudaPoolException;
 import io.cudapool.error.Internal;
 import io.cudapool.heap.OuterCache;
@@ -68,6 +69,11 @@ public final class GuestAccess {
 		if (!this.device.refusals.countError(account, failure) && fromModel) {
 			this.device.refusals.countModelError(account, failure);
 		}
+	}
+
+	/** Counts the refusal of a piece, as its load or run gives up for that. */
+	public void countRefusal(Account account, CudaOutOfMemoryException failure) {
+		this.device.refusals.countRefusal(account, failure);
 	}
 
 	/** The stream of a library that never destroys or captures it; 0 is the default. */
@@ -163,15 +169,6 @@ public final class GuestAccess {
 	public void handOut(Span span, Object buffer) {
 		this.device.leaks.consider(span, Leak.DEVICE, buffer, null, null);
 		span.block().allowFreeByAddress();
-	}
-
-	public void endCredit(Grant grant) {
-		grant.endCredit();
-	}
-
-	/** Takes back promised bytes that a load is about to ask for as pages. */
-	public void lowerCredit(Grant grant, long bytes) {
-		grant.lowerCredit(bytes, false);
 	}
 
 	/** The most that the limits leave an account beside the long-lived memory. */

@@ -66,9 +66,9 @@ public final class Admission {
 	private final NavigableSet<Ticket> urgent = new TreeSet<>(
 			Comparator.<Ticket, Rank>comparing((ticket) -> ticket.rank).thenComparingLong((ticket) -> ticket.arrival));
 
-	/** What must wait until the lock is off. */
+	/** The tickets whose grants wait until the lock is off. */
 	@GuardedBy("lock")
-	private final List<Runnable> deliveries = new ArrayList<>();
+	private final List<Ticket> deliveries = new ArrayList<>();
 
 	public Admission(Lifecycle device, Tenants tenants, Waiters waiters, Granter granter, Shortfalls shortfalls,
 			Refusals refusals, FreeWatch frees, Reviews reviews) {
@@ -104,18 +104,6 @@ public final class Admission {
 		return this.lock.isHeldByCurrentThread();
 	}
 
-	/** Takes back a run's credit, and its lane too once its grant is closed. */
-	@SuppressWarnings("GuardedBy")
-	private void giveBack(Grant grant) {
-		locked(Pass.PLAIN, () -> {
-			grant.lowerCredit(Long.MAX_VALUE, true);
-			if (grant.hasLane && grant.isClosed()) {
-				grant.hasLane = false;
-				this.policy.change(Objects.requireNonNull(grant.need.lanes), -1, 0);
-			}
-		});
-	}
-
 	/** As {@link #serve}, but returns false where that would wait for a lock. */
 	@SuppressWarnings("GuardedBy")
 	boolean tryServe() {
@@ -130,14 +118,22 @@ public final class Admission {
 		}
 	}
 
-	/** Makes a change, and then a pass. What is closed during a pass starts no other. */
+	/**
+	 * Makes a pass. What is closed during one starts no other.
+	 * @param returned a run's grant, whose credit is taken back first, and its lane too
+	 * if it is closed
+	 */
 	@SuppressWarnings("GuardedBy")
-	private void locked(Pass kind, @Nullable Runnable change) {
+	private void locked(Pass kind, @Nullable Grant returned) {
 		boolean nested = isInPass();
 		this.lock.lock();
 		try {
-			if (change != null) {
-				change.run();
+			if (returned != null) {
+				this.granter.heap.run(returned.endOfCredit);
+				if (returned.hasLane && returned.isClosed()) {
+					returned.hasLane = false;
+					this.policy.change(Objects.requireNonNull(returned.need.lanes), -1, 0);
+				}
 			}
 			if (!nested) {
 				pass(kind);
@@ -150,7 +146,7 @@ public final class Admission {
 
 	@GuardedBy("lock")
 	private void unlockAndDeliver() {
-		List<Runnable> due = List.of();
+		List<Ticket> due = List.of();
 		try {
 			if (this.lock.getHoldCount() == 1) {
 				due = List.copyOf(this.deliveries);
@@ -160,7 +156,9 @@ public final class Admission {
 		finally {
 			this.lock.unlock();
 		}
-		due.forEach((delivery) -> Log.quietly("Completing a request", delivery));
+		for (int i = 0; i < due.size(); i++) {
+			this.waiters.deliver(due.get(i));
+		}
 	}
 
 	@GuardedBy("lock")
@@ -276,7 +274,7 @@ public final class Admission {
 	/** Returns the heap's refusal, or null once the ticket has left. */
 	@GuardedBy("lock")
 	private @Nullable Kind grant(Ticket ticket) {
-		Grant grant = new Grant(ticket, this.granter.heap, this::giveBack);
+		Grant grant = new Grant(ticket, this.granter.heap, (returned) -> locked(Pass.PLAIN, returned));
 		try {
 			if (ticket.account.removed) {
 				// The removal lifts its limit before it looks at the tickets.
@@ -294,12 +292,12 @@ public final class Admission {
 				this.policy.change(ticket.lanes, 1, 0);
 				grant.hasLane = true;
 			}
-			this.deliveries.add(this.waiters.leave(ticket, Ticket.State.GRANTED)
-					? () -> this.waiters.deliver(ticket, grant) : grant::discard);
+			this.deliveries.add(ticket);
+			this.waiters.leave(ticket, Ticket.State.GRANTED);
 		}
 		catch (RuntimeException | Error ex) {
-			Log.quietly("Undoing a grant", grant::discard);
-			this.waiters.fail(ticket, () -> ex);
+			grant.discard();
+			this.waiters.fail(ticket, ex);
 			unlist(ticket);
 		}
 		return null;

@@ -1,5 +1,6 @@
 package io.cudapool.engine.admission;
 
+import java.lang.System.Logger.Level;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.Objects;
@@ -7,9 +8,7 @@ import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.atomic.AtomicBoolean;
 import java.util.function.Consumer;
 import java.util.function.LongSupplier;
-import java.util.function.Supplier;
 
-import io.cudapool.driver.Cleanup;
 import io.cudapool.engine.base.Log;
 import io.cudapool.engine.memory.Span;
 import io.cudapool.engine.stream.StreamGuard;
@@ -22,7 +21,7 @@ import org.jspecify.annotations.Nullable;
  * Closing this gives back the groups, the credit and the lane.
  */
 @Internal
-public final class Grant implements AutoCloseable, Supplier<Grant> {
+public final class Grant implements AutoCloseable {
 
 	final long arrival;
 
@@ -47,8 +46,8 @@ public final class Grant implements AutoCloseable, Supplier<Grant> {
 	/** Changed under the admission's lock. */
 	boolean hasLane;
 
-	/** Counts the refusal that its run has met, as is due if the run gives up. */
-	volatile @Nullable Runnable uncountedRefusal;
+	/** Needs the heap's lock. Made ahead, since closing may meet a full Java heap. */
+	final Runnable endOfCredit = () -> takeBack(Long.MAX_VALUE, true);
 
 	private final Heap heap;
 
@@ -63,12 +62,6 @@ public final class Grant implements AutoCloseable, Supplier<Grant> {
 		this.need = ticket.need;
 		this.heap = heap;
 		this.giveBack = giveBack;
-	}
-
-	/** It is its own ticket's outcome. */
-	@Override
-	public Grant get() {
-		return this;
 	}
 
 	public Span block() {
@@ -97,19 +90,22 @@ public final class Grant implements AutoCloseable, Supplier<Grant> {
 		return this.hasCredit;
 	}
 
+	/** Takes back promised bytes that its run is about to ask for in another way. */
+	public void lowerCredit(long bytes) {
+		this.heap.run(() -> takeBack(bytes, false));
+	}
+
 	/**
 	 * Takes back up to that many of its promised bytes.
 	 * @param last whether others may no longer count on its run's ending
 	 */
-	public void lowerCredit(long bytes, boolean last) {
-		this.heap.run(() -> {
-			long less = Math.min(bytes, this.promised);
-			if (this.hasCredit) {
-				this.promised = promised() - less;
-				this.hasCredit = !last;
-				Objects.requireNonNull(this.need.credit).promise(-less, last ? -1 : 0);
-			}
-		});
+	private void takeBack(long bytes, boolean last) {
+		long less = Math.min(bytes, this.promised);
+		if (this.hasCredit) {
+			this.promised = promised() - less;
+			this.hasCredit = !last;
+			Objects.requireNonNull(this.need.credit).promise(-less, last ? -1 : 0);
+		}
 	}
 
 	/** Gives back the credit of a run that must wait, and so cannot be counted on. */
@@ -143,22 +139,19 @@ public final class Grant implements AutoCloseable, Supplier<Grant> {
 		}
 	}
 
-	/** Gives back all of a grant that never reached its taker. Needs every lock off. */
+	/**
+	 * Gives back all of a grant that never reached its taker, and logs a failure to do
+	 * so. Needs every lock off.
+	 */
 	void discard() {
-		try (PageCredit unused = this.pages) {
+		try (Grant unused = this; PageCredit unusedPages = this.pages) {
 			if (this.block != null) {
 				this.block.releases().discard(this.block);
 			}
 		}
-		finally {
-			close();
+		catch (RuntimeException | Error ex) {
+			Log.at(Level.WARNING, "Giving back an unused grant failed", ex);
 		}
-	}
-
-	/** Closes it for a run that queues again, and so has not failed. */
-	void closeForRetry() {
-		this.uncountedRefusal = null;
-		close();
 	}
 
 	/**
@@ -172,17 +165,16 @@ public final class Grant implements AutoCloseable, Supplier<Grant> {
 	@Override
 	public void close() {
 		if (this.closed.compareAndSet(false, true)) {
-			Runnable count = this.uncountedRefusal;
-			if (count != null) {
-				Log.quietly("Counting a refusal", count);
-			}
-			try {
-				Cleanup.each(this.held, (group) -> group.release(null));
-			}
-			finally {
-				if (this.need.isRun) {
-					this.giveBack.accept(this);
+			for (int i = 0; i < this.held.size(); i++) {
+				try {
+					this.held.get(i).release(null);
 				}
+				catch (RuntimeException | Error ex) {
+					Log.at(Level.WARNING, "Letting go of a spill group failed", ex);
+				}
+			}
+			if (this.need.isRun) {
+				this.giveBack.accept(this);
 			}
 		}
 	}

@@ -50,7 +50,7 @@ public final class Need {
 
 	@Nullable Grant replaced;
 
-	@Nullable Grant run;
+	boolean isPiece;
 
 	@Nullable Observed observed;
 
@@ -134,11 +134,11 @@ public final class Need {
 	}
 
 	/**
-	 * Makes it part of a load or a run. Its refusal then counts as a failure only if that
-	 * gives up.
+	 * Makes it part of a load or a run, which may do without it or begin again. Its
+	 * refusal is then for that to count.
 	 */
-	public Need partOf(Grant granted) {
-		this.run = granted;
+	public Need asPiece() {
+		this.isPiece = true;
 		return this;
 	}
 

@@ -101,10 +101,18 @@ public final class Refusals {
 		account.failures.increment();
 	}
 
-	private void count(Account account, CudaPoolException failure) {
-		if (this.tally.failures.count(failure)) {
-			account.failures.increment();
+	/** Counts a refusal, unless it or the one that it explains has been counted. */
+	public void countRefusal(Account account, CudaOutOfMemoryException failure) {
+		boolean isNew = !(failure.getCause() instanceof CudaOutOfMemoryException first) || first.markCounted();
+		if (isNew && count(account, failure)) {
+			this.events.failure(failure.requestedBytes(), failure.reason());
 		}
+	}
+
+	private boolean count(Account account, CudaPoolException failure) {
+		boolean first = this.tally.failures.count(failure);
+		account.failures.add(first ? 1 : 0);
+		return first;
 	}
 
 	/**
@@ -197,7 +205,7 @@ public final class Refusals {
 				: (ticket != null && ticket.lanes != null) ? "run the model " + Text.quote(ticket.lanes.model)
 						: (bytes > 0) ? "allocate " + Text.bytes(bytes) : "start a call";
 		Why why = (ticket != null && awaited != null) ? behindReload(ticket, reason)
-				: explain(account, bytes, reason, ticket != null && (ticket.need.isRun || ticket.need.run != null));
+				: explain(account, bytes, reason, ticket != null && (ticket.need.isRun || ticket.need.isPiece));
 		if (ticket != null && awaited == null && reason != Reason.QUEUE_FULL && reason != Reason.BUSY) {
 			why = why.andStranded(
 					this.shortfalls.evictor.describeStranded(this.shortfalls.shortfallOf(ticket, ticket.groups)));
@@ -206,15 +214,8 @@ public final class Refusals {
 		String figures = (awaited != null || (ticket == null && reason == Reason.QUEUE_FULL)) ? "" : figures();
 		CudaOutOfMemoryException failure = new CudaOutOfMemoryException(reason, bytes, "Cannot " + what + " on device "
 				+ this.device.id() + when + ": " + why.cause + ". " + figures + why.remedy);
-		Runnable count = () -> {
-			count(account, failure);
-			this.events.failure(bytes, reason);
-		};
-		if (ticket != null && ticket.need.run != null) {
-			ticket.need.run.uncountedRefusal = count;
-		}
-		else {
-			count.run();
+		if (ticket == null || !ticket.need.isPiece) {
+			countRefusal(account, failure);
 		}
 		return failure;
 	}

@@ -94,7 +94,7 @@ public final class Shortfalls {
 		List<Spillable> own = ticket.groups.stream().filter(spared::add).toList();
 		Shortfall shortfall = shortfallOf(ticket, spared);
 		Answer answer = (shortfall.inAll() == 0) ? Answer.COMING
-				: this.evictor.evict(shortfall, (cause) -> this.waiters.fail(ticket, () -> cause));
+				: this.evictor.evict(shortfall, (cause) -> this.waiters.fail(ticket, cause));
 		if (answer == Answer.COMING) {
 			return true;
 		}

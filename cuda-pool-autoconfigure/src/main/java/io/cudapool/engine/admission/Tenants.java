@@ -210,7 +210,7 @@ public final class Tenants {
 	}
 
 	/** Only movable pages let free bytes serve any request. */
-	public void warnOfWeakGuarantees() {
+	private void warnOfWeakGuarantees() {
 		if (this.ledger.guaranteed() > 0 && !(this.heap.placement() instanceof PagedPlacement)
 				&& !this.warned.getAndSet(true)) {
 			Log.at(Level.WARNING, "Device " + this.device

@@ -1,6 +1,7 @@
 package io.cudapool.engine.admission;
 
 import java.util.List;
+import java.util.Objects;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.atomic.AtomicInteger;
 import java.util.concurrent.atomic.AtomicReference;
@@ -9,6 +10,7 @@ import java.util.function.Predicate;
 import java.util.function.Supplier;
 import java.util.function.ToLongFunction;
 
+import io.cudapool.driver.Cleanup;
 import io.cudapool.engine.admission.Spillable.Place;
 import io.cudapool.engine.stream.StreamGuard;
 import org.jspecify.annotations.Nullable;
@@ -38,10 +40,10 @@ final class Ticket {
 	final Thread asker = Thread.currentThread();
 
 	/**
-	 * Gives the grant, or throws the refusal. Whoever takes the outcome asks it, so that
-	 * no pass or timer writes a message.
+	 * Its grant, a failure, or a supplier of one. Only {@link #take} asks that supplier,
+	 * so no pass or timer writes a message.
 	 */
-	final CompletableFuture<Supplier<Grant>> outcome = new CompletableFuture<>();
+	final CompletableFuture<Object> outcome = new CompletableFuture<>();
 
 	/** Among the wanters of its groups, until it has an outcome. */
 	final Runnable onMove;
@@ -156,6 +158,22 @@ final class Ticket {
 	boolean isWaiting() {
 		State now = this.state.get();
 		return now == State.QUEUED || (now == State.NEW && this.deferred);
+	}
+
+	/**
+	 * Waits for its outcome, and returns the grant. Or it throws the failure, and gives
+	 * back a grant whose groups were on their way.
+	 */
+	Grant take() {
+		Object result = this.outcome.join();
+		if (result instanceof Grant granted) {
+			return granted;
+		}
+		letGoOfStream();
+		if (this.state.get() == State.GRANTED) {
+			Objects.requireNonNull(this.grant).discard();
+		}
+		throw Cleanup.unchecked((Throwable) ((result instanceof Supplier<?> failure) ? failure.get() : result));
 	}
 
 	/** The guard of its block's stream, if that is borrowed. */

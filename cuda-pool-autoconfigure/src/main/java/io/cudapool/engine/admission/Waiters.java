@@ -1,5 +1,6 @@
 package io.cudapool.engine.admission;
 
+import java.lang.System.Logger.Level;
 import java.util.Objects;
 import java.util.Queue;
 import java.util.Set;
@@ -12,7 +13,6 @@ import java.util.concurrent.atomic.LongAdder;
 import java.util.function.LongSupplier;
 import java.util.function.Supplier;
 
-import io.cudapool.driver.Cleanup;
 import io.cudapool.engine.admission.Ticket.Rank;
 import io.cudapool.engine.admission.Ticket.State;
 import io.cudapool.engine.base.Background;
@@ -24,6 +24,9 @@ import io.cudapool.error.Internal;
  * The tickets of one device, and how each ends. It takes no lock, so a timeout, a
  * cancellation or a shutdown never waits for the heap. The {@link Admission} learns of
  * each arrival and end through {@link #changed}.
+ * <p>
+ * Nothing watches a ticket that has left the queue. So from then until it has its
+ * outcome, no step may depend on there being room in the Java heap.
  */
 @Internal
 public final class Waiters {
@@ -156,60 +159,76 @@ public final class Waiters {
 		this.forMemory.addAndGet(ticket.queuesForMemory() ? -1 : 0);
 		if (wasQueued) {
 			ticket.places().decrementAndGet();
-			Log.quietly("Counting a wait", () -> {
+			try {
 				long nanos = ageOf(ticket);
 				this.waits.increment();
 				this.waitedNanos.add(nanos);
 				this.events.waited(ticket.bytes, nanos);
-			});
+			}
+			catch (RuntimeException | Error ex) {
+				Log.at(Level.WARNING, "Counting a wait failed", ex);
+			}
 		}
 		return true;
 	}
 
-	/** Gives a ticket its grant once the groups are back, unless it fails meanwhile. */
+	/**
+	 * Gives a ticket its grant once the groups are back, unless it fails meanwhile. If it
+	 * was refused first, the grant goes back.
+	 */
 	@SuppressWarnings("FutureReturnValueIgnored")
-	void deliver(Ticket ticket, Grant grant) {
-		CompletableFuture.allOf(grant.restores.toArray(CompletableFuture[]::new)).whenComplete((done, failure) -> {
-			if (failure != null) {
-				fail(ticket, () -> Objects.requireNonNullElse(failure.getCause(), failure));
-				return;
+	void deliver(Ticket ticket) {
+		Grant grant = Objects.requireNonNull(ticket.grant);
+		try {
+			if (ticket.state.get() == State.REFUSED) {
+				grant.discard();
 			}
-			forget(ticket);
-			ticket.outcome.complete(grant);
-		});
+			else if (grant.restores.isEmpty()) {
+				end(ticket, grant);
+			}
+			else {
+				CompletableFuture.allOf(grant.restores.toArray(CompletableFuture[]::new))
+					.whenComplete((done, failure) -> end(ticket,
+							(failure != null) ? Objects.requireNonNullElse(failure.getCause(), failure) : grant));
+			}
+		}
+		catch (RuntimeException | Error ex) {
+			fail(ticket, ex);
+		}
 	}
 
-	/**
-	 * Ends a ticket with a failure, unless it has an outcome. Whoever takes that outcome
-	 * makes the failure, and gives back a grant whose groups were on their way.
-	 */
+	/** Ends a ticket with a failure, unless it has an outcome. */
 	void fail(Ticket ticket, Supplier<? extends Throwable> failure) {
-		if (!ticket.outcome.isDone() && !expire(ticket, failure)) {
+		if (!refuse(ticket, failure)) {
 			end(ticket, failure);
 		}
 	}
 
-	/** As {@link #fail}, but only for a ticket that has not left. Returns whether. */
-	boolean expire(Ticket ticket, Supplier<? extends Throwable> failure) {
+	/** The same for a failure that was caught, which may be that of a full Java heap. */
+	void fail(Ticket ticket, Throwable failure) {
+		if (!refuse(ticket, failure)) {
+			end(ticket, failure);
+		}
+	}
+
+	/** As {@link #fail}, but only for a ticket that has not left. */
+	void expire(Ticket ticket, Supplier<? extends Throwable> failure) {
+		refuse(ticket, failure);
+	}
+
+	private boolean refuse(Ticket ticket, Object failure) {
 		boolean wasQueued = leave(ticket, State.REFUSED);
 		if (wasQueued) {
 			end(ticket, failure);
 			// It may have held others up.
-			Log.quietly("Starting a review", () -> lookAgain(ticket));
+			Log.quietly("Starting a review", ticket.onMove);
 		}
 		return wasQueued;
 	}
 
-	private void end(Ticket ticket, Supplier<? extends Throwable> failure) {
+	private void end(Ticket ticket, Object outcome) {
 		forget(ticket);
-		ticket.outcome.complete(() -> {
-			ticket.letGoOfStream();
-			Grant unused = ticket.grant;
-			if (unused != null && ticket.state.get() == State.GRANTED) {
-				Log.quietly("Giving back a grant that came too late", unused::discard);
-			}
-			throw Cleanup.unchecked(failure.get());
-		});
+		ticket.outcome.complete(outcome);
 	}
 
 }

@@ -10,7 +10,6 @@ import java.util.concurrent.Future;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.atomic.AtomicBoolean;
 import java.util.concurrent.atomic.AtomicInteger;
-import java.util.concurrent.atomic.AtomicLong;
 import java.util.function.BooleanSupplier;
 import java.util.function.Function;
 
@@ -46,9 +45,6 @@ public final class Waiting {
 	private final Refusals refusals;
 
 	private final Background background;
-
-	/** Of the ledger, when all the tickets were last checked. */
-	private final AtomicLong squeezes = new AtomicLong();
 
 	private final AtomicInteger unstarted = new AtomicInteger();
 
@@ -89,14 +85,14 @@ public final class Waiting {
 			this.waiters.fail(ticket, () -> this.refusals.interrupted(ticket, ex));
 		}
 		catch (ExecutionException | RuntimeException | Error ex) {
-			this.waiters.fail(ticket, () -> ex);
+			this.waiters.fail(ticket, ex);
 		}
 		finally {
 			if (waits && need.observed != null) {
 				need.observed.waitedSince(start);
 			}
 		}
-		return ticket.outcome.join().get();
+		return ticket.take();
 	}
 
 	/**
@@ -106,9 +102,21 @@ public final class Waiting {
 	 * run's grant does not go through it, but straight to its lane.
 	 * @param taker takes the grant over, or throws and leaves it
 	 */
-	@SuppressWarnings("FutureReturnValueIgnored")
 	public <T> CompletableFuture<T> enqueue(Need need, boolean patient, Executor executor, Function<Grant, T> taker) {
 		Ticket ticket = submit(need, patient);
+		try {
+			return futureOf(ticket, executor, taker);
+		}
+		catch (RuntimeException | Error ex) {
+			// Nobody is left to take what it may be given.
+			this.waiters.fail(ticket, ex);
+			ticket.take().discard();
+			throw ex;
+		}
+	}
+
+	@SuppressWarnings("FutureReturnValueIgnored")
+	private <T> CompletableFuture<T> futureOf(Ticket ticket, Executor executor, Function<Grant, T> taker) {
 		WaitFuture<T> future = new WaitFuture<>(() -> {
 			this.waiters.fail(ticket, CancellationException::new);
 			ticket.letGoOfStream();
@@ -118,7 +126,7 @@ public final class Waiting {
 			return future;
 		}
 		ticket.outcome.thenAccept((outcome) -> {
-			if (need.isRun && outcome instanceof Grant) {
+			if (ticket.need.isRun && outcome instanceof Grant) {
 				deliver(ticket, future, taker);
 				return;
 			}
@@ -140,7 +148,7 @@ public final class Waiting {
 		Grant grant = null;
 		Throwable failure = null;
 		try {
-			grant = ticket.outcome.join().get();
+			grant = ticket.take();
 			if (future.offer(taker.apply(grant))) {
 				return;
 			}
@@ -150,7 +158,7 @@ public final class Waiting {
 		}
 		if (grant != null) {
 			ticket.letGoOfStream();
-			Log.quietly("Giving back a grant that came too late", grant::discard);
+			grant.discard();
 		}
 		if (failure != null) {
 			this.refusals.countError(ticket.account, failure);
@@ -163,7 +171,10 @@ public final class Waiting {
 		long nanos = check(ticket);
 		if (nanos > 0 && nanos < Long.MAX_VALUE) {
 			Future<?> timer = this.background.after(nanos, () -> watch(ticket));
-			Background.afterwards(ticket.outcome, () -> timer.cancel(false));
+			// Short ones run out by themselves, and a long wait would collect thousands.
+			if (nanos > FLAG_NANOS) {
+				Background.afterwards(ticket.outcome, () -> timer.cancel(false));
+			}
 		}
 	}
 
@@ -174,7 +185,7 @@ public final class Waiting {
 			// It may have missed a change that came after its request was checked.
 			this.refusals.failIfImpossible(ticket);
 			if (need.replaced != null) {
-				need.replaced.closeForRetry();
+				need.replaced.close();
 			}
 			if (patient) {
 				this.admission.serve();
@@ -185,7 +196,7 @@ public final class Waiting {
 			}
 		}
 		catch (RuntimeException | Error ex) {
-			this.waiters.fail(ticket, () -> ex);
+			this.waiters.fail(ticket, ex);
 		}
 		return ticket;
 	}
@@ -242,8 +253,8 @@ public final class Waiting {
 
 	/** Applies a new budget to the tickets that it concerns. */
 	public void budgetChanged(Account account) {
-		long squeezed = account.ledger.squeezes();
-		boolean all = !account.removed && this.squeezes.getAndSet(squeezed) != squeezed;
+		// Only the pool's limit and a guarantee take from other accounts.
+		boolean all = account.name.isEmpty() || account.guaranteed > 0;
 		(all ? this.waiters.all : account.tickets).forEach(this.refusals::failIfImpossible);
 		this.admission.serve();
 	}

@@ -46,7 +46,7 @@ public final class Group implements Residency, Spillable {
 	final List<Extent> extents = new ArrayList<>();
 
 	/** Its open buffers, by the identity of what gives each one's range back. */
-	final Map<Disposer, Span> buffers = new IdentityHashMap<>();
+	final IdentityHashMap<Disposer, Span> buffers = new IdentityHashMap<>();
 
 	/** Its buffers of no bytes, which have no extent. */
 	final List<Span> empties = new ArrayList<>();

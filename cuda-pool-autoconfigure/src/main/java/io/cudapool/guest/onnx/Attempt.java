@@ -90,7 +90,7 @@ final class Attempt {
 	private Span take(DeviceStream stream, long bytes) {
 		Group group = isLoad() ? this.model.groupFor(bytes) : null;
 		if (group != null) {
-			this.model.device.lowerCredit(this.grant, bytes);
+			this.grant.lowerCredit(bytes);
 			return group.allocate(stream, bytes, this::terms);
 		}
 		this.lane.beforeMiss(bytes);
@@ -104,7 +104,7 @@ final class Attempt {
 	Span takeForCaller(DeviceStream stream, long bytes) {
 		this.callersBytes += sizeOf(bytes);
 		this.peak = Math.max(this.peak, this.lane.liveBytes() + this.callersBytes);
-		this.model.device.lowerCredit(this.grant, sizeOf(bytes));
+		this.grant.lowerCredit(sizeOf(bytes));
 		return this.model.device.allocate(stream, bytes, new RunCredit(this.credit.payer()), this::terms);
 	}
 
@@ -113,11 +113,11 @@ final class Attempt {
 	 * that cannot begin again queues, and holds its memory meanwhile.
 	 */
 	private Need terms(Need need) {
-		this.job.bound(need).cancelledWhen(this.job::isCancelled).partOf(this.grant);
+		this.job.bound(need).cancelledWhen(this.job::isCancelled).asPiece();
 		if (this.job.isRepeatable()) {
 			return need.withoutQueueing();
 		}
-		this.model.device.endCredit(this.grant);
+		this.grant.endCredit();
 		return need.holding(this.grant.holdings(this.lane::liveBytes));
 	}
 

@@ -81,8 +81,12 @@ final class Demand {
 		return null;
 	}
 
-	private static Throwable explained(CudaOutOfMemoryException shortage, Reason reason, String message) {
-		return new CudaOutOfMemoryException(reason, shortage.requestedBytes(), message).initCause(shortage);
+	/** Counts a shortage that ends the call, and returns what its caller gets. */
+	private Throwable explained(CudaOutOfMemoryException shortage, Reason reason, String message) {
+		CudaOutOfMemoryException failure = new CudaOutOfMemoryException(reason, shortage.requestedBytes(), message);
+		failure.initCause(shortage);
+		this.model.device.countRefusal(this.credit.payer(), failure);
+		return failure;
 	}
 
 }

@@ -11,6 +11,7 @@ import io.cudapool.Internals;
 import io.cudapool.MemorySize;
 import io.cudapool.engine.base.Failures;
 import io.cudapool.error.CudaDriverException;
+import io.cudapool.error.CudaOutOfMemoryException;
 import io.cudapool.support.Rig;
 import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
@@ -50,15 +51,34 @@ class FailedRunTests {
 			assertThatIllegalArgumentException().isThrownBy(() -> model.run(Map.of(input, good)));
 			assertThatThrownBy(model.runAsync(Map.of(input, good))::join)
 				.hasCauseInstanceOf(IllegalArgumentException.class);
-			assertThat(Internals.watchers(rig.pool)
-				.failures()
-				.causes()
-				.stream()
-				.filter((cause) -> cause.count() > 0)
-				.collect(Collectors.toMap((cause) -> cause.name, Failures.Cause::count)))
+			assertThat(countsByCause(rig))
 				.isEqualTo(Map.of("driver-error", 1L, "model-error", 2L, "unknown-tenant", 2L));
 			assertThat(Internals.watchers(rig.pool).models().all().get(0).failures.sum()).isEqualTo(5);
 		}
+	}
+
+	@Test
+	void aRunThatGivesUpCountsOnceForTheReasonThatItsCallerSees() throws OrtException {
+		try (Rig rig = Rig.simulated(46 * MIB); OnnxModels models = new OnnxModels(rig.pools)) {
+			OnnxModel model = models.model("ranker").load(TestModel.bytes(2));
+			// No two of its blocks fit together, and then not even one.
+			for (int size : new int[] { 6, 12 }) {
+				assertThatExceptionOfType(CudaOutOfMemoryException.class)
+					.isThrownBy(() -> TestModel.check(model, 2, size * TestModel.ROWS_PER_MIB))
+					.extracting(CudaOutOfMemoryException::reason)
+					.isEqualTo(CudaOutOfMemoryException.Reason.TOO_LARGE);
+			}
+			assertThat(countsByCause(rig)).isEqualTo(Map.of("too-large", 2L));
+		}
+	}
+
+	private static Map<String, Long> countsByCause(Rig rig) {
+		return Internals.watchers(rig.pool)
+			.failures()
+			.causes()
+			.stream()
+			.filter((cause) -> cause.count() > 0)
+			.collect(Collectors.toMap((cause) -> cause.name, Failures.Cause::count));
 	}
 
 }
