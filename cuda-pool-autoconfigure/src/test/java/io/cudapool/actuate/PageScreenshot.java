@@ -13,6 +13,7 @@ import io.cudapool.CudaPools;
 import io.cudapool.DeviceBuffer;
 import io.cudapool.DevicePool;
 import io.cudapool.SpillGroup;
+import io.cudapool.guest.onnx.ModelSpec;
 import io.cudapool.guest.onnx.OnnxModel;
 import io.cudapool.guest.onnx.OnnxModels;
 import io.cudapool.guest.onnx.TestModel;
@@ -36,8 +37,8 @@ public final class PageScreenshot {
 				OnnxModels models = new OnnxModels(server.pools());
 				Browser browser = new Browser()) {
 			DevicePool pool = server.pool(0);
-			OnnxModel embedder = load(models, "embedder", 1, 256 * MIB);
-			OnnxModel ranker = load(models, "ranker", 4, 88 * MIB);
+			OnnxModel embedder = load(models.model("embedder").concurrency(1), "embedder", 256 * MIB);
+			OnnxModel ranker = load(models.model("ranker").concurrency(4).replay(), "ranker", 88 * MIB);
 			server.driver().occupy(0, 420 * MIB);
 			server.pools().pinned().allocate(32 * MIB);
 			List<SpillGroup> indexes = new ArrayList<>();
@@ -56,8 +57,8 @@ public final class PageScreenshot {
 	}
 
 	/** The test model is tiny, so a buffer under its name stands for real weights. */
-	private static OnnxModel load(OnnxModels models, String name, int lanes, long weights) throws OrtException {
-		OnnxModel model = models.model(name).concurrency(lanes).load(TestModel.bytes(2));
+	private static OnnxModel load(ModelSpec spec, String name, long weights) throws OrtException {
+		OnnxModel model = spec.load(TestModel.bytes(2));
 		model.pool().allocate(weights).label(name);
 		return model;
 	}
