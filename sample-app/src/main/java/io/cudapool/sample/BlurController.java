@@ -6,6 +6,9 @@ import java.io.InputStream;
 import java.math.BigDecimal;
 import java.math.MathContext;
 import java.math.RoundingMode;
+import java.text.DecimalFormat;
+import java.text.DecimalFormatSymbols;
+import java.util.Locale;
 import java.util.concurrent.Semaphore;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.TimeoutException;
@@ -57,9 +60,12 @@ class BlurController {
 		int checkedRadius = checkRadius(radius);
 		try (Upload upload = new Upload()) {
 			long fileBytes = upload.receive(body, this.limits.maxBody());
+			// First, since the page's PNG of too large a photo is also far larger than
+			// its file.
+			long pixels = checkPixels(upload.size());
+			checkLength(fileBytes);
 			// A small image can come with large metadata.
-			int permits = (int) Math.min(this.heapPixels,
-					checkPixels(upload.size()) + fileBytes / HEAP_BYTES_PER_PIXEL);
+			int permits = (int) Math.min(this.heapPixels, pixels + fileBytes / HEAP_BYTES_PER_PIXEL);
 			if (!this.heap.tryAcquire(permits, HEAP_WAIT_SECONDS, TimeUnit.SECONDS)) {
 				throw new TimeoutException("Other images are using the Java heap.");
 			}
@@ -82,6 +88,15 @@ class BlurController {
 					"The radius must be a whole number from 1 to " + Blur.MAX_RADIUS + ".");
 		}
 		return radius;
+	}
+
+	private void checkLength(long bytes) {
+		long limit = this.limits.maxBody().toBytes();
+		if (bytes > limit) {
+			throw new ResponseStatusException(HttpStatus.CONTENT_TOO_LARGE,
+					"The file is over " + new DecimalFormat("0.###", DecimalFormatSymbols.getInstance(Locale.ROOT))
+						.format(limit / 1048576.0) + " MB. Choose a smaller one.");
+		}
 	}
 
 	private long checkPixels(Dimension size) {

@@ -6,11 +6,8 @@ import java.io.InputStream;
 import java.io.OutputStream;
 import java.nio.file.Files;
 import java.nio.file.Path;
-import java.text.DecimalFormat;
-import java.text.DecimalFormatSymbols;
 import java.util.Iterator;
 import java.util.List;
-import java.util.Locale;
 import java.util.regex.Pattern;
 import javax.imageio.ImageIO;
 import javax.imageio.ImageReader;
@@ -47,21 +44,14 @@ final class Upload implements AutoCloseable {
 	Upload() throws IOException {
 	}
 
-	/** Stores the body, and returns its length. */
+	/** Stores the body until it is over a limit, and returns the length stored. */
 	long receive(InputStream body, DataSize limit) throws IOException {
 		try (OutputStream out = Files.newOutputStream(this.file)) {
 			byte[] chunk = new byte[8192];
 			long length = 0;
-			for (int count = body.read(chunk); count >= 0; count = body.read(chunk)) {
-				length += count;
-				if (length > limit.toBytes()) {
-					throw new ResponseStatusException(HttpStatus.CONTENT_TOO_LARGE,
-							"The file is over "
-									+ new DecimalFormat("0.###", DecimalFormatSymbols.getInstance(Locale.ROOT))
-										.format(limit.toBytes() / 1048576.0)
-									+ " MB. Choose a smaller one.");
-				}
+			for (int count = body.read(chunk); count >= 0 && length <= limit.toBytes(); count = body.read(chunk)) {
 				out.write(chunk, 0, count);
+				length += count;
 			}
 			return length;
 		}

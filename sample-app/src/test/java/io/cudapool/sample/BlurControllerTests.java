@@ -157,13 +157,15 @@ class BlurControllerTests {
 			.putInt(20, height)
 			.array();
 		assertRefused(this.client.post("/blur", header), 413, reason);
+		assertRefused(this.client.post("/blur", Arrays.copyOf(header, 2 << 20)), 413, reason);
 	}
 
 	@Test
 	void refusesALargeBodyOfUnstatedLength() {
 		assertRefused(
 				this.client.send(this.client.request("/blur")
-					.POST(BodyPublishers.ofInputStream(() -> new ByteArrayInputStream(new byte[5 << 20])))),
+					.POST(BodyPublishers
+						.ofInputStream(() -> new ByteArrayInputStream(Arrays.copyOf(this.job.file(), 5 << 20))))),
 				413, "over 1 MB");
 	}
 
