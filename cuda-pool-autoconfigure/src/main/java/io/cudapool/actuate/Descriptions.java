@@ -154,7 +154,7 @@ final class Descriptions {
 
 	private static Map<String, Object> replays(Models.Replays replays) {
 		Map<String, Object> answer = new LinkedHashMap<>();
-		answer.put("enabled", !replays.equals(Models.Replays.OFF));
+		answer.put("enabled", replays.enabled());
 		answer.put("runs", replays.runs());
 		answer.put("graphs", replays.graphs());
 		answer.put("bytes", replays.bytes());

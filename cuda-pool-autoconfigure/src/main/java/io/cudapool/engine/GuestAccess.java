@@ -81,6 +81,11 @@ public final class GuestAccess {
 		return this.device.streams.adopt(handle);
 	}
 
+	/** A new stream, which the guest closes. */
+	public DeviceStream createStream() {
+		return this.device.streams.create(DeviceStream.Kind.GUEST);
+	}
+
 	/** Lets go of a library's stream, whose work has ended, before that is destroyed. */
 	public void forget(DeviceStream stream) {
 		this.device.streams.forget(stream);
@@ -142,6 +147,11 @@ public final class GuestAccess {
 	/** The time that deadlines go by. */
 	public long now() {
 		return this.device.waiting.now();
+	}
+
+	/** How many of a model's runs may wait. */
+	public int maxWaiters() {
+		return this.device.waiting.maxWaiters();
 	}
 
 	/** What stays in use while the calling thread waits. */

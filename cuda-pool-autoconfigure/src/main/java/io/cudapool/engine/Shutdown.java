@@ -151,7 +151,11 @@ final class Shutdown {
 				.forEach((report) -> message.append(System.lineSeparator()).append(report.describe()));
 			Log.at(Level.WARNING, message.toString());
 		}
-		long pinned = this.pinned.usedBytesOn(device.lifecycle);
+		long pinned = Math.max(0,
+				this.pinned.usedBytesOn(device.lifecycle) - this.devices.stream()
+					.flatMap((any) -> any.models.all().stream())
+					.mapToLong(Models.Usage::pinnedBytes)
+					.sum());
 		long others = device.lifecycle.closers.leftOpen() + (device.driverPools.isHeapPoolOpen() ? 1 : 0);
 		if (pinned > 0 || others > 0) {
 			Log.at(Level.WARNING,

@@ -20,8 +20,8 @@ public final class Lanes {
 	/** How many may open. The model may raise it. */
 	public volatile int most;
 
-	/** Its tickets that were tried and must wait. */
-	final AtomicInteger queued = new AtomicInteger();
+	/** The model's tickets that were tried and must wait, for whichever lane. */
+	final AtomicInteger queued;
 
 	/** How many tickets the policy has for it. */
 	int tickets;
@@ -34,8 +34,18 @@ public final class Lanes {
 	volatile int busy;
 
 	public Lanes(String model, int most) {
+		this(model, most, new AtomicInteger());
+	}
+
+	private Lanes(String model, int most, AtomicInteger queued) {
+		this.queued = queued;
 		this.model = model;
 		this.most = most;
+	}
+
+	/** One more lane of the same model, which only the tickets that name it can have. */
+	public Lanes apart() {
+		return new Lanes(this.model, 1, this.queued);
 	}
 
 	public int width() {

@@ -66,6 +66,10 @@ public final class Waiting {
 		return this.waiters.clock.getAsLong();
 	}
 
+	public int maxWaiters() {
+		return this.refusals.maxWaiters;
+	}
+
 	/** Whether a new request must go behind others. */
 	public boolean isOccupied() {
 		return this.waiters.isOccupied();

@@ -3,6 +3,7 @@ package io.cudapool.engine.memory;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.Objects;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.atomic.LongAdder;
 import java.util.function.LongSupplier;
@@ -44,8 +45,10 @@ public final class Models {
 	}
 
 	public void remove(Usage usage, Figures model) {
+		long replayed = model.replays().runs();
 		synchronized (this) {
 			this.labels.unmarked.remove(usage.loaded.remove(model));
+			usage.replayedByClosed.add(replayed);
 			if (usage.loaded.isEmpty()) {
 				this.byName.remove(usage.name);
 			}
@@ -70,6 +73,11 @@ public final class Models {
 
 		/** The resident bytes of its spill group, which no label counts. */
 		long groupBytes();
+
+		/** What it holds of the pinned pool. */
+		default long pinnedBytes() {
+			return 0;
+		}
 
 		int lanes();
 
@@ -97,6 +105,10 @@ public final class Models {
 	public record Replays(long runs, int graphs, long bytes, @Nullable String reason) {
 
 		public static final Replays OFF = new Replays(0, 0, 0, "Replay is off.");
+
+		public boolean enabled() {
+			return !Objects.equals(this.reason, OFF.reason) || this.graphs > 0;
+		}
 
 		private Replays plus(Replays other) {
 			return new Replays(this.runs + other.runs, this.graphs + other.graphs, this.bytes + other.bytes,
@@ -128,6 +140,8 @@ public final class Models {
 		/** The runs that failed, but for those that the device did not take at all. */
 		public final LongAdder failures = new LongAdder();
 
+		private final LongAdder replayedByClosed = new LongAdder();
+
 		private final UsageByLabel labels;
 
 		private final Map<Figures, LongSupplier> loaded = new ConcurrentHashMap<>();
@@ -156,7 +170,18 @@ public final class Models {
 		}
 
 		public Replays replays() {
-			return this.loaded.keySet().stream().map(Figures::replays).reduce(Replays::plus).orElse(Replays.OFF);
+			// Read first, so that a model that closes meanwhile is not counted twice.
+			Replays closed = new Replays(this.replayedByClosed.sum(), 0, 0, null);
+			return this.loaded.keySet()
+				.stream()
+				.map(Figures::replays)
+				.reduce(Replays::plus)
+				.orElse(Replays.OFF)
+				.plus(closed);
+		}
+
+		public long pinnedBytes() {
+			return sum(Figures::pinnedBytes);
 		}
 
 		private long sum(ToLongFunction<Figures> figure) {

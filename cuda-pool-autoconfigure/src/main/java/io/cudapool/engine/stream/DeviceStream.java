@@ -181,8 +181,8 @@ public final class DeviceStream {
 	 * Does nothing for the default stream and a scope's stream, which are the pool's.
 	 */
 	public void close() {
-		if ((this.kind != Kind.OWNED && this.kind != Kind.BORROWED) || this.operations.get() >= CLOSED
-				|| this.device.isClosed()) {
+		if ((this.kind != Kind.OWNED && this.kind != Kind.GUEST && this.kind != Kind.BORROWED)
+				|| this.operations.get() >= CLOSED || this.device.isClosed()) {
 			return;
 		}
 		if (this.guard != null) {
@@ -233,6 +233,8 @@ public final class DeviceStream {
 	public enum Kind {
 
 		DEFAULT, OWNED,
+		/** Made for a guest, which closes it. */
+		GUEST,
 		/** Made by the pool and lent to scopes. */
 		LENT, BORROWED,
 		/**

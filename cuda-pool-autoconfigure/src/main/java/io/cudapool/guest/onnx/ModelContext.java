@@ -182,6 +182,12 @@ final class ModelContext implements Models.Figures {
 	}
 
 	@Override
+	public long pinnedBytes() {
+		ReplayedModel own = this.replayed;
+		return (own != null) ? own.replays.pinnedBytes() : 0;
+	}
+
+	@Override
 	public int lanes() {
 		return this.lanes.width();
 	}
@@ -193,8 +199,7 @@ final class ModelContext implements Models.Figures {
 
 	@Override
 	public int waiting() {
-		ReplayedModel own = this.replayed;
-		return this.lanes.waiting() + ((own != null) ? own.replays.waiting() : 0);
+		return this.lanes.waiting();
 	}
 
 	@Override

@@ -97,7 +97,7 @@ final class Captures {
 		ReplayLane lane = this.cache.ask((table) -> table.idleLaneWithout(shape));
 		if (lane == null && this.cache.ask(GraphTable::mayOpenLane)
 				&& (this.model.onHost() || Internals.guests(this.model.pool()).spareOnCard() >= ROOM_FOR_A_LANE)) {
-			lane = new ReplayLane(this.model.name(),
+			lane = new ReplayLane(this.model.lanes(),
 					new LaneMemory(this.model, new RunCredit(this.model.credit().get().payer())));
 			lane = this.cache.add(lane) ? lane : null;
 		}

@@ -5,7 +5,6 @@ import java.util.concurrent.ConcurrentHashMap;
 import java.util.function.Consumer;
 import java.util.stream.LongStream;
 
-import io.cudapool.CudaStream;
 import io.cudapool.Internals;
 import io.cudapool.PinnedBuffer;
 import io.cudapool.driver.Cleanup;
@@ -32,9 +31,9 @@ final class LaneMemory {
 
 	private final Map<Region.Chunk, Span> spans = new ConcurrentHashMap<>();
 
-	private @Nullable CudaStream stream;
+	private @Nullable DeviceStream stream;
 
-	private @Nullable PinnedBuffer pinned;
+	private volatile @Nullable PinnedBuffer pinned;
 
 	private long staging;
 
@@ -46,13 +45,18 @@ final class LaneMemory {
 
 	DeviceStream stream() {
 		if (this.stream == null) {
-			this.stream = this.model.pool().createStream();
+			this.stream = this.device.createStream();
 		}
-		return Internals.stream(this.stream);
+		return this.stream;
 	}
 
 	long bytes() {
 		return this.spans.keySet().stream().mapToLong(Region.Chunk::bytes).sum();
+	}
+
+	long pinnedBytes() {
+		PinnedBuffer buffer = this.pinned;
+		return (buffer != null) ? buffer.sizeBytes() : 0;
 	}
 
 	/** Whether any of its memory starts in a range. */
@@ -132,8 +136,11 @@ final class LaneMemory {
 
 	/** Follows {@link #giveBackAll}. */
 	void close() {
-		try (CudaStream ownStream = this.stream; PinnedBuffer ownBuffer = this.pinned) {
+		try (PinnedBuffer buffer = this.pinned) {
 			this.staging = 0;
+			if (this.stream != null) {
+				this.stream.close();
+			}
 		}
 	}
 

@@ -19,6 +19,8 @@ final class OrdinaryLanes {
 
 	private static final int REPLAYS_FOR_A_MISS = 16;
 
+	private static final int LEAST_WAITERS = 64;
+
 	private final Lanes lanes;
 
 	private final int concurrency;
@@ -33,11 +35,11 @@ final class OrdinaryLanes {
 	/** How many misses all the replays so far could make up for. */
 	private long spent;
 
-	OrdinaryLanes(Lanes lanes, int concurrency, long timeoutNanos) {
+	OrdinaryLanes(Lanes lanes, int concurrency, long timeoutNanos, int maxWaiters) {
 		this.lanes = lanes;
 		this.concurrency = concurrency;
-		// Runs must outlast the time for which they may share one lane.
-		lanes.allow((timeoutNanos / 2 >= MOST_MISSED_NANOS) ? 1 : concurrency);
+		// Runs must be able to wait for as long as they may share one lane.
+		lanes.allow((timeoutNanos / 2 >= MOST_MISSED_NANOS && maxWaiters >= LEAST_WAITERS) ? 1 : concurrency);
 	}
 
 	/** Takes no lock. */

@@ -31,8 +31,8 @@ final class ReplayLane {
 
 	private final AtomicInteger holds = new AtomicInteger(1);
 
-	ReplayLane(String model, LaneMemory memory) {
-		this.gate = new Lanes(model, 1);
+	ReplayLane(Lanes ordinary, LaneMemory memory) {
+		this.gate = ordinary.apart();
 		this.memory = memory;
 		this.region = new Region(memory::take);
 	}

@@ -31,19 +31,22 @@ public final class Replays {
 
 	final OrdinaryLanes ordinaryLanes;
 
+	final int maxWaiters;
+
 	private final RegionRuns runs;
 
 	private volatile @Nullable String reason;
 
 	public Replays(Model model) {
 		this.model = model;
+		this.maxWaiters = Internals.guests(model.pool).maxWaiters();
 		this.runs = new RegionRuns(model);
 		this.recorder = model.onHost ? new SimulatedRecorder(this.runs) : new CudaRecorder(model, this.runs);
 		this.cache = new GraphCache(model, new GraphTable(2 * model.concurrency, new Recurrence(model.convolves)),
 				this.recorder);
 		this.captures = new Captures(model, this.cache, this.recorder, this.runs);
 		this.turns = new CaptureTurns(this.cache, model.convolves);
-		this.ordinaryLanes = new OrdinaryLanes(model.lanes, model.concurrency, model.timeoutNanos);
+		this.ordinaryLanes = new OrdinaryLanes(model.lanes, model.concurrency, model.timeoutNanos, this.maxWaiters);
 		Internals.guests(model.pool).cacheHost().attach(this.cache);
 	}
 
@@ -88,9 +91,8 @@ public final class Replays {
 				table.lanes.stream().mapToLong((lane) -> lane.memory.bytes()).sum(), this.reason));
 	}
 
-	/** The runs that wait for a replay's lane. */
-	public int waiting() {
-		return this.cache.ask((table) -> table.lanes.stream().mapToInt((lane) -> lane.gate.waiting()).sum());
+	public long pinnedBytes() {
+		return this.cache.ask((table) -> table.lanes.stream().mapToLong((lane) -> lane.memory.pinnedBytes()).sum());
 	}
 
 	/** Gives everything back, once the session's last run has ended. */

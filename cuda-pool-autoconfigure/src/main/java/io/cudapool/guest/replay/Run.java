@@ -56,10 +56,14 @@ public final class Run {
 		return (this.graph != null) ? this.graph.lane.gate : null;
 	}
 
-	/** Whether the runs that are ahead of it will take less than half of its timeout. */
+	/**
+	 * Whether it may queue, and the runs that are ahead of it will take less than half of
+	 * its timeout.
+	 */
 	private boolean canWaitFor(Graph own) {
 		int ahead = own.lane.load.get() - 1;
-		return ahead == 0 || ahead * own.ordinaryNanos < this.replays.model.timeoutNanos() / 2;
+		return ahead == 0 || (ahead <= this.replays.maxWaiters
+				&& ahead * own.ordinaryNanos < this.replays.model.timeoutNanos() / 2);
 	}
 
 	/** Leaving again does nothing. */

@@ -22,6 +22,7 @@ import io.cudapool.driver.simulated.SimulatedDriver;
 import io.cudapool.engine.memory.Models;
 import io.cudapool.error.CudaOutOfMemoryException;
 import io.cudapool.support.Allocator;
+import io.cudapool.support.LogCapture;
 import io.cudapool.support.OnBothDrivers;
 import io.cudapool.support.OnGpu;
 import io.cudapool.support.Rig;
@@ -422,6 +423,29 @@ class ReplayTests {
 			}
 			assertThat(model.replays().graphs()).isZero();
 			assertThat(model.replays().reason()).contains("Nothing is captured while");
+		}
+	}
+
+	@Test
+	void aLanesStreamAndPinnedBufferAreNotReportedAsLeftOpen() throws Exception {
+		try (Rig rig = Rig.simulated(64 * MIB);
+				ReplayRig model = new ReplayRig(rig, layers());
+				LogCapture log = new LogCapture()) {
+			model.check(RUNS_TO_CAPTURE, 5);
+			long streams = Internals.engine(rig.pool).streams.leftOpen();
+			rig.pools.close();
+			assertThat(log.text()).doesNotContain("is closing with");
+			assertThat(streams).isZero();
+		}
+	}
+
+	@Test
+	void theCountOfReplaysOutlivesAModelThatIsReplaced() throws Exception {
+		try (Rig rig = Rig.simulated(64 * MIB); ReplayRig next = new ReplayRig(rig, layers())) {
+			try (ReplayRig old = new ReplayRig(rig, layers())) {
+				old.check(RUNS_TO_CAPTURE + 2, 5);
+			}
+			assertThat(next.replays().runs()).isEqualTo(2);
 		}
 	}
 

@@ -163,6 +163,7 @@ class ReplayWaitTests {
 		occupy(TIMEOUT);
 		CompletableFuture<List<Object>> run = waiting(() -> run(null));
 		this.rig.pool.emptyCache();
+		assertThat(this.model.usage().waiting()).isOne();
 		this.release.run();
 		assertThat(Rig.get(run)).isEqualTo(expected());
 		assertThat(this.model.replays().runs()).isZero();
@@ -217,6 +218,13 @@ class ReplayWaitTests {
 		occupy(Duration.ZERO);
 		assertThat(this.rig.timingOut(Duration.ZERO, () -> run(null))).isEqualTo(expected());
 		assertThat(this.model.replays().runs()).isZero();
+		assertTheLaneIsIdleAgain();
+	}
+
+	@Test
+	void aRunWithNoPlaceToWaitIsOrdinary() throws Exception {
+		occupy(Rig.limited(64 * MIB).withMaxWaiters(0), TIMEOUT);
+		assertThat(run(null)).isEqualTo(expected());
 		assertTheLaneIsIdleAgain();
 	}
 

@@ -4,6 +4,7 @@ import java.util.List;
 import java.util.Random;
 import java.util.stream.IntStream;
 
+import io.cudapool.engine.admission.Lanes;
 import org.junit.jupiter.api.Test;
 
 import static org.assertj.core.api.Assertions.assertThat;
@@ -36,7 +37,7 @@ class GraphTableTests {
 			this.table.makeWay();
 			ReplayLane lane = this.table.idleLaneWithout(shape);
 			if (lane == null && this.table.mayOpenLane()) {
-				lane = new ReplayLane("m", mock(LaneMemory.class));
+				lane = new ReplayLane(new Lanes("m", 1), mock(LaneMemory.class));
 				this.table.lanes.add(lane);
 			}
 			this.table

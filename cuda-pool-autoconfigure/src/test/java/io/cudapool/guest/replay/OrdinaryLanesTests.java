@@ -14,7 +14,7 @@ class OrdinaryLanesTests {
 	private final Lanes lanes = new Lanes("m", 4);
 
 	private OrdinaryLanes withTimeout(int seconds) {
-		return new OrdinaryLanes(this.lanes, 4, TimeUnit.SECONDS.toNanos(seconds));
+		return new OrdinaryLanes(this.lanes, 4, TimeUnit.SECONDS.toNanos(seconds), 1000);
 	}
 
 	@Test
