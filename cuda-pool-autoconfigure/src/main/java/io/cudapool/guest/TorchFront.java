@@ -5,6 +5,7 @@ import io.cudapool.engine.memory.Span;
 import io.cudapool.engine.stream.DeviceStream;
 import io.cudapool.heap.Block;
 import io.cudapool.heap.Quota;
+import io.cudapool.heap.Reach;
 
 /**
  * libtorch's front cache for one device.
@@ -46,8 +47,8 @@ final class TorchFront extends FrontCache {
 	}
 
 	@Override
-	public boolean prefersGrowth() {
-		return false;
+	public Reach reach() {
+		return Reach.BEFORE_GROWTH;
 	}
 
 	@Override

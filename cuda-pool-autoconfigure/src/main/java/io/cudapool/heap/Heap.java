@@ -48,13 +48,6 @@ public final class Heap implements OuterCache.Host {
 
 	private final StreamCaches caches = new StreamCaches((block) -> giveBack(block, block.stamp, null));
 
-	// Made ahead, so that a full Java heap cannot leave the caches off.
-	@SuppressWarnings("UnnecessaryLambda")
-	private final Runnable suspend = () -> this.caches.suspend(true);
-
-	@SuppressWarnings("UnnecessaryLambda")
-	private final Runnable resume = () -> this.caches.resume(true);
-
 	private final Accounting accounting = new Accounting(this.caches);
 
 	private final Headroom headroom = new Headroom(this.accounting, this.caches);
@@ -185,7 +178,7 @@ public final class Heap implements OuterCache.Host {
 			if (this.closed || !this.placement.hasMetBusyStream()) {
 				return null;
 			}
-			this.caches.drain(false);
+			this.caches.drain(Reach.BEFORE_GROWTH);
 			long most = Math.max(this.accounting.peakUsed(), this.accounting.taken() + size);
 			return this.placement.workThatSparesGrowth(size, user, most + most / SLACK - this.accounting.aside(),
 					this.limit - this.accounting.aside());
@@ -193,20 +186,19 @@ public final class Heap implements OuterCache.Host {
 	}
 
 	private BlockTry tryOnce(StreamCache cache, long size, long requested, @Nullable Quota quota, BuildMode mode) {
-		BlockTry attempt = tryOnce(cache, size, requested, quota, mode, false);
-		return (attempt.outcome.block() == null && this.caches.anyPrefersGrowth())
-				? tryOnce(cache, size, requested, quota, mode, true) : attempt;
+		BlockTry attempt = tryOnce(cache, size, requested, quota, mode, Reach.BEFORE_GROWTH);
+		return (attempt.outcome.block() == null && this.caches.anyOutlastsGrowth())
+				? tryOnce(cache, size, requested, quota, mode, Reach.ALL) : attempt;
 	}
 
-	/** {@code fully} says whether the caches that prefer growth are emptied too. */
 	private BlockTry tryOnce(StreamCache cache, long size, long requested, @Nullable Quota quota, BuildMode mode,
-			boolean fully) {
+			Reach reach) {
 		// Nothing is allocated once the block has left the placement.
 		BlockTry attempt = new BlockTry();
 		this.lock.lock();
 		try {
 			// Closed caches keep what is free from changing until the answer is known.
-			this.caches.suspend(fully);
+			this.caches.suspend(reach);
 			placeLeftovers();
 			Kind refusal = refusal(cache, size, quota);
 			if (refusal != null) {
@@ -229,7 +221,7 @@ public final class Heap implements OuterCache.Host {
 		}
 		finally {
 			try {
-				this.caches.resume(fully);
+				this.caches.resume(reach);
 			}
 			finally {
 				this.lock.unlock();
@@ -534,18 +526,31 @@ public final class Heap implements OuterCache.Host {
 	}
 
 	/** Empties and closes the caches until a matching {@link #resumeCaching}. */
-	public void suspendCaching() {
-		this.lock.run(this.suspend);
+	public void suspendCaching(Reach reach) {
+		this.lock.lock();
+		try {
+			this.caches.suspend(reach);
+		}
+		finally {
+			this.lock.unlock();
+		}
 	}
 
-	public void resumeCaching() {
-		this.lock.run(this.resume);
+	/** It makes no object, so that a full Java heap cannot leave the caches off. */
+	public void resumeCaching(Reach reach) {
+		this.lock.lock();
+		try {
+			this.caches.resume(reach);
+		}
+		finally {
+			this.lock.unlock();
+		}
 	}
 
 	/** Adds a listener. Caching is suspended while there is one. */
 	public void addListener(HeapListener listener) {
 		this.lock.run(() -> {
-			suspendCaching();
+			suspendCaching(Reach.FREED);
 			this.accounting.addListener(listener);
 		});
 	}
@@ -554,7 +559,7 @@ public final class Heap implements OuterCache.Host {
 	public void removeListener(HeapListener listener) {
 		this.lock.run(() -> {
 			if (this.accounting.removeListener(listener)) {
-				resumeCaching();
+				resumeCaching(Reach.FREED);
 			}
 		});
 	}
@@ -645,7 +650,7 @@ public final class Heap implements OuterCache.Host {
 	public void close() {
 		Cleanup cleanup = new Cleanup();
 		this.lock.run(() -> {
-			cleanup.attempt(this::suspendCaching);
+			cleanup.attempt(() -> suspendCaching(Reach.ALL));
 			this.closed = true;
 		});
 		this.constructions.awaitEnd();

@@ -23,11 +23,8 @@ public interface OuterCache {
 	/** Hands every block to {@link Heap#takeBack}. Called under the heap's lock. */
 	void drain();
 
-	/**
-	 * Whether it keeps its small blocks while the heap can grow instead. Caches that work
-	 * side by side would otherwise take the same blocks from each other for ever.
-	 */
-	boolean prefersGrowth();
+	/** The least that empties it. */
+	Reach reach();
 
 	/** As {@link #drain}, for the large blocks alone. */
 	void drainLarge();

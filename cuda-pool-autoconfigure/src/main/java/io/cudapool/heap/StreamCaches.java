@@ -23,10 +23,8 @@ final class StreamCaches {
 
 	private int nextVisited;
 
-	private int suspensions;
-
-	/** How many of those also close the caches that prefer growth. */
-	private int fullSuspensions;
+	/** For each reach, how many suspensions include it. */
+	private final int[] suspensions = new int[Reach.values().length];
 
 	/** {@code heap} takes the blocks that leave a cache. */
 	StreamCaches(Consumer<Block> heap) {
@@ -60,29 +58,33 @@ final class StreamCaches {
 		this.outer = Arrays.stream(this.outer).filter((other) -> other != cache).toArray(OuterCache[]::new);
 	}
 
-	/** {@code fully} includes the caches that prefer growth. */
-	void suspend(boolean fully) {
-		this.fullSuspensions += fully ? 1 : 0;
-		if (this.suspensions++ == 0 || (fully && this.fullSuspensions == 1)) {
-			drain(fully);
-		}
+	void suspend(Reach reach) {
+		count(reach, 1);
 	}
 
-	void resume(boolean fully) {
-		this.fullSuspensions -= fully ? 1 : 0;
-		if (--this.suspensions == 0 || (fully && this.fullSuspensions == 0)) {
-			drain(fully);
+	void resume(Reach reach) {
+		count(reach, -1);
+	}
+
+	private void count(Reach reach, int change) {
+		boolean switched = false;
+		for (int i = 0; i <= reach.ordinal(); i++) {
+			this.suspensions[i] += change;
+			switched |= this.suspensions[i] == Math.max(0, change);
+		}
+		if (switched) {
+			drain(reach);
 		}
 	}
 
 	private boolean isOpen(OuterCache cache) {
-		return (cache.prefersGrowth() ? this.fullSuspensions : this.suspensions) == 0;
+		return this.suspensions[cache.reach().ordinal()] == 0;
 	}
 
-	/** Whether a full suspension could free more than another. */
-	boolean anyPrefersGrowth() {
+	/** Whether any cache stays when the heap grows. */
+	boolean anyOutlastsGrowth() {
 		for (OuterCache cache : this.outer) {
-			if (cache.prefersGrowth()) {
+			if (cache.reach() != Reach.BEFORE_GROWTH) {
 				return true;
 			}
 		}
@@ -91,20 +93,20 @@ final class StreamCaches {
 
 	/** Empties a cache, and opens or closes it as the heap's state asks. */
 	void drain(StreamCache cache) {
-		cache.drain(this.suspensions == 0 && !cache.detached, this.heap);
+		cache.drain(this.suspensions[0] == 0 && !cache.detached, this.heap);
 	}
 
 	void drainAll() {
-		drain(true);
+		drain(Reach.ALL);
 	}
 
-	/** Empties the caches, though only {@code fully} those that prefer growth. */
-	void drain(boolean fully) {
+	/** Those beyond the reach give up only their large blocks. */
+	void drain(Reach reach) {
 		for (StreamCache cache : this.all) {
 			drain(cache);
 		}
 		for (OuterCache cache : this.outer) {
-			if (fully || !cache.prefersGrowth()) {
+			if (reach.includes(cache.reach())) {
 				cache.setOpen(isOpen(cache));
 				cache.drain();
 			}

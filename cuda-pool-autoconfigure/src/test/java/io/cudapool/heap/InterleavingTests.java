@@ -100,7 +100,7 @@ class InterleavingTests {
 			boolean[] reachedTheHeap = { false };
 			Block[] taken = { null };
 			together(() -> reachedTheHeap[0] = pool.close(block, generation), () -> {
-				pool.heap.suspendCaching();
+				pool.heap.suspendCaching(Reach.ALL);
 				taken[0] = pool.take(pool.second);
 			});
 			check(taken[0] != null || reachedTheHeap[0]);

@@ -21,6 +21,7 @@ import io.cudapool.error.InvalidSettingException;
 import io.cudapool.heap.Heap;
 import io.cudapool.heap.PagedPlacement;
 import io.cudapool.heap.Quota;
+import io.cudapool.heap.Reach;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -186,12 +187,12 @@ public final class Tenants {
 	private boolean change(Supplier<@Nullable Account> change) {
 		Account changed = this.heap.locked(() -> {
 			// Cached blocks were handed out under the old budgets, and a hit checks none.
-			this.heap.suspendCaching();
+			this.heap.suspendCaching(Reach.FREED);
 			try {
 				return change.get();
 			}
 			finally {
-				this.heap.resumeCaching();
+				this.heap.resumeCaching(Reach.FREED);
 			}
 		});
 		if (changed != null) {

@@ -7,6 +7,7 @@ import java.util.function.BooleanSupplier;
 
 import io.cudapool.error.Internal;
 import io.cudapool.heap.Heap;
+import io.cudapool.heap.Reach;
 
 /**
  * Has every free of a device reported, for as long as anyone needs that: a waiter, a
@@ -38,12 +39,12 @@ public final class FreeWatch {
 			if (needed.getAsBoolean()) {
 				if (this.watchers.add(watcher)) {
 					this.on = true;
-					this.heap.suspendCaching();
+					this.heap.suspendCaching(Reach.ALL);
 				}
 			}
 			else if (this.watchers.remove(watcher)) {
 				this.on = !this.watchers.isEmpty();
-				this.heap.resumeCaching();
+				this.heap.resumeCaching(Reach.ALL);
 			}
 		}
 		finally {

@@ -33,6 +33,11 @@ final class GuardedOptions extends SessionOptions {
 
 	boolean hasCustomOperators;
 
+	/**
+	 * Whether its operators time their kernels, for which they wait for the whole device.
+	 */
+	boolean tunes;
+
 	private boolean simulated;
 
 	GuardedOptions(boolean spillable) {
@@ -51,6 +56,10 @@ final class GuardedOptions extends SessionOptions {
 			throw refusal(key,
 					"the pool chooses the device, the stream and the memory; see device(...) and tenant(...)");
 		}
+	}
+
+	static boolean tunes(Map<String, String> cudaOptions) {
+		return !isFalse(cudaOptions.getOrDefault("tunable_op_tuning_enable", "0"));
 	}
 
 	private static boolean isFalse(String value) {
@@ -72,6 +81,7 @@ final class GuardedOptions extends SessionOptions {
 			throw new IllegalStateException("The environment variable " + OPTIONS_FROM_FILE + "=1 has ONNX Runtime drop"
 					+ " a session's options, which would take the model out of the pool. Unset it, and use options(...).");
 		}
+		this.tunes = tunes(cudaOptions) || (owner != null && owner.settings().contains(OrtTable.Setting.TUNING));
 		if (owner != null) {
 			owner.copyInto(this);
 			this.hasCustomOperators = owner.settings().contains(OrtTable.Setting.CUSTOM_OPERATORS);

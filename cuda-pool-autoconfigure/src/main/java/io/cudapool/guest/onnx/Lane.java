@@ -10,6 +10,7 @@ import io.cudapool.engine.memory.Span;
 import io.cudapool.engine.stream.DeviceStream;
 import io.cudapool.guest.FrontCache;
 import io.cudapool.heap.Quota;
+import io.cudapool.heap.Reach;
 import io.cudapool.heap.StreamCache;
 
 /**
@@ -110,8 +111,8 @@ final class Lane extends FrontCache {
 	}
 
 	@Override
-	public boolean prefersGrowth() {
-		return true;
+	public Reach reach() {
+		return Reach.FREED;
 	}
 
 	@Override

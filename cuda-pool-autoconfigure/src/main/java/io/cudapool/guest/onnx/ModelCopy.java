@@ -93,7 +93,7 @@ final class ModelCopy {
 			}).run(Runnable::run);
 			Operators operators = Operators.of(source);
 			model.mayWaitForDevice = !model.backend.simulated()
-					&& (operators.areUnknown() || options.hasCustomOperators);
+					&& (operators.areUnknown() || options.hasCustomOperators || options.tunes);
 			if (replayThrough != null) {
 				String obstacle = ReplayedModel.obstacle(model, session, options, operators);
 				model.noReplays = new Models.Replays(0, 0, 0, obstacle);

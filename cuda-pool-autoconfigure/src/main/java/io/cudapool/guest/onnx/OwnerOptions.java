@@ -42,6 +42,9 @@ record OwnerOptions(long handle, Set<Setting> settings, int device, @Nullable St
 			.map((pair) -> pair.split("=", 2))
 			.filter((pair) -> pair.length == 2)
 			.collect(Collectors.toMap((pair) -> pair[0], (pair) -> pair[1], (first, last) -> last));
+		if (GuardedOptions.tunes(cuda)) {
+			all.add(Setting.TUNING);
+		}
 		String found = switch (setting) {
 			case CUDA -> hasCuda() ? "it adds CUDA twice" : obstacleIn(cuda);
 			case CPU -> hasCuda() ? null : "it puts the CPU provider first";

@@ -185,12 +185,15 @@ final class CudaRecorder implements Recorder {
 
 	@Override
 	public void destroy(Collection<Graph> graphs) {
-		this.device.unlessBroken(() -> this.device.context.run((driver) -> {
+		if (this.device.context.hasFailed()) {
+			return;
+		}
+		this.device.context.run((driver) -> {
 			graphs.stream().filter((graph) -> graph.handle != 0).forEach((graph) -> driver.destroyGraph(graph.handle));
 			// cuBLAS allocates within a graph, which takes some of the card for each
 			// stream.
 			CudaGraphs.trim(this.device.id());
-		}));
+		});
 	}
 
 }

@@ -17,6 +17,7 @@ import io.cudapool.engine.GuestAccess;
 import io.cudapool.engine.base.Log;
 import io.cudapool.heap.OuterCache;
 import io.cudapool.heap.Quota;
+import io.cudapool.heap.Reach;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -137,8 +138,8 @@ final class GraphCache implements OuterCache {
 	}
 
 	@Override
-	public boolean prefersGrowth() {
-		return true;
+	public Reach reach() {
+		return Reach.ALL;
 	}
 
 	@Override

@@ -119,7 +119,7 @@ public final class Run {
 	public void enter() {
 		boolean possible = false;
 		if (!this.replays.cache.isOpen()) {
-			this.replays.giveWay("Requests are waiting for memory, or an allocation log is being recorded.");
+			this.replays.giveWay("Requests are waiting for memory, or the pool is giving memory back.");
 		}
 		else if (CaptureGate.isFree()) {
 			possible = this.replays.captures.arePossible();

@@ -307,17 +307,18 @@ class ReplayTests {
 	}
 
 	@Test
-	void nothingIsReplayedWhileAnAllocationLogIsRecorded() throws Exception {
+	void watchingThePoolAndAddingATenantDropNoGraph() throws Exception {
 		try (Rig rig = Rig.simulated(64 * MIB); ReplayRig model = new ReplayRig(rig, layers())) {
 			model.check(RUNS_TO_CAPTURE, 5);
 			AllocationRecorder recorder = new AllocationRecorder(rig.pool);
 			recorder.record(1000);
-			model.check(2 * RUNS_TO_CAPTURE, 5);
-			assertThat(model.replays().runs()).isZero();
-			assertThat(model.replays().reason()).contains("allocation log");
+			model.check(1, 5);
+			Rig.assertConsistent(rig.pool);
+			model.check(1, 5);
 			recorder.record(0);
-			model.check(RUNS_TO_CAPTURE + 1, 5);
-			assertThat(model.replays().runs()).isPositive();
+			rig.pool.setTenant("acme", MemorySize.ZERO, MemorySize.of("8MiB"));
+			model.check(1, 5);
+			assertThat(model.replays().runs()).isEqualTo(3);
 		}
 	}
 
