@@ -520,6 +520,9 @@ class PageTests {
 			browser.open(server.page());
 			browser.awaitText("#device-0 .models", "ranker", "70%");
 			assertThat(browser.text("#device-0 .models")).doesNotContain("Not replayed");
+			browser.awaitText("#device-0 .map-summary", "blocks");
+			assertThat(registry.get("cuda.pool.model.replay.graphs").gauge().value()).as("graphs after the map")
+				.isOne();
 		}
 	}
 

@@ -127,7 +127,7 @@ public final class Tenants {
 
 	/** Adds or changes a tenant. */
 	public void set(String name, long guaranteed, long limit) {
-		change(() -> {
+		change(Reach.FREED, () -> {
 			check(name, guaranteed, limit);
 			this.everHadOne = true;
 			Account account = this.byName.containsKey(name) ? named(name) : new Account(this.ledger, name);
@@ -144,7 +144,7 @@ public final class Tenants {
 	 * there was one.
 	 */
 	public boolean remove(String name) {
-		return change(() -> {
+		return change(Reach.ALL, () -> {
 			Account account = this.byName.remove(name);
 			if (account != null) {
 				this.ordered.remove(bare(name));
@@ -166,7 +166,7 @@ public final class Tenants {
 
 	/** Sets the pool's limit. {@code written} is its form in an error. */
 	public void setLimit(long limit, Object written) {
-		change(() -> {
+		change(Reach.FREED, () -> {
 			checkLimit(limit, written);
 			this.heap.setLimit(limit);
 			this.ledger.setLimit(this.heap.capacity());
@@ -176,7 +176,7 @@ public final class Tenants {
 
 	/** Takes note of a heap that has changed its allocator. */
 	public void followHeap() {
-		change(() -> {
+		change(Reach.FREED, () -> {
 			this.ledger.setLimit(this.heap.capacity());
 			return this.anonymous;
 		});
@@ -184,15 +184,15 @@ public final class Tenants {
 	}
 
 	/** {@code change} returns the account that it has changed, if any. */
-	private boolean change(Supplier<@Nullable Account> change) {
+	private boolean change(Reach reach, Supplier<@Nullable Account> change) {
 		Account changed = this.heap.locked(() -> {
 			// Cached blocks were handed out under the old budgets, and a hit checks none.
-			this.heap.suspendCaching(Reach.FREED);
+			this.heap.suspendCaching(reach);
 			try {
 				return change.get();
 			}
 			finally {
-				this.heap.resumeCaching(Reach.FREED);
+				this.heap.resumeCaching(reach);
 			}
 		});
 		if (changed != null) {
