@@ -8,6 +8,7 @@ import java.util.function.ToLongFunction;
  * The caches that cache for one heap. While caching is <i>suspended</i> they are all
  * empty and closed. The heap's lock guards every change; the sums can be read without it.
  */
+@SuppressWarnings("EnumOrdinal")
 final class StreamCaches {
 
 	/** How many caches, besides its own, a large request looks into. */

@@ -93,11 +93,15 @@ final class AsyncResults {
 
 		@Override
 		public void run() {
-			if (!this.unread.values.isEmpty()) {
-				this.unread.values = List.of();
-				this.cleanable.clean();
+			try {
+				if (!this.unread.values.isEmpty()) {
+					this.unread.values = List.of();
+					this.cleanable.clean();
+				}
 			}
-			Reference.reachabilityFence(this);
+			finally {
+				Reference.reachabilityFence(this);
+			}
 		}
 
 	}
