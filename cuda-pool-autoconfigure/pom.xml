@@ -359,7 +359,7 @@
 					<plugin>
 						<artifactId>maven-javadoc-plugin</artifactId>
 						<configuration>
-							<excludePackageNames>io.cudapool.driver.ipc:io.cudapool.order:io.cudapool.heap:io.cudapool.engine:io.cudapool.engine.*</excludePackageNames>
+							<excludePackageNames>io.cudapool.driver.ipc:io.cudapool.order:io.cudapool.heap:io.cudapool.engine:io.cudapool.engine.*:io.cudapool.guest.replay</excludePackageNames>
 							<doclint>all,-missing</doclint>
 							<detectOfflineLinks>false</detectOfflineLinks>
 							<quiet>true</quiet>

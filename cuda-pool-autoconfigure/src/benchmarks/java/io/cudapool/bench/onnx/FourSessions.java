@@ -76,6 +76,7 @@ public final class FourSessions {
 	private void run(Timer sampler) {
 		// This also loads the libraries' kernels, which no setting should pay for.
 		this.bench.part("Buffers as tensors", this::buffers);
+		this.bench.part("Warming up", this::compileJava);
 		sampler.schedule(new TimerTask() {
 
 			@Override
@@ -84,7 +85,7 @@ public final class FourSessions {
 			}
 
 		}, 0, 4);
-		this.bench.part("The pool", () -> this.pooled = measure("the pool", true, () -> onPool(false)));
+		this.bench.part("The pool", () -> this.pooled = measure("the pool", true, this::onPool));
 		this.bench.part("A tight limit", this::tightLimit);
 		arena("default", true, false, false);
 		arena("patterns off", false, false, false);
@@ -92,18 +93,32 @@ public final class FourSessions {
 		arena("kSameAsRequested, shrinking", true, true, true);
 		arena("kSameAsRequested", true, true, false);
 
-		this.bench.part("The pool with patterns", () -> measure("the pool, patterns on", true, () -> onPool(true)));
 		this.bench.part("The comparison", this::compare);
+	}
+
+	/**
+	 * A service that has run for a while has had its Java compiled. The few requests that
+	 * are measured would all be interpreted, at half a millisecond each.
+	 */
+	private void compileJava() throws Exception {
+		try (Session own = onPool();
+				Session plain = Session.onArena(this.bench.file(0), this.bench.models.isOnCpu(), false, false, false)) {
+			Bench.inThreads(2, (thread) -> {
+				for (int i = this.bench.option("warm", this.bench.models.isOnCpu() ? 1 : 2500); i > 0; i--) {
+					new Request(1, 16).ask((thread == 0) ? own : plain);
+				}
+			});
+		}
 	}
 
 	private void sample() {
 		this.leastFree.accumulateAndGet(this.bench.freeOnCard(), Math::min);
 	}
 
-	private Session onPool(boolean patterns) throws OrtException {
+	private Session onPool() throws OrtException {
 		return Session.of(this.bench.models.model("encoder")
 			.device(this.bench.pool.id())
-			.options((options) -> options.setMemoryPatternOptimization(patterns))
+
 			.load(this.bench.file(0)));
 	}
 
@@ -204,7 +219,7 @@ public final class FourSessions {
 		long limit = (long) (1.2 * this.pooled.get(0).reserved);
 		pool.setLimit(MemorySize.ofBytes(limit));
 		try {
-			withSessions(() -> onPool(false), (sessions) -> {
+			withSessions(this::onPool, (sessions) -> {
 				long weights = pool.stats().usedBytes();
 				int each = this.bench.models.isOnCpu() ? 1 : 15;
 				AtomicInteger refused = new AtomicInteger();
