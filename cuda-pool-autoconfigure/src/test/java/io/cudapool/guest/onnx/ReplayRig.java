@@ -144,7 +144,7 @@ final class ReplayRig implements AutoCloseable {
 	 * the result is run.
 	 */
 	Runnable occupyLaneOf(OnnxTensor input) {
-		ModelContext context = ((ModelCopy) ReflectionTestUtils.getField(this.model, "first")).model;
+		ModelContext context = copy().model;
 		Run run = new RunRequest(context, Map.of("x", input), this.model.getOutputNames(), Map.of(), null).feed()
 			.begin(context.replayed);
 		Grant grant = Rig.get(context.device.enqueue(Need.credit(context.credit(), 0, 0, run.route())));
@@ -152,6 +152,10 @@ final class ReplayRig implements AutoCloseable {
 			grant.close();
 			run.leave();
 		};
+	}
+
+	ModelCopy copy() {
+		return (ModelCopy) ReflectionTestUtils.getField(this.model, "first");
 	}
 
 	Models.Replays replays() {

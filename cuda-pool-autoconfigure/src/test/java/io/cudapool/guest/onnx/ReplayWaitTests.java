@@ -143,7 +143,9 @@ class ReplayWaitTests {
 	void itIsCancelled() throws Exception {
 		occupy(TIMEOUT);
 		Rig.get(waiting(() -> this.model.model.runAsync(Map.of("x", this.x)))).cancel(false);
-		Rig.until(() -> this.rig.pool.stats().waiting() == 0);
+		// It leaves the line first, and ends on another thread.
+		Rig.until(() -> this.model.copy().uses() == 0);
+		assertThat(this.rig.pool.stats().waiting()).isZero();
 		assertTheLaneIsIdleAgain();
 	}
 
