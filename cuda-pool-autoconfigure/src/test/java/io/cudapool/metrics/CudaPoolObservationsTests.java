@@ -6,7 +6,6 @@ import java.util.concurrent.CancellationException;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.CopyOnWriteArrayList;
 import java.util.concurrent.atomic.AtomicInteger;
-import java.util.function.Consumer;
 import java.util.function.Supplier;
 
 import io.cudapool.CudaPools;
@@ -27,6 +26,7 @@ import io.cudapool.error.DeviceUnavailableException;
 import io.cudapool.guest.onnx.OnnxModel;
 import io.cudapool.guest.onnx.OnnxModels;
 import io.cudapool.guest.onnx.TestModel;
+import io.cudapool.support.Observations;
 import io.cudapool.support.Rig;
 import io.micrometer.common.KeyValue;
 import io.micrometer.core.instrument.Meter;
@@ -34,7 +34,6 @@ import io.micrometer.core.instrument.MeterRegistry;
 import io.micrometer.core.instrument.observation.DefaultMeterObservationHandler;
 import io.micrometer.core.instrument.simple.SimpleMeterRegistry;
 import io.micrometer.observation.Observation;
-import io.micrometer.observation.ObservationHandler;
 import io.micrometer.observation.ObservationRegistry;
 import io.micrometer.prometheusmetrics.PrometheusConfig;
 import io.micrometer.prometheusmetrics.PrometheusMeterRegistry;
@@ -74,7 +73,7 @@ class CudaPoolObservationsTests {
 
 	@BeforeEach
 	void listen() {
-		onStop(this.stopped::add);
+		Observations.onStop(this.registry, this.stopped::add);
 	}
 
 	@AfterEach
@@ -282,7 +281,7 @@ class CudaPoolObservationsTests {
 
 	@Test
 	void aHandlerThatThrowsDisturbsNoScope() {
-		onStop((context) -> {
+		Observations.onStop(this.registry, (context) -> {
 			throw new IllegalStateException("A broken handler");
 		});
 		assertThat(this.search.<Long>call((scope) -> scope.allocate(MIB).sizeBytes())).isEqualTo(MIB);
@@ -322,22 +321,6 @@ class CudaPoolObservationsTests {
 	private Observation.Context only() {
 		assertThat(this.stopped).hasSize(1);
 		return this.stopped.get(0);
-	}
-
-	private void onStop(Consumer<Observation.Context> action) {
-		this.registry.observationConfig().observationHandler(new ObservationHandler<>() {
-
-			@Override
-			public boolean supportsContext(Observation.Context context) {
-				return true;
-			}
-
-			@Override
-			public void onStop(Observation.Context context) {
-				action.accept(context);
-			}
-
-		});
 	}
 
 }
