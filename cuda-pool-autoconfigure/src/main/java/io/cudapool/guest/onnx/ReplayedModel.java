@@ -32,7 +32,7 @@ final class ReplayedModel {
 		Backend backend = model.backend;
 		this.inputs = backend.simulated() ? Set.copyOf(session.getInputNames()) : backend.inputsOnDevice(session);
 		this.outputs = backend.simulated() ? Set.copyOf(session.getOutputNames()) : backend.outputsOnDevice(session);
-		this.replays = new Replays(new Replays.Model(model.name, backend.binding().handleOf(session), model.pool,
+		this.replays = new Replays(new Replays.Model(model.name, backend.binding().handleOf(session), model.device,
 				pinned, backend.simulated(), operators.convolves(), model.lanes, model.concurrency, model.timeoutNanos,
 				model::credit, Objects.requireNonNull(model.allocator)));
 	}

@@ -4,11 +4,10 @@ import java.nio.LongBuffer;
 import java.util.Collection;
 import java.util.function.ObjLongConsumer;
 
-import io.cudapool.Internals;
 import io.cudapool.driver.CaptureGate;
+import io.cudapool.driver.DeviceContext;
 import io.cudapool.driver.DriverCalls;
 import io.cudapool.driver.jcuda.HostMemory;
-import io.cudapool.engine.base.Lifecycle;
 import io.cudapool.engine.base.Text;
 import io.cudapool.engine.stream.DeviceStream;
 import io.cudapool.guest.CudaGraphs;
@@ -21,7 +20,7 @@ import org.jspecify.annotations.Nullable;
  * themselves, such as the ones that Gemm adds its bias with. A later run may free those,
  * or use them at the same time. So the graph gets a copy of each, and is pointed at that.
  */
-final class CudaRecorder implements Recorder {
+final class CudaRecorder extends Recorder {
 
 	/** Not a number as a float of any width, and -1 as an index. */
 	private static final byte POISON = -1;
@@ -31,20 +30,12 @@ final class CudaRecorder implements Recorder {
 
 	private final Nap nap = new Nap();
 
-	private final Replays.Model model;
-
-	private final RegionRuns runs;
-
-	private final Lifecycle device;
-
-	CudaRecorder(Replays.Model model, RegionRuns runs) {
-		this.model = model;
-		this.runs = runs;
-		this.device = Internals.guests(model.pool()).lifecycle;
+	CudaRecorder(Replays.Model model) {
+		super(model);
 	}
 
 	@Override
-	public void record(Graph graph, @Nullable DeviceStream stream, long expectedBytes) {
+	void record(Graph graph, @Nullable DeviceStream stream, long expectedBytes) {
 		if (stream == null) {
 			throw new IllegalStateException("It does not run on one stream of the GPU.");
 		}
@@ -70,7 +61,7 @@ final class CudaRecorder implements Recorder {
 
 	private void runOnStagedInputs(Graph graph) {
 		upload(graph);
-		this.runs.run(graph, true);
+		runInRegion(graph, true);
 	}
 
 	private long capture(Graph graph, DeviceStream stream) {
@@ -111,7 +102,7 @@ final class CudaRecorder implements Recorder {
 		try {
 			CudaGraphs.begin(stream);
 			try {
-				this.runs.run(graph, false);
+				runInRegion(graph, false);
 			}
 			catch (RuntimeException | Error ex) {
 				try {
@@ -165,7 +156,7 @@ final class CudaRecorder implements Recorder {
 	}
 
 	@Override
-	public void launch(Graph graph) {
+	void launch(Graph graph) {
 		try {
 			queue(graph, (driver, own) -> {
 				driver.copy(graph.inputsAt, graph.stagedInputs(), graph.shape.layout().bytes(), own);
@@ -180,19 +171,20 @@ final class CudaRecorder implements Recorder {
 
 	private void queue(Graph graph, ObjLongConsumer<DriverCalls> work) {
 		long stream = graph.lane.memory.stream().handle;
-		this.device.context.queue((driver) -> work.accept(driver, stream));
+		this.model.device().lifecycle.context.queue((driver) -> work.accept(driver, stream));
 	}
 
 	@Override
-	public void destroy(Collection<Graph> graphs) {
-		if (this.device.context.hasFailed()) {
+	void destroy(Collection<Graph> graphs) {
+		DeviceContext context = this.model.device().lifecycle.context;
+		if (context.hasFailed()) {
 			return;
 		}
-		this.device.context.run((driver) -> {
+		context.run((driver) -> {
 			graphs.stream().filter((graph) -> graph.handle != 0).forEach((graph) -> driver.destroyGraph(graph.handle));
 			// cuBLAS allocates within a graph, which takes some of the card for each
 			// stream.
-			CudaGraphs.trim(this.device.id());
+			CudaGraphs.trim(this.model.device().id());
 		});
 	}
 

@@ -3,7 +3,7 @@ package io.cudapool.guest.replay;
 import java.util.ArrayList;
 import java.util.List;
 
-/** One shape's run, on one lane. Its lane's lock guards all but {@link #lastUsed}. */
+/** One shape's run, on one lane. Its lane's lock guards all that the table's does not. */
 final class Graph {
 
 	final Shape shape;
@@ -32,6 +32,12 @@ final class Graph {
 	/** By {@link Recurrence#now}. The table's lock guards it. */
 	long lastUsed;
 
+	/**
+	 * In a shape's first graph, how many runs have found all its lanes busy since one was
+	 * sent to capture another. The table's lock guards it.
+	 */
+	int waits;
+
 	Graph(Shape shape, Layout outputs, ReplayLane lane) {
 		this.shape = shape;
 		this.outputs = outputs;
@@ -50,7 +56,7 @@ final class Graph {
 
 	/** Where a run's inputs are put on the host. */
 	long stagedInputs() {
-		return this.lane.staging();
+		return this.lane.memory.staging();
 	}
 
 	/** Where its outputs are then found. */

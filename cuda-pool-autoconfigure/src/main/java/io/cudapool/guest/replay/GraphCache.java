@@ -1,9 +1,7 @@
 package io.cudapool.guest.replay;
 
-import java.util.Queue;
 import java.util.Set;
 import java.util.concurrent.ConcurrentHashMap;
-import java.util.concurrent.ConcurrentLinkedQueue;
 import java.util.concurrent.atomic.LongAdder;
 import java.util.concurrent.locks.ReentrantLock;
 import java.util.function.Consumer;
@@ -11,7 +9,6 @@ import java.util.function.Function;
 import java.util.function.Predicate;
 
 import com.google.errorprone.annotations.concurrent.GuardedBy;
-import io.cudapool.Internals;
 import io.cudapool.driver.MountedLock;
 import io.cudapool.engine.GuestAccess;
 import io.cudapool.engine.base.Log;
@@ -37,14 +34,8 @@ final class GraphCache implements OuterCache {
 
 	private final Recorder recorder;
 
-	/** The lanes that anybody holds, dropped or not. */
+	/** The lanes that are yet to be disposed of, dropped or not. */
 	private final Set<ReplayLane> living = ConcurrentHashMap.newKeySet();
-
-	/**
-	 * Dropped lanes whose chunks have gone back, and whose graphs are yet to be
-	 * destroyed.
-	 */
-	private final Queue<ReplayLane> emptied = new ConcurrentLinkedQueue<>();
 
 	private final ReentrantLock disposing = new ReentrantLock();
 
@@ -54,7 +45,7 @@ final class GraphCache implements OuterCache {
 
 	GraphCache(Replays.Model model, GraphTable table, Recorder recorder) {
 		this.payer = model.credit().get().payer();
-		this.device = Internals.guests(model.pool());
+		this.device = model.device();
 		this.table = table;
 		this.recorder = recorder;
 	}
@@ -100,31 +91,52 @@ final class GraphCache implements OuterCache {
 		}
 	}
 
-	/**
-	 * Ends a hold on a lane. {@code inHeap} says whether the caller has the heap's lock.
-	 */
-	void release(ReplayLane lane, boolean inHeap) {
-		if (lane.release()) {
-			this.living.remove(lane);
-			Log.quietly("Giving back a replay's memory", () -> lane.memory.giveBackAll(inHeap));
-			this.emptied.add(lane);
-			this.device.inBackground(this::dispose);
+	/** Does something with a lane to itself, unless that has been dropped. */
+	void onLane(ReplayLane lane, Runnable action) {
+		if (lane.hold()) {
+			lane.lock.lock();
+			try {
+				if (ask((locked) -> locked.lanes.contains(lane))) {
+					action.run();
+				}
+			}
+			finally {
+				lane.lock.unlock();
+				release(lane, false);
+			}
 		}
 	}
 
-	/** Once this returns, the driver has nothing left of the lanes that were emptied. */
-	void dispose() {
+	/**
+	 * Ends a hold on a lane. {@code inHeap} says whether the caller has the heap's lock.
+	 */
+	private void release(ReplayLane lane, boolean inHeap) {
+		if (lane.release()) {
+			Log.quietly("Giving back a replay's memory", () -> lane.memory.giveBackAll(inHeap));
+			this.device.inBackground(() -> dispose(lane));
+		}
+	}
+
+	/** Once this returns, neither the pool nor the driver has anything of the lane. */
+	private void dispose(ReplayLane lane) {
 		this.disposing.lock();
 		try {
-			for (ReplayLane next = this.emptied.poll(); next != null; next = this.emptied.poll()) {
-				ReplayLane lane = next;
-				Log.quietly("Destroying a model's graphs", () -> this.recorder.destroy(lane.graphs));
-				Log.quietly("Closing a replay's stream", lane.memory::close);
+			if (this.living.contains(lane)) {
+				Log.quietly("Destroying a model's graphs", () -> this.recorder.destroy(lane.graphs.values()));
+				Log.quietly("Closing a replay's lane", lane.memory::close);
+				this.living.remove(lane);
 			}
 		}
 		finally {
 			this.disposing.unlock();
 		}
+	}
+
+	/** Gives everything back, once the session's last run has ended. */
+	void close() {
+		drop((any) -> true);
+		this.device.cacheHost().detach(this);
+		this.living.forEach(this::dispose);
 	}
 
 	@Override

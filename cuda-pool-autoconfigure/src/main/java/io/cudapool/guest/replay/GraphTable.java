@@ -3,9 +3,8 @@ package io.cudapool.guest.replay;
 import java.util.ArrayList;
 import java.util.Collections;
 import java.util.Comparator;
-import java.util.HashMap;
 import java.util.List;
-import java.util.Map;
+import java.util.Objects;
 import java.util.function.Predicate;
 
 import org.jspecify.annotations.Nullable;
@@ -37,10 +36,6 @@ final class GraphTable {
 
 	private final int mostLanes;
 
-	private final Map<Shape, Graphs> byShape = new HashMap<>();
-
-	private int count;
-
 	private boolean capturing;
 
 	/** When a run was last sent to capture a further graph. */
@@ -52,11 +47,11 @@ final class GraphTable {
 	}
 
 	int count() {
-		return this.count;
+		return this.lanes.stream().mapToInt((lane) -> lane.graphs.size()).sum();
 	}
 
 	boolean has(Shape shape) {
-		return this.byShape.containsKey(shape);
+		return this.lanes.stream().anyMatch((lane) -> lane.graphs.containsKey(shape));
 	}
 
 	/**
@@ -64,15 +59,19 @@ final class GraphTable {
 	 * the ordinary way: because its shape has no graph, or to capture another.
 	 */
 	@Nullable Graph route(Shape shape) {
-		Graphs graphs = this.byShape.get(shape);
-		if (graphs == null) {
+		List<Graph> graphs = this.lanes.stream()
+			.map((lane) -> lane.graphs.get(shape))
+			.filter(Objects::nonNull)
+			.toList();
+		if (graphs.isEmpty()) {
 			return null;
 		}
-		Graph best = Collections.min(graphs.all, Comparator.comparingInt((graph) -> graph.lane.load.get()));
+		Graph best = Collections.min(graphs, Comparator.comparingInt((graph) -> graph.lane.load.get()));
+		Graph first = graphs.get(0);
 		long now = this.recurrence.now();
-		if (best.lane.load.get() > 0 && ++graphs.waits >= WAITS_FOR_ANOTHER && now - this.lastSent >= LOAD_OF_CAPTURE
+		if (best.lane.load.get() > 0 && ++first.waits >= WAITS_FOR_ANOTHER && now - this.lastSent >= LOAD_OF_CAPTURE
 				&& mayCapture(shape, false)) {
-			graphs.waits = 0;
+			first.waits = 0;
 			this.lastSent = now;
 			return null;
 		}
@@ -84,9 +83,9 @@ final class GraphTable {
 
 	private boolean mayCapture(Shape shape, boolean first) {
 		// Further graphs leave a quarter of the places to other shapes' first.
-		return !this.capturing && this.recurrence.affords(shape, first) && (first
-				? this.count < MOST_GRAPHS || stalest() != null
-				: this.count < MOST_GRAPHS - MOST_GRAPHS / 4 && (idleLaneWithout(shape) != null || mayOpenLane()));
+		return !this.capturing && this.recurrence.offer(shape, first)
+				&& (first ? count() < MOST_GRAPHS || toEvict() != null
+						: count() < MOST_GRAPHS - MOST_GRAPHS / 4 && (idleLaneWithout(shape) != null || mayOpenLane()));
 	}
 
 	/**
@@ -119,64 +118,37 @@ final class GraphTable {
 	}
 
 	@Nullable ReplayLane quietestLaneWithout(Shape shape) {
-		Graphs graphs = this.byShape.get(shape);
 		return this.lanes.stream()
-			.filter((lane) -> graphs == null || graphs.all.stream().noneMatch((graph) -> graph.lane == lane))
+			.filter((lane) -> !lane.graphs.containsKey(shape))
 			.min(Comparator.comparingInt((lane) -> lane.load.get()))
 			.orElse(null);
 	}
 
-	/** Removes and returns the graph that must make way for another, if any must. */
-	@Nullable Graph makeWay() {
-		Graph graph = (this.count >= MOST_GRAPHS) ? stalest() : null;
-		if (graph != null) {
-			removeIf((other) -> other == graph);
+	/**
+	 * The graph that must make way for another, if the table is full and one is stale.
+	 */
+	@Nullable Graph toEvict() {
+		if (count() < MOST_GRAPHS) {
+			return null;
 		}
-		return graph;
-	}
-
-	private @Nullable Graph stalest() {
-		return this.byShape.values()
-			.stream()
-			.flatMap((graphs) -> graphs.all.stream())
+		return this.lanes.stream()
+			.flatMap((lane) -> lane.graphs.values().stream())
 			.min(Comparator.comparingLong((graph) -> graph.lastUsed))
 			.filter((graph) -> this.recurrence.now() - graph.lastUsed >= STALE_AFTER)
 			.orElse(null);
 	}
 
-	/** A graph whose lane has been removed meanwhile is left out. */
 	void add(Graph graph) {
-		this.recurrence.noteSuccess();
-		if (this.lanes.contains(graph.lane)) {
-			graph.lastUsed = this.recurrence.now();
-			this.byShape.computeIfAbsent(graph.shape, (shape) -> new Graphs()).all.add(graph);
-			this.count++;
-		}
+		this.recurrence.noteSuccess(graph.shape);
+		graph.lastUsed = this.recurrence.now();
+		graph.lane.graphs.put(graph.shape, graph);
 	}
 
 	/** Removes some lanes with their graphs, and returns them. */
 	List<ReplayLane> removeLanes(Predicate<ReplayLane> which) {
 		List<ReplayLane> removed = this.lanes.stream().filter(which).toList();
-		if (!removed.isEmpty()) {
-			this.lanes.removeAll(removed);
-			removeIf((graph) -> removed.contains(graph.lane));
-		}
+		this.lanes.removeAll(removed);
 		return removed;
-	}
-
-	private void removeIf(Predicate<Graph> which) {
-		this.byShape.values().removeIf((graphs) -> graphs.all.removeIf(which) && graphs.all.isEmpty());
-		this.count = this.byShape.values().stream().mapToInt((graphs) -> graphs.all.size()).sum();
-	}
-
-	/** Those of one shape. */
-	private static final class Graphs {
-
-		private final List<Graph> all = new ArrayList<>(1);
-
-		/** How many runs have found all their lanes busy, since the last was added. */
-		private int waits;
-
 	}
 
 }

@@ -2,14 +2,11 @@ package io.cudapool.guest.replay;
 
 import java.util.Map;
 import java.util.concurrent.ConcurrentHashMap;
-import java.util.function.Consumer;
 import java.util.stream.LongStream;
 
-import io.cudapool.Internals;
 import io.cudapool.PinnedBuffer;
 import io.cudapool.driver.Cleanup;
 import io.cudapool.driver.jcuda.HostMemory;
-import io.cudapool.engine.GuestAccess;
 import io.cudapool.engine.admission.RunCredit;
 import io.cudapool.engine.memory.Span;
 import io.cudapool.engine.stream.DeviceStream;
@@ -25,8 +22,6 @@ final class LaneMemory {
 
 	private final Replays.Model model;
 
-	private final GuestAccess device;
-
 	private final RunCredit credit;
 
 	private final Map<Region.Chunk, Span> spans = new ConcurrentHashMap<>();
@@ -37,15 +32,14 @@ final class LaneMemory {
 
 	private long staging;
 
-	LaneMemory(Replays.Model model, RunCredit credit) {
+	LaneMemory(Replays.Model model) {
 		this.model = model;
-		this.device = Internals.guests(model.pool());
-		this.credit = credit;
+		this.credit = new RunCredit(model.credit().get().payer());
 	}
 
 	DeviceStream stream() {
 		if (this.stream == null) {
-			this.stream = this.device.createStream();
+			this.stream = this.model.device().createStream();
 		}
 		return this.stream;
 	}
@@ -71,7 +65,7 @@ final class LaneMemory {
 	 */
 	Region.Chunk take(long requested) {
 		long bytes = Block.alignUp(requested, Block.ALIGNMENT);
-		Span span = this.device.tryAllocate(stream(), bytes, this.credit);
+		Span span = this.model.device().tryAllocate(stream(), bytes, this.credit);
 		if (span == null) {
 			throw new Postponed("The pool has no memory to spare.");
 		}
@@ -91,28 +85,25 @@ final class LaneMemory {
 		}
 	}
 
-	void giveBack(Region.Chunk chunk) {
-		giveBack(chunk, Span::close);
-	}
-
-	/**
-	 * Gives all the chunks back, for a caller that may or may not have the heap's lock.
-	 */
-	void giveBackAll(boolean inHeap) {
-		Cleanup.each(this.spans.keySet(),
-				(chunk) -> giveBack(chunk, inHeap
-						? (span) -> this.device.cacheHost().takeBack(span.home().cache, span.block(), span.generation())
-						: Span::close));
-	}
-
-	private void giveBack(Region.Chunk chunk, Consumer<Span> how) {
+	/** {@code inHeap} says whether the caller has the heap's lock. */
+	void giveBack(Region.Chunk chunk, boolean inHeap) {
 		Span span = this.spans.remove(chunk);
-		if (span != null) {
-			if (this.model.onHost()) {
-				HostMemory.free(chunk.address());
-			}
-			how.accept(span);
+		if (span == null) {
+			return;
 		}
+		if (this.model.onHost()) {
+			HostMemory.free(chunk.address());
+		}
+		if (inHeap) {
+			this.model.device().cacheHost().takeBack(span.home().cache, span.block(), span.generation());
+		}
+		else {
+			span.close();
+		}
+	}
+
+	void giveBackAll(boolean inHeap) {
+		Cleanup.each(this.spans.keySet(), (chunk) -> giveBack(chunk, inHeap));
 	}
 
 	/** The pinned buffer's address. No graph has it baked in, so it may change. */
@@ -134,9 +125,10 @@ final class LaneMemory {
 		}
 	}
 
-	/** Follows {@link #giveBackAll}. */
+	/** Chunks are left only if an operator has kept a block of them. */
 	void close() {
 		try (PinnedBuffer buffer = this.pinned) {
+			giveBackAll(false);
 			this.staging = 0;
 			if (this.stream != null) {
 				this.stream.close();

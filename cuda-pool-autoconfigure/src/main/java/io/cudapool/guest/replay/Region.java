@@ -9,6 +9,7 @@ import java.util.function.LongFunction;
 
 import io.cudapool.error.Internal;
 import io.cudapool.heap.Block;
+import org.jspecify.annotations.Nullable;
 
 /**
  * A replay lane's working memory: <i>chunks</i> of the pool, from which a run takes its
@@ -35,6 +36,9 @@ public final class Region {
 	/** The only stream that the present run may name, or 0 for any. */
 	private long stream;
 
+	/** Why the present run could not grow it. ONNX Runtime passes on only a message. */
+	@Nullable Postponed shortage;
+
 	/** {@code source} gives a chunk of a size, or throws. */
 	Region(LongFunction<Chunk> source) {
 		this.source = source;
@@ -47,6 +51,7 @@ public final class Region {
 	/** Starts a run that has the region to itself, and may grow it. */
 	void begin(long expectedBytes, long onlyStream) {
 		this.taken.clear();
+		this.shortage = null;
 		this.expected = expectedBytes;
 		this.stream = onlyStream;
 	}
@@ -94,10 +99,16 @@ public final class Region {
 			throw new IllegalStateException("It takes other memory from one run to the next.");
 		}
 		long wanted = Math.max(Math.max(size, LEAST_CHUNK), Math.max(this.bytes / 2, this.expected - this.bytes));
-		Chunk chunk = this.source.apply(Block.alignUp(wanted, Block.ALIGNMENT));
-		this.chunks.add(chunk);
-		this.bytes += chunk.bytes;
-		return chunk;
+		try {
+			Chunk chunk = this.source.apply(Block.alignUp(wanted, Block.ALIGNMENT));
+			this.chunks.add(chunk);
+			this.bytes += chunk.bytes;
+			return chunk;
+		}
+		catch (Postponed ex) {
+			this.shortage = ex;
+			throw ex;
+		}
 	}
 
 	/** Returns false for a block that is not the region's. */

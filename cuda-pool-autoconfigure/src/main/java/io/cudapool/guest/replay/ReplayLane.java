@@ -1,7 +1,7 @@
 package io.cudapool.guest.replay;
 
-import java.util.HashSet;
-import java.util.Set;
+import java.util.Map;
+import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.atomic.AtomicInteger;
 import java.util.concurrent.locks.ReentrantLock;
 
@@ -26,8 +26,8 @@ final class ReplayLane {
 	/** The runs that have been sent to it and have not ended. */
 	final AtomicInteger load = new AtomicInteger();
 
-	/** Those that may be launched. */
-	final Set<Graph> graphs = new HashSet<>();
+	/** Those that may be launched. It changes only under the lane's lock. */
+	final Map<Shape, Graph> graphs = new ConcurrentHashMap<>();
 
 	private final AtomicInteger holds = new AtomicInteger(1);
 
@@ -35,10 +35,6 @@ final class ReplayLane {
 		this.gate = ordinary.apart();
 		this.memory = memory;
 		this.region = new Region(memory::take);
-	}
-
-	long staging() {
-		return this.memory.staging();
 	}
 
 	/** Returns false if its memory has gone back. */

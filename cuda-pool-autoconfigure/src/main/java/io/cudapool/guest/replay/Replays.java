@@ -2,11 +2,12 @@ package io.cudapool.guest.replay;
 
 import java.lang.System.Logger.Level;
 import java.util.List;
+import java.util.concurrent.locks.ReadWriteLock;
+import java.util.concurrent.locks.ReentrantReadWriteLock;
 import java.util.function.Supplier;
 
-import io.cudapool.DevicePool;
-import io.cudapool.Internals;
 import io.cudapool.PinnedPool;
+import io.cudapool.engine.GuestAccess;
 import io.cudapool.engine.admission.Lanes;
 import io.cudapool.engine.admission.RunCredit;
 import io.cudapool.engine.base.Log;
@@ -25,29 +26,24 @@ public final class Replays {
 
 	final GraphCache cache;
 
-	final Captures captures;
-
-	final CaptureTurns turns;
-
 	final OrdinaryLanes ordinaryLanes;
 
-	final int maxWaiters;
-
-	private final RegionRuns runs;
+	/**
+	 * Ordinary runs share it. One that captures has it alone, or ONNX Runtime would give
+	 * the captured stream to another.
+	 */
+	final ReadWriteLock session = new ReentrantReadWriteLock();
 
 	private volatile @Nullable String reason;
 
 	public Replays(Model model) {
 		this.model = model;
-		this.maxWaiters = Internals.guests(model.pool).maxWaiters();
-		this.runs = new RegionRuns(model);
-		this.recorder = model.onHost ? new SimulatedRecorder(this.runs) : new CudaRecorder(model, this.runs);
+		this.recorder = model.onHost ? new SimulatedRecorder(model) : new CudaRecorder(model);
 		this.cache = new GraphCache(model, new GraphTable(2 * model.concurrency, new Recurrence(model.convolves)),
 				this.recorder);
-		this.captures = new Captures(model, this.cache, this.recorder, this.runs);
-		this.turns = new CaptureTurns(this.cache, model.convolves);
-		this.ordinaryLanes = new OrdinaryLanes(model.lanes, model.concurrency, model.timeoutNanos, this.maxWaiters);
-		Internals.guests(model.pool).cacheHost().attach(this.cache);
+		this.ordinaryLanes = new OrdinaryLanes(model.lanes, model.concurrency, model.timeoutNanos,
+				model.device.maxWaiters());
+		model.device.cacheHost().attach(this.cache);
 	}
 
 	/** Begins a run that cannot be replayed. */
@@ -97,10 +93,7 @@ public final class Replays {
 
 	/** Gives everything back, once the session's last run has ended. */
 	public void close() {
-		this.cache.drop((any) -> true);
-		Internals.guests(this.model.pool).cacheHost().detach(this.cache);
-		this.runs.seized.forEach((lane) -> this.cache.release(lane, false));
-		this.cache.dispose();
+		this.cache.close();
 	}
 
 	/**
@@ -113,7 +106,7 @@ public final class Replays {
 	 * graphs
 	 * @param lanes those of its ordinary runs, of which it may have {@code concurrency}
 	 */
-	public record Model(String name, long session, DevicePool pool, PinnedPool pinned, boolean onHost,
+	public record Model(String name, long session, GuestAccess device, PinnedPool pinned, boolean onHost,
 			boolean convolves, Lanes lanes, int concurrency, long timeoutNanos, Supplier<RunCredit> credit,
 			Allocator allocator) {
 

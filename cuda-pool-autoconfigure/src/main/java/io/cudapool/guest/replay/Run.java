@@ -1,10 +1,10 @@
 package io.cudapool.guest.replay;
 
 import java.util.Objects;
+import java.util.concurrent.TimeUnit;
 import java.util.function.BiFunction;
 import java.util.function.Supplier;
 
-import io.cudapool.Internals;
 import io.cudapool.driver.CaptureGate;
 import io.cudapool.engine.admission.Lanes;
 import io.cudapool.engine.stream.DeviceStream;
@@ -30,6 +30,9 @@ public final class Run {
 	private boolean sent;
 
 	private boolean capturing;
+
+	/** The {@code OrtValue*}s that its replay gave. */
+	private long @Nullable [] outputs;
 
 	Run(Replays replays, @Nullable Shape shape, long[] inputs) {
 		this.replays = replays;
@@ -62,7 +65,7 @@ public final class Run {
 	 */
 	private boolean canWaitFor(Graph own) {
 		int ahead = own.lane.load.get() - 1;
-		return ahead == 0 || (ahead <= this.replays.maxWaiters
+		return ahead == 0 || (ahead <= this.replays.model.device().maxWaiters()
 				&& ahead * own.ordinaryNanos < this.replays.model.timeoutNanos() / 2);
 	}
 
@@ -81,91 +84,96 @@ public final class Run {
 	 */
 	public <T> @Nullable T replay(BiFunction<Layout, long[], T> taker) {
 		Graph own = Objects.requireNonNull(this.graph);
-		long[] outputs = own.lane.hold() ? launch(own) : null;
-		if (outputs == null) {
+		this.replays.cache.onLane(own.lane, () -> launch(own));
+		if (this.outputs == null) {
 			return null;
 		}
 		this.replays.cache.countHit();
-		return taker.apply(own.outputs, outputs);
+		return taker.apply(own.outputs, this.outputs);
 	}
 
-	private long @Nullable [] launch(Graph own) {
-		GraphCache cache = this.replays.cache;
-		own.lane.lock.lock();
+	private void launch(Graph own) {
 		try {
-			if (!own.lane.graphs.contains(own) || !cache.ask((table) -> table.lanes.contains(own.lane))) {
-				return null;
+			if (own.equals(own.lane.graphs.get(own.shape))) {
+				OrtTensors.pack(this.inputs, own.stagedInputs());
+				this.replays.recorder.launch(own);
+				this.outputs = OrtTensors.unpack(own.outputs.words, own.stagedOutputs());
 			}
-			OrtTensors.pack(this.inputs, own.stagedInputs());
-			this.replays.recorder.launch(own);
-			return OrtTensors.unpack(own.outputs.words, own.stagedOutputs());
 		}
 		catch (CudaPoolException | IllegalStateException ex) {
-			cache.drop(own.lane::equals);
-			Internals.guests(this.replays.model.pool()).lifecycle.requireSound();
+			this.replays.cache.drop(own.lane::equals);
+			this.replays.model.device().lifecycle.requireSound();
 			this.replays.fail(own.shape, "A replay failed. ", ex);
-			return null;
-		}
-		finally {
-			own.lane.lock.unlock();
-			cache.release(own.lane, false);
 		}
 	}
 
 	/**
-	 * Precedes each attempt at an ordinary run, which must then {@link #exit} on this
-	 * thread.
+	 * Lets an attempt at an ordinary run into the session, until it {@linkplain #exit
+	 * exits} on this thread. One that is to capture has the session to itself.
+	 * @param runNanos about how long the model's ordinary runs take
 	 */
-	public void enter() {
-		boolean possible = false;
+	public void enter(long runNanos) {
+		Shape known = this.shape;
+		this.capturing = known != null && capturesArePossible()
+				&& this.replays.cache.ask((table) -> table.beginCapture(known, this.sent)) && tryAlone(runNanos);
+		if (!this.capturing) {
+			this.replays.session.readLock().lock();
+		}
+		if (this.replays.model.convolves() && (known == null || !this.replays.cache.ask((table) -> table.has(known)))) {
+			// It may replace the plan that another shape's graphs rely on.
+			this.replays.forget();
+		}
+	}
+
+	private boolean capturesArePossible() {
 		if (!this.replays.cache.isOpen()) {
 			this.replays.giveWay("Requests are waiting for memory, or the pool is giving memory back.");
+			return false;
 		}
-		else if (CaptureGate.isFree()) {
-			possible = this.replays.captures.arePossible();
-		}
-		else if (this.shape != null && CaptureGate.isInUse()) {
+		if (CaptureGate.isInUse()) {
 			this.replays.explain("Nothing is captured while a session is created or closed,"
 					+ " or a model with unknown operators runs.");
 		}
-		this.capturing = this.replays.turns.enter(this.shape, possible, this.sent);
+		return CaptureGate.isFree() && !this.replays.recorder.hasLostBlock;
+	}
+
+	/** The others end soon, unless they wait for memory. */
+	private boolean tryAlone(long runNanos) {
+		try {
+			if (this.replays.session.writeLock().tryLock(2 * runNanos, TimeUnit.NANOSECONDS)) {
+				return true;
+			}
+		}
+		catch (InterruptedException ex) {
+			// An interrupt is nobody's on a lane.
+		}
+		this.replays.cache.tell(GraphTable::endCapture);
+		return false;
 	}
 
 	/**
 	 * Follows an ordinary run that gave a result, and captures it if that is due. No
 	 * failure of the capture reaches the caller.
-	 * @param outputs gives the result's {@code OrtValue*}s
+	 * @param values gives the result's {@code OrtValue*}s
 	 * @param stream ONNX Runtime's stream in that run, if it had exactly one
 	 */
-	public void ended(Supplier<long[]> outputs, @Nullable DeviceStream stream, long peakBytes, long nanos) {
-		CaptureTurns turns = this.replays.turns;
-		turns.noteRun(nanos);
-		Shape known = this.shape;
-		if (known == null || !this.capturing) {
+	public void ended(Supplier<long[]> values, @Nullable DeviceStream stream, long peakBytes, long nanos) {
+		if (this.shape != null && this.capturing) {
+			new Capture(this.replays, this.shape, this.inputs, values.get(), stream, peakBytes, nanos).make();
+		}
+		else {
 			this.replays.ordinaryLanes.noteMiss(nanos, this.replays.cache.hits());
-			return;
-		}
-		try {
-			this.replays.captures.capture(known,
-					new Captures.Original(this.inputs, outputs.get(), stream, peakBytes, nanos));
-			turns.noteCaptured(known);
-		}
-		catch (Unfit ex) {
-			turns.passOver(known);
-			this.replays.giveWay(String.valueOf(ex.getMessage()));
-		}
-		catch (Postponed ex) {
-			turns.postpone(known);
-			this.replays.explain(String.valueOf(ex.getMessage()));
-		}
-		catch (RuntimeException | OutOfMemoryError ex) {
-			this.replays.fail(known, "A run could not be captured. ", ex);
 		}
 	}
 
 	public void exit() {
-		this.replays.turns.exit(this.capturing);
-		this.capturing = false;
+		if (this.capturing) {
+			this.replays.session.writeLock().unlock();
+			this.replays.cache.tell(GraphTable::endCapture);
+		}
+		else {
+			this.replays.session.readLock().unlock();
+		}
 	}
 
 }

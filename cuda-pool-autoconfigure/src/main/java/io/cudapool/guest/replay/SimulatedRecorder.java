@@ -10,16 +10,20 @@ import org.jspecify.annotations.Nullable;
  * Beside the simulator there is nothing to capture, so a launch has ONNX Runtime run on
  * the CPU, in the lane's region. Answers, memory and waiting are then as on a GPU.
  */
-record SimulatedRecorder(RegionRuns runs) implements Recorder {
+final class SimulatedRecorder extends Recorder {
+
+	SimulatedRecorder(Replays.Model model) {
+		super(model);
+	}
 
 	@Override
-	public void record(Graph graph, @Nullable DeviceStream stream, long expectedBytes) {
+	void record(Graph graph, @Nullable DeviceStream stream, long expectedBytes) {
 		graph.place(expectedBytes, 0);
 		run(graph);
 	}
 
 	@Override
-	public void launch(Graph graph) {
+	void launch(Graph graph) {
 		graph.place(0, 0);
 		graph.lane.region.fix();
 		run(graph);
@@ -29,7 +33,7 @@ record SimulatedRecorder(RegionRuns runs) implements Recorder {
 		copy(graph.inputsAt, graph.stagedInputs(), graph.shape.layout());
 		// An output that the run leaves alone must not pass for right.
 		HostMemory.fill(graph.outputsAt, graph.outputs.bytes(), (byte) -1);
-		this.runs.run(graph, true);
+		runInRegion(graph, true);
 		copy(graph.stagedOutputs(), graph.outputsAt, graph.outputs);
 	}
 
@@ -38,7 +42,7 @@ record SimulatedRecorder(RegionRuns runs) implements Recorder {
 	}
 
 	@Override
-	public void destroy(Collection<Graph> graphs) {
+	void destroy(Collection<Graph> graphs) {
 		// The driver has nothing of them.
 	}
 

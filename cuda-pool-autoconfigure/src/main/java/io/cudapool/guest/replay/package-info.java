@@ -9,13 +9,12 @@
  * in.
  * <li>A {@link ReplayLane} is a stream and a {@link Region} of working memory. Its graphs
  * share the region, since they run one at a time.
- * <li>An <i>ordinary</i> run is made by ONNX Runtime. A <i>capture</i> follows one, and
+ * <li>An <i>ordinary</i> run is made by ONNX Runtime. A {@link Capture} follows one, and
  * must reproduce its bits.
  * </ul>
  *
- * {@link GraphTable}, {@link Recurrence} and {@link CaptureTurns} decide what is
- * captured, kept and used, and know nothing of the driver. A {@link Recorder} makes all
- * the driver's calls.
+ * {@link GraphTable} and {@link Recurrence} decide what is captured, kept and used, and
+ * know nothing of the driver. A {@link Recorder} makes all the driver's calls.
  *
  * <h2>Locks</h2> In order: the session's, a lane's, the heap's, and the table's. The heap
  * takes regions back under its own lock, so a lane is <i>dropped</i> without the lane's

@@ -382,6 +382,30 @@ class ReplayTests {
 		}
 	}
 
+	/** Its inputs and outputs fit, so the region runs short under ONNX Runtime's call. */
+	@Test
+	void aRegionThatCannotGrowInMidRunIsTriedAgainOnceThereIsRoom() throws Exception {
+		Proto graph = Proto.graph()
+			.input("x", WIDTH)
+			.weight("first", ReplayRig.random(1, WIDTH * 4096), WIDTH, 4096)
+			.node("MatMul", "wide", Map.of(), "x", "first")
+			.node("ReduceMax", "y", Map.of(), "wide")
+			.anyOutput("y", Proto.FLOAT);
+		try (Rig rig = Rig.simulated(16 * MIB); ReplayRig model = new ReplayRig(rig, graph)) {
+			for (int turn = 0; turn < 2 * RUNS_TO_CAPTURE; turn++) {
+				model.check(RUNS_TO_CAPTURE, 5);
+				model.check(1, 512);
+			}
+			String reason = model.replays().reason();
+			rig.pool.setLimit(MemorySize.of("64MiB"));
+			model.check(20, 512);
+			long before = model.replays().runs();
+			model.check(1, 512);
+			assertThat(model.replays().runs()).as(reason).isEqualTo(before + 1);
+			assertThat(reason).contains("no memory to spare");
+		}
+	}
+
 	@Test
 	void eachCopyOfAModelHasGraphsAndOneWhoseDeviceFailsIsPassedOver() throws Exception {
 		try (Rig rig = Rig.of(SimulatedDriver.builder().devices(2).build(), 64 * MIB);

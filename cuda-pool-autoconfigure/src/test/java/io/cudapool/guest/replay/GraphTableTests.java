@@ -1,5 +1,6 @@
 package io.cudapool.guest.replay;
 
+import java.util.ArrayList;
 import java.util.List;
 import java.util.Random;
 import java.util.stream.IntStream;
@@ -34,7 +35,10 @@ class GraphTableTests {
 		}
 		else if (this.table.beginCapture(shape, this.table.has(shape))) {
 			this.captures++;
-			this.table.makeWay();
+			Graph stale = this.table.toEvict();
+			if (stale != null) {
+				stale.lane.graphs.remove(stale.shape);
+			}
 			ReplayLane lane = this.table.idleLaneWithout(shape);
 			if (lane == null && this.table.mayOpenLane()) {
 				lane = new ReplayLane(new Lanes("m", 1), mock(LaneMemory.class));
@@ -112,6 +116,38 @@ class GraphTableTests {
 			}
 		}
 		assertThat(this.captures).isEqualTo(Recurrence.MOST_FAILURES);
+	}
+
+	@Test
+	void aPostponedShapeLetsTwiceAsManyChancesPassEachTime() {
+		List<Integer> tries = new ArrayList<>();
+		for (int run = 1; run <= 40; run++) {
+			if (this.table.beginCapture(shape(0), false)) {
+				tries.add(run);
+				this.table.recurrence.rest(shape(0), 1);
+				this.table.endCapture();
+			}
+		}
+		assertThat(tries).containsExactly(3, 5, 8, 13, 22, 39);
+	}
+
+	@Test
+	void aShapeThatRestsIsReplayedMeanwhileHoweverBusyItsLaneIs() {
+		IntStream.range(0, 3).forEach((i) -> run(0));
+		this.table.recurrence.rest(shape(0), 1000);
+		IntStream.range(0, 1000).forEach((i) -> begin(0));
+		assertThat(this.replays).isEqualTo(1000);
+	}
+
+	@Test
+	void aShapeWhoseReplaysFailIsCapturedOnlyTwice() {
+		for (int run = 0; run < 100; run++) {
+			if (begin(0) != null) {
+				this.table.removeLanes((lane) -> true);
+				this.table.recurrence.noteFailure(shape(0));
+			}
+		}
+		assertThat(this.captures).isEqualTo(2);
 	}
 
 	@Test
