@@ -1,9 +1,5 @@
 package io.cudapool.guest.onnx;
 
-import java.util.List;
-import java.util.Set;
-import java.util.concurrent.ConcurrentHashMap;
-
 import io.cudapool.engine.GuestAccess;
 import io.cudapool.engine.admission.RunCredit;
 import io.cudapool.engine.memory.Span;
@@ -31,9 +27,6 @@ final class Lane extends FrontCache {
 
 	/** Half of what a lane takes of the card anyway. */
 	private static final int MOST_SMALL_BYTES = 72 << 20;
-
-	/** The blocks that it has noted, live or kept. */
-	final Set<Long> addresses = ConcurrentHashMap.newKeySet();
 
 	private final SessionAllocator allocator;
 
@@ -82,26 +75,16 @@ final class Lane extends FrontCache {
 	}
 
 	void add(long address, Span span, boolean keepable) {
-		this.addresses.add(address);
 		note(address, span.size(), keepable);
 	}
 
-	/** Stops counting a block that ONNX Runtime has freed. */
-	void remove(long address) {
-		forget(address);
-		this.addresses.remove(address);
-	}
-
-	/** Stops counting the blocks that ONNX Runtime holds, and returns them. */
-	List<Long> takeLive() {
-		List<Long> live = (liveBytes() > 0) ? this.addresses.stream().filter(this::forget).toList() : List.of();
-		live.forEach(this.addresses::remove);
-		return live;
+	/** Stops counting a block, and returns whether ONNX Runtime held it. */
+	boolean remove(long address) {
+		return forget(address);
 	}
 
 	@Override
 	protected void takeBack(long address) {
-		this.addresses.remove(address);
 		Span span = this.allocator.takeBack(address);
 		if (span != null) {
 			StreamCache home = this.stream.cache;

@@ -136,7 +136,9 @@ final class SessionAllocator implements NativeAllocator, Replays.Allocator {
 			if (!idle && !this.onHost) {
 				Log.quietly("Waiting for a model's work", attempt::settle);
 			}
-			attempt.lane.takeLive().forEach((address) -> outlive(address, attempt));
+			if (attempt.lane.liveBytes() > 0) {
+				this.blocks.forEach((address, block) -> outlive(address, block, attempt));
+			}
 			attempt.peak = Math.max(attempt.peak, attempt.lane.takePeak());
 			attempt.lane.afterRun();
 		}
@@ -167,9 +169,8 @@ final class SessionAllocator implements NativeAllocator, Replays.Allocator {
 	 * What ONNX Runtime still holds is its own to free: the weights, an operator's cache,
 	 * or on the CPU the results.
 	 */
-	private void outlive(long address, Attempt attempt) {
-		HeldBlock block = this.blocks.get(address);
-		if (block == null) {
+	private void outlive(long address, HeldBlock block, Attempt attempt) {
+		if (block.attempt.lane != attempt.lane || !attempt.lane.remove(address)) {
 			return;
 		}
 		Span span = block.atHome();
@@ -236,11 +237,10 @@ final class SessionAllocator implements NativeAllocator, Replays.Allocator {
 
 	/** The span of a block that a front cache has released. */
 	@Nullable Span takeBack(long address) {
-		HeldBlock block = this.blocks.get(address);
+		HeldBlock block = forget(address);
 		if (block == null) {
 			return null;
 		}
-		forget(address);
 		registration().tookBack();
 		return block.span;
 	}
