@@ -1,5 +1,6 @@
 package io.cudapool;
 
+import java.util.ArrayList;
 import java.util.Comparator;
 import java.util.List;
 import java.util.function.BooleanSupplier;
@@ -7,6 +8,7 @@ import java.util.function.BooleanSupplier;
 import io.cudapool.engine.Device;
 import io.cudapool.engine.admission.Account;
 import io.cudapool.engine.memory.Lease;
+import io.cudapool.engine.spill.Group;
 import io.cudapool.engine.stream.DeviceStream;
 import io.cudapool.heap.Block;
 import io.cudapool.heap.Listing;
@@ -31,11 +33,18 @@ final class BlockDescriber implements Listing.Describer<BlockInfo> {
 		}
 		List<BlockInfo> blocks = Listing.of(device.heap, new BlockDescriber(device), atLastMoment);
 		if (device.groups.count() > 0) {
-			device.groups.forEachPage((group, address, size) -> blocks
-				.add(new OfBlock(address, size, size, BlockInfo.State.USED, 0, group.name, nameOf(group.account()))));
+			device.groups.describe(BlockDescriber::pagesOf).forEach(blocks::addAll);
 			blocks.sort(Comparator.comparingLong(BlockInfo::address));
 		}
 		return blocks;
+	}
+
+	private static List<BlockInfo> pagesOf(Group group) {
+		List<BlockInfo> pages = new ArrayList<>();
+		group.pages()
+			.forEach((address, size) -> pages
+				.add(new OfBlock(address, size, size, BlockInfo.State.USED, 0, group.name, nameOf(group.account()))));
+		return pages;
 	}
 
 	private static @Nullable String nameOf(@Nullable Quota quota) {

@@ -9,6 +9,7 @@ import io.cudapool.engine.Device;
 import io.cudapool.engine.base.Counts;
 import io.cudapool.engine.base.Lifecycle;
 import io.cudapool.engine.memory.ManagedAccount;
+import io.cudapool.engine.spill.Group;
 import io.cudapool.engine.transfer.PinnedHeap;
 import io.cudapool.heap.HeapUsage;
 import org.jspecify.annotations.Nullable;
@@ -46,11 +47,13 @@ final class Snapshots {
 				usage.reserved(), usage.used(), usage.peakUsed(), usage.peakReserved(),
 				device.trimmer.releaseThreshold(), counts.hits(), counts.misses(), counts.failures(),
 				device.waiters.reported(), fragmentation(usage), usage.freeBlocks(), tenants,
-				device.groups.figures()
-					.stream()
-					.<SpillGroupStats>map((one) -> new OfGroup(one.name(), one.tenant().isEmpty() ? null : one.tenant(),
-							one.size(), SpillGroupStats.Place.valueOf(one.place().name()), one.idle()))
-					.toList());
+				device.groups.describe(Snapshots::of));
+	}
+
+	private static SpillGroupStats of(Group group) {
+		String tenant = group.account().name;
+		return new OfGroup(group.name, tenant.isEmpty() ? null : tenant, group.size(),
+				SpillGroupStats.Place.valueOf(group.location().name()), Duration.ofNanos(group.idleNanos()));
 	}
 
 	static MemoryStats of(PinnedHeap pinned) {

@@ -1,6 +1,7 @@
 package io.cudapool;
 
 import java.time.Duration;
+import java.util.List;
 import java.util.concurrent.CompletableFuture;
 
 import io.cudapool.driver.simulated.SimulatedDriver;
@@ -8,6 +9,8 @@ import io.cudapool.engine.stream.Streams;
 import io.cudapool.error.CudaOutOfMemoryException.Reason;
 import io.cudapool.support.Rig;
 import org.junit.jupiter.api.Test;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.ValueSource;
 
 import static io.cudapool.WaitingTests.assertRefused;
 import static io.cudapool.support.Rig.MIB;
@@ -39,6 +42,23 @@ class SpillLimitTests {
 				.withMessageContaining("and 8 MiB of idle spill groups");
 			away.close();
 			rig.pool.acquire(MIB).close();
+		}
+	}
+
+	@ParameterizedTest
+	@ValueSource(booleans = { false, true })
+	void groupsThatTheHostCannotTakeTogetherAllStayAndTheRefusalSaysSo(boolean oneHasACopy) {
+		try (Rig rig = rig(Rig.limited(16 * MIB))) {
+			List<SpillGroup> groups = List.of(group(rig.pool, "first"), group(rig.pool, "second"));
+			if (oneHasACopy) {
+				assertThat(groups.get(0).markUnchanging().spill()).isTrue();
+				rig.pools.scope().using(groups.get(0)).open().close();
+			}
+
+			assertRefused(Reason.LIMIT, () -> rig.pool.allocate(16 * MIB))
+				.withMessageContaining("16 MiB of idle spill groups cannot leave")
+				.withMessageContaining("cuda.pool.spill.limit");
+			assertThat(groups).allMatch(SpillGroup::isResident);
 		}
 	}
 

@@ -39,11 +39,10 @@ import io.cudapool.engine.memory.Releases;
 import io.cudapool.engine.memory.UsageByLabel;
 import io.cudapool.engine.sharing.DriverPools;
 import io.cudapool.engine.spill.Evictions;
+import io.cudapool.engine.spill.Extents;
 import io.cudapool.engine.spill.GroupTable;
 import io.cudapool.engine.spill.Groups;
-import io.cudapool.engine.spill.Growth;
 import io.cudapool.engine.spill.Mover;
-import io.cudapool.engine.spill.Sweeper;
 import io.cudapool.engine.stream.CompletionCallbacks;
 import io.cudapool.engine.stream.Modules;
 import io.cudapool.engine.stream.Streams;
@@ -175,12 +174,10 @@ public final class Device {
 		this.observer = engine.observer;
 		Reviews reviews = new Reviews(this.background, this::reviewWaiters);
 		this.waiters = new Waiters(engine.clock, flight, reviews);
-		Sweeper sweeper = new Sweeper(
-				new GroupTable(this.lifecycle, engine.spilled, engine.clock, this::afterGroupIsIdle),
-				new Mover(this.lifecycle, this.modules, this.streams, this.releases, engine.spilled, config.peerFlags(),
-						() -> this.heap.trim(0, false)),
-				completions, this.background);
-		Evictions evictions = new Evictions(sweeper,
+		GroupTable table = new GroupTable(this.lifecycle, engine.spilled, engine.clock, this::afterGroupIsIdle);
+		Mover mover = new Mover(this.lifecycle, this.modules, this.streams, this.releases, engine.spilled,
+				config.peerFlags(), () -> this.heap.trim(0, false), completions, this.background.movers());
+		Evictions evictions = new Evictions(table, mover,
 				(account, bytes) -> this.heap.run(() -> countLongLived(account, bytes)), this.waiters::wake);
 		Capacity capacity = new Capacity(this.lifecycle, this.heap, longLived, this.tenants, config.minFree(),
 				engine.clock);
@@ -205,9 +202,10 @@ public final class Device {
 				(stream, bytes) -> this.waiters.isOccupied() ? null
 						: this.blocks.attempt(new Request(stream, bytes, this.tenants.anonymous), null));
 		this.driverPools = new DriverPools(this.lifecycle, engine.calls, this.heap, this.releases, config.shareable());
-		this.groups = new Groups(sweeper, evictions,
-				new Growth(sweeper, this.releases, this.waiting, this.refusals, this.blocks::isZeroing), this.heap,
-				this.waiting, shortfalls, this::holdingsOfThisThread, config.acquireTimeout(), this.background);
+		this.groups = new Groups(table, mover, evictions,
+				new Extents(table, mover, this.releases, this.waiting, this.refusals, this.blocks::isZeroing),
+				this.heap, this.waiting, shortfalls, this::holdingsOfThisThread, config.acquireTimeout(),
+				this.background);
 		this.scopes = new Scopes(this.streams,
 				new CompletionCallbacks(this.lifecycle, completions, this.background.movers()),
 				this.background.movers(), this.allocations, frees, this.groups);

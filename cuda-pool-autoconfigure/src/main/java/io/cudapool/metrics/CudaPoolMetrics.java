@@ -71,7 +71,7 @@ public final class CudaPoolMetrics implements MeterBinder, AutoCloseable {
 			bindModel(device, model);
 			device.onRemoval(timers.keepModel(pool.id(), model.name));
 		});
-		SpillMeters.bind(meters, watched.groups());
+		SpillMeters.bind(meters, watched.groups(), stats);
 		meters.onRemoval(TenantMeters.follow(pool, meters, timers)::close);
 	}
 

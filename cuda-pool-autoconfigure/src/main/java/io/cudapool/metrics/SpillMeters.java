@@ -1,11 +1,12 @@
 package io.cudapool.metrics;
 
-import java.util.List;
+import java.util.stream.Stream;
 
+import io.cudapool.DeviceStats;
+import io.cudapool.SpillGroupStats;
+import io.cudapool.SpillGroupStats.Place;
 import io.cudapool.engine.spill.Group;
 import io.cudapool.engine.spill.Groups;
-import io.cudapool.engine.spill.Groups.Figures;
-import io.cudapool.engine.spill.Groups.Location;
 import io.cudapool.engine.spill.Traffic;
 import io.micrometer.core.instrument.binder.BaseUnits;
 
@@ -20,15 +21,13 @@ final class SpillMeters {
 	private SpillMeters() {
 	}
 
-	static void bind(Meters device, Groups groups) {
+	static void bind(Meters device, Groups groups, SharedSnapshot<DeviceStats> stats) {
 		bindTraffic(device.with("direction", "spill"), groups.spills());
 		bindTraffic(device.with("direction", "restore"), groups.restores());
-		SharedSnapshot<List<Figures>> all = new SharedSnapshot<>(groups::figures, System::nanoTime);
-		bindPlace(device.with("place", "device"), all, Location.DEVICE);
-		bindPlace(device.with("place", "host"), all, Location.HOST);
-		bindPlace(device.with("place", "dropped"), all, Location.DROPPED);
-		Following.start(device, groups::watch, () -> groups.oldest(MOST_GROUPS),
-				(meters, group) -> bindGroup(meters, groups, group));
+		for (Place place : Place.values()) {
+			bindPlace(device.with("place", place.toString()), stats, place);
+		}
+		Following.start(device, groups::watch, () -> groups.oldest(MOST_GROUPS), SpillMeters::bindGroup);
 	}
 
 	private static void bindTraffic(Meters meters, Traffic traffic) {
@@ -37,25 +36,27 @@ final class SpillMeters {
 				traffic::bytes);
 	}
 
-	private static void bindPlace(Meters meters, SharedSnapshot<List<Figures>> all, Location place) {
+	private static void bindPlace(Meters meters, SharedSnapshot<DeviceStats> stats, Place place) {
 		meters.gauge("spill.groups", "Spill groups in a place", null,
-				all.figure((groups) -> (double) groups.stream().filter((group) -> group.place() == place).count()));
-		meters.gauge("spill.size", "Size of the spill groups in a place", BaseUnits.BYTES, all.figure((
-				groups) -> groups.stream().filter((group) -> group.place() == place).mapToDouble(Figures::size).sum()));
+				stats.figure((now) -> (double) in(place, now).count()));
+		meters.gauge("spill.size", "Size of the spill groups in a place", BaseUnits.BYTES,
+				stats.figure((now) -> in(place, now).mapToDouble(SpillGroupStats::sizeBytes).sum()));
 	}
 
-	private static void bindGroup(Meters device, Groups groups, Group group) {
+	private static Stream<SpillGroupStats> in(Place place, DeviceStats stats) {
+		return stats.spillGroups().stream().filter((group) -> group.place() == place);
+	}
+
+	private static void bindGroup(Meters device, Group group) {
 		Meters meters = device.with("group", group.name).with("tenant", Meters.tenantTag(group.account().name));
-		meters.gauge("spill.group.size", "Size of a spill group", BaseUnits.BYTES,
-				() -> (double) groups.figuresOf(group).size());
+		meters.gauge("spill.group.size", "Size of a spill group", BaseUnits.BYTES, () -> (double) group.size());
 		meters.gauge("spill.group.place", "0 on the device, 1 on the host, 2 dropped", null,
-				() -> switch (groups.figuresOf(group).place()) {
+				() -> switch (group.location()) {
 					case DEVICE -> 0;
 					case HOST -> 1;
 					case DROPPED -> 2;
 				});
-		meters.timeGauge("spill.group.idle", "Time since a spill group's last use",
-				() -> (double) groups.figuresOf(group).idle().toNanos());
+		meters.timeGauge("spill.group.idle", "Time since a spill group's last use", () -> (double) group.idleNanos());
 	}
 
 }

@@ -1,14 +1,15 @@
 package io.cudapool.engine.spill;
 
 import java.lang.System.Logger.Level;
-import java.util.ArrayList;
 import java.util.HashSet;
 import java.util.List;
+import java.util.Queue;
 import java.util.Set;
+import java.util.concurrent.ConcurrentLinkedQueue;
 import java.util.function.Consumer;
-import java.util.function.Function;
 import java.util.function.ObjLongConsumer;
 import java.util.function.Predicate;
+import java.util.function.Supplier;
 
 import io.cudapool.driver.Cleanup;
 import io.cudapool.driver.DriverCalls;
@@ -38,17 +39,23 @@ public final class Evictions implements Evictor {
 
 	private final GroupTable table;
 
-	private final Sweeper sweeper;
+	private final Mover mover;
 
 	private final ObjLongConsumer<Account> longLived;
 
+	/** Guarded by the table's lock. */
+	private final Set<Group> stranded = new HashSet<>();
+
+	/** What was decided under the table's lock, and must be done without it. */
+	private final Queue<Runnable> decided = new ConcurrentLinkedQueue<>();
+
 	/** {@code longLived} counts an account's bytes so, or no longer when negative. */
-	public Evictions(Sweeper sweeper, ObjLongConsumer<Account> longLived, Runnable review) {
-		this.table = sweeper.table;
-		this.sweeper = sweeper;
+	public Evictions(GroupTable table, Mover mover, ObjLongConsumer<Account> longLived, Runnable review) {
+		this.table = table;
+		this.mover = mover;
 		this.longLived = longLived;
-		this.table.store.onRoom(() -> {
-			sweeper.table.strandedAreStale = true;
+		table.store.onRoom(() -> {
+			table.strandedAreStale = true;
 			review.run();
 		});
 	}
@@ -65,12 +72,14 @@ public final class Evictions implements Evictor {
 
 	@Override
 	public Answer evict(Shortfall shortfall, Consumer<Throwable> onFailure) {
-		return inRound(onFailure, (round) -> {
+		return decide(() -> {
+			reviewStranded();
 			Selection selection = new Selection(this.table, shortfall);
+			Predicate<Group> fits = (group) -> !strandIfStuck(group) && canLeave(group, selection.hostBytes);
 			// A group whose work has yet to end goes only if the others are too few.
-			if (selection.isWithinReach(0) && (selection.fill((group) -> round.admit(group, true), new ByAccount())
-					|| selection.fill((group) -> round.admit(group, false), this.table.freeing))) {
-				selection.chosen.forEach(round::send);
+			if (selection.isWithinReach(0) && (selection.fill(fits.and(this::hasEndedItsWork), new ByAccount())
+					|| selection.fill(fits, this.table.freeing))) {
+				selection.chosen.forEach((group) -> send(group, onFailure));
 				return Answer.COMING;
 			}
 			long held = this.table.idle.heldBytes;
@@ -82,16 +91,12 @@ public final class Evictions implements Evictor {
 	public @Nullable String describeStranded(Shortfall shortfall) {
 		return this.table.<@Nullable String>locked(() -> {
 			Selection selection = new Selection(this.table, shortfall);
-			long bytes = this.table.stranded.stream()
-				.filter((group) -> selection.offer(group, Group::isIdle))
-				.mapToLong(Group::size)
-				.sum();
-			return (bytes > 0 && shortfall.inAll() > 0 && selection.fill((any) -> true, this.table.freeing))
-					? Text.bytes(bytes)
-							+ " of idle spill groups cannot leave, because host memory for spills is short ("
-							+ Text.bytes(this.table.store.usedBytes()) + " used of "
-							+ Text.bytes(this.table.store.limit()) + ")"
-					: null;
+			this.stranded.forEach((group) -> selection.offer(group, Group::isIdle));
+			boolean enough = selection.isWithinReach(0) && selection.fill((any) -> true, this.table.freeing);
+			HostStore host = this.table.store;
+			return (enough && selection.hostBytes > this.table.hostRoom()) ? Text.bytes(selection.hostBytes)
+					+ " of idle spill groups cannot leave, because host memory for spills is short ("
+					+ Text.bytes(host.usedBytes()) + " used of " + Text.bytes(host.limit()) + ")" : null;
 		});
 	}
 
@@ -121,18 +126,19 @@ public final class Evictions implements Evictor {
 	 */
 	private long sendUnwanted(Predicate<Group> test) {
 		long now = this.table.clock.getAsLong();
-		return inRound((failure) -> Log.at(Level.WARNING, "A spill group could not leave the device", failure),
-				(round) -> {
-					long working = 0;
-					for (Group group : List.copyOf(this.table.idle.inOrder())) {
-						Long failed = group.failedToLeaveNanos;
-						if (group.wanters.isEmpty() && (failed == null || now - failed >= REST_NANOS)
-								&& test.test(group) && round.admit(group, false) && !round.send(group)) {
-							working += group.size;
-						}
-					}
-					return working;
-				});
+		Consumer<Throwable> log = (cause) -> Log.at(Level.WARNING, "A spill group could not leave the device", cause);
+		return decide(() -> {
+			reviewStranded();
+			long working = 0;
+			for (Group group : this.table.idle.inOrder()) {
+				Long failed = group.failedToLeaveNanos;
+				if (group.wanters.isEmpty() && (failed == null || now - failed >= REST_NANOS) && test.test(group)
+						&& !strandIfStuck(group) && !send(group, log)) {
+					working += group.size;
+				}
+			}
+			return working;
+		});
 	}
 
 	/** Moves every idle group off, waiting for their queued work. Returns their bytes. */
@@ -153,45 +159,55 @@ public final class Evictions implements Evictor {
 
 	/** Stops counting a closed group as long-lived. */
 	void forget(Group group) {
-		Round round = new Round();
-		this.table.run(() -> round.strand(group, 0));
-		round.longLived.parts.forEach(this.longLived::accept);
+		decide(() -> setStranded(group, false));
 	}
 
-	/**
-	 * Chooses under the table's lock, and then starts the moves and does the counting.
-	 */
-	private <T> T inRound(Consumer<Throwable> onFailure, Function<Round, T> choice) {
-		Round round = new Round();
+	private <T> T decide(Supplier<T> decision) {
 		try {
-			return this.table.locked(() -> {
-				round.start();
-				try {
-					return choice.apply(round);
-				}
-				finally {
-					round.newlyStranded.forEach((group) -> round.strand(group, group.size));
-				}
-			});
+			return this.table.locked(decision);
 		}
 		finally {
-			round.longLived.parts.forEach(this.longLived::accept);
-			round.sent.forEach((group) -> this.sweeper.threads.execute(() -> leave(group, onFailure)));
+			for (Runnable step = this.decided.poll(); step != null; step = this.decided.poll()) {
+				step.run();
+			}
 		}
 	}
 
-	/** The host memory that is free, or only holds other groups' spare copies. */
-	private long hostRoomFor(Group group) {
-		return this.table.store.room() + this.table.spareBytes - this.table.spareCopies.getOrDefault(group, 0L);
+	/** Whether a group has somewhere to go, beside that many bytes of other groups. */
+	private boolean canLeave(Group group, long beside) {
+		return group.mayBeDropped() || group.size + beside <= this.table.hostRoom();
 	}
 
-	private boolean canLeave(Group group) {
-		return group.mayBeDropped() || group.hostBytesNeeded() <= hostRoomFor(group);
+	/** Returns whether a group is stranded now. */
+	private boolean strandIfStuck(Group group) {
+		return setStranded(group, group.state == Place.RESIDENT && !group.closed && !canLeave(group, 0));
+	}
+
+	private void reviewStranded() {
+		if (this.table.strandedAreStale) {
+			this.table.strandedAreStale = false;
+			List.copyOf(this.stranded).forEach(this::strandIfStuck);
+		}
+	}
+
+	/** Returns {@code stuck}. */
+	private boolean setStranded(Group group, boolean stuck) {
+		long change = (stuck ? group.size : 0) - group.stranded;
+		if (change != 0) {
+			this.decided.add(() -> this.longLived.accept(group.account, change));
+			group.stranded = stuck ? group.size : 0;
+			this.stranded.remove(group);
+			if (stuck) {
+				this.stranded.add(group);
+			}
+			this.table.idle.refile(group);
+		}
+		return stuck;
 	}
 
 	/** Whether a group's work has ended. If not, the waiters are told when it has. */
 	private boolean hasEndedItsWork(Group group) {
-		boolean over = this.sweeper.isOver(group.work, group.watched ? null : () -> {
+		boolean over = this.mover.isOver(group.work, group.watched ? null : () -> {
 			this.table.run(() -> group.watched = false);
 			this.table.noteIdle(group);
 		});
@@ -199,12 +215,17 @@ public final class Evictions implements Evictor {
 		return over;
 	}
 
+	/** Has a mover take an idle group off, if it can go now. */
+	private boolean send(Group group, Consumer<Throwable> onFailure) {
+		return begin(group) && this.decided.add(() -> this.mover.threads.execute(() -> leave(group, onFailure)));
+	}
+
 	/** Marks an idle group as leaving, if it can go now. */
 	private boolean begin(Group group) {
-		if (!canLeave(group) || !hasEndedItsWork(group)) {
+		if (!canLeave(group, 0) || !hasEndedItsWork(group)) {
 			return false;
 		}
-		if (!promiseHostRoom(group)) {
+		if (!this.table.promiseHostRoom(group)) {
 			if (!group.mayBeDropped()) {
 				// Another device has just taken the room.
 				return false;
@@ -220,23 +241,6 @@ public final class Evictions implements Evictor {
 		return true;
 	}
 
-	private boolean promiseHostRoom(Group group) {
-		HostStore store = this.table.store;
-		long needed = group.hostBytesNeeded();
-		while (needed > store.room() && needed <= hostRoomFor(group)) {
-			this.table.forgetHostCopy(this.table.spareCopies.keySet()
-				.stream()
-				.filter((other) -> other != group)
-				.findFirst()
-				.orElseThrow());
-		}
-		boolean promised = store.promise(needed);
-		if (promised) {
-			group.extents.forEach((extent) -> extent.promised = true);
-		}
-		return promised;
-	}
-
 	/**
 	 * Moves a group that has begun to leave, and returns its bytes. If the copy fails it
 	 * stays whole where it was.
@@ -244,7 +248,6 @@ public final class Evictions implements Evictor {
 	private long leave(Group group, Consumer<Throwable> onFailure) {
 		long start = System.nanoTime();
 		long size = group.size;
-		Mover mover = this.sweeper.mover;
 		Place end = Place.RESIDENT;
 		try {
 			List<Extent> extents = group.copyOfExtents();
@@ -254,15 +257,15 @@ public final class Evictions implements Evictor {
 			}
 			if (group.checked) {
 				long before = group.fingerprint;
-				group.fingerprint = mover.fingerprints.of(extents);
+				group.fingerprint = this.mover.fingerprints.of(extents);
 				this.table.run(() -> group.copied &= group.fingerprint == before);
 			}
 			if (extents.get(0).promised && !group.copied) {
-				mover.copyOut(extents);
+				this.mover.copyOut(extents);
 				this.table.run(() -> group.copied = true);
 			}
 			end = Place.AWAY;
-			Cleanup.each(extents, (extent) -> mover.unmap(extent, group.account));
+			Cleanup.each(extents, (extent) -> this.mover.unmap(extent, group.account));
 			this.traffic.count(size, start);
 			return size;
 		}
@@ -272,67 +275,8 @@ public final class Evictions implements Evictor {
 			return 0;
 		}
 		finally {
-			this.sweeper.settle(group, end, end == Place.AWAY);
+			group.settle(end, end == Place.AWAY);
 		}
-	}
-
-	/** What one choice has decided. */
-	private final class Round {
-
-		private final GroupTable table = Evictions.this.table;
-
-		private final List<Group> sent = new ArrayList<>();
-
-		private final Set<Group> newlyStranded = new HashSet<>();
-
-		private final ByAccount longLived = new ByAccount();
-
-		/** What the groups that were admitted but not yet sent will take on the host. */
-		private long hostBytes;
-
-		/** Frees the stranded groups that have somewhere to go by now. */
-		void start() {
-			if (this.table.strandedAreStale) {
-				this.table.strandedAreStale = false;
-				List.copyOf(this.table.stranded)
-					.forEach((group) -> strand(group,
-							(group.state == Place.RESIDENT && !group.closed && !canLeave(group)) ? group.size : 0));
-			}
-		}
-
-		void strand(Group group, long bytes) {
-			if (bytes != group.stranded) {
-				this.longLived.add(group.account, bytes - group.stranded);
-				group.stranded = bytes;
-				this.table.stranded.remove(group);
-				if (bytes > 0) {
-					this.table.stranded.add(group);
-				}
-				this.table.idle.refile(group);
-			}
-		}
-
-		/** Whether a group can go with those admitted before: at once, or in the end. */
-		boolean admit(Group group, boolean atOnce) {
-			long needed = group.mayBeDropped() ? 0 : group.hostBytesNeeded();
-			if (!canLeave(group)) {
-				this.newlyStranded.add(group);
-				return false;
-			}
-			boolean admitted = (needed == 0 || this.hostBytes + needed <= hostRoomFor(group))
-					&& (!atOnce || hasEndedItsWork(group));
-			this.hostBytes += admitted ? needed : 0;
-			return admitted;
-		}
-
-		/** Returns false if it cannot go yet. */
-		boolean send(Group group) {
-			long needed = group.mayBeDropped() ? 0 : group.hostBytesNeeded();
-			boolean begun = begin(group) && this.sent.add(group);
-			this.hostBytes -= begun ? needed : 0;
-			return begun;
-		}
-
 	}
 
 }

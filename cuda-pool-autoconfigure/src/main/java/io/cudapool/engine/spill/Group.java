@@ -11,6 +11,7 @@ import java.util.concurrent.ConcurrentHashMap;
 import java.util.function.LongSupplier;
 import java.util.function.Supplier;
 import java.util.function.UnaryOperator;
+import java.util.stream.Collectors;
 
 import io.cudapool.driver.Cleanup;
 import io.cudapool.engine.admission.Account;
@@ -18,6 +19,7 @@ import io.cudapool.engine.admission.Holding;
 import io.cudapool.engine.admission.Need;
 import io.cudapool.engine.admission.PageCredit;
 import io.cudapool.engine.admission.Spillable;
+import io.cudapool.engine.base.Log;
 import io.cudapool.engine.base.Text;
 import io.cudapool.engine.memory.Disposer;
 import io.cudapool.engine.memory.Residency;
@@ -94,6 +96,7 @@ public final class Group implements Residency, Spillable {
 
 	volatile @Nullable Long failedToLeaveNanos;
 
+	/** When its last hold ended. */
 	volatile long lastUseNanos;
 
 	volatile boolean unchanging;
@@ -110,7 +113,7 @@ public final class Group implements Residency, Spillable {
 	/** The thread that is filling it anew, which alone may use it meanwhile. */
 	volatile @Nullable Thread reloader;
 
-	private final Groups groups;
+	final Groups groups;
 
 	private final GroupTable table;
 
@@ -119,6 +122,7 @@ public final class Group implements Residency, Spillable {
 		this.table = groups.table;
 		this.name = name;
 		this.account = account;
+		this.lastUseNanos = this.table.clock.getAsLong();
 	}
 
 	/** A buffer, for which it may wait as {@code acquire} does. */
@@ -128,8 +132,7 @@ public final class Group implements Residency, Spillable {
 
 	/** A buffer, for which it waits on the caller's terms. */
 	public Span allocate(DeviceStream home, long bytes, UnaryOperator<Need> terms) {
-		return this.groups.growth.allocate(this, home, bytes, terms,
-				() -> this.groups.hold(List.of(this), Use.FILLING, terms));
+		return this.groups.extents.allocate(this, home, bytes, terms);
 	}
 
 	public void markUnchanging() {
@@ -142,7 +145,7 @@ public final class Group implements Residency, Spillable {
 	 * writes the pool cannot see. Each spill checks that copy by a fingerprint.
 	 */
 	public void checkCopyAtEachSpill() {
-		this.groups.sweeper.mover.fingerprints.load();
+		this.groups.fingerprints.load();
 		this.checked = true;
 	}
 
@@ -179,11 +182,36 @@ public final class Group implements Residency, Spillable {
 		return this.size;
 	}
 
+	/**
+	 * A leaving group is gone with its first page, since a waiter may have that memory
+	 * before the move ends.
+	 */
+	public Location location() {
+		return this.table.locked(() -> {
+			boolean whole = this.state == Place.RESIDENT
+					|| (this.state == Place.LEAVING && Extent.residentBytes(this.extents) == this.size);
+			return whole ? Location.DEVICE : this.copied ? Location.HOST : Location.DROPPED;
+		});
+	}
+
+	/** The time since its last use; 0 while it is held. */
+	public long idleNanos() {
+		return this.table
+			.locked(() -> (this.holds > 0) ? 0 : Math.max(0, this.table.clock.getAsLong() - this.lastUseNanos));
+	}
+
+	/** The sizes of its pages on the card, by address. */
+	public Map<Long, Long> pages() {
+		return copyOfExtents().stream()
+			.filter((extent) -> extent.page != 0)
+			.collect(Collectors.toMap((extent) -> extent.address, (extent) -> extent.size));
+	}
+
 	public void close() {
 		List<Span> open = this.table.remove(this);
 		if (open != null) {
 			Cleanup.each(List.<Runnable>of(() -> this.groups.evictions.forget(this),
-					() -> Cleanup.each(open, Span::close), () -> this.groups.sweeper.sweep(this),
+					() -> Cleanup.each(open, Span::close), () -> this.groups.extents.sweep(this),
 					() -> this.wanters.forEach(Runnable::run), this.groups.listeners::changed), Runnable::run);
 		}
 	}
@@ -215,13 +243,13 @@ public final class Group implements Residency, Spillable {
 	@Override
 	public void release(@Nullable Fence queued) {
 		if (this.table.release(this, queued) && this.closed) {
-			this.groups.sweeper.sweep(this);
+			this.groups.extents.sweep(this);
 		}
 	}
 
 	@Override
 	public boolean hold(Use use, Thread asker) {
-		return this.table.hold(this, use, (group) -> isReloadedBy(asker) || !isMoving());
+		return this.table.hold(List.of(this), use, (group) -> isReloadedBy(asker) || !isMoving());
 	}
 
 	@Override
@@ -252,6 +280,24 @@ public final class Group implements Residency, Spillable {
 	@Override
 	public Set<Runnable> wanters() {
 		return this.wanters;
+	}
+
+	/**
+	 * Ends a move, and tells whoever waits for the group or its room.
+	 * @param wantsCopy whether its copy on the host is kept
+	 */
+	void settle(Place place, boolean wantsCopy) {
+		this.table.run(() -> {
+			if (!wantsCopy) {
+				this.table.forgetHostCopy(this);
+			}
+			this.table.leaving.add(this.account, (this.state == Place.LEAVING) ? -this.size : 0);
+			this.state = place;
+			this.table.refile(this);
+		});
+		this.wanters.forEach(Runnable::run);
+		this.table.noteIdle(this);
+		Log.quietly("Freeing the unused parts of a spill group", () -> this.groups.extents.sweep(this));
 	}
 
 	boolean isIdle() {
@@ -351,6 +397,13 @@ public final class Group implements Residency, Spillable {
 	@Override
 	public String toString() {
 		return "spill group " + Text.quote(this.name);
+	}
+
+	/** Where its bytes are. */
+	public enum Location {
+
+		DEVICE, HOST, DROPPED
+
 	}
 
 }

@@ -1,11 +1,9 @@
 package io.cudapool.engine.spill;
 
-import java.util.HashSet;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.Objects;
-import java.util.Set;
 import java.util.concurrent.locks.ReentrantLock;
 import java.util.function.Consumer;
 import java.util.function.LongSupplier;
@@ -53,14 +51,11 @@ public final class GroupTable {
 	final ByAccount freeing = new ByAccount();
 
 	/** The resident groups that keep a copy on the host, which they can do without. */
-	final Map<Group, Long> spareCopies = new LinkedHashMap<>();
+	private final Map<Group, Long> spareCopies = new LinkedHashMap<>();
 
-	long spareBytes;
+	private long spareBytes;
 
-	/** The resident groups that were found to have nowhere to go. */
-	final Set<Group> stranded = new HashSet<>();
-
-	/** Whether one of those may have somewhere by now. */
+	/** Whether a group that had nowhere to go may have somewhere by now. */
 	volatile boolean strandedAreStale;
 
 	private final Consumer<Account> onIdle;
@@ -80,8 +75,6 @@ public final class GroupTable {
 		return locked(() -> {
 			boolean added = this.all.putIfAbsent(new Key(group.account.name, group.name), group) == null;
 			this.count = this.all.size();
-			group.lastUseNanos = this.clock.getAsLong();
-			this.idle.arrived(group.standing);
 			return added;
 		});
 	}
@@ -110,20 +103,19 @@ public final class GroupTable {
 		return locked(() -> this.all.values().stream().limit(most).toList());
 	}
 
-	/** Holds a group if it passes a test, which is made under the lock. */
-	boolean hold(Group group, Use use, Predicate<Group> test) {
-		return locked(() -> {
-			group.requireOpen();
-			if (!test.test(group)) {
-				return false;
+	/** Holds groups if they all pass a test, which is made under the lock. */
+	boolean hold(List<Group> wanted, Use use, Predicate<Group> test) {
+		return wanted.isEmpty() || locked(() -> {
+			for (Group group : wanted) {
+				group.requireOpen();
+				if (!test.test(group)) {
+					return false;
+				}
 			}
-			if (group.state == Place.AWAY) {
-				this.idle.arrived(group.standing);
+			for (Group group : wanted) {
+				group.holds++;
+				this.idle.held(group, use);
 			}
-			this.idle.held(group.standing, use);
-			group.lastUseNanos = this.clock.getAsLong();
-			group.holds++;
-			this.idle.refile(group);
 			return true;
 		});
 	}
@@ -174,6 +166,24 @@ public final class GroupTable {
 		if (group.stranded > 0 || this.spareCopies.containsKey(group)) {
 			this.strandedAreStale = true;
 		}
+	}
+
+	/** The host memory that is free, or only holds spare copies. Needs the lock. */
+	long hostRoom() {
+		return this.store.room() + this.spareBytes;
+	}
+
+	/** Drops other groups' spare copies if that makes the room. Needs the lock. */
+	boolean promiseHostRoom(Group group) {
+		while (!this.store.promise(group.hostBytesNeeded())) {
+			Group other = this.spareCopies.keySet().stream().filter((any) -> any != group).findFirst().orElse(null);
+			if (other == null || group.size > hostRoom()) {
+				return false;
+			}
+			forgetHostCopy(other);
+		}
+		group.extents.forEach((extent) -> extent.promised = true);
+		return true;
 	}
 
 	/** The caller has the lock. */

@@ -2,6 +2,7 @@ package io.cudapool.engine.spill;
 
 import java.time.Duration;
 import java.util.List;
+import java.util.function.Function;
 import java.util.function.Supplier;
 import java.util.function.UnaryOperator;
 
@@ -31,9 +32,9 @@ public final class Groups {
 
 	final GroupTable table;
 
-	final Sweeper sweeper;
+	final Fingerprints fingerprints;
 
-	final Growth growth;
+	final Extents extents;
 
 	final Restores restores;
 
@@ -50,13 +51,13 @@ public final class Groups {
 
 	final Listeners listeners = new Listeners("spill groups");
 
-	public Groups(Sweeper sweeper, Evictions evictions, Growth growth, Heap heap, Waiting waiting,
+	public Groups(GroupTable table, Mover mover, Evictions evictions, Extents extents, Heap heap, Waiting waiting,
 			Shortfalls shortfalls, Supplier<List<Holding>> holdings, Duration timeout, Background background) {
-		this.table = sweeper.table;
-		this.sweeper = sweeper;
+		this.table = table;
+		this.fingerprints = mover.fingerprints;
 		this.evictions = evictions;
-		this.growth = growth;
-		this.restores = new Restores(sweeper, background);
+		this.extents = extents;
+		this.restores = new Restores(table, mover, background);
 		this.heap = heap;
 		this.waiting = waiting;
 		this.shortfalls = shortfalls;
@@ -122,19 +123,8 @@ public final class Groups {
 	 */
 	public boolean tryHold(List<Group> wanted, Use use) {
 		boolean owed = this.shortfalls.areGroupsOwed();
-		int held = 0;
-		try {
-			while (held < wanted.size() && this.table.hold(wanted.get(held), use, (group) -> group.isReloadingHere()
-					|| (group.state == Place.RESIDENT && (!owed || (use != Use.SCOPE && group.holds > 0))))) {
-				held++;
-			}
-			return held == wanted.size();
-		}
-		finally {
-			for (int i = 0; held < wanted.size() && i < held; i++) {
-				wanted.get(i).release(null);
-			}
-		}
+		return this.table.hold(wanted, use, (group) -> group.isReloadingHere()
+				|| (group.state == Place.RESIDENT && (!owed || (use != Use.SCOPE && group.holds > 0))));
 	}
 
 	/** Gives a need the pool's timeout from now, and what this thread holds. */
@@ -150,48 +140,9 @@ public final class Groups {
 		}
 	}
 
-	public List<Figures> figures() {
-		return this.table.locked(() -> oldest(Integer.MAX_VALUE).stream().map(this::figuresOf).toList());
-	}
-
-	public Figures figuresOf(Group group) {
-		long now = this.table.clock.getAsLong();
-		return this.table.locked(() -> new Figures(group.name, group.account.name, group.size, placeOf(group),
-				Duration.ofNanos((group.holds > 0) ? 0 : Math.max(0, now - group.lastUseNanos))));
-	}
-
-	/**
-	 * A leaving group is gone with its first page, since a waiter may have that memory
-	 * before the move ends.
-	 */
-	private static Location placeOf(Group group) {
-		boolean whole = group.state == Place.RESIDENT
-				|| (group.state == Place.LEAVING && Extent.residentBytes(group.extents) == group.size);
-		return whole ? Location.DEVICE : group.copied ? Location.HOST : Location.DROPPED;
-	}
-
-	/** Shows each extent that has a page, with its group. */
-	public void forEachPage(PageVisitor visitor) {
-		this.table.run(() -> oldest(Integer.MAX_VALUE).forEach((group) -> group.extents.stream()
-			.filter((extent) -> extent.page != 0)
-			.forEach((extent) -> visitor.visit(group, extent.address, extent.size))));
-	}
-
-	/** {@code tenant} is empty for a group of the pool itself. */
-	public record Figures(String name, String tenant, long size, Location place, Duration idle) {
-	}
-
-	public enum Location {
-
-		DEVICE, HOST, DROPPED
-
-	}
-
-	@FunctionalInterface
-	public interface PageVisitor {
-
-		void visit(Group group, long address, long size);
-
+	/** Describes every open group as it is at one moment, oldest first. */
+	public <T> List<T> describe(Function<Group, T> description) {
+		return this.table.locked(() -> oldest(Integer.MAX_VALUE).stream().map(description).toList());
 	}
 
 }

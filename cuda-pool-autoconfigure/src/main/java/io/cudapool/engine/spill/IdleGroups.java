@@ -1,12 +1,12 @@
 package io.cudapool.engine.spill;
 
-import java.util.Collection;
 import java.util.Collections;
 import java.util.HashMap;
 import java.util.Map;
 import java.util.NavigableMap;
 import java.util.Objects;
 import java.util.TreeMap;
+import java.util.stream.Stream;
 
 import io.cudapool.engine.admission.Account;
 import io.cudapool.engine.admission.ByAccount;
@@ -41,12 +41,19 @@ final class IdleGroups {
 
 	private long events;
 
-	Collection<Group> inOrder() {
-		return this.all.values();
+	Iterable<Group> inOrder() {
+		return walk(this.all);
 	}
 
-	Collection<Group> inOrder(Account account) {
-		return this.byAccount.getOrDefault(account, Collections.emptyNavigableMap()).values();
+	Iterable<Group> inOrder(Account account) {
+		return walk(this.byAccount.getOrDefault(account, Collections.emptyNavigableMap()));
+	}
+
+	/** Groups may be refiled during the walk. */
+	private static Iterable<Group> walk(NavigableMap<Long, Group> groups) {
+		return () -> Stream.iterate(groups.firstEntry(), Objects::nonNull, (last) -> groups.higherEntry(last.getKey()))
+			.map(Map.Entry::getValue)
+			.iterator();
 	}
 
 	/** Must follow every change of a group's state, size or holds. */
@@ -75,24 +82,24 @@ final class IdleGroups {
 		}
 	}
 
-	/** Notes that a group is new, or is on its way back. */
-	void arrived(Standing group) {
-		group.hot = false;
-		group.fresh = true;
-		group.place = ++this.events;
-		this.latest = null;
-	}
-
 	/** Filling a group is no use, and nor is one more copy straight after another. */
-	void held(Standing group, Use use) {
-		if (use == Use.SCOPE || (use == Use.WORK && !group.equals(this.latest))) {
-			Map.Entry<Long, Group> stalest = this.all.ceilingEntry(HOT);
-			group.hot = !group.fresh || (stalest != null && group.lastUse > stalest.getValue().standing.lastUse);
-			group.fresh = false;
-			group.lastUse = this.events + 1;
+	void held(Group group, Use use) {
+		Standing standing = group.standing;
+		boolean returns = group.state == Place.AWAY;
+		if (returns) {
+			standing.hot = false;
+			standing.fresh = true;
 		}
-		group.place = ++this.events;
-		this.latest = group;
+		standing.place = ++this.events;
+		if (use == Use.SCOPE || (use == Use.WORK && (returns || !standing.equals(this.latest)))) {
+			Map.Entry<Long, Group> stalest = this.all.ceilingEntry(HOT);
+			standing.hot = !standing.fresh
+					|| (stalest != null && standing.lastUse > stalest.getValue().standing.lastUse);
+			standing.fresh = false;
+			standing.lastUse = standing.place;
+		}
+		this.latest = standing;
+		refile(group);
 	}
 
 	/** One group's place in the order. Times are counted in events. */
@@ -101,7 +108,7 @@ final class IdleGroups {
 		private boolean hot;
 
 		/** Whether it has not been used since it became resident. */
-		private boolean fresh;
+		private boolean fresh = true;
 
 		private long lastUse;
 

@@ -1,8 +1,10 @@
 package io.cudapool.engine.spill;
 
+import java.lang.System.Logger.Level;
 import java.util.List;
 import java.util.Map;
 import java.util.Objects;
+import java.util.concurrent.Executor;
 import java.util.function.Consumer;
 
 import io.cudapool.driver.Cuda;
@@ -22,6 +24,9 @@ import io.cudapool.error.CudaDriverException;
 import io.cudapool.error.CudaOutOfMemoryException;
 import io.cudapool.error.CudaOutOfMemoryException.Reason;
 import io.cudapool.error.Internal;
+import io.cudapool.order.Completions;
+import io.cudapool.order.Fence;
+import org.jspecify.annotations.Nullable;
 
 /**
  * The driver calls that make, move and free extents. They block, and are made with no
@@ -33,7 +38,11 @@ public final class Mover {
 
 	final Fingerprints fingerprints;
 
+	final Executor threads;
+
 	private final Lifecycle device;
+
+	private final Completions completions;
 
 	private final Streams streams;
 
@@ -46,7 +55,7 @@ public final class Mover {
 	private final Runnable emptyCache;
 
 	public Mover(Lifecycle device, Modules modules, Streams streams, Releases releases, HostStore store,
-			Map<Integer, Integer> peerFlags, Runnable emptyCache) {
+			Map<Integer, Integer> peerFlags, Runnable emptyCache, Completions completions, Executor threads) {
 		this.device = device;
 		this.fingerprints = new Fingerprints(device, modules, streams);
 		this.streams = streams;
@@ -54,7 +63,24 @@ public final class Mover {
 		this.store = store;
 		this.peerFlags = peerFlags;
 		this.emptyCache = emptyCache;
+		this.completions = completions;
+		this.threads = threads;
+	}
 
+	/** Whether some work has ended. If not, a mover runs an action once it has. */
+	boolean isOver(@Nullable Fence work, @Nullable Runnable afterwards) {
+		try {
+			if (Fence.isOver(work)) {
+				return true;
+			}
+		}
+		catch (CudaDriverException ex) {
+			Log.at(Level.DEBUG, "Could not tell whether a spill group's work has ended", ex);
+		}
+		if (afterwards != null) {
+			this.completions.whenPassed(work, () -> this.threads.execute(afterwards));
+		}
+		return false;
 	}
 
 	/** A resident extent, paid for out of some credit. */

@@ -29,13 +29,13 @@ public final class Restores {
 
 	private final GroupTable table;
 
-	private final Sweeper sweeper;
+	private final Mover mover;
 
 	private final Background background;
 
-	Restores(Sweeper sweeper, Background background) {
-		this.table = sweeper.table;
-		this.sweeper = sweeper;
+	Restores(GroupTable table, Mover mover, Background background) {
+		this.table = table;
+		this.mover = mover;
 		this.background = background;
 	}
 
@@ -51,7 +51,7 @@ public final class Restores {
 		});
 		try {
 			return CompletableFuture.runAsync(() -> bringBack(group, credit, waiting),
-					copied ? this.sweeper.threads : this.background::execute);
+					copied ? this.mover.threads : this.background::execute);
 		}
 		catch (RuntimeException | Error ex) {
 			group.state = Place.AWAY;
@@ -65,7 +65,7 @@ public final class Restores {
 		try {
 			// A reload function may need what is left of the credit.
 			try (credit) {
-				this.sweeper.mover.bringIn(group.copyOfExtents(), credit, group.copied);
+				this.mover.bringIn(group.copyOfExtents(), credit, group.copied);
 			}
 			if (!group.copied) {
 				reload(group, waiting);
@@ -77,7 +77,7 @@ public final class Restores {
 			if (!back) {
 				Log.quietly("Undoing the return of a spill group", () -> undo(group));
 			}
-			this.sweeper.settle(group, back ? Place.RESIDENT : Place.AWAY, !back || group.keepsCopy);
+			group.settle(back ? Place.RESIDENT : Place.AWAY, !back || group.keepsCopy);
 		}
 	}
 
@@ -104,7 +104,7 @@ public final class Restores {
 	private void undo(Group group) {
 		this.table.device.unlessBroken(() -> {
 			Fence.outlast(this.table.locked(() -> group.work));
-			Cleanup.each(group.copyOfExtents(), (extent) -> this.sweeper.mover.unmap(extent, group.account));
+			Cleanup.each(group.copyOfExtents(), (extent) -> this.mover.unmap(extent, group.account));
 		});
 	}
 

@@ -1,6 +1,5 @@
 package io.cudapool.engine.spill;
 
-import java.util.Collection;
 import java.util.Iterator;
 import java.util.LinkedHashSet;
 import java.util.Set;
@@ -19,9 +18,12 @@ final class Selection {
 
 	final Set<Group> chosen = new LinkedHashSet<>();
 
+	/** What those that may not be dropped will take on the host. */
+	long hostBytes;
+
 	private final Shortfall shortfall;
 
-	/** The chosen groups, and those that are leaving already. */
+	/** The bytes of the chosen groups. */
 	private final ByAccount gone = new ByAccount();
 
 	private final GroupTable table;
@@ -54,7 +56,7 @@ final class Selection {
 		return takeUntil(this.table.idle.inOrder(), test, () -> lacking() <= freeing.total());
 	}
 
-	private boolean takeUntil(Collection<Group> groups, Predicate<Group> test, BooleanSupplier enough) {
+	private boolean takeUntil(Iterable<Group> groups, Predicate<Group> test, BooleanSupplier enough) {
 		for (Iterator<Group> next = groups.iterator(); next.hasNext() && !enough.getAsBoolean();) {
 			offer(next.next(), test);
 		}
@@ -62,19 +64,18 @@ final class Selection {
 	}
 
 	/** Chooses a group if it would help, takes from no guarantee, and passes a test. */
-	boolean offer(Group group, Predicate<Group> test) {
+	void offer(Group group, Predicate<Group> test) {
 		Account account = group.account;
 		boolean helps = this.shortfall.ofOwn().of(account) > 0
 				|| this.shortfall.inAll() > this.shortfall.ofOwn().total();
-		boolean taken = helps && !this.chosen.contains(group) && !this.shortfall.spared().contains(group)
+		if (helps && !this.chosen.contains(group) && !this.shortfall.spared().contains(group)
 				&& (this.shortfall.asking().contains(account)
 						|| account.isBeyondGuaranteeWithout(this.table.leaving.of(account) + this.gone.of(account)))
-				&& test.test(group);
-		if (taken) {
+				&& test.test(group)) {
 			this.chosen.add(group);
 			this.gone.add(account, group.size);
+			this.hostBytes += group.mayBeDropped() ? 0 : group.size;
 		}
-		return taken;
 	}
 
 	private long lacking() {

@@ -49,8 +49,7 @@ class OnnxSpillTests {
 	}
 
 	private Group groupOf(String name) {
-		List<Group> found = new ArrayList<>();
-		Internals.engine(this.rig.pool).groups.forEachPage((group, address, size) -> found.add(group));
+		List<Group> found = Internals.engine(this.rig.pool).groups.oldest(Integer.MAX_VALUE);
 		return found.stream().filter((group) -> group.name.equals(name)).findAny().orElseThrow();
 	}
 

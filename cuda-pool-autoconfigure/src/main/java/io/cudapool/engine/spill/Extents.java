@@ -1,15 +1,19 @@
 package io.cudapool.engine.spill;
 
+import java.util.ArrayList;
 import java.util.List;
 import java.util.Objects;
 import java.util.function.BooleanSupplier;
 import java.util.function.UnaryOperator;
 
+import io.cudapool.driver.Cleanup;
 import io.cudapool.engine.admission.Need;
 import io.cudapool.engine.admission.PageCredit;
 import io.cudapool.engine.admission.Refusals;
 import io.cudapool.engine.admission.Request;
+import io.cudapool.engine.admission.Spillable.Use;
 import io.cudapool.engine.admission.Waiting;
+import io.cudapool.engine.base.Log;
 import io.cudapool.engine.memory.Disposer;
 import io.cudapool.engine.memory.Lease;
 import io.cudapool.engine.memory.Releases;
@@ -22,10 +26,11 @@ import io.cudapool.order.Fence;
 import org.jspecify.annotations.Nullable;
 
 /**
- * Cuts a group's buffers from its extents, and adds an extent when none has room.
+ * Cuts a group's buffers from its extents. It adds an extent when none has room, and
+ * frees one that has no buffer once its work has ended.
  */
 @Internal
-public final class Growth {
+public final class Extents {
 
 	/**
 	 * A new extent is at least this share of its group, up to a size, so that little is
@@ -37,7 +42,7 @@ public final class Growth {
 
 	private final GroupTable table;
 
-	private final Sweeper sweeper;
+	private final Mover mover;
 
 	private final Releases releases;
 
@@ -48,24 +53,24 @@ public final class Growth {
 	/** Whether new memory must be zeroed. */
 	private final BooleanSupplier zeroing;
 
-	public Growth(Sweeper sweeper, Releases releases, Waiting waiting, Refusals refusals, BooleanSupplier zeroing) {
-		this.table = sweeper.table;
-		this.sweeper = sweeper;
+	public Extents(GroupTable table, Mover mover, Releases releases, Waiting waiting, Refusals refusals,
+			BooleanSupplier zeroing) {
+		this.table = table;
+		this.mover = mover;
 		this.releases = releases;
 		this.waiting = waiting;
 		this.refusals = refusals;
 		this.zeroing = zeroing;
 	}
 
-	/** {@code hold} brings the group back and holds it. */
-	Span allocate(Group group, DeviceStream home, long bytes, UnaryOperator<Need> terms, Runnable hold) {
+	Span allocate(Group group, DeviceStream home, long bytes, UnaryOperator<Need> terms) {
 		group.requireOpen();
 		this.refusals.check(new Request(home, bytes, group.account), false);
 		requireGrowable(group);
 		if (bytes == 0) {
 			return empty(group, home);
 		}
-		hold.run();
+		group.groups.hold(List.of(group), Use.FILLING, terms);
 		try {
 			// It may have been marked, and copied for good, while this waited.
 			requireGrowable(group);
@@ -106,7 +111,7 @@ public final class Growth {
 		Extent extent;
 		try (PageCredit credit = this.waiting.await(need).pages()) {
 			boolean larger = wanted > least && !this.waiting.isOccupied() && credit.tryAdd(wanted - least);
-			extent = this.sweeper.mover.create(larger ? wanted : least, credit, group.account);
+			extent = this.mover.create(larger ? wanted : least, credit, group.account);
 		}
 		return Objects.requireNonNull(cut(group, home, bytes, extent));
 	}
@@ -124,7 +129,7 @@ public final class Growth {
 			for (Extent extent : (added != null) ? List.of(added) : group.extents) {
 				long offset = extent.ranges.cut(size);
 				if (offset >= 0) {
-					Part part = new Part(this.sweeper, group, extent, offset, size);
+					Part part = new Part(this, group, extent, offset, size);
 					Span buffer = this.releases.adopt(home, extent.address + offset, bytes, part, null);
 					Lease.attachTo(buffer.block()).residency = group;
 					group.buffers.put(part, buffer);
@@ -153,12 +158,60 @@ public final class Growth {
 		return buffer;
 	}
 
+	/** Frees the extents that have no buffer. A moving group is swept when it settles. */
+	void sweep(Group group) {
+		List<Extent> empty = new ArrayList<>();
+		Fence work = this.table.locked(() -> {
+			if (!group.isMoving()) {
+				forgetUnusedHostCopies(group);
+				if (!group.closed || group.holds == 0) {
+					group.extents.removeIf((extent) -> extent.ranges.isAllFree() && empty.add(extent));
+					group.size = group.size() - empty.stream().mapToLong((extent) -> extent.size).sum();
+					this.table.freeing.add(group.account, Extent.residentBytes(empty));
+				}
+				this.table.refile(group);
+			}
+			return group.work;
+		});
+		if (empty.isEmpty()) {
+			return;
+		}
+		long freeing = Extent.residentBytes(empty);
+		Runnable destroy = () -> {
+			try {
+				Cleanup.each(empty, (extent) -> this.mover.destroy(extent, group.account));
+			}
+			finally {
+				this.table.run(() -> this.table.freeing.add(group.account, -freeing));
+				this.table.noteIdle(group);
+			}
+		};
+		this.table.device.unlessBroken(() -> {
+			if (this.mover.isOver(work, () -> Log.quietly("Freeing a part of " + group, destroy))) {
+				destroy.run();
+			}
+		});
+	}
+
+	/**
+	 * Only moves use host copies, so these wait for no hold, work or buffer, which on a
+	 * failed device may never end. A failure stops the copy of a move, but a shutdown may
+	 * leave it running.
+	 */
+	private void forgetUnusedHostCopies(Group group) {
+		if (!this.table.device.isClosed()) {
+			group.extents.stream()
+				.filter((extent) -> group.closed || extent.ranges.isAllFree())
+				.forEach((extent) -> extent.forgetHostCopy(this.table.store));
+		}
+	}
+
 	/** One buffer's range. */
-	private record Part(Sweeper sweeper, Group group, Extent extent, long offset, long size) implements Disposer {
+	private record Part(Extents extents, Group group, Extent extent, long offset, long size) implements Disposer {
 		@Override
 		@Internal
 		public void dispose(@Nullable Fence pending) {
-			boolean emptied = this.sweeper.table.locked(() -> {
+			boolean emptied = this.extents.table.locked(() -> {
 				this.group.work = Fence.union(this.group.work, pending);
 				this.group.freed = Fence.union(this.group.freed, pending);
 				if (this.group.buffers.containsKey(this)) {
@@ -168,7 +221,7 @@ public final class Growth {
 				return this.extent.ranges.isAllFree();
 			});
 			if (emptied) {
-				this.sweeper.sweep(this.group);
+				this.extents.sweep(this.group);
 			}
 		}
 
