@@ -23,10 +23,6 @@ public final class OrtBridge {
 
 	private static final AtomicLong ids = new AtomicLong();
 
-	private static @Nullable OrtBridge opened;
-
-	private boolean hasEnvironment;
-
 	private OrtBridge() {
 	}
 
@@ -35,25 +31,19 @@ public final class OrtBridge {
 	 * @throws CudaUnavailableException if the bridge cannot load on this host
 	 * @throws IllegalStateException if ONNX Runtime is not loaded
 	 */
-	public static synchronized OrtBridge open() {
+	public static OrtBridge open() {
 		Bridge.load();
-		if (opened == null) {
-			find();
-			opened = new OrtBridge();
-		}
-		return opened;
+		find();
+		return new OrtBridge();
 	}
 
 	/**
 	 * Has Java's environment, which must exist, live as long as the process, even through
 	 * ONNX Runtime's own shutdown hook.
 	 */
-	public synchronized void keepEnvironment() {
-		if (!this.hasEnvironment) {
-			requireNoShutdown();
-			retainEnvironment();
-			this.hasEnvironment = true;
-		}
+	public void keepEnvironment() {
+		requireNoShutdown();
+		retainEnvironment();
 	}
 
 	/**
@@ -85,11 +75,10 @@ public final class OrtBridge {
 	 * @param allocator for {@code Cpu}, its addresses must be aligned to 64 bytes
 	 */
 	public Registration register(String memoryName, int device, NativeAllocator allocator) {
-		boolean cuda = isCuda(memoryName);
 		Registration registration = new Registration(Objects.requireNonNull(allocator, "allocator"));
 		registrations.put(registration.id, registration);
 		try {
-			registration.handle = registerAllocator(cuda, device, registration.id);
+			registration.handle = registerAllocator(memoryName.equals("Cuda"), device, registration.id);
 			return registration;
 		}
 		catch (RuntimeException | Error ex) {
@@ -100,50 +89,27 @@ public final class OrtBridge {
 
 	/**
 	 * Makes a tensor over memory that it does not own.
-	 * @param memoryName {@code Cuda} or {@code Cpu}
-	 * @param onnxElementType a value of {@code ONNXTensorElementDataType}
+	 * @param elementType a value of {@code ONNXTensorElementDataType}
 	 * @return an {@code OrtValue*}, which an {@code OnnxTensor} must release
 	 */
-	public long createTensor(String memoryName, int device, long address, long bytes, long[] shape,
-			int onnxElementType) {
-		if (bytes < 0 || (address == 0 && bytes > 0)) {
-			throw new IllegalArgumentException(
-					"Cannot make a tensor of " + bytes + " bytes at 0x" + Long.toHexString(address) + ".");
-		}
-		return newTensor(isCuda(memoryName), device, address, bytes, Objects.requireNonNull(shape, "shape"),
-				onnxElementType);
-	}
+	public static native long newTensor(boolean cuda, int device, long address, long bytes, long[] shape,
+			int elementType);
 
 	/**
 	 * For each of a session's outputs, whether it is computed into device memory; or for
 	 * each input, whether it is read there.
 	 */
-	public boolean[] onDevice(long session, boolean outputs, int count) {
-		boolean[] answers = new boolean[count];
-		findOnDevice(session, outputs, answers);
-		return answers;
-	}
+	public static native void findOnDevice(long session, boolean outputs, boolean[] answers);
 
 	/**
 	 * Has this thread's runs go through an {@code OrtIoBinding}, until it is called with
 	 * null. None of their outputs may be pinned.
 	 * @param onDevice for each output of the run, whether it is left on that device
 	 */
-	public void bindOutputs(int device, boolean @Nullable [] onDevice) {
-		setBinding(device, onDevice);
-	}
+	public static native void setBinding(int device, boolean @Nullable [] onDevice);
 
 	/** Where a tensor's bytes are on its device, or 0 if the host can read them. */
-	public long deviceAddressOf(long value) {
-		return findDeviceAddress(value);
-	}
-
-	private static boolean isCuda(String memoryName) {
-		if (!memoryName.equals("Cuda") && !memoryName.equals("Cpu")) {
-			throw new IllegalArgumentException("There is no memory named " + memoryName + ". Use Cuda or Cpu.");
-		}
-		return memoryName.equals("Cuda");
-	}
+	public static native long findDeviceAddress(long value);
 
 	/** Called by the library. */
 	static long allocate(long id, long bytes, long stream) {
@@ -171,15 +137,6 @@ public final class OrtBridge {
 	private static native long registerAllocator(boolean cuda, int device, long id);
 
 	private static native void unregisterAllocator(long handle);
-
-	private static native long newTensor(boolean cuda, int device, long address, long bytes, long[] shape,
-			int elementType);
-
-	private static native void setBinding(int device, boolean @Nullable [] onDevice);
-
-	private static native long findDeviceAddress(long value);
-
-	private static native void findOnDevice(long session, boolean outputs, boolean[] answers);
 
 	/**
 	 * An allocator's place in the environment. After {@link #close}, sessions that still

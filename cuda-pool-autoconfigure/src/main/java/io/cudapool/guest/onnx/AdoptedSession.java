@@ -33,7 +33,7 @@ final class AdoptedSession {
 
 	private final OnnxModel first;
 
-	private final KeptModel source;
+	private final ModelSource source;
 
 	private final OwnerOptions options;
 
@@ -42,11 +42,11 @@ final class AdoptedSession {
 
 	private volatile @Nullable OrtSession plain;
 
-	private AdoptedSession(OnnxModel first, KeptModel source, OwnerOptions options) {
-		this.handle = first.handle();
+	private AdoptedSession(OnnxModel first, ModelSource source, OwnerOptions owner) throws OrtException {
+		this.handle = first.lend();
 		this.first = first;
 		this.source = source;
-		this.options = options;
+		this.options = owner.copy();
 		this.model = first;
 	}
 
@@ -56,33 +56,22 @@ final class AdoptedSession {
 	 * @param file the model's name, or null if there are its bytes
 	 */
 	static @Nullable AdoptedSession adopt(ModelSpec spec, OwnerOptions owner, @Nullable String file, ByteBuffer bytes) {
-		KeptModel source;
 		try {
-			source = (file != null) ? KeptModel.of(Path.of(file).toAbsolutePath()) : KeptModel.of(bytes);
+			ModelSource source = (file != null) ? ModelSource.of(Path.of(file)) : ModelSource.copyOf(bytes);
+			return ifPoolable(spec, owner, () -> new AdoptedSession(spec.load(source, owner), source, owner));
 		}
-		catch (IOException | InvalidPathException ex) {
+		catch (IOException | OrtException | InvalidPathException ex) {
 			leaveAlone(spec.name(), "its model could not be kept for loading again: " + ex);
 			return null;
 		}
-		OwnerOptions options = owner.copy();
-		OnnxModel model = null;
-		try {
-			model = load(spec, source, options, true);
-		}
-		finally {
-			if (model == null) {
-				options.release();
-				source.close();
-			}
-		}
-		return (model != null) ? new AdoptedSession(model, source, options) : null;
 	}
 
-	private static @Nullable OnnxModel load(ModelSpec spec, ModelSource source, OwnerOptions options, boolean lent) {
+	/** Makes a load, or logs why the session is left alone and returns null. */
+	private static <T> @Nullable T ifPoolable(ModelSpec spec, OwnerOptions options, NativeCall<T> load) {
 		String obstacle = spec.models().obstacleTo(options);
 		if (obstacle == null) {
 			try {
-				return spec.load(source, options, lent);
+				return load.call();
 			}
 			catch (OrtException | IllegalArgumentException | IllegalStateException ex) {
 				obstacle = "it did not load there. " + ex.getMessage();
@@ -124,7 +113,8 @@ final class AdoptedSession {
 		if (this.model == closed) {
 			closed.close();
 			ModelSpec spec = Adoptions.ALL.successor(closed.name(), this.options);
-			OnnxModel next = (spec != null) ? load(spec, this.source, this.options, false) : null;
+			OnnxModel next = (spec != null) ? ifPoolable(spec, this.options, () -> spec.load(this.source, this.options))
+					: null;
 			if (next == null) {
 				this.plain = loadPlain();
 			}
@@ -156,7 +146,6 @@ final class AdoptedSession {
 		}
 		this.first.destroy();
 		this.options.release();
-		this.source.close();
 		OrtSession session = this.plain;
 		try (session) {
 			this.model = null;

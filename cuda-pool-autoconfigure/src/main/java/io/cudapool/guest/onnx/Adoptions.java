@@ -17,6 +17,7 @@ import ai.onnxruntime.OrtException;
 import ai.onnxruntime.OrtProvider;
 import io.cudapool.driver.VirtualThreads;
 import io.cudapool.engine.base.Log;
+import io.cudapool.engine.base.Observed;
 import io.cudapool.guest.OrtTable;
 import io.cudapool.guest.OrtTable.Setting;
 import org.jspecify.annotations.Nullable;
@@ -136,16 +137,8 @@ final class Adoptions implements OrtTable.Listener {
 	@Override
 	public long run(long handle, OrtTable.Run run) throws OrtException {
 		AdoptedSession session = Objects.requireNonNull(this.sessions.get(handle));
-		if (!VirtualThreads.isCurrent()) {
-			return session.run(run, Runnable::run);
-		}
-		long spare = beginPinnedWait();
-		try {
-			return session.run(run, PLATFORM::runAndWait);
-		}
-		finally {
-			OrtTable.endBlocking(spare);
-		}
+		return VirtualThreads.isCurrent() ? whilePinned(() -> session.run(run, PLATFORM::runAndWait))
+				: session.run(run, Runnable::run);
 	}
 
 	@Override
@@ -158,21 +151,19 @@ final class Adoptions implements OrtTable.Listener {
 	}
 
 	private static <T> T onPlatform(Supplier<T> step) {
-		if (!VirtualThreads.isCurrent()) {
-			return step.get();
-		}
-		long spare = beginPinnedWait();
+		return VirtualThreads.isCurrent() ? whilePinned(() -> PLATFORM.call(step)) : step.get();
+	}
+
+	/** Has a virtual thread wait. The thread that it waits for may need a carrier. */
+	private static <T, E extends Exception> T whilePinned(Observed.Body<T, E> wait) throws E {
+		VirtualThreads.stayMounted(Adoptions::nap);
+		long spare = OrtTable.beginBlocking();
 		try {
-			return PLATFORM.call(step);
+			return wait.call();
 		}
 		finally {
 			OrtTable.endBlocking(spare);
 		}
-	}
-
-	private static long beginPinnedWait() {
-		VirtualThreads.stayMounted(Adoptions::nap);
-		return OrtTable.beginBlocking();
 	}
 
 	/** The thread that this one waits for may need a carrier. */

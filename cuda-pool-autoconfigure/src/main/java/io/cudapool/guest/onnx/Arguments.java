@@ -1,19 +1,24 @@
 package io.cudapool.guest.onnx;
 
 import java.nio.ByteBuffer;
+import java.nio.ByteOrder;
 import java.util.ArrayList;
+import java.util.Arrays;
+import java.util.Collections;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
-import java.util.Set;
+import java.util.WeakHashMap;
 
+import ai.onnxruntime.OnnxJavaType;
 import ai.onnxruntime.OnnxTensor;
 import ai.onnxruntime.OnnxTensorLike;
 import ai.onnxruntime.OnnxValue;
 import ai.onnxruntime.OrtException;
-import ai.onnxruntime.OrtSession;
-import io.cudapool.DeviceBuffer;
+import ai.onnxruntime.OrtSession.Result;
+import ai.onnxruntime.TensorInfo;
 import io.cudapool.Internals;
+import io.cudapool.engine.base.Text;
 import io.cudapool.engine.memory.Span;
 import io.cudapool.engine.memory.StreamWork;
 import io.cudapool.guest.OrtBridge;
@@ -23,77 +28,65 @@ import org.jspecify.annotations.Nullable;
  * One attempt's inputs and pinned outputs, as ONNX Runtime takes them. Until it is
  * closed, the memory of their {@link DeviceTensor}s is not reused, even if a buffer is
  * closed.
+ * <p>
+ * An input <i>passes through</i> if the model also lists it as an output. ONNX Runtime
+ * answers with the input's own memory, and leaves a pinned output as it was. So it is fed
+ * a private copy on the host, which lives as long as the answer, and the pinned output is
+ * filled here.
  */
 final class Arguments implements AutoCloseable {
 
+	/** What each answer that passed through points into. */
+	private static final Map<OnnxValue, Object> sources = Collections.synchronizedMap(new WeakHashMap<>());
+
+	private final ModelCopy copy;
+
 	private final ModelContext model;
 
-	private final Set<String> outputsOnDevice;
+	private final List<OnnxTensor> made = new ArrayList<>(0);
 
-	private final List<OnnxTensorLike> made = new ArrayList<>(0);
-
-	private final List<PassThrough> passing = new ArrayList<>(0);
-
-	/** The host's copy of each tensor that the CPU reads or writes. */
-	private final List<HostCopy> copies = new ArrayList<>(0);
+	/** Each copies an output that the host has written to its buffer. */
+	private final List<Runnable> uploads = new ArrayList<>(0);
 
 	private @Nullable StreamWork work;
 
 	/** The place of the stream that it has borrowed for that work, or -1. */
 	private int place = -1;
 
-	Arguments(ModelContext model, Set<String> outputsOnDevice) {
-		this.model = model;
-		this.outputsOnDevice = outputsOnDevice;
-	}
-
-	/** Runs a session, once the work that is queued on the tensors' buffers has ended. */
-	OrtSession.Result run(OrtSession session, RunRequest request) throws OrtException {
-		return run(session, request, null);
+	Arguments(ModelCopy copy) {
+		this.copy = copy;
+		this.model = copy.model;
 	}
 
 	/**
-	 * @param leftOnDevice for each requested output, whether it stays on the device,
-	 * where reading it would crash the JVM; or null to have them all on the host
+	 * Runs the session, once the work that is queued on the tensors' buffers has ended.
 	 */
-	OrtSession.Result run(OrtSession session, RunRequest request, boolean @Nullable [] leftOnDevice)
-			throws OrtException {
+	Result run(RunRequest request) throws OrtException {
 		request.check();
-		boolean simulated = this.model.backend.simulated();
 		Map<String, OnnxTensorLike> inputs = new LinkedHashMap<>();
-		for (Map.Entry<String, ?> input : request.inputs.entrySet()) {
-			String name = input.getKey();
-			inputs.put(name,
-					(request.requested.contains(name) || request.pinned.containsKey(name))
-							? passThrough(name, input.getValue()) : (input.getValue() instanceof DeviceTensor tensor)
-									? wrap(tensor, false, simulated) : (OnnxTensorLike) input.getValue());
-		}
-		Map<String, OnnxValue> outputs = new LinkedHashMap<>();
-		for (Map.Entry<String, ?> output : request.pinned.entrySet()) {
-			outputs.put(output.getKey(),
-					(output.getValue() instanceof DeviceTensor tensor)
-							? wrap(tensor, true, !this.outputsOnDevice.contains(output.getKey()))
-							: (OnnxValue) output.getValue());
-		}
+		request.inputs.forEach((name, value) -> inputs.put(name,
+				input(value, request.requested.contains(name) || request.pinned.containsKey(name))));
+		Map<String, OnnxValue> pinned = new LinkedHashMap<>();
+		request.pinned.forEach((name, value) -> pinned.put(name,
+				(value instanceof DeviceTensor tensor)
+						? wrap(tensor, true, inputs.containsKey(name) || !this.copy.outputsOnDevice.contains(name))
+						: (OnnxValue) value));
 		if (this.work != null) {
 			// ONNX Runtime uses them on streams that do not wait for this one.
 			this.work.stream.timeline.settle();
 		}
-		OrtBridge bridge = (leftOnDevice != null) ? this.model.backend.bridge() : null;
-		OrtSession.Result result;
+		Result result = this.copy.session.run(inputs, request.requested, pinned, request.options);
 		try {
-			if (bridge != null) {
-				bridge.bindOutputs(this.model.backend.deviceOf(this.model.pool), leftOnDevice);
-			}
-			result = session.run(inputs, request.requested, outputs, request.options);
-		}
-		finally {
-			if (bridge != null) {
-				bridge.bindOutputs(0, null);
-			}
-		}
-		try {
-			deliver(result, request.pinned);
+			inputs.forEach((name, input) -> {
+				OnnxValue output = pinned.get(name);
+				if (output != null) {
+					fill(name, input, output);
+				}
+				else {
+					result.get(name).ifPresent((answer) -> sources.put(answer, input));
+				}
+			});
+			this.uploads.forEach(Runnable::run);
 			return result;
 		}
 		catch (RuntimeException | Error ex) {
@@ -102,13 +95,16 @@ final class Arguments implements AutoCloseable {
 		}
 	}
 
-	private OnnxTensorLike passThrough(String name, Object input) {
-		PassThrough copy = PassThrough.of(this.model.backend, name, input);
-		if (copy.fed() != input) {
-			this.made.add(copy.fed());
+	private OnnxTensorLike input(Object value, boolean passesThrough) {
+		if (value instanceof DeviceTensor tensor) {
+			return wrap(tensor, false, passesThrough || this.model.backend.simulated());
 		}
-		this.passing.add(copy);
-		return copy.fed();
+		// Strings are always in memory that ONNX Runtime owns, and shares with the
+		// answer.
+		if (passesThrough && value instanceof OnnxTensor tensor && tensor.getInfo().type != OnnxJavaType.STRING) {
+			return own(this.model.backend.copyOf(tensor));
+		}
+		return (OnnxTensorLike) value;
 	}
 
 	private OnnxTensor wrap(DeviceTensor tensor, boolean written, boolean onHost) {
@@ -118,54 +114,56 @@ final class Arguments implements AutoCloseable {
 		}
 		Span span = Internals.span(tensor.buffer);
 		long address = written ? this.work.write(span) : this.work.read(span);
-		Backend backend = this.model.backend;
-		OnnxTensor wrapped;
-		if (onHost) {
-			ByteBuffer bytes = PassThrough.direct(span.size());
-			this.copies.add(new HostCopy(tensor.buffer, bytes, written));
-			if (!written) {
-				tensor.buffer.copyTo(bytes.duplicate());
-			}
-			wrapped = backend.tensorOver(bytes, tensor.elementType, tensor.shape);
+		Binding binding = this.model.backend.binding();
+		if (!onHost) {
+			long value = OrtBridge.newTensor(true, this.model.pool.id(), address, span.size(), tensor.shape,
+					tensor.elementType);
+			return own(binding.tensorOf(value, tensor.elementType, tensor.shape));
+		}
+		ByteBuffer bytes = ByteBuffer.allocateDirect(Math.toIntExact(span.size())).order(ByteOrder.nativeOrder());
+		if (written) {
+			this.uploads.add(() -> tensor.buffer.copyFrom(bytes.duplicate()));
 		}
 		else {
-			wrapped = backend.tensorAt(this.model.pool.id(), address, tensor);
+			tensor.buffer.copyTo(bytes.duplicate());
 		}
-		this.made.add(wrapped);
-		return wrapped;
+		return own(binding.tensorOver(bytes, tensor.elementType, tensor.shape));
 	}
 
-	/** Fills the outputs that ONNX Runtime has not. */
-	private void deliver(OrtSession.Result result, Map<String, ?> pinned) {
-		for (HostCopy copy : this.copies) {
-			if (copy.written) {
-				copy.buffer.copyFrom(copy.bytes.duplicate());
-			}
+	private OnnxTensor own(OnnxTensor tensor) {
+		this.made.add(tensor);
+		return tensor;
+	}
+
+	/** Copies an input that passes through to its pinned output. */
+	private void fill(String name, OnnxTensorLike input, OnnxValue output) {
+		TensorInfo info = input.getInfo();
+		if (!(input instanceof OnnxTensor source && output instanceof OnnxTensor target)
+				|| info.type == OnnxJavaType.STRING) {
+			throw cannotFill(name, "Request the output, and do not pin it");
 		}
-		for (PassThrough input : this.passing) {
-			Object output = pinned.get(input.name());
-			if (output != null) {
-				input.fill(output);
-			}
-			else {
-				result.get(input.name()).ifPresent(input::outlive);
-			}
+		if (target.getInfo().type != info.type || !Arrays.equals(target.getInfo().getShape(), info.getShape())) {
+			throw cannotFill(name, "Pin a " + info.type + " tensor of shape " + Arrays.toString(info.getShape()));
 		}
+		Binding binding = this.model.backend.binding();
+		binding.memoryOf(target).put(binding.memoryOf(source));
+	}
+
+	private static IllegalArgumentException cannotFill(String name, String remedy) {
+		return new IllegalArgumentException("The output " + Text.quote(name)
+				+ " is an input too, and cannot be copied to its pinned tensor. " + remedy + ".");
 	}
 
 	@Override
 	public void close() {
 		try (StreamWork ended = this.work) {
-			this.made.forEach(OnnxTensorLike::close);
+			this.made.forEach(OnnxTensor::close);
 		}
 		finally {
 			if (this.place >= 0) {
 				this.model.device.giveBack(this.place);
 			}
 		}
-	}
-
-	private record HostCopy(DeviceBuffer buffer, ByteBuffer bytes, boolean written) {
 	}
 
 }

@@ -2,16 +2,18 @@ package io.cudapool.guest.onnx;
 
 import java.lang.ref.Cleaner;
 import java.lang.ref.Reference;
+import java.lang.reflect.InvocationTargetException;
+import java.lang.reflect.Proxy;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.concurrent.atomic.AtomicBoolean;
 
+import ai.onnxruntime.OnnxJavaType;
 import ai.onnxruntime.OnnxTensor;
 import ai.onnxruntime.OnnxValue;
 import ai.onnxruntime.OrtSession.Result;
-import io.cudapool.driver.jcuda.HostMemory;
 import io.cudapool.engine.base.Log;
-import io.cudapool.guest.OrtTensors;
 
 /**
  * Makes a result safe to give to a future, which may drop it without telling anyone, as
@@ -36,9 +38,36 @@ final class AsyncResults {
 	static Result closedIfDropped(Binding binding, Result result) {
 		Map<String, OnnxValue> named = valuesOf(result);
 		List<OnnxValue> values = List.copyOf(named.values());
+		AtomicBoolean read = new AtomicBoolean();
+		// Only the result refers to it, so the two are collected together.
+		Object anchor = new Object();
+		Cleaner.Cleanable cleanable = CLEANER.register(anchor, () -> {
+			if (!read.get()) {
+				values.forEach((value) -> Log.quietly("Closing a result that was dropped", value::close));
+			}
+		});
 		Result watched = binding.resultOf(named.keySet(), values);
-		binding.beforeEachRead(watched, new Reading(new Unread(values)));
+		binding.replaceCollections(watched, (type, collection) -> watch(type, collection, () -> {
+			read.set(true);
+			cleanable.clean();
+			Reference.reachabilityFence(anchor);
+		}));
 		return watched;
+	}
+
+	/** Has an action come before each call on a collection that may give a value away. */
+	private static Object watch(Class<?> type, Object collection, Runnable beforeRead) {
+		return Proxy.newProxyInstance(type.getClassLoader(), new Class<?>[] { type }, (proxy, method, arguments) -> {
+			if (!method.getName().equals("size")) {
+				beforeRead.run();
+			}
+			try {
+				return method.invoke(collection, arguments);
+			}
+			catch (InvocationTargetException ex) {
+				throw ex.getTargetException();
+			}
+		});
 	}
 
 	private static Map<String, OnnxValue> valuesOf(Result result) {
@@ -56,70 +85,20 @@ final class AsyncResults {
 		if (!backend.simulated() || backend.bridge() == null) {
 			return result;
 		}
-		Binding binding = backend.binding();
 		Map<String, OnnxValue> values = valuesOf(result);
 		try {
-			values.replaceAll((name, value) -> (value instanceof OnnxTensor tensor) ? move(binding, tensor) : value);
-			return binding.resultOf(values.keySet(), List.copyOf(values.values()));
+			for (Map.Entry<String, OnnxValue> entry : values.entrySet()) {
+				if (entry.getValue() instanceof OnnxTensor tensor && tensor.getInfo().type != OnnxJavaType.STRING) {
+					entry.setValue(backend.copyOf(tensor));
+					tensor.close();
+				}
+			}
+			return backend.binding().resultOf(values.keySet(), List.copyOf(values.values()));
 		}
 		catch (RuntimeException | Error ex) {
 			values.values().forEach(OnnxValue::close);
 			throw ex;
 		}
-	}
-
-	private static OnnxTensor move(Binding binding, OnnxTensor tensor) {
-		long[] layout = OrtTensors.describe(new long[] { binding.handleOf(tensor) });
-		if (layout == null) {
-			return tensor;
-		}
-		long value = OrtTensors.unpack(layout, HostMemory.addressOf(binding.memoryOf(tensor)))[0];
-		OnnxTensor moved = binding.tensorOf(value, Binding.elementTypeOf(tensor), tensor.getInfo().getShape());
-		tensor.close();
-		return moved;
-	}
-
-	/** Only the result refers to it, so the two are collected together. */
-	private static final class Reading implements Runnable {
-
-		private final Unread unread;
-
-		private final Cleaner.Cleanable cleanable;
-
-		Reading(Unread unread) {
-			this.unread = unread;
-			this.cleanable = CLEANER.register(this, unread);
-		}
-
-		@Override
-		public void run() {
-			try {
-				if (!this.unread.values.isEmpty()) {
-					this.unread.values = List.of();
-					this.cleanable.clean();
-				}
-			}
-			finally {
-				Reference.reachabilityFence(this);
-			}
-		}
-
-	}
-
-	/** Closes the values that nobody has been given. */
-	private static final class Unread implements Runnable {
-
-		volatile List<OnnxValue> values;
-
-		Unread(List<OnnxValue> values) {
-			this.values = values;
-		}
-
-		@Override
-		public void run() {
-			this.values.forEach((value) -> Log.quietly("Closing a result that was dropped", value::close));
-		}
-
 	}
 
 }

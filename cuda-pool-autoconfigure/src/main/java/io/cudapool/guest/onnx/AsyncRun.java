@@ -6,6 +6,7 @@ import java.util.Objects;
 import java.util.Set;
 import java.util.concurrent.CancellationException;
 import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.Executor;
 
 import ai.onnxruntime.OrtException;
 import ai.onnxruntime.OrtSession.Result;
@@ -41,8 +42,16 @@ final class AsyncRun {
 
 	private final KeptInputs inputs;
 
-	/** On the copy that the route has reached. */
+	/** On the copy that the route has reached, like the next three. */
 	private volatile @Nullable Call<Result> call;
+
+	private @Nullable Observed observed;
+
+	/** Null unless the run keeps it open. */
+	private @Nullable ModelCopy entered;
+
+	/** Gives back its place among the tenant's asynchronous calls. */
+	private @Nullable Runnable leave;
 
 	private AsyncRun(Route route, Set<String> outputs) {
 		this.route = route;
@@ -56,13 +65,13 @@ final class AsyncRun {
 	static CompletableFuture<Result> start(List<ModelCopy> copies, Map<String, ?> inputs, Set<String> outputs) {
 		AsyncRun run;
 		try {
-			run = new AsyncRun((copies.size() > 1) ? new Route(copies, inputs, Map.of()) : new Route(copies), outputs);
+			run = new AsyncRun(new Route(copies, inputs, Map.of()), outputs);
 		}
 		catch (RuntimeException ex) {
 			return CompletableFuture.failedFuture(ex);
 		}
 		CompletableFuture<Result> future = run.future;
-		run.new Visit().begin(inputs);
+		run.begin(inputs);
 		return future;
 	}
 
@@ -73,122 +82,96 @@ final class AsyncRun {
 		}
 	}
 
-	/** The run's stay on one copy. There is another only if that copy refuses it. */
-	private final class Visit {
-
-		private final ModelCopy copy = AsyncRun.this.route.copy();
-
-		private @Nullable Observed observed;
-
-		private boolean entered;
-
-		/** Gives back its place among the tenant's asynchronous calls. */
-		private @Nullable Runnable leave;
-
-		@SuppressWarnings("FutureReturnValueIgnored")
-		void begin(Map<String, ?> given) {
-			Call<Result> next;
-			try {
-				next = prepare(given);
-			}
-			catch (OrtException | RuntimeException | Error ex) {
-				if (AsyncRun.this.route.divert(ex)) {
-					exit();
-					report(ex);
-					new Visit().begin(given);
-				}
-				else {
-					release();
-					deliver(null, ex);
-				}
-				return;
-			}
-			next.result()
-				.whenComplete(
-						(result, failure) -> AsyncRun.this.background.movers().execute(() -> end(result, failure)));
-			AsyncRun.this.call = next;
-			AsyncRun.this.background.inSequence(next::start);
-			if (AsyncRun.this.future.isDone()) {
-				withdraw();
-			}
+	/** Takes the run to its route's copy. It comes again only if that refuses it. */
+	@SuppressWarnings("FutureReturnValueIgnored")
+	private void begin(Map<String, ?> given) {
+		Call<Result> next;
+		try {
+			next = prepare(this.route.copy(), given);
 		}
-
-		private Call<Result> prepare(Map<String, ?> given) throws OrtException {
-			ModelContext model = this.copy.model;
-			Account payer = model.credit().payer();
-			this.observed = model.device.observe(payer, model.name);
-			model.device.requireUsable(payer);
-			this.copy.enterOrThrow();
-			this.entered = true;
-			// Of the caller's tensors, since only they lead to their spill groups.
-			Call.Terms terms = request(given).terms(this.observed);
-			this.leave = model.device.admitAsync(payer);
-			RunRequest request = request(AsyncRun.this.inputs.keep(given));
-			// The caller goes on, so what its scopes hold does not wait for this run.
-			return new Call<>(model, terms, AsyncRun.this.route, request.feed(), List.of(), () -> run(request));
+		catch (OrtException | RuntimeException | Error ex) {
+			end(given, null, ex, Runnable::run);
+			return;
 		}
-
-		private RunRequest request(Map<String, ?> tensors) {
-			return new RunRequest(this.copy.model, tensors, AsyncRun.this.outputs, Map.of(), null);
+		next.result()
+			.whenComplete((result, failure) -> this.background.movers()
+				.execute(() -> end(this.inputs.tensors(), result, failure, this.background.callbacks())));
+		this.call = next;
+		this.background.inSequence(next::start);
+		if (this.future.isDone()) {
+			withdraw();
 		}
+	}
 
-		private Result run(RunRequest request) throws OrtException {
-			if (AsyncRun.this.future.isDone()) {
+	private Call<Result> prepare(ModelCopy copy, Map<String, ?> given) throws OrtException {
+		this.observed = null;
+		this.entered = null;
+		this.leave = null;
+		ModelContext model = copy.model;
+		Account payer = model.credit().payer();
+		this.observed = model.device.observe(payer, model.name);
+		model.device.requireUsable(payer);
+		copy.enterOrThrow();
+		this.entered = copy;
+		// Of the caller's tensors, since only they lead to their spill groups.
+		Call.Terms terms = new RunRequest(model, given, this.outputs, Map.of(), null).terms(this.observed);
+		this.leave = model.device.admitAsync(payer);
+		RunRequest request = new RunRequest(model, this.inputs.keep(given), this.outputs, Map.of(), null);
+		// The caller goes on, so what its scopes hold does not wait for this run.
+		return new Call<>(model, terms, this.route, request.feed(), List.of(), () -> {
+			if (this.future.isDone()) {
 				throw new CancellationException();
 			}
-			AsyncRun.this.inputs.awaitEarlierWork();
-			return AsyncResults.outsidePool(this.copy.model.backend, this.copy.runOnLane(request));
-		}
+			this.inputs.awaitEarlierWork();
+			return AsyncResults.outsidePool(model.backend, copy.runOnLane(request));
+		});
+	}
 
-		private void end(@Nullable Result result, @Nullable Throwable failure) {
-			if (failure != null && AsyncRun.this.route.divert(failure)) {
-				exit();
-				// Observers are users' code.
-				AsyncRun.this.background.callbacks().execute(() -> {
-					report(failure);
-					new Visit().begin(AsyncRun.this.inputs.tensors());
-				});
-				return;
-			}
-			release();
-			AsyncRun.this.background.callbacks().execute(() -> deliver(result, failure));
+	/**
+	 * Leaves the copy, and either goes on to another or delivers.
+	 * @param callbacks where users' code may run, which includes the observers
+	 */
+	private void end(Map<String, ?> given, @Nullable Result result, @Nullable Throwable failure, Executor callbacks) {
+		boolean diverted = failure != null && this.route.divert(failure);
+		if (!diverted) {
+			this.inputs.close();
 		}
-
-		private void release() {
-			AsyncRun.this.inputs.close();
-			exit();
+		if (this.entered != null) {
+			this.entered.exit();
 		}
-
-		private void exit() {
-			if (this.entered) {
-				this.copy.exit();
+		callbacks.execute(() -> {
+			if (diverted) {
+				report(failure);
+				begin(given);
 			}
+			else {
+				deliver(result, failure);
+			}
+		});
+	}
+
+	private void report(@Nullable Throwable failure) {
+		if (this.leave != null) {
+			this.leave.run();
 		}
-
-		private void report(@Nullable Throwable failure) {
-			if (this.leave != null) {
-				this.leave.run();
-			}
-			if (this.observed != null) {
-				this.observed.end(failure);
-			}
+		if (this.observed != null) {
+			this.observed.end(failure);
 		}
+	}
 
-		private void deliver(@Nullable Result result, @Nullable Throwable failure) {
-			CompletableFuture<Result> outcome = AsyncRun.this.future;
-			AsyncRun.this.future = DELIVERED;
-			report(outcome.isDone() ? outcome.handle((value, outside) -> outside).join() : failure);
-			if (failure != null) {
-				outcome.completeExceptionally(failure);
-				return;
-			}
-			Result given = AsyncResults.closedIfDropped(this.copy.model.backend.binding(),
-					Objects.requireNonNull(result));
-			if (!outcome.complete(given)) {
-				given.close();
-			}
+	private void deliver(@Nullable Result result, @Nullable Throwable failure) {
+		CompletableFuture<Result> outcome = this.future;
+		this.future = DELIVERED;
+		report(outcome.isDone() ? outcome.handle((value, outside) -> outside).join() : failure);
+		if (failure != null) {
+			outcome.completeExceptionally(failure);
+			return;
 		}
-
+		Result given = AsyncResults.closedIfDropped(this.route.copy().model.backend.binding(),
+				Objects.requireNonNull(result));
+		if (!outcome.complete(given)) {
+			given.close();
+		}
 	}
 
 }

@@ -4,7 +4,6 @@ import java.lang.System.Logger.Level;
 import java.nio.ByteBuffer;
 import java.util.HashSet;
 import java.util.List;
-import java.util.Objects;
 import java.util.Set;
 import java.util.stream.IntStream;
 
@@ -15,9 +14,11 @@ import ai.onnxruntime.OrtSession;
 import ai.onnxruntime.OrtSession.RunOptions;
 import io.cudapool.DevicePool;
 import io.cudapool.driver.CudaDriver;
+import io.cudapool.driver.jcuda.HostMemory;
 import io.cudapool.engine.base.Log;
 import io.cudapool.error.CudaUnavailableException;
 import io.cudapool.guest.OrtBridge;
+import io.cudapool.guest.OrtTensors;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -73,11 +74,11 @@ record Backend(NativeRuntime runtime, boolean simulated) {
 
 	private Set<String> onDevice(OrtSession session, boolean outputs) {
 		Set<String> found = new HashSet<>();
-		OrtBridge bridge = bridge();
-		if (!this.simulated && bridge != null) {
+		if (!this.simulated) {
 			List<String> names = List.copyOf(outputs ? session.getOutputNames() : session.getInputNames());
 			try {
-				boolean[] onDevice = bridge.onDevice(binding().handleOf(session), outputs, names.size());
+				boolean[] onDevice = new boolean[names.size()];
+				OrtBridge.findOnDevice(binding().handleOf(session), outputs, onDevice);
 				IntStream.range(0, names.size()).filter((i) -> onDevice[i]).forEach((i) -> found.add(names.get(i)));
 			}
 			catch (IllegalStateException ex) {
@@ -87,17 +88,19 @@ record Backend(NativeRuntime runtime, boolean simulated) {
 		return found;
 	}
 
-	/** A tensor over all of a direct buffer, with a type as ONNX numbers it. */
-	OnnxTensor tensorOver(ByteBuffer bytes, int elementType, long[] shape) {
-		return binding().tensorOver(environment(), bytes, elementType, shape);
-	}
-
-	/** A tensor over device memory that it does not own. */
-	OnnxTensor tensorAt(int device, long address, DeviceTensor like) {
-		return binding().tensorOf(
-				Objects.requireNonNull(bridge())
-					.createTensor(memory(), device, address, like.buffer.sizeBytes(), like.shape, like.elementType),
-				like.elementType, like.shape);
+	/**
+	 * Copies a tensor of numbers on the host. Where it can, it uses ONNX Runtime's own
+	 * memory, which unlike a direct buffer does not wait for the garbage collector.
+	 */
+	OnnxTensor copyOf(OnnxTensor tensor) {
+		Binding binding = binding();
+		ByteBuffer source = binding.memoryOf(tensor);
+		int type = Binding.elementTypeOf(tensor);
+		long[] shape = tensor.getInfo().getShape();
+		long[] layout = (bridge() != null) ? OrtTensors.describe(new long[] { binding.handleOf(tensor) }) : null;
+		return (layout != null)
+				? binding.tensorOf(OrtTensors.unpack(layout, HostMemory.addressOf(source))[0], type, shape)
+				: binding.tensorOver(ByteBuffer.allocateDirect(source.remaining()).put(source).flip(), type, shape);
 	}
 
 	/** The handle of some run options, if their terminate flag can be read; or else 0. */

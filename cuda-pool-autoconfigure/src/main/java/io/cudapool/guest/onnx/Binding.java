@@ -7,13 +7,11 @@ import java.lang.reflect.Method;
 import java.nio.Buffer;
 import java.nio.ByteBuffer;
 import java.security.CodeSource;
-import java.util.AbstractList;
-import java.util.AbstractMap;
 import java.util.Arrays;
 import java.util.Collection;
 import java.util.List;
-import java.util.Map;
 import java.util.Set;
+import java.util.function.BiFunction;
 import java.util.stream.Stream;
 
 import ai.onnxruntime.OnnxJavaType;
@@ -22,6 +20,7 @@ import ai.onnxruntime.OnnxTensorLike;
 import ai.onnxruntime.OnnxValue;
 import ai.onnxruntime.OrtEnvironment;
 import ai.onnxruntime.OrtSession;
+import ai.onnxruntime.OrtSession.Result;
 import ai.onnxruntime.OrtSession.RunOptions;
 import ai.onnxruntime.OrtSession.SessionOptions;
 import ai.onnxruntime.TensorInfo;
@@ -42,73 +41,54 @@ final class Binding {
 		.map((name) -> OnnxTensorType.valueOf("ONNX_TENSOR_ELEMENT_DATA_TYPE_" + name))
 		.toList();
 
-	private final Constructor<TensorInfo> newInfo;
+	private final Constructor<TensorInfo> newInfo = open(
+			() -> TensorInfo.class.getDeclaredConstructor(long[].class, OnnxJavaType.class, OnnxTensorType.class));
 
-	private final Constructor<OnnxTensor> newTensor;
+	private final Constructor<OnnxTensor> newTensor = open(() -> OnnxTensor.class.getDeclaredConstructor(long.class,
+			long.class, TensorInfo.class, Buffer.class, boolean.class));
 
-	private final Constructor<OrtSession.Result> newResult;
+	private final Constructor<Result> newResult = open(
+			() -> Result.class.getDeclaredConstructor(String[].class, OnnxValue[].class, boolean[].class));
 
-	private final Constructor<OnnxTensor> newTensorOver;
+	private final Method valueOver = open(() -> OnnxTensor.class.getDeclaredMethod("createTensorFromBuffer", long.class,
+			long.class, Buffer.class, int.class, long.class, long[].class, int.class));
 
-	private final Method valueOver;
+	private final Method tensorBytes = open(() -> OnnxTensor.class.getDeclaredMethod("getBuffer"));
 
-	private final Method tensorBytes;
+	private final List<Field> resultCollections = List.of(field(Result.class, "list"), field(Result.class, "map"));
 
-	private final Field resultList;
+	private final Field environment = field(OrtEnvironment.class, "INSTANCE");
 
-	private final Field resultMap;
+	private final Field defaultAllocator = field(OrtEnvironment.class, "defaultAllocator");
 
-	private final Field defaultAllocator;
+	private final Field allocator = field(this.defaultAllocator.getType(), "handle");
 
-	private final Field allocator;
+	private final Field value = field(OnnxTensorLike.class, "nativeHandle");
 
-	private final Field value;
+	private final Field session = field(OrtSession.class, "nativeHandle");
 
-	private final Field session;
+	private final Field runOptions = field(RunOptions.class, "nativeHandle");
 
-	private final Field runOptions;
+	private final Field sessionOptions = field(SessionOptions.class, "nativeHandle");
 
-	private final Field sessionOptions;
+	private final Field table = open(() -> loader().getDeclaredField("ortApiHandle"));
 
-	private final Field table;
+	private final Field extracted = open(() -> loader().getDeclaredField("extractedSharedProviders"));
 
-	private final Field environment;
+	private static Field field(Class<?> owner, String name) {
+		return open(() -> owner.getDeclaredField(name));
+	}
 
-	private final Field extracted;
-
-	Binding() {
+	private static <T extends AccessibleObject> T open(Access<T> find) {
 		try {
-			this.newInfo = open(
-					TensorInfo.class.getDeclaredConstructor(long[].class, OnnxJavaType.class, OnnxTensorType.class));
-			this.newResult = open(
-					OrtSession.Result.class.getDeclaredConstructor(String[].class, OnnxValue[].class, boolean[].class));
-			this.newTensor = open(OnnxTensor.class.getDeclaredConstructor(long.class, long.class, TensorInfo.class));
-			this.newTensorOver = open(OnnxTensor.class.getDeclaredConstructor(long.class, long.class, TensorInfo.class,
-					Buffer.class, boolean.class));
-			this.valueOver = open(OnnxTensor.class.getDeclaredMethod("createTensorFromBuffer", long.class, long.class,
-					Buffer.class, int.class, long.class, long[].class, int.class));
-			this.resultList = open(OrtSession.Result.class.getDeclaredField("list"));
-			this.resultMap = open(OrtSession.Result.class.getDeclaredField("map"));
-			this.defaultAllocator = open(OrtEnvironment.class.getDeclaredField("defaultAllocator"));
-			this.allocator = open(this.defaultAllocator.getType().getDeclaredField("handle"));
-			this.tensorBytes = open(OnnxTensor.class.getDeclaredMethod("getBuffer"));
-			this.value = open(OnnxTensorLike.class.getDeclaredField("nativeHandle"));
-			this.session = open(OrtSession.class.getDeclaredField("nativeHandle"));
-			this.runOptions = open(RunOptions.class.getDeclaredField("nativeHandle"));
-			this.sessionOptions = open(SessionOptions.class.getDeclaredField("nativeHandle"));
-			this.table = open(loader().getDeclaredField("ortApiHandle"));
-			this.environment = open(OrtEnvironment.class.getDeclaredField("INSTANCE"));
-			this.extracted = open(loader().getDeclaredField("extractedSharedProviders"));
+			T member = find.get();
+			member.setAccessible(true);
+			return member;
 		}
 		catch (ReflectiveOperationException | RuntimeException ex) {
 			throw new CudaUnavailableException("This ONNX Runtime does not let the pool reach its native side.",
 					"Put one of " + Versions.SUPPORTED + " on the class path, and not on the module path.", ex);
 		}
-	}
-
-	private static <T extends AccessibleObject> T open(T member) {
-		member.setAccessible(true);
-		return member;
 	}
 
 	private static Class<?> loader() throws ClassNotFoundException {
@@ -119,7 +99,9 @@ final class Binding {
 	static String loadLibraries() {
 		try {
 			OrtEnvironment.getAvailableProviders();
-			return String.valueOf(open(loader().getDeclaredMethod("version")).invoke(null));
+			Method version = loader().getDeclaredMethod("version");
+			version.trySetAccessible();
+			return String.valueOf(version.invoke(null));
 		}
 		catch (ReflectiveOperationException ex) {
 			return "of an unknown version";
@@ -175,20 +157,20 @@ final class Binding {
 	 * JVM, so no user ever sees such a tensor open.
 	 */
 	OnnxTensor tensorOf(long value, int elementType, long[] shape) {
-		return reflect(() -> this.newTensor.newInstance(value, 0L, infoOf(elementType, shape)));
+		return reflect(() -> this.newTensor.newInstance(value, 0L, infoOf(elementType, shape), null, false));
 	}
 
 	/**
 	 * A tensor over all of a direct buffer. The binding's own factories cannot make an
 	 * unsigned one of 16 bits or more.
 	 */
-	OnnxTensor tensorOver(OrtEnvironment environment, ByteBuffer bytes, int elementType, long[] shape) {
+	OnnxTensor tensorOver(ByteBuffer bytes, int elementType, long[] shape) {
 		return reflect(() -> {
 			TensorInfo info = infoOf(elementType, shape);
-			long memory = this.allocator.getLong(this.defaultAllocator.get(environment));
+			long memory = this.allocator.getLong(this.defaultAllocator.get(this.environment.get(null)));
 			Object value = this.valueOver.invoke(null, this.table.getLong(null), memory, bytes, 0,
 					(long) bytes.capacity(), shape, info.onnxType.value);
-			return this.newTensorOver.newInstance(value, memory, info, bytes, false);
+			return this.newTensor.newInstance(value, memory, info, bytes, false);
 		});
 	}
 
@@ -203,7 +185,7 @@ final class Binding {
 	}
 
 	/** A result that owns its values, as a run's does. */
-	OrtSession.Result resultOf(Collection<String> names, List<? extends OnnxValue> values) {
+	Result resultOf(Collection<String> names, List<? extends OnnxValue> values) {
 		boolean[] owned = new boolean[values.size()];
 		Arrays.fill(owned, true);
 		return reflect(() -> this.newResult.newInstance(names.toArray(String[]::new), values.toArray(OnnxValue[]::new),
@@ -211,16 +193,16 @@ final class Binding {
 	}
 
 	/**
-	 * Has an action come before whatever reaches a result's values: its getters, its
-	 * iterator and its closing.
+	 * Exchanges the two collections through which a result reaches its values.
+	 * @param standIn is given each, after its interface
 	 */
-	@SuppressWarnings("unchecked")
-	void beforeEachRead(OrtSession.Result result, Runnable action) {
-		reflect(() -> {
-			this.resultList.set(result, new WatchedList((List<OnnxValue>) this.resultList.get(result), action));
-			this.resultMap.set(result, new WatchedMap((Map<String, OnnxValue>) this.resultMap.get(result), action));
-			return true;
-		});
+	void replaceCollections(Result result, BiFunction<Class<?>, Object, Object> standIn) {
+		for (Field field : this.resultCollections) {
+			reflect(() -> {
+				field.set(result, standIn.apply(field.getType(), field.get(result)));
+				return true;
+			});
+		}
 	}
 
 	/** The bytes of a numeric tensor on the host. Its own getters give only copies. */
@@ -248,54 +230,6 @@ final class Binding {
 		catch (ReflectiveOperationException ex) {
 			throw new IllegalStateException("Cannot reach the native side of ONNX Runtime.", ex);
 		}
-	}
-
-	private static final class WatchedList extends AbstractList<OnnxValue> {
-
-		private final List<OnnxValue> values;
-
-		private final Runnable beforeRead;
-
-		WatchedList(List<OnnxValue> values, Runnable beforeRead) {
-			this.values = values;
-			this.beforeRead = beforeRead;
-		}
-
-		@Override
-		public OnnxValue get(int index) {
-			this.beforeRead.run();
-			return this.values.get(index);
-		}
-
-		@Override
-		public int size() {
-			return this.values.size();
-		}
-
-	}
-
-	private static final class WatchedMap extends AbstractMap<String, OnnxValue> {
-
-		private final Map<String, OnnxValue> values;
-
-		private final Runnable beforeRead;
-
-		WatchedMap(Map<String, OnnxValue> values, Runnable beforeRead) {
-			this.values = values;
-			this.beforeRead = beforeRead;
-		}
-
-		@Override
-		public Set<Map.Entry<String, OnnxValue>> entrySet() {
-			this.beforeRead.run();
-			return this.values.entrySet();
-		}
-
-		@Override
-		public int size() {
-			return this.values.size();
-		}
-
 	}
 
 	private interface Access<T> {

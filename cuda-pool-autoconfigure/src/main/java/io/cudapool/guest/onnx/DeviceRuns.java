@@ -38,23 +38,19 @@ final class DeviceRuns {
 
 	private final ModelContext model;
 
-	private final OrtSession session;
-
-	private final Set<String> outputsOnDevice;
+	private final ModelCopy copy;
 
 	private volatile boolean outputsChecked;
 
-	DeviceRuns(ModelContext model, OrtSession session, Set<String> outputsOnDevice) {
-		this.model = model;
-		this.session = session;
-		this.outputsOnDevice = outputsOnDevice;
+	DeviceRuns(ModelCopy copy) {
+		this.model = copy.model;
+		this.copy = copy;
 	}
 
 	/** The caller keeps the session open. */
-	Map<String, DeviceTensor> run(Map<String, ?> inputs, @Nullable Observed observed, @Nullable Route route)
-			throws OrtException {
+	Map<String, DeviceTensor> run(Map<String, ?> inputs, @Nullable Observed observed, Route route) throws OrtException {
 		checkOutputs();
-		Set<String> computed = new LinkedHashSet<>(this.session.getOutputNames());
+		Set<String> computed = new LinkedHashSet<>(this.copy.session.getOutputNames());
 		if (!inputs.keySet().containsAll(computed)) {
 			// An input is copied from where it is. But a run must have some output.
 			computed.removeAll(inputs.keySet());
@@ -68,7 +64,7 @@ final class DeviceRuns {
 		if (this.outputsChecked) {
 			return;
 		}
-		for (NodeInfo output : this.session.getOutputInfo().values()) {
+		for (NodeInfo output : this.copy.session.getOutputInfo().values()) {
 			if (!(output.getInfo() instanceof TensorInfo info) || info.type == OnnxJavaType.STRING
 					|| info.type == OnnxJavaType.UNKNOWN) {
 				throw cannotStay(output.getName(), output.getInfo());
@@ -84,16 +80,11 @@ final class DeviceRuns {
 	}
 
 	private Map<String, DeviceTensor> attempt(RunRequest request) throws OrtException {
-		boolean[] leftOnDevice = new boolean[request.requested.size()];
-		int index = 0;
-		for (String name : request.requested) {
-			leftOnDevice[index++] = this.outputsOnDevice.contains(name) && !request.inputs.containsKey(name);
-		}
 		Map<String, DeviceTensor> outputs = new LinkedHashMap<>();
-		try (Arguments arguments = new Arguments(this.model, this.outputsOnDevice);
-				OrtSession.Result result = arguments.run(this.session, request, leftOnDevice)) {
+		try (Arguments arguments = new Arguments(this.copy);
+				OrtSession.Result result = runLeavingOutputs(arguments, request)) {
 			try {
-				for (String name : this.session.getOutputNames()) {
+				for (String name : this.copy.session.getOutputNames()) {
 					Object input = request.inputs.get(name);
 					copy(name, (input != null) ? input : result.get(name).orElseThrow(), outputs);
 				}
@@ -108,6 +99,25 @@ final class DeviceRuns {
 			throw ex;
 		}
 		return Collections.unmodifiableMap(outputs);
+	}
+
+	/** Reading a value that this leaves on the device would crash the JVM. */
+	private OrtSession.Result runLeavingOutputs(Arguments arguments, RunRequest request) throws OrtException {
+		if (this.model.backend.bridge() == null) {
+			return arguments.run(request);
+		}
+		boolean[] onDevice = new boolean[request.requested.size()];
+		int index = 0;
+		for (String name : request.requested) {
+			onDevice[index++] = this.copy.outputsOnDevice.contains(name) && !request.inputs.containsKey(name);
+		}
+		try {
+			OrtBridge.setBinding(this.model.backend.deviceOf(this.model.pool), onDevice);
+			return arguments.run(request);
+		}
+		finally {
+			OrtBridge.setBinding(0, null);
+		}
 	}
 
 	private void copy(String name, Object source, Map<String, DeviceTensor> outputs) {
@@ -125,8 +135,7 @@ final class DeviceRuns {
 			return;
 		}
 		Binding binding = this.model.backend.binding();
-		OrtBridge bridge = this.model.backend.bridge();
-		long from = (bridge != null) ? bridge.deviceAddressOf(binding.handleOf(tensor)) : 0;
+		long from = this.model.backend.simulated() ? 0 : OrtBridge.findDeviceAddress(binding.handleOf(tensor));
 		if (from == 0) {
 			buffer.copyFrom(binding.memoryOf(tensor));
 			return;
@@ -147,7 +156,7 @@ final class DeviceRuns {
 			DeviceBuffer buffer = Internals.buffer(this.model.pool.defaultStream(), span);
 			this.model.device.handOut(span, buffer);
 			buffer.label(this.model.name + ": " + name);
-			outputs.put(name, DeviceTensor.owning(buffer, elementType, shape));
+			outputs.put(name, new DeviceTensor(buffer, elementType, shape));
 			return buffer;
 		}
 		catch (RuntimeException | Error ex) {

@@ -3,6 +3,7 @@ package io.cudapool.guest.onnx;
 import java.util.Arrays;
 
 import ai.onnxruntime.OnnxJavaType;
+import ai.onnxruntime.TensorInfo.OnnxTensorType;
 import io.cudapool.DeviceBuffer;
 import io.cudapool.DeviceMemory;
 
@@ -21,16 +22,14 @@ public final class DeviceTensor implements AutoCloseable {
 
 	final DeviceBuffer buffer;
 
-	final OnnxJavaType type;
-
 	final long[] shape;
 
 	/** As ONNX numbers it, which is not as {@code OnnxTensorType} does. */
 	final int elementType;
 
-	private DeviceTensor(DeviceBuffer buffer, OnnxJavaType type, long[] shape, int elementType) {
+	/** A tensor over all of a buffer, which it closes. */
+	DeviceTensor(DeviceBuffer buffer, int elementType, long[] shape) {
 		this.buffer = buffer;
-		this.type = type;
 		this.shape = shape;
 		this.elementType = elementType;
 	}
@@ -41,7 +40,9 @@ public final class DeviceTensor implements AutoCloseable {
 	 * not start at a multiple of 16 bytes
 	 */
 	public static DeviceTensor of(DeviceMemory memory, OnnxJavaType type, long... shape) {
-		int elementType = elementTypeOf(type);
+		if (type == OnnxJavaType.STRING || type == OnnxJavaType.UNKNOWN) {
+			throw new IllegalArgumentException("A " + type + " tensor cannot be on a device. Use an OnnxTensor.");
+		}
 		long[] own = shape.clone();
 		long bytes = type.size;
 		for (long length : own) {
@@ -59,13 +60,8 @@ public final class DeviceTensor implements AutoCloseable {
 			throw new IllegalArgumentException("A tensor must start at a multiple of " + ALIGNMENT
 					+ " bytes, or ONNX Runtime's kernels may fault. Slice the buffer there, or copy the slice.");
 		}
-		return new DeviceTensor(memory.asBuffer().slice(0, bytes), type, own, elementType);
-	}
-
-	/** A tensor over all of a buffer, which it closes. */
-	static DeviceTensor owning(DeviceBuffer buffer, int elementType, long[] shape) {
-		return new DeviceTensor(buffer, OnnxJavaType.mapFromOnnxTensorType(Binding.TYPES.get(elementType)), shape,
-				elementType);
+		return new DeviceTensor(memory.asBuffer().slice(0, bytes),
+				Binding.TYPES.indexOf(OnnxTensorType.mapFromJavaType(type)), own);
 	}
 
 	/** Its elements, in row-major order, and no other bytes. */
@@ -78,7 +74,7 @@ public final class DeviceTensor implements AutoCloseable {
 	 * more, has the signed type of that width here, and is still unsigned to a model.
 	 */
 	public OnnxJavaType type() {
-		return this.type;
+		return OnnxJavaType.mapFromOnnxTensorType(Binding.TYPES.get(this.elementType));
 	}
 
 	/** A copy of its dimensions. */
@@ -92,26 +88,9 @@ public final class DeviceTensor implements AutoCloseable {
 		this.buffer.close();
 	}
 
-	private static int elementTypeOf(OnnxJavaType type) {
-		return switch (type) {
-			case FLOAT -> 1;
-			case UINT8 -> 2;
-			case INT8 -> 3;
-			case INT16 -> 5;
-			case INT32 -> 6;
-			case INT64 -> 7;
-			case BOOL -> 9;
-			case FLOAT16 -> 10;
-			case DOUBLE -> 11;
-			case BFLOAT16 -> 16;
-			default ->
-				throw new IllegalArgumentException("A " + type + " tensor cannot be on a device. Use an OnnxTensor.");
-		};
-	}
-
 	@Override
 	public String toString() {
-		return "DeviceTensor[" + this.type + " " + Arrays.toString(this.shape) + ", " + this.buffer + "]";
+		return "DeviceTensor[" + type() + " " + Arrays.toString(this.shape) + ", " + this.buffer + "]";
 	}
 
 }

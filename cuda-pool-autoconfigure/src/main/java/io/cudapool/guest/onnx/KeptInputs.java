@@ -1,7 +1,5 @@
 package io.cudapool.guest.onnx;
 
-import java.nio.ByteBuffer;
-import java.nio.ByteOrder;
 import java.util.ArrayDeque;
 import java.util.ArrayList;
 import java.util.Arrays;
@@ -19,7 +17,6 @@ import ai.onnxruntime.TensorInfo;
 import io.cudapool.CudaStream;
 import io.cudapool.DeviceBuffer;
 import io.cudapool.Internals;
-import io.cudapool.driver.jcuda.HostMemory;
 import io.cudapool.engine.base.Log;
 import io.cudapool.engine.base.Text;
 import io.cudapool.engine.memory.RetainedSpan;
@@ -54,7 +51,8 @@ final class KeptInputs implements AutoCloseable {
 				this.tensors.put(input.getKey(), retain(tensor));
 			}
 			else if (input.getValue() instanceof OnnxTensor tensor) {
-				OnnxTensor copy = (tensor.getInfo().type == OnnxJavaType.STRING) ? copyStrings(tensor) : copy(tensor);
+				OnnxTensor copy = (tensor.getInfo().type == OnnxJavaType.STRING) ? copyStrings(tensor)
+						: this.backend.copyOf(tensor);
 				this.releases.push(copy::close);
 				this.tensors.put(input.getKey(), copy);
 			}
@@ -73,17 +71,7 @@ final class KeptInputs implements AutoCloseable {
 		CudaStream home = tensor.buffer.pool().defaultStream();
 		DeviceBuffer alias = Internals.buffer(home, memory.alias(Internals.stream(home)));
 		this.releases.push(alias::close);
-		return DeviceTensor.owning(alias, tensor.elementType, tensor.shape);
-	}
-
-	/** Not into a direct buffer, which only the garbage collector would free. */
-	private OnnxTensor copy(OnnxTensor tensor) {
-		ByteBuffer source = this.backend.binding().memoryOf(tensor);
-		long address = HostMemory.allocate(source.remaining());
-		this.releases.push(() -> HostMemory.free(address));
-		ByteBuffer bytes = HostMemory.view(address, source.remaining()).order(ByteOrder.nativeOrder());
-		return this.backend.tensorOver(bytes.put(source).flip(), Binding.elementTypeOf(tensor),
-				tensor.getInfo().getShape());
+		return new DeviceTensor(alias, tensor.elementType, tensor.shape);
 	}
 
 	private OnnxTensor copyStrings(OnnxTensor tensor) throws OrtException {

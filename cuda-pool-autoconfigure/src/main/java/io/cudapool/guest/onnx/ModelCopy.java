@@ -2,11 +2,13 @@ package io.cudapool.guest.onnx;
 
 import java.util.List;
 import java.util.Map;
+import java.util.Objects;
 import java.util.Set;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.Executor;
 import java.util.concurrent.atomic.AtomicInteger;
 import java.util.concurrent.atomic.AtomicLong;
+import java.util.concurrent.atomic.AtomicReference;
 
 import ai.onnxruntime.OrtException;
 import ai.onnxruntime.OrtSession;
@@ -36,7 +38,7 @@ final class ModelCopy {
 
 	final OrtSession session;
 
-	private final Set<String> outputsOnDevice;
+	final Set<String> outputsOnDevice;
 
 	private final DeviceRuns deviceRuns;
 
@@ -56,32 +58,35 @@ final class ModelCopy {
 	/**
 	 * Whether somebody else has the session's handle, and so says when it is destroyed.
 	 */
-	private final boolean lent;
+	private volatile boolean lent;
 
-	private ModelCopy(ModelContext model, GuardedOptions options, OrtSession session, boolean lent) {
-		this.lent = lent;
+	private ModelCopy(ModelContext model, GuardedOptions options, OrtSession session) {
 		this.model = model;
 		this.options = options;
 		this.session = session;
 		this.outputsOnDevice = model.backend.outputsOnDevice(session);
-		this.deviceRuns = new DeviceRuns(model, session, this.outputsOnDevice);
+		this.deviceRuns = new DeviceRuns(this);
 	}
 
 	/**
-	 * Creates the session. If that fails, it closes the context and the options.
+	 * Creates the session. If that fails, it closes the context.
 	 * @param replayThrough the memory in which replays stage their tensors, or null for
 	 * no replays
 	 */
-	static ModelCopy load(ModelContext model, GuardedOptions options, ModelSource source, boolean lent,
+	static ModelCopy load(ModelContext model, GuardedOptions options, ModelSource source,
 			@Nullable PinnedPool replayThrough) throws OrtException {
 		OrtSession session = null;
+		// The weights refer to the call that took them, which must not keep the file's
+		// bytes.
+		AtomicReference<@Nullable ModelSource> whileLoading = new AtomicReference<>(source);
 		try {
 			if (options.spillable) {
 				model.makeSpillable();
 			}
-			long bytes = source.weightBytes();
+			long bytes = source.contents.weightBytes();
 			session = new Call<>(model, Call.Terms.ofLoad(bytes), null, null, () -> {
-				OrtSession created = source.open(model.backend.environment(), options);
+				OrtSession created = Objects.requireNonNull(whileLoading.get())
+					.open(model.backend.environment(), options);
 				try {
 					model.countWeights(bytes);
 					return created;
@@ -91,7 +96,8 @@ final class ModelCopy {
 					throw ex;
 				}
 			}).run(Runnable::run);
-			Operators operators = Operators.of(source);
+			whileLoading.set(null);
+			Operators operators = source.contents.operators();
 			model.mayWaitForDevice = !model.backend.simulated()
 					&& (operators.areUnknown() || options.hasCustomOperators || options.tunes);
 			if (replayThrough != null) {
@@ -100,7 +106,7 @@ final class ModelCopy {
 				model.replayed = (obstacle == null) ? new ReplayedModel(model, session, operators, replayThrough)
 						: null;
 			}
-			ModelCopy loaded = new ModelCopy(model, options, session, lent);
+			ModelCopy loaded = new ModelCopy(model, options, session);
 			return model.pool.withContext(() -> {
 				model.device.lifecycle.closers.add(loaded.closer, Closers.Phase.MODELS);
 				return loaded;
@@ -109,17 +115,13 @@ final class ModelCopy {
 		catch (OrtException | RuntimeException | Error ex) {
 			model.close();
 			model.destroy(session);
-			options.release();
 			throw ex;
 		}
 	}
 
-	/**
-	 * Makes a run, and waits for its result.
-	 * @param route that of a run which could go to another copy
-	 */
+	/** Makes a run, and waits for its result. */
 	Result run(Map<String, ?> inputs, Set<String> requestedOutputs, Map<String, ?> pinnedOutputs,
-			@Nullable RunOptions runOptions, @Nullable Route route) throws OrtException {
+			@Nullable RunOptions runOptions, Route route) throws OrtException {
 		return admitted((observed) -> {
 			RunRequest request = new RunRequest(this.model, inputs, requestedOutputs, pinnedOutputs, runOptions);
 			return new Call<>(this.model, request.terms(observed), route, request.feed(), () -> runOnLane(request))
@@ -129,13 +131,13 @@ final class ModelCopy {
 
 	/** The body of a run's call. */
 	Result runOnLane(RunRequest request) throws OrtException {
-		try (Arguments arguments = new Arguments(this.model, this.outputsOnDevice)) {
-			return arguments.run(this.session, request);
+		try (Arguments arguments = new Arguments(this)) {
+			return arguments.run(request);
 		}
 	}
 
 	/** Makes a run whose outputs stay on the device, and waits for them. */
-	Map<String, DeviceTensor> runOnDevice(Map<String, ?> inputs, @Nullable Route route) throws OrtException {
+	Map<String, DeviceTensor> runOnDevice(Map<String, ?> inputs, Route route) throws OrtException {
 		return admitted((observed) -> this.deviceRuns.run(inputs, observed, route));
 	}
 
@@ -154,7 +156,7 @@ final class ModelCopy {
 	 * @return its status, or null if the model or its pool has closed, and the run is
 	 * still to be made
 	 */
-	@Nullable Long run(OrtTable.Run run, Executor locking, @Nullable Route route) throws OrtException {
+	@Nullable Long run(OrtTable.Run run, Executor locking, Route route) throws OrtException {
 		if (!enter()) {
 			return null;
 		}
@@ -203,8 +205,16 @@ final class ModelCopy {
 		this.retired.thenRun(step);
 	}
 
-	long handle() {
+	private long handle() {
 		return this.model.backend.binding().handleOf(this.session);
+	}
+
+	/** Returns the session's handle, which then lasts until {@link #destroy}. */
+	long lend() throws OrtException {
+		return whileOpen(() -> {
+			this.lent = true;
+			return handle();
+		});
 	}
 
 	private <T> T observed(Observable<T> run) throws OrtException {
@@ -262,14 +272,6 @@ final class ModelCopy {
 			}
 		}
 		this.closed.join();
-	}
-
-	/** Closes a copy that nobody has been given. */
-	void discard() {
-		close();
-		if (this.lent) {
-			destroy();
-		}
 	}
 
 	/** Destroys the session of a closed copy. */

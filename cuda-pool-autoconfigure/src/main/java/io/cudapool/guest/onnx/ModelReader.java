@@ -1,15 +1,14 @@
 package io.cudapool.guest.onnx;
 
-import java.io.BufferedInputStream;
-import java.io.EOFException;
-import java.io.IOException;
-import java.io.InputStream;
+import java.io.File;
+import java.nio.BufferUnderflowException;
+import java.nio.ByteBuffer;
 import java.nio.charset.StandardCharsets;
 import java.util.ArrayList;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
-import java.util.function.BiConsumer;
+import java.util.function.IntFunction;
 
 import org.jspecify.annotations.Nullable;
 
@@ -24,58 +23,89 @@ final class ModelReader {
 
 	private static final int LONGEST_TEXT = 4096;
 
-	private final InputStream in;
+	private final ByteBuffer in;
 
-	private final BiConsumer<Message, Texts> listener;
+	private final @Nullable File folder;
 
-	private long position;
+	private final Operators operators = new Operators();
 
-	private ModelReader(InputStream in, BiConsumer<Message, Texts> listener) {
+	/** The bytes that tensors take of each file of external data. */
+	private final Map<File, Long> external = new HashMap<>();
+
+	/** The entries that say where the current tensor's external data is. */
+	private final Map<String, String> entries = new HashMap<>();
+
+	private ModelReader(ByteBuffer in, @Nullable File folder) {
 		this.in = in;
-		this.listener = listener;
+		this.folder = folder;
 	}
 
 	/**
-	 * Reads a stream to its end, and tells a listener of each message after those inside
-	 * it.
-	 * @throws IOException if it is no ONNX model
+	 * Does not fail on what is no ONNX model, since loading that explains more.
+	 * @param folder where its external data is, if it can have any
 	 */
-	static void read(InputStream model, BiConsumer<Message, Texts> listener) throws IOException {
-		new ModelReader(new BufferedInputStream(model), listener).read(Message.MODEL, Long.MAX_VALUE, 0);
+	static Contents read(ByteBuffer model, @Nullable File folder) {
+		ModelReader reader = new ModelReader(model.duplicate(), folder);
+		try {
+			reader.read(Message.MODEL, model.limit(), 0);
+		}
+		catch (BufferUnderflowException | IllegalArgumentException ex) {
+			reader.operators.markUnread();
+			reader.external.clear();
+		}
+		return new Contents(model.remaining() + reader.external.values().stream().mapToLong(Long::longValue).sum(),
+				reader.operators);
 	}
 
-	private void read(Message message, long end, int depth) throws IOException {
-		Texts texts = new Texts(new HashMap<>());
-		while (this.position < end && (depth > 0 || hasMore())) {
+	private void read(Message message, int end, int depth) {
+		Map<Integer, List<String>> texts = new HashMap<>();
+		while (this.in.position() < end) {
 			long tag = varint();
 			long length = lengthAfter(tag);
-			if (length < 0 || length > end - this.position || depth > DEEPEST) {
-				throw new IOException("Not a model.");
+			if (length < 0 || length > end - this.in.position() || depth > DEEPEST) {
+				throw new IllegalArgumentException("Not a model.");
 			}
+			int next = this.in.position() + (int) length;
 			int field = ((tag & 7) == 2) ? (int) (tag >>> 3) : 0;
 			Message inner = message.at(field);
 			if (inner != null) {
-				read(inner, this.position + length, depth + 1);
+				read(inner, next, depth + 1);
 			}
 			else if (message.hasTextAt(field)) {
-				texts.byField.computeIfAbsent(field, (key) -> new ArrayList<>()).add(text(length));
+				byte[] text = new byte[(int) Math.min(length, LONGEST_TEXT)];
+				this.in.get(text);
+				texts.computeIfAbsent(field, (key) -> new ArrayList<>()).add(new String(text, StandardCharsets.UTF_8));
 			}
-			else {
-				skip(length);
+			this.in.position(next);
+		}
+		IntFunction<List<String>> all = (field) -> texts.getOrDefault(field, List.of());
+		IntFunction<String> last = (field) -> all.apply(field).stream().reduce("", (earlier, later) -> later);
+		switch (message) {
+			case NODE -> this.operators.addNode(last.apply(7), last.apply(4), all.apply(1), all.apply(2));
+			case FUNCTION -> this.operators.addFunction(last.apply(10), last.apply(1));
+			case ENTRY -> this.entries.put(last.apply(1), last.apply(2));
+			case TENSOR -> countExternalData();
+			default -> {
+				// It only leads to those.
 			}
 		}
-		this.listener.accept(message, texts);
 	}
 
-	private boolean hasMore() throws IOException {
-		this.in.mark(1);
-		boolean more = this.in.read() >= 0;
-		this.in.reset();
-		return more;
+	/** Models may share a file, so it counts whole only for a tensor with no length. */
+	private void countExternalData() {
+		String location = this.entries.get("location");
+		if (location != null && this.folder != null) {
+			File data = new File(this.folder, location);
+			long size = data.length();
+			long length = Long.parseLong(this.entries.getOrDefault("length", "0"));
+			this.external.merge(data, (length > 0) ? Math.min(length, size) : size,
+					(before, more) -> Math.min(size, before + more));
+		}
+		this.entries.clear();
 	}
 
 	/** How many bytes of a field are left, or -1 if its type is unknown. */
-	private long lengthAfter(long tag) throws IOException {
+	private long lengthAfter(long tag) {
 		return switch ((int) (tag & 7)) {
 			case 0 -> {
 				varint();
@@ -88,38 +118,23 @@ final class ModelReader {
 		};
 	}
 
-	private long varint() throws IOException {
+	private long varint() {
 		long number = 0;
-		for (int shift = 0;; shift += 7) {
-			int next = this.in.read();
-			if (next < 0 || shift >= Long.SIZE) {
-				throw new EOFException();
-			}
-			this.position++;
+		for (int shift = 0; shift < Long.SIZE; shift += 7) {
+			byte next = this.in.get();
 			number |= (next & 0x7fL) << shift;
-			if (next < 0x80) {
+			if (next >= 0) {
 				return number;
 			}
 		}
-	}
-
-	private String text(long length) throws IOException {
-		byte[] bytes = this.in.readNBytes((int) Math.min(length, LONGEST_TEXT));
-		this.position += bytes.length;
-		skip(length - bytes.length);
-		return new String(bytes, StandardCharsets.UTF_8);
-	}
-
-	private void skip(long length) throws IOException {
-		this.in.skipNBytes(length);
-		this.position += length;
+		throw new IllegalArgumentException("Not a number.");
 	}
 
 	/**
 	 * The messages of {@code onnx.proto} that lead to a node or to a tensor's external
 	 * data.
 	 */
-	enum Message {
+	private enum Message {
 
 		MODEL, FUNCTION, GRAPH, NODE, ATTRIBUTE, SPARSE_TENSOR, TENSOR, ENTRY;
 
@@ -143,17 +158,13 @@ final class ModelReader {
 
 	}
 
-	/** The strings of one message. */
-	record Texts(Map<Integer, List<String>> byField) {
-
-		List<String> all(int field) {
-			return this.byField.getOrDefault(field, List.of());
-		}
-
-		/** Empty if the message has none. */
-		String one(int field) {
-			return all(field).stream().reduce("", (earlier, later) -> later);
-		}
+	/**
+	 * What the pool must know of a model before it loads it.
+	 *
+	 * @param weightBytes about how much its weights take: the size of its file and its
+	 * external data
+	 */
+	record Contents(long weightBytes, Operators operators) {
 
 	}
 

@@ -1,76 +1,166 @@
 package io.cudapool.guest.onnx;
 
+import java.io.File;
+import java.io.FileOutputStream;
 import java.io.IOException;
-import java.io.InputStream;
+import java.io.OutputStream;
+import java.lang.System.Logger.Level;
 import java.nio.ByteBuffer;
+import java.nio.channels.FileChannel;
+import java.nio.file.FileSystems;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.nio.file.attribute.BasicFileAttributes;
+import java.util.Objects;
 
 import ai.onnxruntime.OrtEnvironment;
 import ai.onnxruntime.OrtException;
+import ai.onnxruntime.OrtException.OrtErrorCode;
 import ai.onnxruntime.OrtSession;
 import ai.onnxruntime.OrtSession.SessionOptions;
+import io.cudapool.engine.base.Log;
+import org.jspecify.annotations.Nullable;
 
 /**
- * Where a model is read from.
+ * A model's bytes, and the file that they are of, if any. A file is mapped, so it takes
+ * none of the Java heap, and can be loaded again after it has been deleted or replaced.
+ * <p>
+ * ONNX Runtime opens a file by name wherever that name still means these bytes.
  */
-interface ModelSource {
+final class ModelSource {
 
-	/** About how much its weights take: the size of its file and its external data. */
-	long weightBytes();
+	private static final String DATA_FOLDER = "session.model_external_initializers_file_folder_path";
 
-	OrtSession open(OrtEnvironment environment, SessionOptions options) throws OrtException;
+	/** Nothing can lie under this. ONNX Runtime would look in the working directory. */
+	private static final String NOWHERE = "/dev/null/external-data";
 
-	/** The model's file. */
-	InputStream read() throws IOException;
+	private static final int CHUNK = 1 << 16;
 
-	/** The bytes from a buffer's position to its limit. */
-	record InMemory(ByteBuffer bytes) implements ModelSource {
+	final ModelReader.Contents contents;
 
-		@Override
-		public long weightBytes() {
-			return this.bytes.remaining();
+	/** From its position to its limit. A session may go on reading them. */
+	private final ByteBuffer bytes;
+
+	private final @Nullable Path file;
+
+	private final @Nullable Object identity;
+
+	/** Where its external data is. Null unless ONNX Runtime can find the file by name. */
+	private final @Nullable File folder;
+
+	private ModelSource(ByteBuffer bytes, @Nullable Path file) {
+		this.bytes = bytes;
+		this.file = file;
+		this.identity = (file != null) ? identityOf(file) : null;
+		this.folder = (file != null && isKnownByName(file)) ? file.toFile().getParentFile() : null;
+		this.contents = ModelReader.read(bytes, this.folder);
+	}
+
+	static ModelSource of(ByteBuffer bytes) {
+		return new ModelSource(bytes, null);
+	}
+
+	static ModelSource of(Path file) throws OrtException {
+		try {
+			return new ModelSource(bytesOf(file), file.toAbsolutePath());
 		}
-
-		@Override
-		public InputStream read() {
-			ByteBuffer rest = this.bytes.duplicate();
-			return new InputStream() {
-
-				@Override
-				public int read() {
-					return rest.hasRemaining() ? rest.get() & 0xff : -1;
-				}
-
-				@Override
-				public int read(byte[] target, int offset, int length) {
-					int count = Math.min(length, rest.remaining());
-					rest.get(target, offset, count);
-					return (count > 0 || length == 0) ? count : -1;
-				}
-
-				@Override
-				public long skip(long wanted) {
-					int count = (int) Math.min(Math.max(0, wanted), rest.remaining());
-					rest.position(rest.position() + count);
-					return count;
-				}
-
-			};
+		catch (IOException | IllegalArgumentException ex) {
+			throw new OrtException(OrtErrorCode.ORT_NO_SUCHFILE, "Cannot read " + file.toUri() + ": " + ex);
 		}
+	}
 
-		@Override
-		@SuppressWarnings("ByteBufferBackingArray")
-		public OrtSession open(OrtEnvironment environment, SessionOptions options) throws OrtException {
-			if (this.bytes.isDirect()) {
-				return environment.createSession(this.bytes, options);
+	/** Keeps bytes that their owner may free, in a file with no name. */
+	static ModelSource copyOf(ByteBuffer bytes) throws IOException {
+		Path file = Files.createTempFile("cuda-pool-", ".onnx");
+		// An interrupt would close a channel.
+		try (OutputStream copy = new FileOutputStream(file.toFile())) {
+			byte[] chunk = new byte[CHUNK];
+			while (bytes.hasRemaining()) {
+				int length = Math.min(CHUNK, bytes.remaining());
+				bytes.get(chunk, 0, length);
+				copy.write(chunk, 0, length);
 			}
-			if (this.bytes.hasArray() && this.bytes.array().length == this.bytes.remaining()) {
-				return environment.createSession(this.bytes.array(), options);
-			}
-			byte[] copy = new byte[this.bytes.remaining()];
-			this.bytes.duplicate().get(copy);
-			return environment.createSession(copy, options);
+			return of(bytesOf(file));
 		}
+		finally {
+			Files.delete(file);
+		}
+	}
 
+	/**
+	 * Reads what cannot be mapped, and any file on Windows, which would not let a mapped
+	 * one be deleted.
+	 */
+	private static ByteBuffer bytesOf(Path file) throws IOException {
+		boolean interrupted = Thread.interrupted();
+		try {
+			if (file.getFileSystem().equals(FileSystems.getDefault()) && File.separatorChar == '/') {
+				try (FileChannel channel = FileChannel.open(file)) {
+					return channel.map(FileChannel.MapMode.READ_ONLY, 0, channel.size());
+				}
+				catch (IOException ex) {
+					Log.at(Level.DEBUG, "Mapping a model's file failed", ex);
+				}
+			}
+			return ByteBuffer.wrap(Files.readAllBytes(file));
+		}
+		finally {
+			if (interrupted) {
+				Thread.currentThread().interrupt();
+			}
+		}
+	}
+
+	private static @Nullable Object identityOf(Path file) {
+		try {
+			return Files.readAttributes(file, BasicFileAttributes.class).fileKey();
+		}
+		catch (IOException ex) {
+			return null;
+		}
+	}
+
+	/**
+	 * A name means a file only on the default file system. JNI spells it in UTF-8, except
+	 * for characters of two {@code char}s.
+	 */
+	private static boolean isKnownByName(Path file) {
+		char highest = "UTF-8".equals(System.getProperty("sun.jnu.encoding")) ? Character.MIN_SURROGATE : 128;
+		return file.getFileSystem().equals(FileSystems.getDefault())
+				&& file.toString().chars().allMatch((character) -> character < highest);
+	}
+
+	OrtSession open(OrtEnvironment environment, SessionOptions options) throws OrtException {
+		if (this.file == null) {
+			return openBytes(environment, options);
+		}
+		if (this.folder != null && Objects.equals(this.identity, identityOf(this.file))) {
+			return environment.createSession(this.file.toString(), options);
+		}
+		if (!options.getConfigEntries().containsKey(DATA_FOLDER)) {
+			options.addConfigEntry(DATA_FOLDER, Objects.toString(this.folder, NOWHERE));
+		}
+		try {
+			return openBytes(environment, options);
+		}
+		catch (OrtException ex) {
+			throw new OrtException(ex.getCode(),
+					"Cannot load " + this.file.toUri() + ". If it has external data, copy both"
+							+ " to a folder of the default file system with a plain name. " + ex.getMessage());
+		}
+	}
+
+	@SuppressWarnings("ByteBufferBackingArray")
+	private OrtSession openBytes(OrtEnvironment environment, SessionOptions options) throws OrtException {
+		if (this.bytes.isDirect()) {
+			return environment.createSession(this.bytes, options);
+		}
+		if (this.bytes.hasArray() && this.bytes.array().length == this.bytes.remaining()) {
+			return environment.createSession(this.bytes.array(), options);
+		}
+		byte[] copy = new byte[this.bytes.remaining()];
+		this.bytes.duplicate().get(copy);
+		return environment.createSession(copy, options);
 	}
 
 }

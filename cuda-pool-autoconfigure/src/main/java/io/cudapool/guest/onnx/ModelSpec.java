@@ -176,7 +176,7 @@ public final class ModelSpec {
 	 * @throws CudaOutOfMemoryException if its weights do not fit in time
 	 */
 	public OnnxModel load(Path file) throws OrtException {
-		return load(new ModelFile(file), null, false);
+		return load(ModelSource.of(file), null);
 	}
 
 	/** As {@link #load(Path)}, from the file's bytes. */
@@ -188,7 +188,7 @@ public final class ModelSpec {
 	 * As {@link #load(Path)}, from the bytes between a buffer's position and its limit.
 	 */
 	public OnnxModel load(ByteBuffer model) throws OrtException {
-		return load(new ModelSource.InMemory(model), null, false);
+		return load(ModelSource.of(model), null);
 	}
 
 	/**
@@ -214,32 +214,29 @@ public final class ModelSpec {
 	/**
 	 * Loads a model.
 	 * @param owner the options of an adopted session
-	 * @param lent whether that session's owner gets the handle
 	 */
-	OnnxModel load(ModelSource source, @Nullable OwnerOptions owner, boolean lent) throws OrtException {
+	OnnxModel load(ModelSource source, @Nullable OwnerOptions owner) throws OrtException {
 		Backend backend = this.models.backend();
-		boolean ownDevice = owner != null && owner.hasCuda();
 		List<ModelCopy> copies;
-		if (this.everyDevice && !ownDevice && this.pools.pools().size() > 1) {
-			copies = loadOnEveryDevice(backend, source, owner, lent);
+		if (owner != null && owner.hasCuda()) {
+			copies = List.of(loadCopy(backend, this.where.device(owner.device()), source, owner));
 		}
 		else {
-			ScopeSpec place = (owner != null && ownDevice) ? this.where.device(owner.device()) : this.where;
-			copies = List.of(loadCopy(backend, place.call(CudaScope::pool), source, owner, lent));
+			copies = (this.everyDevice && this.pools.pools().size() > 1) ? loadOnEveryDevice(backend, source, owner)
+					: List.of(loadCopy(backend, this.where, source, owner));
 		}
 		return this.models.keep(new OnnxModel(copies, owner != null));
 	}
 
 	/** Passes over the devices that are unusable. Any other failure leaves no copy. */
-	private List<ModelCopy> loadOnEveryDevice(Backend backend, ModelSource source, @Nullable OwnerOptions owner,
-			boolean lent) throws OrtException {
+	private List<ModelCopy> loadOnEveryDevice(Backend backend, ModelSource source, @Nullable OwnerOptions owner)
+			throws OrtException {
 		List<ModelCopy> copies = new ArrayList<>();
 		List<Exception> refusals = new ArrayList<>();
 		try {
 			for (DevicePool pool : this.pools.pools()) {
 				try {
-					copies.add(loadCopy(backend, this.where.device(pool.id()).call(CudaScope::pool), source, owner,
-							lent && copies.isEmpty()));
+					copies.add(loadCopy(backend, this.where.device(pool.id()), source, owner));
 				}
 				catch (OrtException | CudaPoolException ex) {
 					if (pool.state() == DeviceState.CLOSED
@@ -251,7 +248,7 @@ public final class ModelSpec {
 			}
 		}
 		catch (OrtException | RuntimeException | Error ex) {
-			copies.forEach((copy) -> Log.quietly("Closing a copy of a model that did not load", copy::discard));
+			copies.forEach((copy) -> Log.quietly("Closing a copy of a model that did not load", copy::close));
 			throw ex;
 		}
 		if (refusals.isEmpty()) {
@@ -269,24 +266,25 @@ public final class ModelSpec {
 		return copies;
 	}
 
-	private ModelCopy loadCopy(Backend backend, DevicePool pool, ModelSource source, @Nullable OwnerOptions owner,
-			boolean lent) throws OrtException {
+	private ModelCopy loadCopy(Backend backend, ScopeSpec place, ModelSource source, @Nullable OwnerOptions owner)
+			throws OrtException {
+		DevicePool pool = place.call(CudaScope::pool);
 		// A closing pool must not free the memory of a session that it does not know yet.
 		DeviceContext driver = Internals.guests(pool).lifecycle.context;
 		driver.enter();
+		GuardedOptions settings = null;
 		try {
-			GuardedOptions settings = new GuardedOptions(this.spillable);
-			ModelContext context;
-			try {
-				settings.configure(backend, pool.id(), owner, List.copyOf(this.options), this.cudaOptions);
-				context = new ModelContext(backend, pool, this.name, this.tenant,
-						(this.timeout != null) ? this.timeout : pool.acquireTimeout(), this.concurrency);
-			}
-			catch (OrtException | RuntimeException | Error ex) {
+			settings = new GuardedOptions(this.spillable);
+			settings.configure(backend, pool.id(), owner, List.copyOf(this.options), this.cudaOptions);
+			ModelContext context = new ModelContext(backend, pool, this.name, this.tenant,
+					(this.timeout != null) ? this.timeout : pool.acquireTimeout(), this.concurrency);
+			return ModelCopy.load(context, settings, source, this.replay ? this.pools.pinned() : null);
+		}
+		catch (OrtException | RuntimeException | Error ex) {
+			if (settings != null) {
 				settings.release();
-				throw ex;
 			}
-			return ModelCopy.load(context, settings, source, lent, this.replay ? this.pools.pinned() : null);
+			throw ex;
 		}
 		finally {
 			driver.exit();

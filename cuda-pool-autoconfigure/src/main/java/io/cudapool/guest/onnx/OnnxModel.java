@@ -40,8 +40,6 @@ public final class OnnxModel implements AutoCloseable {
 	/** Answers for the model's names and shapes, and is the first to close. */
 	private final ModelCopy first;
 
-	private final boolean hasOneCopy;
-
 	private final boolean adopted;
 
 	private final Set<String> inputNames;
@@ -51,7 +49,6 @@ public final class OnnxModel implements AutoCloseable {
 	OnnxModel(List<ModelCopy> copies, boolean adopted) {
 		this.copies = List.copyOf(copies);
 		this.first = copies.get(0);
-		this.hasOneCopy = copies.size() == 1;
 		this.adopted = adopted;
 		this.inputNames = Collections.unmodifiableSet(this.first.session.getInputNames());
 		this.outputNames = Collections.unmodifiableSet(this.first.session.getOutputNames());
@@ -69,7 +66,7 @@ public final class OnnxModel implements AutoCloseable {
 	 * run.
 	 */
 	public DevicePool pool() {
-		return (this.hasOneCopy ? this.first : new Route(this.copies).copy()).model.pool;
+		return new Route(this.copies).copy().model.pool;
 	}
 
 	/** The pools of all the devices that have a copy of it, usable or not. */
@@ -155,9 +152,6 @@ public final class OnnxModel implements AutoCloseable {
 
 	public Result run(Map<String, ?> inputs, Set<String> requestedOutputs, Map<String, ?> pinnedOutputs,
 			@Nullable RunOptions runOptions) throws OrtException {
-		if (this.hasOneCopy) {
-			return this.first.run(inputs, requestedOutputs, pinnedOutputs, runOptions, null);
-		}
 		Route route = new Route(this.copies, inputs, pinnedOutputs);
 		return route.follow((copy) -> copy.run(inputs, requestedOutputs, pinnedOutputs, runOptions, route));
 	}
@@ -183,9 +177,6 @@ public final class OnnxModel implements AutoCloseable {
 	 * booleans
 	 */
 	public Map<String, DeviceTensor> runOnDevice(Map<String, ?> inputs) throws OrtException {
-		if (this.hasOneCopy) {
-			return this.first.runOnDevice(inputs, null);
-		}
 		Route route = new Route(this.copies, inputs, Map.of());
 		return route.follow((copy) -> copy.runOnDevice(inputs, route));
 	}
@@ -196,16 +187,13 @@ public final class OnnxModel implements AutoCloseable {
 	 * still to be made
 	 */
 	@Nullable Long run(OrtTable.Run run, Executor locking) throws OrtException {
-		if (this.hasOneCopy) {
-			return this.first.run(run, locking, null);
-		}
 		Route route = new Route(this.copies);
 		return route.follow((copy) -> Optional.ofNullable(copy.run(run, locking, route))).orElse(null);
 	}
 
-	/** The session that an adopted model's owner gets. */
-	long handle() {
-		return this.first.handle();
+	/** Returns the session for an adopted model's owner, who must {@link #destroy} it. */
+	long lend() throws OrtException {
+		return this.first.lend();
 	}
 
 	/** Has a step follow its closing, or that of its pools. */
@@ -223,11 +211,6 @@ public final class OnnxModel implements AutoCloseable {
 		Cleanup.each(this.copies, ModelCopy::close);
 	}
 
-	/** Closes a model that nobody has been given. */
-	void discard() {
-		Cleanup.each(this.copies, ModelCopy::discard);
-	}
-
 	/** Destroys the session that the owner of a closed model had. */
 	void destroy() {
 		this.first.destroy();
@@ -236,7 +219,7 @@ public final class OnnxModel implements AutoCloseable {
 	@Override
 	public String toString() {
 		return "OnnxModel[" + Text.quote(name())
-				+ (this.hasOneCopy ? ", device=" + pool().id()
+				+ ((this.copies.size() == 1) ? ", device=" + pool().id()
 						: ", devices=" + pools().stream().map(DevicePool::id).toList())
 				+ (this.first.model.backend.simulated() ? ", on the CPU" : "")
 				+ (this.first.isClosing() ? ", closed" : "") + "]";

@@ -126,7 +126,7 @@ public final class OnnxModels implements AutoCloseable {
 		this.open.addFirst(model);
 		model.whenClosed(() -> this.open.remove(model));
 		if (this.closed) {
-			model.discard();
+			model.close();
 			throw closed();
 		}
 		return model;

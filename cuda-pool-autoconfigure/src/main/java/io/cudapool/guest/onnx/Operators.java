@@ -1,7 +1,5 @@
 package io.cudapool.guest.onnx;
 
-import java.io.IOException;
-import java.io.InputStream;
 import java.util.HashSet;
 import java.util.LinkedHashSet;
 import java.util.List;
@@ -50,29 +48,25 @@ final class Operators {
 
 	private boolean unread;
 
-	static Operators of(ModelSource source) {
-		Operators operators = new Operators();
-		try (InputStream in = source.read()) {
-			ModelReader.read(in, (message, texts) -> {
-				if (message == ModelReader.Message.NODE) {
-					operators.addNode(texts.one(7), texts.one(4), texts.all(1), texts.all(2));
-				}
-				else if (message == ModelReader.Message.FUNCTION && !texts.one(10).startsWith(MICROSOFT)) {
-					operators.functions.add(texts.one(10) + ":" + texts.one(1));
-				}
-			});
-		}
-		catch (IOException ex) {
-			operators.unread = true;
-		}
-		operators.foreign.removeAll(operators.functions);
-		return operators;
+	/** Says that there may be more than were added. */
+	void markUnread() {
+		this.unread = true;
 	}
 
-	private void addNode(String domain, String name, List<String> inputs, List<String> outputs) {
+	/** Adds an operator that the model defines itself, from others. */
+	void addFunction(String domain, String name) {
+		if (!domain.startsWith(MICROSOFT)) {
+			this.functions.add(domain + ":" + name);
+			this.foreign.remove(domain + ":" + name);
+		}
+	}
+
+	void addNode(String domain, String name, List<String> inputs, List<String> outputs) {
 		this.convolves |= name.contains("Conv");
 		if (!STANDARD.contains(domain) && !(domain.equals(MICROSOFT) && FUSED.contains(name))) {
-			this.foreign.add(domain + ":" + name);
+			if (!this.functions.contains(domain + ":" + name)) {
+				this.foreign.add(domain + ":" + name);
+			}
 		}
 		else if (name.equals("Dropout") && inputs.size() > 2 && !inputs.get(2).isEmpty()) {
 			noteUnfit(name, "is random in training mode");

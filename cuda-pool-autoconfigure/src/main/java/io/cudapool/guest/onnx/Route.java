@@ -17,10 +17,10 @@ import io.cudapool.error.DeviceUnavailableException;
 import org.jspecify.annotations.Nullable;
 
 /**
- * The way of one run among the copies of a model that has several. A run with tensors on
- * a device goes there. Any other goes to the least loaded usable device, and on to the
- * next if that one refuses it. A run that was under way when its device failed goes no
- * further, since it may be the cause, and would then ruin every device in turn.
+ * The way of one run among a model's copies. A run with tensors on a device goes there.
+ * Any other goes to the least loaded usable device, and on to the next if that one
+ * refuses it. A run that was under way when its device failed goes no further, since it
+ * may be the cause, and would then ruin every device in turn.
  */
 final class Route {
 
@@ -81,7 +81,7 @@ final class Route {
 			}
 		}
 		throw new IllegalArgumentException(
-				"The tensor " + Text.quote(tensor) + " is in none of the model's pools, of the devices "
+				"The tensor " + Text.quote(tensor) + " is not in the model's pools, of the devices "
 						+ copies.stream().map((copy) -> copy.model.pool.id()).toList() + ". Use model.pool().");
 	}
 
@@ -134,6 +134,9 @@ final class Route {
 	 * no harm, as for want of memory, leaves the run as free as one that has not begun.
 	 */
 	<T> NativeCall<T> watch(Call.Terms terms, NativeCall<T> body) {
+		if (this.left.size() == 1) {
+			return body;
+		}
 		ModelContext model = this.copy.model;
 		return () -> {
 			bind();

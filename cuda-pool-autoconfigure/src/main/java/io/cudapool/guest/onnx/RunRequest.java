@@ -24,6 +24,7 @@ import org.jspecify.annotations.Nullable;
 
 /**
  * One run's arguments, as its caller gave them. Making it checks them, and takes nothing.
+ * Their {@link Route} has seen to it that they are on the model's device.
  */
 final class RunRequest {
 
@@ -74,10 +75,6 @@ final class RunRequest {
 
 	private void check(String name, @Nullable Object value, Class<? extends OnnxValue> type) {
 		if (value instanceof DeviceTensor tensor) {
-			if (tensor.buffer.pool() != this.model.pool) {
-				throw invalid(name,
-						"is not in the model's pool, of device " + this.model.pool.id() + ". Use model.pool()");
-			}
 			Span span = Internals.span(tensor.buffer);
 			Lease lease = Lease.of(span.block());
 			span.requireOpen();

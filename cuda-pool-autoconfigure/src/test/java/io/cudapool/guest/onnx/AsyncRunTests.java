@@ -44,6 +44,7 @@ import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatExceptionOfType;
 import static org.assertj.core.api.Assertions.assertThatIllegalArgumentException;
 import static org.assertj.core.api.Assertions.assertThatIllegalStateException;
+import static org.assertj.core.api.Assertions.assertThatIndexOutOfBoundsException;
 
 @Tag("onnx-runtime")
 @EnabledOnOs(value = OS.LINUX, architectures = "amd64")
@@ -148,6 +149,7 @@ class AsyncRunTests {
 					run = model.runAsync(Map.of("s", s, "x", x));
 				}
 				try (Result result = Rig.get(run)) {
+					assertThatIndexOutOfBoundsException().isThrownBy(() -> result.get(2));
 					assertThat(result.get(0).getValue()).isEqualTo(words);
 					assertThat(((OnnxTensor) result.get(1)).getFloatBuffer().array()).isEqualTo(TestModel.input(rows));
 				}

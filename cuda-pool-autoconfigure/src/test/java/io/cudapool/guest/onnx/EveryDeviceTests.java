@@ -254,7 +254,7 @@ class EveryDeviceTests {
 			assertThatExceptionOfType(DeviceUnavailableException.class).isThrownBy(() -> model.run(inputs));
 			OnnxModel partial = load();
 			assertThatIllegalArgumentException().isThrownBy(() -> partial.run(inputs))
-				.withMessageContaining("none of the model's pools, of the devices [0, 1]");
+				.withMessageContaining("not in the model's pools, of the devices [0, 1]");
 			assertThat(runs()).containsExactly(0L, 0L, 1L);
 		}
 	}

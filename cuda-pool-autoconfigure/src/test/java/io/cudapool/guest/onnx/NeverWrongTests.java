@@ -272,7 +272,7 @@ class NeverWrongTests {
 	void attentionThatCopiesItsLengthsBesideItsStream() {
 		Proto graph = rows().foreignNode("com.microsoft", "MultiHeadAttention", "y", "x", "x", "x", "", "", "", "keys",
 				"values", "length");
-		assertThat(Operators.of(new ModelSource.InMemory(ByteBuffer.wrap(graph.toModel()))).obstacle())
+		assertThat(ModelReader.read(ByteBuffer.wrap(graph.toModel()), null).operators().obstacle())
 			.contains("from the host");
 	}
 

@@ -1,10 +1,12 @@
 package io.cudapool.guest.onnx;
 
+import java.lang.ref.WeakReference;
 import java.nio.ByteBuffer;
 import java.nio.file.FileSystem;
 import java.nio.file.FileSystems;
 import java.nio.file.Files;
 import java.nio.file.Path;
+import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.List;
 import java.util.Map;
@@ -61,6 +63,20 @@ class OnnxLoadTests {
 	}
 
 	@Test
+	void aModelDoesNotKeepTheBytesThatItWasLoadedFrom() throws Exception {
+		try (Rig rig = Rig.simulated(64 * MIB); OnnxModels models = new OnnxModels(rig.pools)) {
+			List<byte[]> files = new ArrayList<>(List.of(TestModel.bytes(2)));
+			WeakReference<byte[]> file = new WeakReference<>(files.get(0));
+			OnnxModel model = models.model("m").load(files.remove(0));
+			Rig.until(() -> {
+				System.gc();
+				return file.refersTo(null);
+			});
+			assertThat(TestModel.check(model, 2, 4)).isTrue();
+		}
+	}
+
+	@Test
 	void externalDataCountsAsWeights(@TempDir Path folder) throws Exception {
 		Files.write(folder.resolve("data"), new byte[16 << 20]);
 		Path file = Files.write(folder.resolve("m.onnx"),
@@ -89,9 +105,10 @@ class OnnxLoadTests {
 			.externalWeight("c", 1, 1, "location", "none", "length", "7")
 			.toModel();
 		Path file = folder.resolve("m.onnx");
-		assertThat(new ModelFile(Files.write(file, model)).weightBytes()).isEqualTo(model.length + 1020);
+		assertThat(ModelSource.of(Files.write(file, model)).contents.weightBytes()).isEqualTo(model.length + 1020);
 		for (int length = 0; length < model.length; length++) {
-			assertThat(new ModelFile(Files.write(file, Arrays.copyOf(model, length))).weightBytes()).isEqualTo(length);
+			assertThat(ModelSource.of(Files.write(file, Arrays.copyOf(model, length))).contents.weightBytes())
+				.isEqualTo(length);
 		}
 	}
 

@@ -84,10 +84,12 @@ class PassThroughTests {
 					model.run(Map.of("x", input), Map.of("x", output)).close();
 					assertThat(((float[][]) output.getValue())[0]).containsExactly(3, 4);
 				}
+				DeviceBuffer square = scope.upload(new float[] { 9, 9, 9, 9 });
 				assertThatIllegalArgumentException()
 					.isThrownBy(() -> model.run(Map.of("x", input),
-							Map.of("x", DeviceTensor.of(scope.allocate(16), OnnxJavaType.FLOAT, 2, 2))))
+							Map.of("x", DeviceTensor.of(square, OnnxJavaType.FLOAT, 2, 2))))
 					.withMessageContaining("[1, 2]");
+				assertThat(square.toFloatArray()).containsOnly(9);
 			}
 		}
 	}
