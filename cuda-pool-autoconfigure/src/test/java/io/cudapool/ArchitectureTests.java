@@ -114,7 +114,7 @@ class ArchitectureTests {
 	@Test
 	void thePolicyHasNoThreadsClockOrDriver() {
 		noClasses().that()
-			.haveNameMatching(".*\\.admission\\.(Policy|Ledger|Deadlocks|Line|TicketQueue)(\\$.*)?")
+			.haveNameMatching(".*\\.admission\\.(Policy|Ledger|Deadlocks|Line)(\\$.*)?")
 			.should()
 			.dependOnClassesThat()
 			.haveNameMatching(

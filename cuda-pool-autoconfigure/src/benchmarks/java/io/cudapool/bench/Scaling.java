@@ -52,6 +52,8 @@ public final class Scaling {
 		out.print(table);
 		for (Row row : List.of(new Row("Serve a waiter", (pools, count) -> serving(pools, count, false)),
 				new Row("Serve a waiter, each of its own tenant", (pools, count) -> serving(pools, count, true)),
+				new Row("Serve a waiter behind hopeless ones", Scaling::passingTheHopeless),
+				new Row("Serve a waiter behind tenants at their limits", Scaling::passingFullTenants),
 				new Row("Restore a group, which sends another off", Scaling::restoring),
 				new Row("Remove a tenant", Scaling::removing))) {
 			if (args.length == 0 || row.name().contains(args[0])) {
@@ -97,7 +99,7 @@ public final class Scaling {
 		IntFunction<DeviceAllocator> allocators = (i) -> tenants ? addTenant(pool, "tenant" + i) : pool;
 		Queue<DeviceAllocator> turns = new ArrayDeque<>(IntStream.rangeClosed(0, count).mapToObj(allocators).toList());
 		Queue<CompletableFuture<DeviceBuffer>> queue = new ArrayDeque<>();
-		turns.forEach((allocator) -> queue.add(allocator.acquireAsync(stream, 5 * PAGE, LONG)));
+		turns.forEach((allocator) -> queue.add(allocator.acquireAsync(stream, 4 * PAGE, LONG)));
 		return () -> {
 			DeviceBuffer held = queue.remove().join();
 			DeviceAllocator allocator = turns.remove();
@@ -105,10 +107,42 @@ public final class Scaling {
 			Assert.state(!queue.element().isDone(), "The next request did not wait.");
 			return nanos(() -> {
 				held.close();
-				queue.add(allocator.acquireAsync(stream, 5 * PAGE, LONG));
+				queue.add(allocator.acquireAsync(stream, 4 * PAGE, LONG));
 				queue.element().join();
 			});
 		};
+	}
+
+	/** They want more than a long-lived buffer leaves. */
+	private static LongSupplier passingTheHopeless(CudaPools pools, int count) {
+		DevicePool pool = pools.require(0);
+		pool.setLimit(MemorySize.of("16MiB"));
+		pool.allocate(PAGE).markLongLived();
+		return serveBehind(pools, count, (i) -> pool, 6 * PAGE);
+	}
+
+	private static LongSupplier passingFullTenants(CudaPools pools, int count) {
+		DevicePool pool = pools.require(0);
+		return serveBehind(pools, count, (i) -> {
+			pool.setTenant("tenant" + i, MemorySize.ZERO, MemorySize.ofBytes(256));
+			pool.tenant("tenant" + i).allocate(256);
+			return pool.tenant("tenant" + i);
+		}, 256);
+	}
+
+	/** Two take turns, behind so many requests that are never served. */
+	private static LongSupplier serveBehind(CudaPools pools, int count, IntFunction<DeviceAllocator> allocators,
+			long bytes) {
+		CudaStream stream = pools.require(0).createStream();
+		List<CompletableFuture<DeviceBuffer>> stuck = IntStream.range(0, count)
+			.mapToObj(allocators)
+			.toList()
+			.stream()
+			.map((allocator) -> allocator.acquireAsync(stream, bytes, LONG))
+			.toList();
+		LongSupplier step = serving(pools, 1, false);
+		Assert.state(stuck.stream().noneMatch(CompletableFuture::isDone), "A request in front did not wait.");
+		return step;
 	}
 
 	/** Half of the groups fit, and the one that has been away longest is used next. */

@@ -16,7 +16,6 @@ import io.cudapool.engine.admission.Hooks;
 import io.cudapool.engine.admission.PendingRoom;
 import io.cudapool.engine.admission.Refusals;
 import io.cudapool.engine.admission.Request;
-import io.cudapool.engine.admission.Reviews;
 import io.cudapool.engine.admission.Shortfalls;
 import io.cudapool.engine.admission.Tenants;
 import io.cudapool.engine.admission.Waiters;
@@ -172,8 +171,7 @@ public final class Device {
 		this.blocks = new Blocks(this.lifecycle, this.heap, this.releases, this.tenants, this.leaks, flight,
 				config.zeroOnReuse());
 		this.observer = engine.observer;
-		Reviews reviews = new Reviews(this.background, this::reviewWaiters);
-		this.waiters = new Waiters(engine.clock, flight, reviews);
+		this.waiters = new Waiters(engine.clock, flight, this.background, this::reviewWaiters);
 		GroupTable table = new GroupTable(this.lifecycle, engine.spilled, engine.clock, this::afterGroupIsIdle);
 		Mover mover = new Mover(this.lifecycle, this.modules, this.streams, this.releases, engine.spilled,
 				config.peerFlags(), () -> this.heap.trim(0, false), completions, this.background.movers());
@@ -181,7 +179,7 @@ public final class Device {
 				(account, bytes) -> this.heap.run(() -> countLongLived(account, bytes)), this.waiters::wake);
 		Capacity capacity = new Capacity(this.lifecycle, this.heap, longLived, this.tenants, config.minFree(),
 				engine.clock);
-		Hooks hooks = new Hooks(engine.hooks, id, this.background, engine.clock, reviews::soon);
+		Hooks hooks = new Hooks(engine.hooks, id, this.background, engine.clock, this.waiters::wake);
 		Shortfalls shortfalls = new Shortfalls(this.tenants, capacity, hooks, evictions, this.waiters);
 		this.refusals = new Refusals(this.lifecycle, this.heap, this.tenants, shortfalls, this.labels, this.tally,
 				flight, config.maxWaiters());
@@ -189,7 +187,7 @@ public final class Device {
 				this.background, this::serveWaiters);
 		this.admission = new Admission(this.lifecycle, this.tenants, this.waiters,
 				new Granter(this.lifecycle, this.heap, this.releases, pendingRoom, this.blocks::attempt), shortfalls,
-				this.refusals, frees, reviews);
+				this.refusals, frees);
 		this.waiting = new Waiting(this.admission, this.waiters, pendingRoom, this.refusals, this.background,
 				config.acquireTimeout());
 		this.allocations = new Allocations(this.blocks, this.waiting, this.refusals, this.background.callbacks());

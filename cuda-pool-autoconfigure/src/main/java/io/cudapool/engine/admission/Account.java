@@ -2,13 +2,13 @@ package io.cudapool.engine.admission;
 
 import java.util.Set;
 import java.util.concurrent.ConcurrentHashMap;
+import java.util.concurrent.atomic.AtomicBoolean;
 import java.util.concurrent.atomic.AtomicInteger;
 import java.util.concurrent.atomic.LongAdder;
 
 import io.cudapool.engine.base.Text;
 import io.cudapool.error.Internal;
 import io.cudapool.heap.Quota;
-import org.jspecify.annotations.Nullable;
 
 /**
  * One tenant's budget and holdings on one device, or those of the requests that name no
@@ -45,10 +45,8 @@ public final class Account implements Quota {
 
 	long unspentCredit;
 
-	/** Whether it is in the chain that {@link Ledger#drainEased} shows. */
-	boolean isEased;
-
-	@Nullable Account nextEased;
+	/** Whether {@link Ledger#drainChanges} has yet to show it. */
+	final AtomicBoolean isEased = new AtomicBoolean();
 
 	final Ledger ledger;
 

@@ -1,15 +1,12 @@
 package io.cudapool.engine.admission;
 
 import java.util.ArrayList;
-import java.util.Comparator;
 import java.util.HashMap;
 import java.util.LinkedHashSet;
 import java.util.List;
 import java.util.Map;
-import java.util.NavigableSet;
 import java.util.Objects;
 import java.util.Set;
-import java.util.TreeSet;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.locks.ReentrantLock;
 
@@ -54,24 +51,17 @@ public final class Admission {
 
 	private final FreeWatch frees;
 
-	private final Reviews reviews;
-
 	private final ReentrantLock lock = new MountedLock();
 
 	@GuardedBy("lock")
 	private final Policy policy;
-
-	/** The holders and the unqueued tickets, each of which has a thread. */
-	@GuardedBy("lock")
-	private final NavigableSet<Ticket> urgent = new TreeSet<>(
-			Comparator.<Ticket, Rank>comparing((ticket) -> ticket.rank).thenComparingLong((ticket) -> ticket.arrival));
 
 	/** The tickets whose grants wait until the lock is off. */
 	@GuardedBy("lock")
 	private final List<Ticket> deliveries = new ArrayList<>();
 
 	public Admission(Lifecycle device, Tenants tenants, Waiters waiters, Granter granter, Shortfalls shortfalls,
-			Refusals refusals, FreeWatch frees, Reviews reviews) {
+			Refusals refusals, FreeWatch frees) {
 		this.device = device;
 		this.ledger = tenants.ledger;
 		this.policy = new Policy(this.ledger);
@@ -81,23 +71,26 @@ public final class Admission {
 		this.shortfalls = shortfalls;
 		this.refusals = refusals;
 		this.frees = frees;
-		this.reviews = reviews;
+
 	}
 
 	/** Makes a pass. */
 	public void serve() {
 		this.shortfalls.hooks.noteFree();
-		locked(Pass.PLAIN, null);
+		locked(false, null);
 	}
 
 	/** Makes a pass that also searches for deadlocks. */
 	public void review() {
-		locked(Pass.REVIEW, null);
+		locked(true, null);
 	}
 
-	/** Makes a review that looks at every line, and asks hooks that have answered. */
+	/** Makes a review that asks the card and the hooks anew, and looks at every line. */
 	void remind() {
-		locked(Pass.REMINDER, null);
+		this.capacity.measure();
+		this.shortfalls.hooks.forgetAnswers();
+		this.ledger.squeezeIf(true);
+		review();
 	}
 
 	public boolean isInPass() {
@@ -111,7 +104,7 @@ public final class Admission {
 			return false;
 		}
 		try {
-			return this.frees.ifHeapIsFree(() -> pass(Pass.PLAIN));
+			return this.frees.ifHeapIsFree(() -> pass(false));
 		}
 		finally {
 			unlockAndDeliver();
@@ -124,7 +117,7 @@ public final class Admission {
 	 * if it is closed
 	 */
 	@SuppressWarnings("GuardedBy")
-	private void locked(Pass kind, @Nullable Grant returned) {
+	private void locked(boolean isReview, @Nullable Grant returned) {
 		boolean nested = isInPass();
 		this.lock.lock();
 		try {
@@ -136,7 +129,7 @@ public final class Admission {
 				}
 			}
 			if (!nested) {
-				pass(kind);
+				pass(isReview);
 			}
 		}
 		finally {
@@ -162,47 +155,56 @@ public final class Admission {
 	}
 
 	@GuardedBy("lock")
-	private void pass(Pass kind) {
+	private void pass(boolean isReview) {
 		long start = this.shortfalls.hooks.moment();
-		boolean again = kind == Pass.REMINDER;
-		if (again) {
-			this.policy.wakeAll();
-		}
+		this.policy.fronts.clear();
 		List<Ticket> arrivals = catchUp();
 		// An uncontended run is served without switching the streams' caches off.
-		if (!this.waiters.contended && (this.policy.isContended() || again)) {
-			serveAll(again);
+		do {
+			serveAll(this.waiters.contended && !arrivals.isEmpty());
 		}
-		watchFrees();
-		if (this.waiters.contended) {
-			serveAll(again || !arrivals.isEmpty());
-		}
+		while (watchFrees() || openLane(arrivals));
 		arrivals.forEach(this::settleIn);
 		if (this.waiters.contended && this.device.isSound()) {
-			seekHelp(arrivals, again, start);
+			seekHelp(arrivals, start);
 		}
-		if (kind != Pass.PLAIN && this.device.isSound()) {
+		if (isReview && this.device.isSound()) {
 			breakDeadlocks(start);
 		}
 		// Only now, so that even a timeout of 0 has started the hooks.
 		arrivals.forEach((ticket) -> ticket.tried = true);
 		watchFrees();
-		if (kind == Pass.PLAIN
-				&& arrivals.stream().anyMatch((ticket) -> ticket.rank == Rank.HOLDER && !ticket.hasLeft())) {
-			this.reviews.soon();
+		if (!isReview && arrivals.stream().anyMatch((ticket) -> ticket.rank == Rank.HOLDER && !ticket.hasLeft())) {
+			this.waiters.review.run();
 		}
-		else if (!this.urgent.isEmpty()) {
-			this.reviews.later();
+		else if (!this.policy.urgent().isEmpty()) {
+			this.waiters.reviewLater();
 		}
 	}
 
+	/** Returns whether it has just begun to watch them, and so may have missed one. */
 	@GuardedBy("lock")
-	private void watchFrees() {
+	private boolean watchFrees() {
 		boolean now = this.policy.isContended();
-		if (now != this.waiters.contended) {
-			this.frees.set(this, () -> now);
-			this.waiters.contended = now;
+		if (now == this.waiters.contended) {
+			return false;
 		}
+		this.frees.set(this, () -> now);
+		this.waiters.contended = now;
+		return now;
+	}
+
+	/** Returns whether it has opened one, for a new run that lacks nothing else. */
+	@GuardedBy("lock")
+	private boolean openLane(List<Ticket> arrivals) {
+		for (Ticket ticket : arrivals) {
+			if (!this.waiters.contended && !ticket.hasLeft() && ticket.lanes != null
+					&& this.capacity.allowsLane(ticket, ticket.lanes)) {
+				this.policy.change(ticket.lanes, 0, 1);
+				return true;
+			}
+		}
+		return false;
 	}
 
 	/** Tells the policy who has come and gone, and returns the new tickets. */
@@ -210,22 +212,16 @@ public final class Admission {
 	private List<Ticket> catchUp() {
 		List<Ticket> arrivals = new ArrayList<>(1);
 		for (Ticket ticket = this.waiters.changed.poll(); ticket != null; ticket = this.waiters.changed.poll()) {
-			this.policy.wake(ticket.account);
+
 			if (!ticket.groups.isEmpty()) {
 				this.refusals.failIfImpossible(ticket);
 			}
 			if (ticket.hasLeft()) {
-				unlist(ticket);
+				this.policy.remove(ticket);
 				continue;
 			}
 			if (this.policy.add(ticket)) {
 				arrivals.add(ticket);
-				if (!this.waiters.contended && ticket.lanes != null && this.capacity.allowsLane(ticket, ticket.lanes)) {
-					this.policy.change(ticket.lanes, 0, 1);
-				}
-				if (ticket.rank != Rank.NEWCOMER) {
-					this.urgent.add(ticket);
-				}
 			}
 			if (ticket.costsNothing() && !this.shortfalls.areGroupsOwed()) {
 				grant(ticket);
@@ -235,23 +231,14 @@ public final class Admission {
 	}
 
 	@GuardedBy("lock")
-	private void unlist(Ticket ticket) {
-		if (this.policy.remove(ticket)) {
-			this.urgent.remove(ticket);
-		}
-	}
-
-	@GuardedBy("lock")
 	private void serveAll(boolean measure) {
-		if (measure || this.capacity.isStale() || !this.shortfalls.evictor.isEmpty()) {
+		if (this.policy.isContended() && (measure || this.capacity.isStale() || !this.shortfalls.evictor.isEmpty())) {
 			this.capacity.measure();
 		}
 		Capacity.Refused refused = null;
 		while (this.policy.isContended() && this.device.isSound()) {
-			Policy locked = this.policy;
-			this.granter.heap.run(() -> this.ledger.drainEased(locked::wake));
-			Ticket ticket = this.policy.next((refused != null) ? refused.size() - 1 : Long.MAX_VALUE,
-					this.capacity.largestEver(), this.shortfalls.evictor.leavingBytes());
+			Ticket ticket = this.policy.next(new Policy.Bounds((refused != null) ? refused.size() - 1 : Long.MAX_VALUE,
+					this.capacity.largestEver(), this.shortfalls.evictor.leavingBytes()));
 			if (ticket == null) {
 				break;
 			}
@@ -274,7 +261,7 @@ public final class Admission {
 	/** Returns the heap's refusal, or null once the ticket has left. */
 	@GuardedBy("lock")
 	private @Nullable Kind grant(Ticket ticket) {
-		Grant grant = new Grant(ticket, this.granter.heap, (returned) -> locked(Pass.PLAIN, returned));
+		Grant grant = new Grant(ticket, this.granter.heap, (returned) -> locked(false, returned));
 		try {
 			if (ticket.account.removed) {
 				// The removal lifts its limit before it looks at the tickets.
@@ -287,7 +274,7 @@ public final class Admission {
 				grant.discard();
 				return refusal;
 			}
-			unlist(ticket);
+			this.policy.remove(ticket);
 			if (ticket.lanes != null) {
 				this.policy.change(ticket.lanes, 1, 0);
 				grant.hasLane = true;
@@ -298,7 +285,7 @@ public final class Admission {
 		catch (RuntimeException | Error ex) {
 			grant.discard();
 			this.waiters.fail(ticket, ex);
-			unlist(ticket);
+			this.policy.remove(ticket);
 		}
 		return null;
 	}
@@ -322,19 +309,17 @@ public final class Admission {
 
 	/** Seeks memory for those who are next, and fails the unqueued that will get none. */
 	@GuardedBy("lock")
-	private void seekHelp(List<Ticket> arrivals, boolean again, long start) {
-		List<Ticket> fronts = this.policy.fronts(this.capacity.largestEver());
+	private void seekHelp(List<Ticket> arrivals, long start) {
 		if (this.shortfalls.canHelp()) {
-			Set<Ticket> next = new LinkedHashSet<>(this.urgent);
-			next.addAll(fronts);
+			Set<Ticket> next = new LinkedHashSet<>(this.policy.urgent());
+			next.addAll(this.policy.fronts);
 			arrivals.stream().filter((ticket) -> ticket.need.timeoutNanos == 0).forEach(next::add);
-			Log.quietly("Making room", () -> this.shortfalls.seek(next, again));
+			Log.quietly("Making room", () -> this.shortfalls.seek(next));
 		}
-		List<Ticket> unqueued = this.urgent.descendingSet()
-			.stream()
-			.takeWhile((ticket) -> ticket.rank == Rank.UNQUEUED)
-			.toList();
-		for (Ticket ticket : unqueued) {
+		for (Ticket ticket : this.policy.urgent()) {
+			if (ticket.rank != Rank.UNQUEUED) {
+				continue;
+			}
 			Reason reason = this.capacity.reasonFor(ticket);
 			// Memory that was freed since it was tried starts another pass.
 			if (reason != Reason.PENDING_FREES && !ticket.relieved && this.shortfalls.hadAnswer(ticket, start)
@@ -348,7 +333,7 @@ public final class Admission {
 	@GuardedBy("lock")
 	private void breakDeadlocks(long start) {
 		Map<Ticket, List<Holding>> holdings = new HashMap<>();
-		for (Ticket ticket : this.urgent) {
+		for (Ticket ticket : this.policy.urgent()) {
 			boolean old = this.waiters.ageOf(ticket) > GRACE_NANOS;
 			List<Holding> held = ticket.need.holdings.stream()
 				.filter((holding) -> (old || !holding.isPresumed())
@@ -374,13 +359,7 @@ public final class Admission {
 	@GuardedBy("lock")
 	private void refuse(Ticket ticket, Reason reason) {
 		this.refusals.expire(ticket, reason, "");
-		unlist(ticket);
-	}
-
-	private enum Pass {
-
-		PLAIN, REVIEW, REMINDER
-
+		this.policy.remove(ticket);
 	}
 
 }

@@ -17,7 +17,7 @@ import org.jspecify.annotations.Nullable;
 
 /**
  * What the card and the heap can give, beyond what the budgets say. The admission's lock
- * guards every change.
+ * guards every change but a measurement.
  */
 @Internal
 public final class Capacity {
@@ -37,7 +37,7 @@ public final class Capacity {
 
 	private final LongSupplier clock;
 
-	private long freshUntil;
+	private volatile long freshUntil;
 
 	private long noLanesUntil;
 
@@ -81,12 +81,12 @@ public final class Capacity {
 	}
 
 	/**
-	 * Whether a new run lacks only a lane, and the card can bear another. A lane takes
-	 * its memory some time after it opens, so there must be room as if none had yet.
+	 * Whether a run that has no lane lacks nothing else, and the card can bear another. A
+	 * lane takes its memory some time after it opens, so there must be room as if none
+	 * had yet.
 	 */
 	boolean allowsLane(Ticket run, Lanes lanes) {
-		if (lanes.open >= lanes.most || lanes.busy + lanes.tickets <= lanes.open || run.need.replaced != null
-				|| !this.ledger.fits(run.missing(), this.ledger.used)
+		if (lanes.open >= lanes.most || run.need.replaced != null || !this.ledger.fits(run.missing(), this.ledger.used)
 				|| this.clock.getAsLong() - this.noLanesUntil < 0) {
 			return false;
 		}
@@ -99,6 +99,7 @@ public final class Capacity {
 	void note(@Nullable Refused latest) {
 		this.refused = latest;
 		if (latest != null && latest.kind == Kind.FRAGMENTED && latest.used <= this.ledger.longLived.total) {
+			this.ledger.squeezeIf(latest.size <= largestEver());
 			this.byLayout = Math.min(largestEver(), latest.size - 1);
 		}
 	}

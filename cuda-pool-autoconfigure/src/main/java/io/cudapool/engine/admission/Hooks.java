@@ -91,6 +91,11 @@ public final class Hooks {
 		}
 	}
 
+	/** Has the next shortfall ask every hook, even for what it has answered. */
+	synchronized void forgetAnswers() {
+		this.calls.values().forEach((its) -> its.started = 0);
+	}
+
 	/** Whether every hook had answered at some moment. */
 	synchronized boolean hadAnswered(long since, long moment) {
 		return this.hooks.stream()

@@ -23,10 +23,7 @@ public final class Lanes {
 	/** The model's tickets that were tried and must wait, for whichever lane. */
 	final AtomicInteger queued;
 
-	/** How many tickets the policy has for it. */
-	int tickets;
-
-	/** Whose the latest of those is. */
+	/** Whose its latest ticket is. */
 	@Nullable Account account;
 
 	volatile int open = 1;
@@ -50,10 +47,6 @@ public final class Lanes {
 
 	public int width() {
 		return this.open;
-	}
-
-	public void allow(int lanes) {
-		this.most = lanes;
 	}
 
 	public int waiting() {

@@ -1,8 +1,9 @@
 package io.cudapool.engine.admission;
 
+import java.util.Queue;
+import java.util.concurrent.ConcurrentLinkedQueue;
+import java.util.concurrent.atomic.AtomicBoolean;
 import java.util.function.Consumer;
-
-import org.jspecify.annotations.Nullable;
 
 /**
  * The arithmetic of one device's budgets. An account's bytes up to its guarantee are its
@@ -31,10 +32,9 @@ final class Ledger {
 
 	private volatile long guaranteed;
 
-	private volatile long squeezes;
+	private final AtomicBoolean squeezed = new AtomicBoolean();
 
-	/** The first of a chain, which grows without allocating. */
-	private @Nullable Account eased;
+	private final Queue<Account> eased = new ConcurrentLinkedQueue<>();
 
 	Ledger(long limit) {
 		this.limit = limit;
@@ -65,15 +65,6 @@ final class Ledger {
 		return this.guaranteed;
 	}
 
-	/** A number that is new whenever every account may have less to hope for. */
-	long squeezes() {
-		return this.squeezes;
-	}
-
-	private void squeezeIf(boolean less) {
-		this.squeezes = squeezes() + (less ? 1 : 0);
-	}
-
 	void setBudget(Account account, long guarantee, long most) {
 		long usedBytes = account.used;
 		long longLivedBytes = account.longLived;
@@ -99,25 +90,33 @@ final class Ledger {
 		squeezeIf(bytes > 0);
 	}
 
-	/** The chain is drained only under contention, so it must not keep idle accounts. */
-	private void ease(Account account) {
-		if (!account.isEased && !account.tickets.isEmpty()) {
-			account.isEased = true;
-			account.nextEased = this.eased;
-			this.eased = account;
+	/** Notes that an account's waiters may have more room. It takes no lock. */
+	void ease(Account account) {
+		try {
+			if (!account.tickets.isEmpty() && !account.isEased.getAndSet(true)) {
+				this.eased.add(account);
+			}
+		}
+		catch (OutOfMemoryError ex) {
+			account.isEased.set(false);
+			squeezeIf(true);
 		}
 	}
 
-	/**
-	 * Shows each account that gave bytes back, or got a new budget, while it had waiters.
-	 */
-	void drainEased(Consumer<Account> action) {
-		for (Account account = this.eased; account != null; account = this.eased) {
-			action.accept(account);
-			this.eased = account.nextEased;
-			account.nextEased = null;
-			account.isEased = false;
+	/** Notes that every account may have less to hope for. It takes no lock. */
+	void squeezeIf(boolean less) {
+		if (less) {
+			this.squeezed.set(true);
 		}
+	}
+
+	/** Shows the accounts that were eased, and returns whether all were squeezed. */
+	boolean drainChanges(Consumer<Account> action) {
+		for (Account account = this.eased.poll(); account != null; account = this.eased.poll()) {
+			account.isEased.set(false);
+			action.accept(account);
+		}
+		return this.squeezed.getAndSet(false);
 	}
 
 	/**

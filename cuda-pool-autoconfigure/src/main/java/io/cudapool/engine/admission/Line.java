@@ -2,16 +2,20 @@ package io.cudapool.engine.admission;
 
 import java.util.HashMap;
 import java.util.Map;
+import java.util.NavigableMap;
+import java.util.TreeMap;
+import java.util.function.Function;
 import java.util.function.Predicate;
 
-import io.cudapool.engine.admission.Ticket.Rank;
 import org.jspecify.annotations.Nullable;
 
 /**
- * One account's tickets. Those for each model's lanes are kept apart, so that a model
- * with no free lane costs one look however many wait for it.
+ * One account's newcomers, in order of arrival. Those for each model's lanes are kept
+ * apart, so that a model with no free lane costs one look however many wait for it.
+ * <p>
+ * Tickets that are too large pile up at the front. A search remembers how far they reach,
+ * and starts there until it is asked for a size that one of them has.
  */
-
 final class Line {
 
 	final Account account;
@@ -19,53 +23,81 @@ final class Line {
 	/** No ticket came earlier. The policy sorts by it, and so alone changes it. */
 	long earliest;
 
-	private final Map<Key, TicketQueue> queues = new HashMap<>(2);
+	private final Map<@Nullable Lanes, Part> parts = new HashMap<>(2);
 
 	Line(Account account) {
 		this.account = account;
 	}
 
 	void add(Ticket ticket) {
-		this.queues.computeIfAbsent(new Key(ticket.rank, ticket.lanes), (key) -> new TicketQueue()).add(ticket);
+		Part part = this.parts.computeIfAbsent(ticket.lanes, (key) -> new Part());
+		part.tickets.put(ticket.arrival, ticket);
+		if (ticket.arrival <= part.skipped) {
+			part.leastSkipped = Math.min(part.leastSkipped, ticket.bytes);
+		}
 	}
 
 	void remove(Ticket ticket) {
-		this.queues.computeIfPresent(new Key(ticket.rank, ticket.lanes),
-				(key, queue) -> queue.remove(ticket) ? null : queue);
+		this.parts.computeIfPresent(ticket.lanes,
+				(key, part) -> (part.tickets.remove(ticket.arrival, ticket) && part.tickets.isEmpty()) ? null : part);
 	}
 
 	boolean isEmpty() {
-		return this.queues.isEmpty();
+		return this.parts.isEmpty();
 	}
 
-	/** As {@link TicketQueue#first}, among the tickets that lack no lane. */
-	@Nullable Ticket first(Rank rank, long size, long last, Predicate<Ticket> test) {
+	/** The first ticket that lacks no lane and passes a test. */
+	@Nullable Ticket first(Predicate<Ticket> test) {
+		return earliest((part) -> part.tickets.values().stream().filter(test).findFirst().orElse(null));
+	}
+
+	/** The same among those that ask for no more than some bytes. */
+	@Nullable Ticket first(long most, Predicate<Ticket> test) {
+		return earliest((part) -> part.first(Math.max(0, most), test));
+	}
+
+	private @Nullable Ticket earliest(Function<Part, @Nullable Ticket> search) {
 		Ticket first = null;
-		for (Map.Entry<Key, TicketQueue> queue : this.queues.entrySet()) {
-			Key key = queue.getKey();
-			if (key.rank == rank && (key.lanes == null || key.lanes.hasFree())) {
-				first = earlier(first, queue.getValue().first(size, last, test));
+		for (Map.Entry<@Nullable Lanes, Part> part : this.parts.entrySet()) {
+			if (part.getKey() == null || part.getKey().hasFree()) {
+				first = earlier(first, search.apply(part.getValue()));
 			}
 		}
 		return first;
-	}
-
-	@Nullable Ticket first(Rank rank) {
-		return first(rank, Long.MAX_VALUE, Long.MAX_VALUE, (any) -> true);
-	}
-
-	/** Whether it has a ticket that need not wait for other accounts' earlier ones. */
-	boolean mayOvertake() {
-		long unused = this.account.guaranteed - this.account.used;
-		return first(Rank.HOLDER) != null || first(Rank.UNQUEUED) != null
-				|| (unused > 0 && first(Rank.NEWCOMER, unused, Long.MAX_VALUE, (any) -> true) != null);
 	}
 
 	static @Nullable Ticket earlier(@Nullable Ticket one, @Nullable Ticket other) {
 		return (one == null || (other != null && other.arrival < one.arrival)) ? other : one;
 	}
 
-	private record Key(Rank rank, @Nullable Lanes lanes) {
+	private static final class Part {
+
+		private final NavigableMap<Long, Ticket> tickets = new TreeMap<>();
+
+		/** No ticket up to this arrival asks for less than {@link #leastSkipped}. */
+		private long skipped = -1;
+
+		private long leastSkipped = Long.MAX_VALUE;
+
+		@Nullable Ticket first(long most, Predicate<Ticket> test) {
+			if (most >= this.leastSkipped) {
+				this.skipped = -1;
+				this.leastSkipped = Long.MAX_VALUE;
+			}
+			boolean atFront = true;
+			for (Ticket ticket : this.tickets.tailMap(this.skipped, false).values()) {
+				atFront &= ticket.bytes > most;
+				if (atFront) {
+					this.skipped = ticket.arrival;
+					this.leastSkipped = Math.min(this.leastSkipped, ticket.bytes);
+				}
+				else if (ticket.bytes <= most && test.test(ticket)) {
+					return ticket;
+				}
+			}
+			return null;
+		}
+
 	}
 
 }

@@ -1,8 +1,8 @@
 package io.cudapool.engine.admission;
 
-import java.util.ArrayList;
 import java.util.Comparator;
 import java.util.HashMap;
+import java.util.HashSet;
 import java.util.LinkedHashSet;
 import java.util.List;
 import java.util.Map;
@@ -10,7 +10,8 @@ import java.util.NavigableMap;
 import java.util.Objects;
 import java.util.Set;
 import java.util.TreeMap;
-import java.util.function.Predicate;
+import java.util.TreeSet;
+import java.util.stream.Stream;
 
 import io.cudapool.engine.admission.Ticket.Rank;
 import org.jspecify.annotations.Nullable;
@@ -20,47 +21,46 @@ import org.jspecify.annotations.Nullable;
  * {@link Ledger} alone.
  * <p>
  * A ticket that waits for a lane, or for a group that another is bringing back, takes no
- * part until then. Any other is <i>hopeful</i> if it could be served were every
- * short-lived buffer closed, and no limit but its own account's holds it up.
+ * part until then. Any other is <i>hopeful</i> if it fits now, or would if every
+ * short-lived buffer closed.
  * <ol>
- * <li>Holders that fit are served first, in order of arrival.
- * <li>Then newcomers. An account's <i>head</i> is its first hopeful holder, or else its
- * first hopeful newcomer. It <i>blocks</i> that account's later newcomers. It blocks
- * those of other accounts too, unless its own limit holds it up or they are within their
- * guarantees. While memory is leaving that makes room for all, only a head that its own
- * limit holds up still blocks.
- * <li>Then the unqueued tickets that fit.
+ * <li>The <i>urgent</i> tickets that fit are served first: holders, and then the
+ * unqueued.
+ * <li>An account's <i>head</i> is its first hopeful newcomer, unless it has a hopeful
+ * holder. The earliest head is next, unless another account has one. A holder or a head
+ * that its own limit holds up counts only within its account.
+ * <li>A head within its guarantee waits for no other account.
+ * <li>While memory is leaving, a ticket may overtake those that will have room beside it.
  * </ol>
- * An answer looks at few lines, however many there are. Those that may overtake are
- * always looked at, and the others in order until one blocks. A line that is held up by
- * its own limit or by lanes <i>sleeps</i> until it is {@linkplain #wake woken}.
+ * An answer looks at every urgent ticket, each of which has a thread, but at few lines,
+ * however many there are. A line whose head is beyond its own limit, or its guarantee,
+ * <i>sleeps</i> in that respect until its account or the pool changes.
  */
 final class Policy {
 
-	private static final long NEVER = Long.MAX_VALUE;
+	private static final Comparator<Ticket> ORDER = Comparator.<Ticket, Rank>comparing((ticket) -> ticket.rank)
+		.thenComparingLong((ticket) -> ticket.arrival);
+
+	/**
+	 * The newcomers that more memory would help next: the first and the head of each line
+	 * that an answer has looked at. The caller empties it.
+	 */
+	final Set<Ticket> fronts = new TreeSet<>(ORDER);
 
 	private final Ledger ledger;
 
+	private final Set<Ticket> all = new TreeSet<>(ORDER);
+
 	private final Map<Account, Line> lines = new HashMap<>();
 
-	private final Set<Line> overtaking = new LinkedHashSet<>();
+	/** The lines that are awake and lack no lane, by their first ticket. */
+	private final NavigableMap<Long, Line> awake = new TreeMap<>();
 
-	private final NavigableMap<Long, Line> ordered = new TreeMap<>();
+	/** Those of them whose head may be within its guarantee. */
+	private final Set<Line> entitled = new LinkedHashSet<>();
 
-	/** The lines that their own limits hold up. */
+	/** The lines that their heads keep out of one of those. */
 	private final Set<Account> asleep = new LinkedHashSet<>();
-
-	private long squeezes;
-
-	private long largestEver = NEVER;
-
-	/** The tickets that lack no lane. */
-	private int contenders;
-
-	/** No less than all the tickets could take. */
-	private long claimed;
-
-	private final Map<Ticket, Long> sizes = new HashMap<>();
 
 	Policy(Ledger ledger) {
 		this.ledger = ledger;
@@ -68,213 +68,158 @@ final class Policy {
 
 	/** Returns whether it is new. */
 	boolean add(Ticket ticket) {
-		if (this.sizes.containsKey(ticket)) {
-			return false;
+		if (ticket.lanes != null) {
+			ticket.lanes.account = ticket.account;
 		}
-		long size = ticket.mostBytes();
-		this.sizes.put(ticket, size);
-		this.lines.computeIfAbsent(ticket.account, Line::new).add(ticket);
-		count(ticket, 1, size);
-		return true;
-	}
-
-	/** Returns whether it was there. */
-	boolean remove(Ticket ticket) {
-		Long size = this.sizes.remove(ticket);
-		if (size != null) {
-			Objects.requireNonNull(this.lines.get(ticket.account)).remove(ticket);
-			count(ticket, -1, -size);
-			// If it was granted, those who want its groups now wait for their return.
-			ticket.groups.forEach((group) -> wake(group.account()));
-		}
-		return size != null;
-	}
-
-	private void count(Ticket ticket, int change, long bytes) {
-		Lanes lanes = ticket.lanes;
-		this.claimed += bytes;
-		this.contenders += (lanes == null || lanes.hasFree()) ? change : 0;
-		if (lanes != null) {
-			lanes.tickets += change;
-			lanes.account = (change > 0) ? ticket.account : lanes.account;
+		boolean isNew = !ticket.isListed;
+		ticket.isListed = true;
+		if (isNew && this.all.add(ticket) && ticket.rank == Rank.NEWCOMER) {
+			this.lines.computeIfAbsent(ticket.account, Line::new).add(ticket);
 		}
 		wake(ticket.account);
+		return isNew;
+	}
+
+	void remove(Ticket ticket) {
+		if (ticket.isListed && this.all.remove(ticket) && ticket.rank == Rank.NEWCOMER) {
+			Objects.requireNonNull(this.lines.get(ticket.account)).remove(ticket);
+		}
+		ticket.isListed = false;
+		wake(ticket.account);
+		// If it was granted, those who want its groups now wait for their return.
+		ticket.groups.forEach((group) -> wake(group.account()));
 	}
 
 	/** Changes how many of a model's lanes are busy, and how many it has. */
 	@SuppressWarnings("NonAtomicVolatileUpdate")
 	void change(Lanes lanes, int busy, int open) {
-		this.contenders -= lanes.hasFree() ? lanes.tickets : 0;
 		lanes.busy += busy;
 		lanes.open += open;
-		this.contenders += lanes.hasFree() ? lanes.tickets : 0;
 		if (lanes.account != null) {
 			wake(lanes.account);
 		}
 	}
 
-	/** Whether anybody waits for more than a lane. */
-	boolean isContended() {
-		return this.contenders > 0;
+	List<Ticket> urgent() {
+		return this.all.stream().takeWhile((ticket) -> ticket.rank != Rank.NEWCOMER).toList();
 	}
 
-	/** Must follow any change that may help an account's tickets in particular. */
-	void wake(Account account) {
+	/** Whether anybody waits for more than a lane. */
+	boolean isContended() {
+		return !this.awake.isEmpty() || !this.asleep.isEmpty() || urgent().stream().anyMatch(Ticket::lacksNoLane);
+	}
+
+	private void wake(Account account) {
 		Line line = this.lines.get(account);
 		if (line == null) {
 			return;
 		}
 		this.asleep.remove(account);
-		this.overtaking.remove(line);
-		this.ordered.remove(line.earliest, line);
-		Ticket first = line.first(Rank.NEWCOMER);
-		if (line.isEmpty()) {
+		this.entitled.remove(line);
+		this.awake.remove(line.earliest, line);
+		Ticket first = line.first((any) -> true);
+		if (first != null) {
+			line.earliest = first.arrival;
+			this.awake.put(line.earliest, line);
+			if (account.guaranteed > account.used) {
+				this.entitled.add(line);
+			}
+		}
+		else if (line.isEmpty()) {
 			this.lines.remove(account);
 		}
-		else if (line.mayOvertake()) {
-			this.overtaking.add(line);
-		}
-		else if (first != null) {
-			line.earliest = first.arrival;
-			this.ordered.put(line.earliest, line);
-		}
 	}
 
-	/** Wakes every line that its own limit held up. */
-	void wakeAll() {
-		List.copyOf(this.asleep).forEach(this::wake);
+	/** The ticket to serve now, if any. */
+	@Nullable Ticket next(Bounds bounds) {
+		if (this.ledger.drainChanges(this::wake)) {
+			// A head that has lost hope no longer holds its line up.
+			List.copyOf(this.asleep).forEach(this::wake);
+		}
+		Set<Account> held = new HashSet<>();
+		boolean blocked = false;
+		for (Ticket ticket : urgent()) {
+			if (fits(ticket, bounds)) {
+				return ticket;
+			}
+			if (ticket.rank == Rank.HOLDER && !(blocked && held.contains(ticket.account)) && hasHope(ticket, bounds)) {
+				held.add(ticket.account);
+				blocked |= !ticket.isAtOwnLimit();
+			}
+		}
+		Ticket first = null;
+		Map.Entry<Long, Line> line = this.awake.firstEntry();
+		while (line != null && (first == null || line.getKey() < first.arrival)) {
+			first = Line.earlier(first, head(line.getValue(), held, bounds));
+			line = this.awake.higherEntry(line.getKey());
+		}
+		if (first != null && !blocked && fits(first, bounds)) {
+			return first;
+		}
+		Ticket guaranteed = null;
+		for (Line other : List.copyOf(this.entitled)) {
+			Ticket head = head(other, held, bounds);
+			if (head != null && head.missing().sharedPart(this.ledger.used) == 0) {
+				guaranteed = Line.earlier(guaranteed, fits(head, bounds) ? head : null);
+			}
+		}
+		return (guaranteed == null && bounds.leaving > 0) ? overtaker(bounds) : guaranteed;
 	}
 
-	/** A head that has lost hope no longer blocks its line. */
-	private void wakeIfSqueezed(long largest) {
-		long now = this.ledger.squeezes();
-		if (now != this.squeezes || largest < this.largestEver) {
-			wakeAll();
+	/** A line's head, unless its own limit holds that up. The line may go to sleep. */
+	private @Nullable Ticket head(Line line, Set<Account> held, Bounds bounds) {
+		Ticket first = line.first((ticket) -> !ticket.isAtGate());
+		Ticket head = held.contains(line.account) ? null
+				: line.first(this.ledger.room(line.account, this.ledger.longLived),
+						(ticket) -> fits(ticket, bounds) || hasHope(ticket, bounds));
+		Stream.of(first, head).filter(Objects::nonNull).forEach(this.fronts::add);
+		if (head != null && head.equals(first) && head.groupThat((group) -> group.account() != line.account) == null) {
+			// It needs no less until its account changes, whatever others' runs do.
+			ByAccount least = head.whole(Spillable::missingBytes);
+			if (least.sharedPart(this.ledger.used) > 0 && this.entitled.remove(line)) {
+				this.asleep.add(line.account);
+			}
+			if (least.overOwnLimit(this.ledger.used) != null && this.awake.remove(line.earliest, line)) {
+				this.asleep.add(line.account);
+			}
 		}
-		this.squeezes = now;
-		this.largestEver = largest;
+		return (head == null || head.isAtOwnLimit()) ? null : head;
+	}
+
+	private @Nullable Ticket overtaker(Bounds bounds) {
+		long room = this.ledger.capacity() - this.ledger.used.total + bounds.leaving;
+		for (Ticket ticket : this.all) {
+			room -= ticket.missing().total();
+			if (room < 0 || ticket.isAtOwnLimit()) {
+				return null;
+			}
+			if (fits(ticket, bounds)) {
+				return ticket;
+			}
+		}
+		return null;
+	}
+
+	private boolean fits(Ticket ticket, Bounds bounds) {
+		return ticket.lacksNoLane() && ticket.groupThat(Spillable::isMoving) == null
+				&& this.ledger.fits(ticket.missing(), this.ledger.used) && ticket.placedBytes() <= bounds.largestNow;
+	}
+
+	/** One that only the limit of a group's account holds up has none for now. */
+	private boolean hasHope(Ticket ticket, Bounds bounds) {
+		return !ticket.isAtGate() && (ticket.need.isRun || ticket.bytes <= bounds.largestEver)
+				&& this.ledger.fits(ticket.whole(Spillable::heldBytes), this.ledger.longLived)
+				&& (ticket.isAtOwnLimit() || ticket.missing().overOwnLimit(this.ledger.used) == null);
 	}
 
 	/**
-	 * The ticket to serve now, if any.
+	 * What the ledger does not know.
+	 *
 	 * @param largestNow the most that the heap may find at present
 	 * @param largestEver the largest block that it could have beside the long-lived ones
 	 * @param leaving the used bytes that are being moved off the device
 	 */
-	@Nullable Ticket next(long largestNow, long largestEver, long leaving) {
-		boolean roomForAll = leaving > 0 && this.claimed <= this.ledger.capacity() - this.ledger.used.total + leaving;
-		Predicate<Ticket> fits = (ticket) -> fits(ticket, largestNow);
-		Ticket holder = null;
-		Ticket unqueued = null;
-		Ticket guaranteed = null;
-		Ticket shared = null;
-		long blockedFrom = NEVER;
-		for (Line line : linesInPlay(largestEver, roomForAll, fits)) {
-			long room = this.ledger.room(line.account, this.ledger.used);
-			holder = Line.earlier(holder, line.first(Rank.HOLDER, room, NEVER, fits));
-			unqueued = Line.earlier(unqueued, line.first(Rank.UNQUEUED, room, NEVER, fits));
-			Ticket head = blocker(line, largestEver, roomForAll);
-			long last = lastUnblocked(head);
-			blockedFrom = blocksOthers(head) ? Math.min(blockedFrom, last) : blockedFrom;
-			shared = Line.earlier(shared, line.first(Rank.NEWCOMER, room, last, fits));
-			long unused = line.account.guaranteed - line.account.used;
-			if (unused > 0) {
-				guaranteed = Line.earlier(guaranteed, line.first(Rank.NEWCOMER, Math.min(room, unused), last,
-						fits.and((ticket) -> ticket.missing().sharedPart(this.ledger.used) == 0)));
-			}
-		}
-		Ticket newcomer = Line.earlier(guaranteed, (shared != null && shared.arrival <= blockedFrom) ? shared : null);
-		return (holder != null) ? holder : (newcomer != null) ? newcomer : unqueued;
-	}
-
-	/**
-	 * The newcomers that more memory would help next, in order of arrival: the first and
-	 * the head of each line that is not blocked. It ends a pass, and sends lines to
-	 * sleep.
-	 */
-	List<Ticket> fronts(long largestEver) {
-		List<Ticket> fronts = new ArrayList<>();
-		for (Line line : linesInPlay(largestEver, false, (any) -> false)) {
-			Ticket first = line.first(Rank.NEWCOMER, NEVER, NEVER, (ticket) -> !ticket.isAtGate());
-			Ticket head = head(line, largestEver);
-			if (first != null) {
-				fronts.add(first);
-			}
-			if (head != null && head.rank == Rank.NEWCOMER && !head.equals(first)) {
-				fronts.add(head);
-			}
-			else if (head != null && staysAtOwnLimit(head) && this.ordered.remove(line.earliest, line)) {
-				this.asleep.add(line.account);
-			}
-		}
-		fronts.sort(Comparator.comparingLong((ticket) -> ticket.arrival));
-		return fronts;
-	}
-
-	/**
-	 * Whether its own limit holds a ticket up until its account is woken. Nothing wakes
-	 * it for what others' runs, a run's credit or another account's group do to its
-	 * demand.
-	 */
-	private boolean staysAtOwnLimit(Ticket ticket) {
-		return ticket.leastCost() == ticket.bytes
-				&& ticket.groupThat((group) -> group.account() != ticket.account) == null
-				&& ticket.whole(Spillable::missingBytes).overOwnLimit(this.ledger.used) != null;
-	}
-
-	/**
-	 * Those that may overtake, and the others up to a ticket that no later one can pass:
-	 * one that blocks them all, or that fits and is not blocked.
-	 */
-	private List<Line> linesInPlay(long largestEver, boolean roomForAll, Predicate<Ticket> fits) {
-		wakeIfSqueezed(largestEver);
-		List<Line> inPlay = new ArrayList<>(this.overtaking);
-		long last = NEVER;
-		for (Line line : this.ordered.values()) {
-			if (line.earliest > last) {
-				break;
-			}
-			inPlay.add(line);
-			Ticket head = blocker(line, largestEver, roomForAll);
-			Ticket bar = roomForAll ? line.first(Rank.NEWCOMER, this.ledger.room(line.account, this.ledger.used),
-					lastUnblocked(head), fits) : blocksOthers(head) ? head : null;
-			last = (bar != null) ? Math.min(last, bar.arrival) : last;
-		}
-		return inPlay;
-	}
-
-	/** A line's head, if that blocks anybody. */
-	private @Nullable Ticket blocker(Line line, long largestEver, boolean roomForAll) {
-		Ticket head = head(line, largestEver);
-		return (roomForAll && blocksOthers(head)) ? null : head;
-	}
-
-	/** The last arrival of a newcomer that a head does not block. */
-	private static long lastUnblocked(@Nullable Ticket head) {
-		return (head == null) ? NEVER : (head.rank == Rank.HOLDER) ? Long.MIN_VALUE : head.arrival;
-	}
-
-	private boolean fits(Ticket ticket, long largestNow) {
-		return ticket.groupThat(Spillable::isMoving) == null && this.ledger.fits(ticket.missing(), this.ledger.used)
-				&& (largestNow == NEVER || ticket.placedBytes() <= largestNow);
-	}
-
-	private boolean blocksOthers(@Nullable Ticket head) {
-		return head != null && head.missing().overOwnLimit(this.ledger.used) == null;
-	}
-
-	private @Nullable Ticket head(Line line, long largestEver) {
-		long hope = this.ledger.room(line.account, this.ledger.longLived);
-		Predicate<Ticket> hopeful = (ticket) -> isHopeful(ticket, largestEver);
-		Ticket holder = line.first(Rank.HOLDER, hope, NEVER, hopeful);
-		return (holder != null) ? holder : line.first(Rank.NEWCOMER, hope, NEVER, hopeful);
-	}
-
-	private boolean isHopeful(Ticket ticket, long largestEver) {
-		return !ticket.isAtGate() && (ticket.need.isRun || ticket.bytes <= largestEver)
-				&& this.ledger.fits(ticket.whole(Spillable::heldBytes), this.ledger.longLived)
-				&& ticket.groupThat((group) -> group.account() != ticket.account && group.missingBytes() > 0
-						&& ticket.missing().of(group.account()) > group.account().limit - group.account().used) == null;
+	record Bounds(long largestNow, long largestEver, long leaving) {
 	}
 
 }

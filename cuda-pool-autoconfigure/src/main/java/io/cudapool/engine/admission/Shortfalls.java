@@ -64,12 +64,11 @@ public final class Shortfalls {
 	/**
 	 * Makes room for some tickets, the most urgent first, and asks the hooks for the
 	 * largest shortfall that is left.
-	 * @param again whether hooks that have answered them are asked too
 	 */
-	void seek(Collection<Ticket> tickets, boolean again) {
+	void seek(Collection<Ticket> tickets) {
 		Set<Spillable> spared = new HashSet<>();
 		long most = 0;
-		long since = again ? this.hooks.moment() : Long.MIN_VALUE;
+		long since = 0;
 		for (Ticket ticket : tickets) {
 			boolean inPlay = !ticket.hasLeft() && !ticket.isAtGate();
 			ticket.relieved = inPlay && evictFor(ticket, spared);

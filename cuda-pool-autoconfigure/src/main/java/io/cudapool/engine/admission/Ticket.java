@@ -58,12 +58,16 @@ final class Ticket {
 	volatile boolean tried;
 
 	/**
-	 * What the hooks were last asked for it. Like the next, under the admission's lock.
+	 * What the hooks were last asked for it. Like the next two, under the admission's
+	 * lock.
 	 */
 	Shortfalls.@Nullable Plea plea;
 
 	/** Whether groups were last found to be leaving for it. */
 	boolean relieved;
+
+	/** Whether the policy has it. A ticket that takes its place has the same arrival. */
+	boolean isListed;
 
 	final AtomicReference<State> state = new AtomicReference<>(State.NEW);
 
@@ -78,11 +82,6 @@ final class Ticket {
 		this.onMove = () -> onMove.accept(this);
 	}
 
-	/** The least that a grant will ever charge its account. */
-	long leastCost() {
-		return (this.need.credit != null && !this.need.isRun) ? 0 : this.bytes;
-	}
-
 	/** What its bytes would add to its account now. */
 	long cost() {
 		return (this.need.credit != null && !this.need.isRun) ? this.need.credit.costOf(this.bytes) : this.bytes;
@@ -94,14 +93,9 @@ final class Ticket {
 		return withGroups(own, Spillable::missingBytes);
 	}
 
-	/** Its least cost, and some bytes of each of its groups. */
+	/** Its cost, and some bytes of each of its groups. */
 	ByAccount whole(ToLongFunction<Spillable> ofGroup) {
 		return withGroups(cost(), ofGroup);
-	}
-
-	/** The most that a grant could charge, wherever its groups move. */
-	long mostBytes() {
-		return withGroups(Math.max(this.bytes, this.need.expected), Spillable::size).total();
 	}
 
 	private ByAccount withGroups(long own, ToLongFunction<Spillable> ofGroup) {
@@ -127,7 +121,15 @@ final class Ticket {
 
 	/** Whether it waits for a lane or for another's restore, and so not for memory. */
 	boolean isAtGate() {
-		return (this.lanes != null && !this.lanes.hasFree()) || returning() != null;
+		return !lacksNoLane() || returning() != null;
+	}
+
+	boolean lacksNoLane() {
+		return this.lanes == null || this.lanes.hasFree();
+	}
+
+	boolean isAtOwnLimit() {
+		return missing().of(this.account) > Math.max(0, this.account.limit - this.account.used);
 	}
 
 	/** One of its groups that another grant is bringing back, if any. */
@@ -202,9 +204,10 @@ final class Ticket {
 	enum Rank {
 
 		/** Its maker holds something already, and gives it all back once it is done. */
-		HOLDER, NEWCOMER,
+		HOLDER,
+
 		/** Takes what is free, holds nobody up, and fails when no more is coming. */
-		UNQUEUED
+		UNQUEUED, NEWCOMER
 
 	}
 

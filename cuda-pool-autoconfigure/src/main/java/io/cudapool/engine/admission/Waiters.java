@@ -7,6 +7,8 @@ import java.util.Set;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.ConcurrentLinkedQueue;
+import java.util.concurrent.TimeUnit;
+import java.util.concurrent.atomic.AtomicBoolean;
 import java.util.concurrent.atomic.AtomicInteger;
 import java.util.concurrent.atomic.AtomicLong;
 import java.util.concurrent.atomic.LongAdder;
@@ -31,11 +33,19 @@ import io.cudapool.error.Internal;
 @Internal
 public final class Waiters {
 
+	/** Scopes change hands, and hooks hang, with nobody saying so. */
+	private static final long REVIEW_NANOS = TimeUnit.MILLISECONDS.toNanos(40);
+
 	final LongSupplier clock;
 
 	private final FlightEvents events;
 
-	private final Reviews reviews;
+	private final Background background;
+
+	/** Starts a review. However many are asked for, one runs at a time. */
+	final Runnable review;
+
+	private final AtomicBoolean reviewIsDue = new AtomicBoolean();
 
 	/** Those that have no outcome yet. */
 	final Set<Ticket> all = ConcurrentHashMap.newKeySet();
@@ -55,10 +65,11 @@ public final class Waiters {
 
 	private final LongAdder waitedNanos = new LongAdder();
 
-	public Waiters(LongSupplier clock, FlightEvents events, Reviews reviews) {
+	public Waiters(LongSupplier clock, FlightEvents events, Background background, Runnable review) {
 		this.clock = clock;
 		this.events = events;
-		this.reviews = reviews;
+		this.background = background;
+		this.review = background.coalesced("Reviewing the waiters", review);
 	}
 
 	/** How many have no outcome, even if their first pass is about to serve them. */
@@ -81,17 +92,14 @@ public final class Waiters {
 	 */
 	public void wake() {
 		if (isOccupied()) {
-			Log.quietly("Starting a review", this.reviews::soon);
+			Log.quietly("Starting a review", this.review);
 		}
 	}
 
 	/** As {@link #wake}, when one of an account's groups has fallen idle or left. */
 	public void wakeFor(Account account) {
-		if (isOccupied()) {
-			// Any of its tickets has its whole line looked at.
-			account.tickets.stream().findAny().ifPresent(this.changed::add);
-			wake();
-		}
+		account.ledger.ease(account);
+		wake();
 	}
 
 	/** How many waits have ended. */
@@ -141,7 +149,18 @@ public final class Waiters {
 	/** Has a review look at a ticket. */
 	void lookAgain(Ticket ticket) {
 		this.changed.add(ticket);
-		this.reviews.soon();
+		this.review.run();
+	}
+
+	/** Sees that a review starts before long. */
+	@SuppressWarnings("FutureReturnValueIgnored")
+	void reviewLater() {
+		if (this.reviewIsDue.compareAndSet(false, true)) {
+			this.background.after(REVIEW_NANOS, () -> {
+				this.reviewIsDue.set(false);
+				this.review.run();
+			});
+		}
 	}
 
 	void markQueued(Ticket ticket) {

@@ -39,12 +39,12 @@ final class OrdinaryLanes {
 		this.lanes = lanes;
 		this.concurrency = concurrency;
 		// Runs must be able to wait for as long as they may share one lane.
-		lanes.allow((timeoutNanos / 2 >= MOST_MISSED_NANOS && maxWaiters >= LEAST_WAITERS) ? 1 : concurrency);
+		lanes.most = (timeoutNanos / 2 >= MOST_MISSED_NANOS && maxWaiters >= LEAST_WAITERS) ? 1 : concurrency;
 	}
 
 	/** Takes no lock. */
 	void allowAll() {
-		this.lanes.allow(this.concurrency);
+		this.lanes.most = this.concurrency;
 	}
 
 	/** {@code replays} counts all the model's so far. */

@@ -7,6 +7,7 @@ import java.util.List;
 import java.util.Map;
 import java.util.Set;
 import java.util.function.ToLongFunction;
+import java.util.stream.Stream;
 
 import io.cudapool.engine.admission.Ticket.Rank;
 import org.junit.jupiter.api.Test;
@@ -31,13 +32,12 @@ class PolicyTests {
 				world.change();
 				long largestNow = world.sometimesSmall(6);
 				long leaving = (step % 4 == 0) ? world.random.nextLong(1 + World.sum(world.open)) : 0;
-				world.ledger.drainEased(world.policy::wake);
-				Ticket next = world.policy.next(largestNow, world.largestEver, leaving);
+				Ticket next = world.policy.next(new Policy.Bounds(largestNow, world.largestEver, leaving));
 				assertThat(next).as("seed %d, step %d", seed, step).isSameAs(rules.next(largestNow, leaving));
 				assertThat(world.policy.isContended()).isEqualTo(world.tickets.stream().anyMatch(rules::hasLane));
 				if (next == null) {
 					heldBack += world.tickets.stream().anyMatch((ticket) -> rules.fits(ticket, largestNow)) ? 1 : 0;
-					world.policy.fronts(world.largestEver);
+
 				}
 				else if (world.random.nextInt(4) > 0) {
 					world.serve(next);
@@ -80,7 +80,7 @@ class PolicyTests {
 		Ledger ledger = new Ledger(100);
 		ledger.setBudget(new Account(ledger, "removed"), 0, ANY);
 		List<Account> kept = new ArrayList<>();
-		ledger.drainEased(kept::add);
+		ledger.drainChanges(kept::add);
 		assertThat(kept).isEmpty();
 	}
 
@@ -101,44 +101,49 @@ class PolicyTests {
 		}
 		looks.clear();
 		ledger.setCard(50_000);
-		assertThat(policy.next(ANY, ANY, 0).arrival).isZero();
-		assertThat(policy.next(ANY, ANY, 1).arrival).as("while memory is leaving").isZero();
+		assertThat(policy.next(new Policy.Bounds(ANY, ANY, 0)).arrival).isZero();
+		assertThat(policy.next(new Policy.Bounds(ANY, ANY, 1)).arrival).as("while memory is leaving").isZero();
 		assertThat(looks).hasSizeBetween(1, 3);
 	}
 
 	/** The rules in the policy's description, with no index and no sleep. */
 	private record Rules(World world) {
 		Ticket next(long largestNow, long leaving) {
-			long most = this.world.tickets.stream()
-				.mapToLong((ticket) -> World
-					.sum(wants(ticket, Math.max(ticket.bytes, ticket.need.expected), Spillable::size)))
-				.sum();
-			boolean roomForAll = leaving > 0 && most + World.sum(this.world.open) - leaving <= this.world.capacity();
 			List<Ticket> inOrder = this.world.tickets.stream()
 				.sorted(Comparator.comparing((ticket) -> ticket.rank))
 				.toList();
-			List<Ticket> heads = this.world.accounts.stream()
-				.flatMap((account) -> inOrder.stream()
-					.filter((ticket) -> ticket.account == account && ticket.rank != Rank.UNQUEUED && isHopeful(ticket))
-					.limit(1))
+			List<Ticket> hopeful = inOrder.stream()
+				.filter((ticket) -> ticket.rank != Rank.UNQUEUED && (fits(ticket, largestNow) || hasHope(ticket)))
 				.toList();
-			return inOrder.stream()
-				.filter((ticket) -> fits(ticket, largestNow)
-						&& heads.stream().noneMatch((head) -> blocks(head, ticket, roomForAll)))
+			List<Ticket> blockers = hopeful.stream()
+				.filter((ticket) -> ticket.rank == Rank.HOLDER
+						|| before(ticket, hopeful).stream().noneMatch((other) -> other.account == ticket.account))
+				.toList();
+			List<Ticket> fitting = inOrder.stream().filter((ticket) -> fits(ticket, largestNow)).toList();
+			return Stream
+				.concat(fitting.stream()
+					.filter((ticket) -> ticket.rank != Rank.NEWCOMER
+							|| (blockers.contains(ticket) && (World.isGuaranteed(missing(ticket), this.world.open)
+									&& this.world.open.getOrDefault(ticket.account, 0L) < ticket.account.guaranteed
+									|| before(ticket, blockers).stream().allMatch(this::isAtOwnLimit)))),
+						fitting.stream().filter((ticket) -> leaving > 0 && willHaveRoom(ticket, inOrder, leaving)))
 				.findFirst()
 				.orElse(null);
 		}
 
-		private boolean blocks(Ticket head, Ticket other, boolean roomForAll) {
-			if (other.rank != Rank.NEWCOMER || (head.rank == Rank.NEWCOMER && head.arrival >= other.arrival)) {
-				return false;
-			}
-			if (World.isOverLimit(head.account, missing(head), this.world.open)) {
-				return head.account == other.account;
-			}
-			boolean guaranteed = this.world.open.getOrDefault(other.account, 0L) < other.account.guaranteed
-					&& World.isGuaranteed(missing(other), this.world.open);
-			return !roomForAll && (head.account == other.account || !guaranteed);
+		private boolean willHaveRoom(Ticket ticket, List<Ticket> inOrder, long leaving) {
+			List<Ticket> all = inOrder.subList(0, inOrder.indexOf(ticket) + 1);
+			return all.stream().noneMatch(this::isAtOwnLimit)
+					&& all.stream().mapToLong((each) -> World.sum(missing(each))).sum() + World.sum(this.world.open)
+							- leaving <= this.world.capacity();
+		}
+
+		private static List<Ticket> before(Ticket ticket, List<Ticket> tickets) {
+			return tickets.subList(0, tickets.indexOf(ticket));
+		}
+
+		private boolean isAtOwnLimit(Ticket ticket) {
+			return World.isOverLimit(ticket.account, missing(ticket), this.world.open);
 		}
 
 		boolean fits(Ticket ticket, long largestNow) {
@@ -149,13 +154,12 @@ class PolicyTests {
 					&& this.world.fits(missing(ticket), this.world.open, this.world.capacity());
 		}
 
-		private boolean isHopeful(Ticket ticket) {
+		private boolean hasHope(Ticket ticket) {
 			return takesPart(ticket) && (ticket.need.isRun || ticket.bytes <= this.world.largestEver)
 					&& this.world.fits(wants(ticket, ticket.cost(), Spillable::size), this.world.staying,
 							this.world.capacity())
-					&& this.world.accounts.stream()
-						.noneMatch((account) -> account != ticket.account
-								&& World.isOverLimit(account, missing(ticket), this.world.open));
+					&& (isAtOwnLimit(ticket) || this.world.accounts.stream()
+						.noneMatch((account) -> World.isOverLimit(account, missing(ticket), this.world.open)));
 		}
 
 		private boolean takesPart(Ticket ticket) {

@@ -84,9 +84,8 @@ class TicketEndTests {
 		}
 
 		private static boolean ends(BiConsumer<Waiters, Ticket> ending) {
-			Waiters waiters = new Waiters(System::nanoTime, new FlightEvents(0, () -> 0),
-					new Reviews(new Background(), () -> {
-					}));
+			Waiters waiters = new Waiters(System::nanoTime, new FlightEvents(0, () -> 0), new Background(), () -> {
+			});
 			boolean ended = true;
 			// The first round only loads the code.
 			for (int round = 0; round < 3; round++) {

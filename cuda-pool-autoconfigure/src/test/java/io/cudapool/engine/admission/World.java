@@ -116,7 +116,7 @@ final class World {
 				Need.credit(model.credit(), size, this.random.nextBoolean() ? 0 : size + this.random.nextInt(20),
 						model.lanes())
 					.using(wanted, Spillable.Use.SCOPE);
-			case 2 -> piece(model, size);
+			case 2 -> (rank != Rank.NEWCOMER) ? piece(model, size) : Need.pages(model.account(), size);
 			default -> Need.pages(any(this.accounts), (!wanted.isEmpty() && this.random.nextBoolean()) ? 0 : size)
 				.using(wanted, Spillable.Use.SCOPE);
 		};
@@ -193,9 +193,7 @@ final class World {
 		else if (!group.isAway()) {
 			charge(group.account(), (group.place == Place.LEAVING) ? -group.size() : 0);
 			group.place = (group.place == Place.LEAVING) ? Place.AWAY : Place.RESIDENT;
-			this.tickets.stream()
-				.filter((ticket) -> ticket.groups.contains(group))
-				.forEach((ticket) -> this.policy.wake(ticket.account));
+			this.tickets.stream().filter((ticket) -> ticket.groups.contains(group)).forEach(this.policy::add);
 		}
 	}
 
@@ -205,7 +203,11 @@ final class World {
 				this.limit = this.ledger.guaranteed() + this.random.nextInt(100);
 				this.ledger.setLimit(this.limit);
 			}
-			case 1 -> this.largestEver = sometimesSmall(2);
+			case 1 -> {
+				long before = this.largestEver;
+				this.largestEver = sometimesSmall(2);
+				this.ledger.squeezeIf(this.largestEver < before);
+			}
 			default -> {
 				this.card = this.random.nextInt(150);
 				this.ledger.setCard(this.card);
