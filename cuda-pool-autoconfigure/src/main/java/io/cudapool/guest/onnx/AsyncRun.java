@@ -25,14 +25,7 @@ import org.jspecify.annotations.Nullable;
  */
 final class AsyncRun {
 
-	private static final CompletableFuture<Result> DELIVERED = CompletableFuture
-		.failedFuture(new CancellationException());
-
-	/**
-	 * The user's, until the run delivers. Memory that outlives a run refers to that run,
-	 * which must not keep a dropped result from being collected.
-	 */
-	private volatile CompletableFuture<Result> future = new CompletableFuture<>();
+	private final CompletableFuture<Result> future = new CompletableFuture<>();
 
 	private final Background background;
 
@@ -70,9 +63,8 @@ final class AsyncRun {
 		catch (RuntimeException ex) {
 			return CompletableFuture.failedFuture(ex);
 		}
-		CompletableFuture<Result> future = run.future;
 		run.begin(inputs);
-		return future;
+		return run.future;
 	}
 
 	private void withdraw() {
@@ -160,16 +152,14 @@ final class AsyncRun {
 	}
 
 	private void deliver(@Nullable Result result, @Nullable Throwable failure) {
-		CompletableFuture<Result> outcome = this.future;
-		this.future = DELIVERED;
-		report(outcome.isDone() ? outcome.handle((value, outside) -> outside).join() : failure);
+		report(this.future.isDone() ? this.future.handle((value, outside) -> outside).join() : failure);
 		if (failure != null) {
-			outcome.completeExceptionally(failure);
+			this.future.completeExceptionally(failure);
 			return;
 		}
 		Result given = AsyncResults.closedIfDropped(this.route.copy().model.backend.binding(),
 				Objects.requireNonNull(result));
-		if (!outcome.complete(given)) {
+		if (!this.future.complete(given)) {
 			given.close();
 		}
 	}

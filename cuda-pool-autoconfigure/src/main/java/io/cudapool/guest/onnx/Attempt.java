@@ -27,7 +27,7 @@ final class Attempt {
 
 	final Lane lane;
 
-	final RunCredit credit;
+	final Taker taker;
 
 	/** Why an allocation failed, since ONNX Runtime passes on only a message. */
 	@Nullable Throwable failure;
@@ -37,7 +37,7 @@ final class Attempt {
 
 	private final Grant grant;
 
-	private final Job job;
+	private final Call<?> call;
 
 	private final long earlierHits;
 
@@ -46,20 +46,20 @@ final class Attempt {
 
 	private long callersBytes;
 
-	Attempt(ModelContext model, RunCredit credit, Grant grant, Job job) {
+	Attempt(ModelContext model, RunCredit credit, Grant grant, Call<?> call) {
 		this.model = model;
 		this.lane = model.lane();
-		this.credit = credit;
+		this.taker = new Taker(model, this.lane, credit, call.terms.isLoad());
 		this.grant = grant;
-		this.job = job;
+		this.call = call;
 		this.earlierHits = this.lane.hits();
-		if (!job.isLoad()) {
+		if (!isLoad()) {
 			this.lane.serve(credit, this.lane.stream());
 		}
 	}
 
 	boolean isLoad() {
-		return this.job.isLoad();
+		return this.taker.isLoad;
 	}
 
 	/** {@code handle} is the request's stream, or 0. */
@@ -68,7 +68,7 @@ final class Attempt {
 		DeviceStream stream = this.model.stream(handle);
 		if (handle != 0) {
 			if (streams().isEmpty() && !isLoad()) {
-				this.lane.serve(this.credit, stream);
+				this.lane.serve(this.taker.credit, stream);
 			}
 			this.streams.add(stream);
 		}
@@ -94,7 +94,7 @@ final class Attempt {
 			return group.allocate(stream, bytes, this::terms);
 		}
 		this.lane.beforeMiss(bytes);
-		return this.model.device.allocate(stream, bytes, this.credit, this::terms);
+		return this.model.device.allocate(stream, bytes, this.taker.credit, this::terms);
 	}
 
 	/**
@@ -105,7 +105,7 @@ final class Attempt {
 		this.callersBytes += sizeOf(bytes);
 		this.peak = Math.max(this.peak, this.lane.liveBytes() + this.callersBytes);
 		this.grant.lowerCredit(sizeOf(bytes));
-		return this.model.device.allocate(stream, bytes, new RunCredit(this.credit.payer()), this::terms);
+		return this.model.device.allocate(stream, bytes, new RunCredit(this.taker.credit.payer()), this::terms);
 	}
 
 	/**
@@ -113,8 +113,8 @@ final class Attempt {
 	 * that cannot begin again queues, and holds its memory meanwhile.
 	 */
 	private Need terms(Need need) {
-		this.job.bound(need).cancelledWhen(this.job::isCancelled).asPiece();
-		if (this.job.isRepeatable()) {
+		this.call.bound(need).cancelledWhen(this.call::isCancelled).asPiece();
+		if (this.call.terms.repeatable()) {
 			return need.withoutQueueing();
 		}
 		this.grant.endCredit();
@@ -149,26 +149,20 @@ final class Attempt {
 		this.model.stream(0).timeline.settle();
 	}
 
-	/** What a block that outlives this attempt takes of the model's credit. */
-	long keptBytes(Span span) {
-		return (isLoad() && this.model.groupFor(span.size()) != null) ? 0 : sizeOf(span.size());
-	}
-
 	private static long sizeOf(long bytes) {
 		return Block.alignUp(Math.min(bytes, Request.LARGEST), Block.ALIGNMENT);
 	}
 
-	/** What an attempt must know of its load or run. */
-	interface Job {
+	/**
+	 * All that a block knows of the attempt that took it. Blocks outlive their runs, and
+	 * must not keep a call's inputs, results or model file from being collected.
+	 */
+	record Taker(ModelContext model, Lane lane, RunCredit credit, boolean isLoad) {
 
-		boolean isLoad();
-
-		boolean isRepeatable();
-
-		boolean isCancelled();
-
-		/** Gives a need the call's one deadline, and its observer. */
-		Need bound(Need need);
+		/** What a block that outlives its attempt takes of the model's credit. */
+		long keptBytes(Span span) {
+			return (this.isLoad && this.model.groupFor(span.size()) != null) ? 0 : sizeOf(span.size());
+		}
 
 	}
 

@@ -40,14 +40,14 @@ import org.jspecify.annotations.Nullable;
  *
  * @param <T> its result
  */
-final class Call<T> implements Attempt.Job {
+final class Call<T> {
 
 	/** Completed on the pool's own threads, once none of them uses the call's tensors. */
 	private final CompletableFuture<T> result = new CompletableFuture<>();
 
 	private final ModelContext model;
 
-	private final Terms terms;
+	final Terms terms;
 
 	private final NativeCall<T> body;
 
@@ -334,23 +334,16 @@ final class Call<T> implements Attempt.Job {
 		this.result.completeExceptionally(failure);
 	}
 
-	@Override
-	public boolean isLoad() {
+	private boolean isLoad() {
 		return this.terms.isLoad;
 	}
 
-	@Override
-	public boolean isRepeatable() {
-		return this.terms.repeatable;
-	}
-
-	@Override
-	public boolean isCancelled() {
+	boolean isCancelled() {
 		return this.cancelled || (this.terms.runOptions != 0 && OrtTable.isTerminated(this.terms.runOptions));
 	}
 
-	@Override
-	public Need bound(Need need) {
+	/** Gives a need the call's one deadline, and its observer. */
+	Need bound(Need need) {
 		return need.within(this.start, this.model.timeoutNanos).observedBy(this.terms.observed);
 	}
 

@@ -2,13 +2,11 @@ package io.cudapool.guest.onnx;
 
 import java.util.List;
 import java.util.Map;
-import java.util.Objects;
 import java.util.Set;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.Executor;
 import java.util.concurrent.atomic.AtomicInteger;
 import java.util.concurrent.atomic.AtomicLong;
-import java.util.concurrent.atomic.AtomicReference;
 
 import ai.onnxruntime.OrtException;
 import ai.onnxruntime.OrtSession;
@@ -76,17 +74,14 @@ final class ModelCopy {
 	static ModelCopy load(ModelContext model, GuardedOptions options, ModelSource source,
 			@Nullable PinnedPool replayThrough) throws OrtException {
 		OrtSession session = null;
-		// The weights refer to the call that took them, which must not keep the file's
-		// bytes.
-		AtomicReference<@Nullable ModelSource> whileLoading = new AtomicReference<>(source);
+
 		try {
 			if (options.spillable) {
 				model.makeSpillable();
 			}
 			long bytes = source.contents.weightBytes();
 			session = new Call<>(model, Call.Terms.ofLoad(bytes), null, null, () -> {
-				OrtSession created = Objects.requireNonNull(whileLoading.get())
-					.open(model.backend.environment(), options);
+				OrtSession created = source.open(model.backend.environment(), options);
 				try {
 					model.countWeights(bytes);
 					return created;
@@ -96,7 +91,7 @@ final class ModelCopy {
 					throw ex;
 				}
 			}).run(Runnable::run);
-			whileLoading.set(null);
+
 			Operators operators = source.contents.operators();
 			model.mayWaitForDevice = !model.backend.simulated()
 					&& (operators.areUnknown() || options.hasCustomOperators || options.tunes);

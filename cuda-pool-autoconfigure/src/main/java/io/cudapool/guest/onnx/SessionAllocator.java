@@ -93,7 +93,7 @@ final class SessionAllocator implements NativeAllocator, Replays.Allocator {
 	void leave(ModelContext model) {
 
 		this.blocks.forEach((address, block) -> {
-			if (block.attempt.model == model && (!this.onHost || block.attempt.isLoad())) {
+			if (block.taker.model() == model && (!this.onHost || block.taker.isLoad())) {
 				if (!this.onHost) {
 					this.blocks.remove(address);
 				}
@@ -170,12 +170,12 @@ final class SessionAllocator implements NativeAllocator, Replays.Allocator {
 	 * or on the CPU the results.
 	 */
 	private void outlive(long address, HeldBlock block, Attempt attempt) {
-		if (block.attempt.lane != attempt.lane || !attempt.lane.remove(address)) {
+		if (block.taker.lane() != attempt.lane || !attempt.lane.remove(address)) {
 			return;
 		}
 		Span span = block.atHome();
-		if (this.blocks.replace(address, block, new HeldBlock(span, attempt, Life.LASTING))) {
-			attempt.credit.keep(attempt.keptBytes(span));
+		if (this.blocks.replace(address, block, new HeldBlock(span, attempt.taker, Life.LASTING))) {
+			attempt.taker.credit().keep(attempt.taker.keptBytes(span));
 			try {
 				span.label(attempt.model.name);
 				if (attempt.isLoad() || !this.onHost) {
@@ -213,7 +213,7 @@ final class SessionAllocator implements NativeAllocator, Replays.Allocator {
 
 			address = this.onHost ? HostMemory.allocate(span.size()) : span.address();
 			boolean keepable = ordered && !attempt.isLoad() && attempt.lane.mayKeep(span);
-			this.blocks.put(address, new HeldBlock(span, attempt, keepable ? Life.KEEPABLE : Life.PASSING));
+			this.blocks.put(address, new HeldBlock(span, attempt.taker, keepable ? Life.KEEPABLE : Life.PASSING));
 			attempt.lane.add(address, span, keepable);
 			return address;
 		}
@@ -256,26 +256,26 @@ final class SessionAllocator implements NativeAllocator, Replays.Allocator {
 			return;
 		}
 		// Before the address can be another block's.
-		block.attempt.lane.remove(address);
+		block.taker.lane().remove(address);
 		block = Objects.requireNonNullElse(forget(address), block);
 		if (VirtualThreads.isCurrent()) {
 			// It closes a result on the simulator, under a native frame, where it may
 			// take no lock of the pool.
 			HeldBlock result = block;
-			result.attempt.model.device.inBackground(() -> giveBack(result));
+			result.taker.model().device.inBackground(() -> giveBack(result));
 			return;
 		}
 		giveBack(block);
 		if (frontIsFull) {
-			block.attempt.lane.empty();
+			block.taker.lane().empty();
 		}
 	}
 
 	private void giveBack(HeldBlock block) {
 		Span span = block.atHome();
 		if (block.life == Life.LASTING) {
-			block.attempt.credit.keep(-block.attempt.keptBytes(span));
-			ReplayedModel replayed = block.attempt.model.replayed;
+			block.taker.credit().keep(-block.taker.keptBytes(span));
+			ReplayedModel replayed = block.taker.model().replayed;
 			if (replayed != null && !this.onHost) {
 				// An operator's cache, which graphs may read.
 				replayed.replays.forget();
@@ -302,11 +302,11 @@ final class SessionAllocator implements NativeAllocator, Replays.Allocator {
 
 	}
 
-	/** Memory that ONNX Runtime or a front cache holds, and the attempt that took it. */
-	private record HeldBlock(Span span, Attempt attempt, Life life) {
+	/** Memory that ONNX Runtime or a front cache holds. */
+	private record HeldBlock(Span span, Attempt.Taker taker, Life life) {
 
 		Span atHome() {
-			return (this.life == Life.KEEPABLE) ? this.span.movedTo(this.attempt.lane.stream()) : this.span;
+			return (this.life == Life.KEEPABLE) ? this.span.movedTo(this.taker.lane().stream()) : this.span;
 		}
 
 	}
