@@ -3,7 +3,6 @@ package io.cudapool.guest.onnx;
 import java.io.IOException;
 import java.lang.System.Logger.Level;
 import java.nio.ByteBuffer;
-import java.nio.file.InvalidPathException;
 import java.nio.file.Path;
 import java.util.Objects;
 import java.util.concurrent.Executor;
@@ -57,10 +56,10 @@ final class AdoptedSession {
 	 */
 	static @Nullable AdoptedSession adopt(ModelSpec spec, OwnerOptions owner, @Nullable String file, ByteBuffer bytes) {
 		try {
-			ModelSource source = (file != null) ? ModelSource.of(Path.of(file)) : ModelSource.copyOf(bytes);
+			ModelSource source = (file != null) ? ModelSource.keep(Path.of(file)) : ModelSource.keep(bytes);
 			return ifPoolable(spec, owner, () -> new AdoptedSession(spec.load(source, owner), source, owner));
 		}
-		catch (IOException | OrtException | InvalidPathException ex) {
+		catch (IOException | IllegalArgumentException ex) {
 			leaveAlone(spec.name(), "its model could not be kept for loading again: " + ex);
 			return null;
 		}

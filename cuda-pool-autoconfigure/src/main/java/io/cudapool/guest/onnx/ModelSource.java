@@ -10,7 +10,6 @@ import java.nio.channels.FileChannel;
 import java.nio.file.FileSystems;
 import java.nio.file.Files;
 import java.nio.file.Path;
-import java.nio.file.attribute.BasicFileAttributes;
 import java.util.Objects;
 
 import ai.onnxruntime.OrtEnvironment;
@@ -22,10 +21,11 @@ import io.cudapool.engine.base.Log;
 import org.jspecify.annotations.Nullable;
 
 /**
- * A model's bytes, and the file that they are of, if any. A file is mapped, so it takes
- * none of the Java heap, and can be loaded again after it has been deleted or replaced.
+ * A model's bytes, and the file that they are of, if any. ONNX Runtime opens a file by
+ * name wherever that name still means these bytes.
  * <p>
- * ONNX Runtime opens a file by name wherever that name still means these bytes.
+ * Files are mapped, so they take none of the Java heap. Native code would crash on one
+ * that is cut short, so it is shown only the mappings of private copies.
  */
 final class ModelSource {
 
@@ -43,34 +43,46 @@ final class ModelSource {
 
 	private final @Nullable Path file;
 
-	private final @Nullable Object identity;
+	/** Which contents of that file it has a copy of. Null if it has none. */
+	private final @Nullable Object version;
 
 	/** Where its external data is. Null unless ONNX Runtime can find the file by name. */
 	private final @Nullable File folder;
 
-	private ModelSource(ByteBuffer bytes, @Nullable Path file) {
+	private ModelSource(ByteBuffer bytes, @Nullable Path file, @Nullable Object version) {
 		this.bytes = bytes;
 		this.file = file;
-		this.identity = (file != null) ? identityOf(file) : null;
+		this.version = version;
 		this.folder = (file != null && isKnownByName(file)) ? file.toFile().getParentFile() : null;
 		this.contents = ModelReader.read(bytes, this.folder);
 	}
 
 	static ModelSource of(ByteBuffer bytes) {
-		return new ModelSource(bytes, null);
+		return new ModelSource(bytes, null, null);
 	}
 
 	static ModelSource of(Path file) throws OrtException {
 		try {
-			return new ModelSource(bytesOf(file), file.toAbsolutePath());
+			return new ModelSource(bytesOf(file, isKnownByName(file.toAbsolutePath())), file.toAbsolutePath(), null);
 		}
 		catch (IOException | IllegalArgumentException ex) {
 			throw new OrtException(OrtErrorCode.ORT_NO_SUCHFILE, "Cannot read " + file.toUri() + ": " + ex);
 		}
 	}
 
-	/** Keeps bytes that their owner may free, in a file with no name. */
-	static ModelSource copyOf(ByteBuffer bytes) throws IOException {
+	/** Keeps bytes that their owner may free. */
+	static ModelSource keep(ByteBuffer bytes) throws IOException {
+		return of(copyOf(bytes));
+	}
+
+	/** Keeps a file that its owner may delete, replace or overwrite. */
+	static ModelSource keep(Path file) throws IOException {
+		Object version = versionOf(file);
+		return new ModelSource(copyOf(bytesOf(file, true)), file.toAbsolutePath(), version);
+	}
+
+	/** A copy in a file with no name. */
+	private static ByteBuffer copyOf(ByteBuffer bytes) throws IOException {
 		Path file = Files.createTempFile("cuda-pool-", ".onnx");
 		// An interrupt would close a channel.
 		try (OutputStream copy = new FileOutputStream(file.toFile())) {
@@ -80,7 +92,7 @@ final class ModelSource {
 				bytes.get(chunk, 0, length);
 				copy.write(chunk, 0, length);
 			}
-			return of(bytesOf(file));
+			return bytesOf(file, true);
 		}
 		finally {
 			Files.delete(file);
@@ -91,10 +103,10 @@ final class ModelSource {
 	 * Reads what cannot be mapped, and any file on Windows, which would not let a mapped
 	 * one be deleted.
 	 */
-	private static ByteBuffer bytesOf(Path file) throws IOException {
+	private static ByteBuffer bytesOf(Path file, boolean mapped) throws IOException {
 		boolean interrupted = Thread.interrupted();
 		try {
-			if (file.getFileSystem().equals(FileSystems.getDefault()) && File.separatorChar == '/') {
+			if (mapped && File.separatorChar == '/') {
 				try (FileChannel channel = FileChannel.open(file)) {
 					return channel.map(FileChannel.MapMode.READ_ONLY, 0, channel.size());
 				}
@@ -111,12 +123,12 @@ final class ModelSource {
 		}
 	}
 
-	private static @Nullable Object identityOf(Path file) {
+	private static Object versionOf(Path file) {
 		try {
-			return Files.readAttributes(file, BasicFileAttributes.class).fileKey();
+			return Files.readAttributes(file, "fileKey,size,lastModifiedTime");
 		}
 		catch (IOException ex) {
-			return null;
+			return ex;
 		}
 	}
 
@@ -134,7 +146,7 @@ final class ModelSource {
 		if (this.file == null) {
 			return openBytes(environment, options);
 		}
-		if (this.folder != null && Objects.equals(this.identity, identityOf(this.file))) {
+		if (this.folder != null && (this.version == null || this.version.equals(versionOf(this.file)))) {
 			return environment.createSession(this.file.toString(), options);
 		}
 		if (!options.getConfigEntries().containsKey(DATA_FOLDER)) {

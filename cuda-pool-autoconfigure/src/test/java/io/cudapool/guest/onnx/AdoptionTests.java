@@ -333,6 +333,21 @@ class AdoptionTests {
 
 	@ParameterizedTest
 	@ValueSource(booleans = { false, true })
+	void aSessionKeepsItsModelWhenItsFileIsOverwritten(boolean deleted, @TempDir Path folder) throws Exception {
+		Path file = Files.write(folder.resolve("m.onnx"), TestModel.bytes(2));
+		try (Host host = new Host(Rig.simulated(32 * MIB), true);
+				OrtSession session = this.environment.createSession(file.toString())) {
+			host.close();
+			Files.write(file, deleted ? new byte[0] : TestModel.bytes(5));
+			if (deleted) {
+				Files.delete(file);
+			}
+			check(session, 2, 5);
+		}
+	}
+
+	@ParameterizedTest
+	@ValueSource(booleans = { false, true })
 	void runsUnderWayGetTheirAnswersWhileThePoolsClose(boolean modelsFirst) throws Exception {
 		for (int round = 0; round < 5; round++) {
 			try (Host host = new Host(Rig.simulated(32 * MIB), true); OrtSession session = session(2, CPU)) {
