@@ -2,6 +2,7 @@ package io.cudapool;
 
 import java.util.List;
 
+import com.tngtech.archunit.core.domain.JavaAccess;
 import com.tngtech.archunit.core.domain.JavaClasses;
 import com.tngtech.archunit.core.importer.ClassFileImporter;
 import com.tngtech.archunit.core.importer.ImportOption;
@@ -9,12 +10,15 @@ import io.cudapool.engine.Device;
 import io.cudapool.engine.Engine;
 import io.cudapool.engine.GuestAccess;
 import io.cudapool.engine.WatcherAccess;
+import io.cudapool.engine.admission.Tenants;
 import io.cudapool.error.Internal;
 import io.cudapool.heap.Heap;
 import org.junit.jupiter.api.Test;
 
 import static com.tngtech.archunit.core.domain.JavaCall.Predicates.target;
 import static com.tngtech.archunit.core.domain.JavaClass.Predicates.belongToAnyOf;
+import static com.tngtech.archunit.core.domain.JavaClass.Predicates.equivalentTo;
+import static com.tngtech.archunit.core.domain.properties.HasName.Predicates.nameMatching;
 import static com.tngtech.archunit.core.domain.properties.HasReturnType.Predicates.rawReturnType;
 import static com.tngtech.archunit.lang.syntax.ArchRuleDefinition.classes;
 import static com.tngtech.archunit.lang.syntax.ArchRuleDefinition.noClasses;
@@ -109,6 +113,12 @@ class ArchitectureTests {
 	@Test
 	void watchersKeepToTheirDoor() {
 		keepOut(WATCHERS, Device.class, Engine.class, GuestAccess.class, Heap.class);
+		noClasses().that()
+			.resideInAnyPackage(WATCHERS)
+			.should()
+			.accessTargetWhere(JavaAccess.Predicates.targetOwner(equivalentTo(Tenants.class))
+				.and(JavaAccess.Predicates.target(nameMatching("(?!(has|spellingOf|figures|check|watch)$).*"))))
+			.check(MAIN);
 	}
 
 	@Test

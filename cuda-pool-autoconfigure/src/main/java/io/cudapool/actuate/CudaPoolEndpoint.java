@@ -158,7 +158,7 @@ public class CudaPoolEndpoint {
 	 */
 	private String spelling(DevicePool pool, String name) {
 		return Stream.concat(Stream.of(pool), this.pools.pools().stream())
-			.flatMap((each) -> Stream.ofNullable(Internals.watchers(each).spellingOfTenant(name)))
+			.flatMap((each) -> Stream.ofNullable(Internals.watchers(each).tenants().spellingOf(name)))
 			.findFirst()
 			.orElse(name.strip());
 	}
@@ -218,7 +218,8 @@ public class CudaPoolEndpoint {
 				for (DevicePool pool : selected) {
 					long total = pool.device().totalBytes();
 					Internals.watchers(pool)
-						.checkTenant(spelling(pool, name), guaranteed.toBytes(total), limit.toBytes(total));
+						.tenants()
+						.check(spelling(pool, name), guaranteed.toBytes(total), limit.toBytes(total));
 				}
 				yield releasingNothing((pool) -> pool.setTenant(spelling(pool, name), guaranteed, limit));
 			}

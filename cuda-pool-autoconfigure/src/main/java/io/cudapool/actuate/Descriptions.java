@@ -82,6 +82,7 @@ final class Descriptions {
 		answer.put("recordingEvents", this.recordings.of(pool).capacity());
 		answer.put("stoppedLog", this.recordings.hasStoppedLog(pool));
 		Map<String, Long> ownLimits = watched.tenants()
+			.figures()
 			.stream()
 			.collect(Collectors.toMap(Tenants.Figures::name, Tenants.Figures::ownLimit));
 		answer.put("tenants",

@@ -5,7 +5,7 @@ import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.CompletionException;
 import java.util.concurrent.CompletionStage;
 import java.util.concurrent.Executor;
-import java.util.concurrent.atomic.AtomicReference;
+import java.util.concurrent.atomic.AtomicBoolean;
 import java.util.function.Consumer;
 
 import io.cudapool.engine.base.Background;
@@ -20,7 +20,8 @@ import org.jspecify.annotations.Nullable;
  * <p>
  * The first step, and the reaction to a cancellation, run on the engine's one sequencing
  * thread. So scopes queue in the order of their calls, and neither the caller nor whoever
- * cancels ever takes a lock. Whoever moves the state to {@code ENDING} closes the scope.
+ * cancels ever takes a lock. A future that is completed from outside ends the scope at
+ * once, but never during the call of the user's function.
  *
  * @param <T> its result
  */
@@ -29,7 +30,10 @@ public final class AsyncScope<T extends @Nullable Object> {
 
 	private final CompletableFuture<T> result = new CompletableFuture<>();
 
-	private final AtomicReference<State> state = new AtomicReference<>(State.WAITING);
+	/** Set by whichever comes first: the call of the user's function, or giving up. */
+	private final AtomicBoolean claimed = new AtomicBoolean();
+
+	private final AtomicBoolean ending = new AtomicBoolean();
 
 	private final Background background;
 
@@ -56,7 +60,7 @@ public final class AsyncScope<T extends @Nullable Object> {
 		AsyncScope<T> run = new AsyncScope<>(background, executor, steps);
 		background.inSequence(run::open);
 		Background.afterwards(run.result, () -> {
-			if (run.state.get() != State.ENDING) {
+			if (!run.claimed.get()) {
 				background.inSequence(run::abandon);
 			}
 		});
@@ -72,74 +76,67 @@ public final class AsyncScope<T extends @Nullable Object> {
 				this.preparation = prepared;
 				prepared.whenComplete((ignored, failure) -> {
 					if (failure != null) {
-						end(State.WAITING, null, failure);
+						giveUp(failure);
 					}
 					else {
 						// By way of the callback threads, as the executor may run it in
 						// place.
-						this.background.callbacks()
-							.execute(() -> runOnExecutor(this::work,
-									(rejection) -> end(State.WAITING, null, rejection)));
+						this.background.callbacks().execute(() -> runOnExecutor(this::work, this::giveUp));
 					}
 				});
 			}
 		}
 		catch (RuntimeException | Error ex) {
-			end(State.WAITING, null, ex);
+			giveUp(ex);
 		}
 	}
 
 	@SuppressWarnings("FutureReturnValueIgnored")
 	private void work() {
-		if (this.result.isDone() || !this.state.compareAndSet(State.WAITING, State.CALLING)) {
+		if (this.result.isDone() || !this.claimed.compareAndSet(false, true)) {
 			return;
 		}
 		try {
-			CompletionStage<T> stage = Objects.requireNonNull(this.steps.work(),
-					"The work of an asynchronous scope must return a stage, not null.");
-			this.state.set(State.WORKING);
-			stage.whenComplete((value, failure) -> end(State.WORKING, value, failure));
+			Objects
+				.requireNonNull(this.steps.work(), "The work of an asynchronous scope must return a stage, not null.")
+				.whenComplete((value, failure) -> end(true, value, failure));
+			Background.afterwards(this.result, () -> end(true, null, null));
 		}
 		catch (Throwable ex) {
 			// Kotlin and Lombok throw checked exceptions that no signature declares.
-			this.state.compareAndSet(State.CALLING, State.WORKING);
-			end(State.WORKING, null, ex);
-		}
-		if (this.result.isDone()) {
-			abandon();
+			end(true, null, ex);
 		}
 	}
 
-	/**
-	 * Follows a future that was completed from outside. During the user's call it is left
-	 * to that.
-	 */
+	/** Follows a future that was completed from outside before the work began. */
 	private void abandon() {
 		CompletableFuture<?> prepared = this.preparation;
 		if (prepared != null) {
 			prepared.cancel(false);
 		}
-		end(State.WAITING, null, null);
-		end(State.WORKING, null, null);
+		giveUp(null);
 	}
 
-	private void end(State from, @Nullable T value, @Nullable Throwable failure) {
-		if (this.state.compareAndSet(from, State.ENDING)) {
+	private void giveUp(@Nullable Throwable failure) {
+		if (this.claimed.compareAndSet(false, true)) {
+			end(false, null, failure);
+		}
+	}
+
+	private void end(boolean worked, @Nullable T value, @Nullable Throwable failure) {
+		if (this.ending.compareAndSet(false, true)) {
 			// Not here, since the stage may have been completed on an event loop.
-			this.background.inSequence(() -> this.background.movers().execute(() -> close(from, value, failure)));
+			this.background.inSequence(() -> this.background.movers().execute(() -> close(worked, value, failure)));
 		}
 	}
 
-	private void close(State from, @Nullable T value, @Nullable Throwable failure) {
-		Consumer<@Nullable Throwable> afterwards = (fault) -> this.background.callbacks()
-			.execute(() -> deliver(value, (failure != null) ? failure : fault));
+	@SuppressWarnings("FutureReturnValueIgnored")
+	private void close(boolean worked, @Nullable T value, @Nullable Throwable failure) {
 		Scope open = this.scope;
-		if (open == null) {
-			afterwards.accept(null);
-		}
-		else {
-			open.closeAsync(from == State.WORKING, afterwards);
-		}
+		CompletableFuture<?> closed = (open != null) ? open.closeAsync(worked)
+				: CompletableFuture.completedFuture(true);
+		closed.whenCompleteAsync((ignored, fault) -> deliver(value, (failure != null) ? failure : fault),
+				this.background.callbacks());
 	}
 
 	@SuppressWarnings("NullAway")
@@ -182,17 +179,6 @@ public final class AsyncScope<T extends @Nullable Object> {
 
 		/** Called once the scope has closed or failed to open. It must not throw. */
 		void ended(@Nullable Throwable failure);
-
-	}
-
-	private enum State {
-
-		/** For its reservation, or for a thread. */
-		WAITING,
-		/** The user's function is running. */
-		CALLING,
-		/** The stage that it returned has not completed. */
-		WORKING, ENDING
 
 	}
 

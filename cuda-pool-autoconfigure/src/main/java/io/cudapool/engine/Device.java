@@ -5,6 +5,7 @@ import java.util.List;
 import java.util.concurrent.atomic.AtomicReference;
 import java.util.function.Function;
 
+import io.cudapool.driver.Cleanup;
 import io.cudapool.driver.DeviceContext;
 import io.cudapool.driver.DriverCalls;
 import io.cudapool.engine.admission.Account;
@@ -126,9 +127,12 @@ public final class Device {
 
 	public final Trimmer trimmer;
 
-	public final Housekeeping housekeeping;
+	/** Does the chores that are due about once a second, for one caller at a time. */
+	public final Runnable housekeeping;
 
 	public final ManagedAccount managed;
+
+	final Runnable startHousekeeping;
 
 	final Events events;
 
@@ -208,10 +212,12 @@ public final class Device {
 				new CompletionCallbacks(this.lifecycle, completions, this.background.movers()),
 				this.background.movers(), this.allocations, frees, this.groups);
 		this.trimmer = new Trimmer(this.lifecycle, this.heap, frees, hooks, evictions, flight, config, this.background);
-		this.housekeeping = new Housekeeping(this.lifecycle,
-				List.of(this.leaks::check, this.leaks::renewCredit, this.waiting::remind, this.events::collect,
-						this.modules::collect, () -> this.trimmer.tidy(engine.clock.getAsLong(), engine.spillIdle),
-						this.releases.failed::retry));
+		List<Runnable> chores = List.of(this.leaks::check, this.leaks::renewCredit, this.waiting::remind,
+				this.events::collect, this.modules::collect,
+				() -> this.trimmer.tidy(engine.clock.getAsLong(), engine.spillIdle), this.releases.failed::retry);
+		this.housekeeping = () -> this.lifecycle
+			.unlessBroken(() -> Cleanup.each(driver.isStarted() ? chores : List.<Runnable>of(), Runnable::run));
+		this.startHousekeeping = this.background.coalesced("Housekeeping on device " + id, this.housekeeping);
 		this.guests = new GuestAccess(this, this.background);
 
 		this.lifecycle.onChange(this::reconsiderHits);

@@ -73,8 +73,7 @@ public final class Engine {
 
 	/** Has each device do its chores every second, until the result is cancelled. */
 	public Future<?> startHousekeeping() {
-		return this.background
-			.everySecond(() -> this.devices.forEach((device) -> this.background.execute(device.housekeeping::run)));
+		return this.background.everySecond(() -> this.devices.forEach((device) -> device.startHousekeeping.run()));
 	}
 
 	/** Closes some of the devices, or one that was never added. */

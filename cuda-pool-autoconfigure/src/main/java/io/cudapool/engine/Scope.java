@@ -21,6 +21,7 @@ import io.cudapool.engine.memory.Reservation;
 import io.cudapool.engine.memory.Span;
 import io.cudapool.engine.memory.StreamWork;
 import io.cudapool.engine.spill.Group;
+import io.cudapool.engine.stream.CompletionCallbacks;
 import io.cudapool.engine.stream.DeviceStream;
 import io.cudapool.error.Internal;
 import org.jspecify.annotations.Nullable;
@@ -96,20 +97,13 @@ public final class Scope {
 		long start = waiting.now();
 		Request request = checked(bytes);
 		if (this.scopes.groups.tryHold(wanted, Spillable.Use.SCOPE)) {
-			boolean taken = false;
-			try {
-				Span whole = (bytes > 0) ? this.scopes.allocations.tryInTurn(request, Background.nanos(this.timeout))
-						: null;
-				taken = (bytes == 0 || whole != null) && take(wanted, whole, watch);
-			}
-			finally {
-				if (!taken) {
-					wanted.forEach((group) -> group.release(null));
-				}
-			}
-			if (taken) {
+			// Nobody else has the scope yet, and its opener closes it if this throws.
+			this.groups = wanted;
+			if (bytes == 0
+					|| reserve(this.scopes.allocations.tryInTurn(request, Background.nanos(this.timeout)), watch)) {
 				return;
 			}
+			releaseGroups();
 		}
 		Need need = needOf(wanted, request, start).holding(this.scopes.holdings(this)).observedBy(this.observed);
 		try (Grant grant = waiting.await(need)) {
@@ -137,21 +131,22 @@ public final class Scope {
 	}
 
 	private boolean take(Grant grant, List<Group> wanted, long bytes, Consumer<Span> watch) {
-		take(wanted, (bytes > 0) ? grant.block() : null, watch);
-		grant.handOverGroups();
-		return true;
-	}
-
-	private boolean take(List<Group> wanted, @Nullable Span whole, Consumer<Span> watch) {
-		if (whole != null) {
-			this.reservation = new Reservation(own(whole, this.label));
-			watch.accept(whole);
-		}
+		reserve((bytes > 0) ? grant.block() : null, watch);
 		synchronized (this) {
 			requireOpen();
 			this.groups = wanted;
 		}
+		grant.handOverGroups();
 		return true;
+	}
+
+	/** Makes a block the reservation, and returns whether there was one. */
+	private boolean reserve(@Nullable Span whole, Consumer<Span> watch) {
+		if (whole != null) {
+			this.reservation = new Reservation(own(whole, this.label));
+			watch.accept(whole);
+		}
+		return whole != null;
 	}
 
 	/** A part of the reservation, if there is one with room. */
@@ -260,7 +255,10 @@ public final class Scope {
 			}
 		}
 		finally {
-			giveBack();
+			releaseGroups();
+			this.scopes.streams.giveBack(this.place);
+			// Only now can the pages that its work used be unmapped.
+			this.scopes.frees.freed();
 		}
 	}
 
@@ -281,35 +279,28 @@ public final class Scope {
 	/**
 	 * Closes the spans once the queued work has ended, with no thread waiting for that.
 	 * @param worked whether anything may have been queued
-	 * @param afterwards given the failure, if there was one
 	 */
-	void closeAsync(boolean worked, Consumer<@Nullable Throwable> afterwards) {
+	CompletableFuture<?> closeAsync(boolean worked) {
 		List<Span> open = end();
-		Consumer<@Nullable Throwable> lastStep = (fault) -> {
-			Throwable failure = fault;
-			try {
-				if (open != null) {
-					finish(open, false);
-				}
+		CompletableFuture<?> idle = (worked && open != null) ? whenIdle() : CompletableFuture.completedFuture(true);
+		return (open != null) ? idle.whenComplete((ignored, fault) -> finish(open, false)) : idle;
+	}
+
+	private CompletableFuture<?> whenIdle() {
+		CompletableFuture<Boolean> idle = new CompletableFuture<>();
+		try (StreamWork work = new StreamWork(this.stream)) {
+			if (work.stream.timeline.isIdle()) {
+				idle.complete(true);
 			}
-			catch (RuntimeException | Error ex) {
-				failure = (failure != null) ? failure : ex;
-			}
-			afterwards.accept(failure);
-		};
-		Throwable fault = null;
-		if (worked && open != null) {
-			try (StreamWork work = new StreamWork(this.stream)) {
-				if (!work.stream.timeline.isIdle()) {
-					this.scopes.completionCallbacks.after(this.stream, lastStep::accept);
-					return;
-				}
-			}
-			catch (RuntimeException | Error ex) {
-				fault = ex;
+			else {
+				this.scopes.completionCallbacks.after(this.stream,
+						(fault) -> CompletionCallbacks.complete(idle, fault, () -> true));
 			}
 		}
-		lastStep.accept(fault);
+		catch (RuntimeException | Error ex) {
+			idle.completeExceptionally(ex);
+		}
+		return idle;
 	}
 
 	/**
@@ -330,17 +321,14 @@ public final class Scope {
 		return open;
 	}
 
-	private void giveBack() {
+	private void releaseGroups() {
 		List<Group> held = this.groups;
 		this.groups = List.of();
-		// Its work has ended, unless waiting for that failed.
+		// They stay for its work, in case waiting for that failed.
 		for (int i = 0; i < held.size(); i++) {
 			Group group = held.get(i);
 			Log.quietly("Letting go of a spill group", () -> group.releaseAfterScope(this.stream.timeline, this.stamp));
 		}
-		this.scopes.streams.giveBack(this.place);
-		// Only now can the pages that its work used be unmapped.
-		this.scopes.frees.freed();
 	}
 
 	/** Who ends a scope. */

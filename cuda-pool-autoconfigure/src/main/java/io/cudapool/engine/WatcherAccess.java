@@ -1,12 +1,10 @@
 package io.cudapool.engine;
 
-import java.util.List;
 import java.util.Map;
 import java.util.OptionalLong;
 import java.util.concurrent.Future;
 import java.util.concurrent.atomic.AtomicReference;
 import java.util.function.BooleanSupplier;
-import java.util.function.Consumer;
 
 import io.cudapool.engine.admission.Tenants;
 import io.cudapool.engine.admission.Waiters;
@@ -122,27 +120,9 @@ public final class WatcherAccess {
 			return this.device.groups;
 		}
 
-		public boolean hasTenant(String name) {
-			return this.device.tenants.has(name);
-		}
-
-		/** The present tenant that a name stands for, however it is spelt; or null. */
-		public @Nullable String spellingOfTenant(String name) {
-			return this.device.tenants.spellingOf(name);
-		}
-
-		public List<Tenants.Figures> tenants() {
-			return this.device.tenants.figures();
-		}
-
-		/** Throws what setting a tenant's budget would, and changes nothing. */
-		public void checkTenant(String name, long guaranteed, long limit) {
-			this.device.tenants.check(name, guaranteed, limit);
-		}
-
-		/** Passes on the name of each tenant that changes, until the result is run. */
-		public Runnable watchTenants(Consumer<String> afterChange) {
-			return this.device.tenants.watch((account) -> afterChange.accept(account.name));
+		/** To read, check and watch. Budgets are changed through the API. */
+		public Tenants tenants() {
+			return this.device.tenants;
 		}
 
 		public void addListener(HeapListener listener) {

@@ -87,7 +87,7 @@ final class ScopeTimers {
 		return pools.pools()
 			.stream()
 			.anyMatch((pool) -> (any || Integer.toString(pool.id()).equals(device))
-					&& Internals.watchers(pool).hasTenant(tenant));
+					&& Internals.watchers(pool).tenants().has(tenant));
 	}
 
 	void close() {

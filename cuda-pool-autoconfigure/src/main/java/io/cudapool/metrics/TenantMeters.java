@@ -46,7 +46,7 @@ final class TenantMeters {
 
 	static TenantMeters follow(DevicePool pool, Meters device, ScopeTimers timers) {
 		TenantMeters meters = new TenantMeters(pool, device, timers);
-		meters.watch = Internals.watchers(pool).watchTenants(meters::update);
+		meters.watch = Internals.watchers(pool).tenants().watch((account) -> meters.update(account.name));
 		meters.byName().keySet().forEach(meters::update);
 		return meters;
 	}
@@ -60,7 +60,7 @@ final class TenantMeters {
 		try {
 			if (this.watch != null) {
 				this.stats.expire();
-				boolean exists = Internals.watchers(this.pool).hasTenant(name);
+				boolean exists = Internals.watchers(this.pool).tenants().has(name);
 				if (exists && !this.removals.containsKey(name)) {
 					register(name);
 				}

@@ -9,6 +9,7 @@ import java.util.concurrent.Callable;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.CompletionException;
 import java.util.concurrent.TimeUnit;
+import java.util.concurrent.atomic.AtomicBoolean;
 import java.util.concurrent.atomic.AtomicLong;
 import java.util.concurrent.locks.LockSupport;
 import java.util.function.BooleanSupplier;
@@ -28,6 +29,7 @@ import io.cudapool.driver.CudaDriver;
 import io.cudapool.driver.Grid;
 import io.cudapool.driver.simulated.SimulatedDriver;
 import io.cudapool.engine.admission.WaitingRequests;
+import io.cudapool.engine.base.Log;
 
 import static org.assertj.core.api.Assertions.assertThat;
 
@@ -64,6 +66,8 @@ public final class Rig implements AutoCloseable {
 	public final DevicePool pool;
 
 	private final AtomicLong clock = new AtomicLong();
+
+	private final AtomicBoolean ticking = new AtomicBoolean();
 
 	private final List<SimulatedDriver.Hold> holds = new ArrayList<>();
 
@@ -102,10 +106,13 @@ public final class Rig implements AutoCloseable {
 		return this.driver instanceof SimulatedDriver;
 	}
 
-	/** Moves the clock on, and does the chores of that second. */
+	/** Moves the clock on, and does the chores, unless another thread is at them. */
 	public void tick(Duration time) {
 		this.clock.addAndGet(time.toNanos());
-		this.pools.pools().forEach((one) -> Internals.engine(one).housekeeping.run());
+		if (this.ticking.compareAndSet(false, true)) {
+			this.pools.pools().forEach((one) -> Log.quietly("Housekeeping", Internals.engine(one).housekeeping));
+			this.ticking.set(false);
+		}
 	}
 
 	/**
