@@ -112,11 +112,21 @@ public final class GroupTable {
 					return false;
 				}
 			}
-			for (Group group : wanted) {
-				group.holds++;
-				this.idle.held(group, use);
+			int held = 0;
+			try {
+				for (Group group : wanted) {
+					held++;
+					group.holds++;
+					this.idle.held(group, use);
+				}
+				return true;
 			}
-			return true;
+			catch (OutOfMemoryError ex) {
+				while (held > 0) {
+					release(wanted.get(--held), null);
+				}
+				throw ex;
+			}
 		});
 	}
 
