@@ -63,6 +63,22 @@ class SpillLimitTests {
 	}
 
 	@Test
+	void aGroupThatMayBeDroppedLeavesTheHostToOneThatMayNot() {
+		try (Rig rig = rig(Rig.limited(16 * MIB))) {
+			SpillGroup cache = rig.pool.createSpillGroup("cache");
+			DeviceBuffer data = cache.allocate(8 * MIB);
+			cache.reloadWith(data::zero);
+			group(rig.pool, "index");
+			rig.pool.defaultStream().synchronize();
+
+			rig.pool.allocate(16 * MIB).close();
+
+			assertThat(rig.pool.stats().spillGroups()).map(SpillGroupStats::place)
+				.containsExactly(SpillGroupStats.Place.DROPPED, SpillGroupStats.Place.HOST);
+		}
+	}
+
+	@Test
 	void aRefusalLeavesTheSpillLimitOutIfRaisingThatWouldNotHelp() {
 		try (Rig rig = rig(Rig.limited(16 * MIB))) {
 			assertThat(group(rig.pool, "away").spill()).isTrue();

@@ -1,6 +1,7 @@
 package io.cudapool.engine.spill;
 
 import java.lang.System.Logger.Level;
+import java.util.Comparator;
 import java.util.HashSet;
 import java.util.List;
 import java.util.Queue;
@@ -79,7 +80,10 @@ public final class Evictions implements Evictor {
 			// A group whose work has yet to end goes only if the others are too few.
 			if (selection.isWithinReach(0) && (selection.fill(fits.and(this::hasEndedItsWork), new ByAccount())
 					|| selection.fill(fits, this.table.freeing))) {
-				selection.chosen.forEach((group) -> send(group, onFailure));
+				// Those that may be dropped get only the host room that the others leave.
+				selection.chosen.stream()
+					.sorted(Comparator.comparing(Group::mayBeDropped))
+					.forEach((group) -> send(group, onFailure));
 				return Answer.COMING;
 			}
 			long held = this.table.idle.heldBytes;
