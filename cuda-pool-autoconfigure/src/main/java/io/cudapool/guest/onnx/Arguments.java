@@ -45,8 +45,8 @@ final class Arguments implements AutoCloseable {
 
 	private final List<OnnxTensor> made = new ArrayList<>(0);
 
-	/** Each copies an output that the host has written to its buffer. */
-	private final List<Runnable> uploads = new ArrayList<>(0);
+	/** The copies that fill pinned outputs once the run has ended, in their order. */
+	private final List<Runnable> deliveries = new ArrayList<>(0);
 
 	private @Nullable StreamWork work;
 
@@ -71,6 +71,13 @@ final class Arguments implements AutoCloseable {
 				(value instanceof DeviceTensor tensor)
 						? wrap(tensor, true, inputs.containsKey(name) || !this.copy.outputsOnDevice.contains(name))
 						: (OnnxValue) value));
+		pinned.forEach((name, output) -> {
+			OnnxTensorLike input = inputs.get(name);
+			if (input != null) {
+				// First, since a buffer's upload reads what this writes.
+				this.deliveries.add(0, filling(name, input, output));
+			}
+		});
 		if (this.work != null) {
 			// ONNX Runtime uses them on streams that do not wait for this one.
 			this.work.stream.timeline.settle();
@@ -78,15 +85,11 @@ final class Arguments implements AutoCloseable {
 		Result result = this.copy.session.run(inputs, request.requested, pinned, request.options);
 		try {
 			inputs.forEach((name, input) -> {
-				OnnxValue output = pinned.get(name);
-				if (output != null) {
-					fill(name, input, output);
-				}
-				else {
+				if (request.requested.contains(name)) {
 					result.get(name).ifPresent((answer) -> sources.put(answer, input));
 				}
 			});
-			this.uploads.forEach(Runnable::run);
+			this.deliveries.forEach(Runnable::run);
 			return result;
 		}
 		catch (RuntimeException | Error ex) {
@@ -122,7 +125,7 @@ final class Arguments implements AutoCloseable {
 		}
 		ByteBuffer bytes = ByteBuffer.allocateDirect(Math.toIntExact(span.size())).order(ByteOrder.nativeOrder());
 		if (written) {
-			this.uploads.add(() -> tensor.buffer.copyFrom(bytes.duplicate()));
+			this.deliveries.add(() -> tensor.buffer.copyFrom(bytes.duplicate()));
 		}
 		else {
 			tensor.buffer.copyTo(bytes.duplicate());
@@ -135,8 +138,11 @@ final class Arguments implements AutoCloseable {
 		return tensor;
 	}
 
-	/** Copies an input that passes through to its pinned output. */
-	private void fill(String name, OnnxTensorLike input, OnnxValue output) {
+	/**
+	 * The copy of an input that passes through to its pinned output. An unfit output is
+	 * refused before the run, since on a GPU ONNX Runtime may write to it too.
+	 */
+	private Runnable filling(String name, OnnxTensorLike input, OnnxValue output) {
 		TensorInfo info = input.getInfo();
 		if (!(input instanceof OnnxTensor source && output instanceof OnnxTensor target)
 				|| info.type == OnnxJavaType.STRING) {
@@ -146,7 +152,7 @@ final class Arguments implements AutoCloseable {
 			throw cannotFill(name, "Pin a " + info.type + " tensor of shape " + Arrays.toString(info.getShape()));
 		}
 		Binding binding = this.model.backend.binding();
-		binding.memoryOf(target).put(binding.memoryOf(source));
+		return () -> binding.memoryOf(target).put(binding.memoryOf(source));
 	}
 
 	private static IllegalArgumentException cannotFill(String name, String remedy) {

@@ -95,6 +95,24 @@ class PassThroughTests {
 	}
 
 	@OnBothDrivers
+	void anOutputThatCannotBeFilledIsRefusedBeforeTheRun(CudaDriver driver) throws Exception {
+		try (Rig rig = Rig.of(driver, 64 * MIB);
+				OnnxModel model = TestModel.models(rig).model("m").load(MODEL);
+				OnnxTensor input = over(direct(3, 4));
+				OnnxTensor negated = over(direct(9, 9));
+				OnnxTensor column = OnnxTensor.createTensor(OrtEnvironment.getEnvironment(), direct(9, 9),
+						new long[] { 2, 1 });
+				OnnxTensor tall = OnnxTensor.createTensor(OrtEnvironment.getEnvironment(), new float[2][2])) {
+			for (OnnxTensor wrong : List.of(tall, column)) {
+				assertThatIllegalArgumentException()
+					.isThrownBy(() -> model.run(Map.of("x", input), Map.of("y", negated, "x", wrong)))
+					.withMessageContaining("[1, 2]");
+				assertThat(((float[][]) negated.getValue())[0]).containsOnly(9);
+			}
+		}
+	}
+
+	@OnBothDrivers
 	void aRequestedOutputOutlivesItsInput(CudaDriver driver) throws Exception {
 		try (Rig rig = Rig.of(driver, 64 * MIB); OnnxModel model = TestModel.models(rig).model("m").load(MODEL)) {
 			FloatBuffer memory = direct(3, 4);
