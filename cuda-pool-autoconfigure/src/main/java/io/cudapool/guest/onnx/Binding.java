@@ -37,7 +37,8 @@ final class Binding {
 	/** By ONNX's numbers, which are not the binding's. */
 	static final List<OnnxTensorType> TYPES = Stream
 		.of("UNDEFINED", "FLOAT", "UINT8", "INT8", "UINT16", "INT16", "INT32", "INT64", "STRING", "BOOL", "FLOAT16",
-				"DOUBLE", "UINT32", "UINT64", "COMPLEX64", "COMPLEX128", "BFLOAT16")
+				"DOUBLE", "UINT32", "UINT64", "COMPLEX64", "COMPLEX128", "BFLOAT16", "FLOAT8E4M3FN", "FLOAT8E4M3FNUZ",
+				"FLOAT8E5M2", "FLOAT8E5M2FNUZ")
 		.map((name) -> OnnxTensorType.valueOf("ONNX_TENSOR_ELEMENT_DATA_TYPE_" + name))
 		.toList();
 

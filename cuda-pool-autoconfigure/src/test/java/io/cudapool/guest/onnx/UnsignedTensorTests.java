@@ -3,13 +3,16 @@ package io.cudapool.guest.onnx;
 import java.util.List;
 import java.util.Map;
 
+import ai.onnxruntime.OnnxJavaType;
 import ai.onnxruntime.OnnxTensor;
 import ai.onnxruntime.OrtException;
 import ai.onnxruntime.OrtSession.Result;
+import io.cudapool.DeviceBuffer;
 import io.cudapool.driver.CudaDriver;
 import io.cudapool.support.OnBothDrivers;
 import io.cudapool.support.Rig;
 import org.junit.jupiter.api.Tag;
+import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.condition.EnabledOnOs;
 import org.junit.jupiter.api.condition.OS;
 
@@ -54,6 +57,47 @@ class UnsignedTensorTests {
 						}
 					}
 				}
+			}
+		}
+	}
+
+	@OnBothDrivers
+	void aDeviceTensorKeepsEachOfJavasTypes(CudaDriver driver) {
+		Map<OnnxJavaType, Integer> numbers = Map.of(OnnxJavaType.FLOAT, 1, OnnxJavaType.UINT8, 2, OnnxJavaType.INT8, 3,
+				OnnxJavaType.INT16, 5, OnnxJavaType.INT32, 6, OnnxJavaType.INT64, 7, OnnxJavaType.BOOL, 9,
+				OnnxJavaType.FLOAT16, 10, OnnxJavaType.DOUBLE, 11, OnnxJavaType.BFLOAT16, 16);
+		try (Rig rig = Rig.of(driver, 64 * MIB); DeviceBuffer buffer = rig.pool.allocate(16)) {
+			numbers.forEach((type, number) -> {
+				DeviceTensor tensor = DeviceTensor.of(buffer, type, 2);
+				assertThat(tensor.elementType).isEqualTo(number);
+				assertThat(tensor.type()).isEqualTo(type);
+			});
+		}
+	}
+
+	@Test
+	void floatsOfEightBitsPassThroughAsynchronousRuns() throws Exception {
+		int type = 17;
+		try (Rig rig = Rig.simulated(64 * MIB); OnnxModels models = TestModel.models(rig)) {
+			OnnxModel maker = models.model("maker")
+				.load(Proto.graph()
+					.inOpset(19)
+					.input("x", TestModel.WIDTH)
+					.node("Cast", "u", Map.of("to", type), "x")
+					.anyOutput("u", type)
+					.toModel());
+			OnnxModel reader = models.model("reader")
+				.load(Proto.graph()
+					.inOpset(19)
+					.anyInput("u", type)
+					.node("Cast", "y", Map.of("to", Proto.FLOAT), "u")
+					.anyOutput("y", Proto.FLOAT)
+					.toModel());
+			try (OnnxTensor x = TestModel.tensor(3);
+					Result blocking = maker.run(Map.of("x", x));
+					Result async = Rig.get(maker.runAsync(Map.of("x", x)))) {
+				check(reader, blocking.get(0));
+				check(reader, async.get(0));
 			}
 		}
 	}
