@@ -99,7 +99,7 @@ final class Replaying<T> {
 
 	/** Makes an attempt at an ordinary run, and captures that if it is due. */
 	T ordinary(Attempt attempt, NativeCall<T> call) throws OrtException {
-		this.run.enter(attempt.model.lastRunNanos);
+		this.run.enter();
 		try {
 			long begun = System.nanoTime();
 			T value = call.call();

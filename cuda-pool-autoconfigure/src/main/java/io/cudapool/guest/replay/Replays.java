@@ -34,6 +34,12 @@ public final class Replays {
 	 */
 	final ReadWriteLock session = new ReentrantReadWriteLock();
 
+	/**
+	 * How long ONNX Runtime took for the last ordinary run. It bounds the wait for the
+	 * session, and so must not include one.
+	 */
+	volatile long ordinaryNanos;
+
 	private volatile @Nullable String reason;
 
 	public Replays(Model model) {

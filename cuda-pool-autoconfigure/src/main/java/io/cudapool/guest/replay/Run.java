@@ -110,12 +110,11 @@ public final class Run {
 	/**
 	 * Lets an attempt at an ordinary run into the session, until it {@linkplain #exit
 	 * exits} on this thread. One that is to capture has the session to itself.
-	 * @param runNanos about how long the model's ordinary runs take
 	 */
-	public void enter(long runNanos) {
+	public void enter() {
 		Shape known = this.shape;
 		this.capturing = known != null && capturesArePossible()
-				&& this.replays.cache.ask((table) -> table.beginCapture(known, this.sent)) && tryAlone(runNanos);
+				&& this.replays.cache.ask((table) -> table.beginCapture(known, this.sent)) && tryAlone();
 		if (!this.capturing) {
 			this.replays.session.readLock().lock();
 		}
@@ -138,9 +137,9 @@ public final class Run {
 	}
 
 	/** The others end soon, unless they wait for memory. */
-	private boolean tryAlone(long runNanos) {
+	private boolean tryAlone() {
 		try {
-			if (this.replays.session.writeLock().tryLock(2 * runNanos, TimeUnit.NANOSECONDS)) {
+			if (this.replays.session.writeLock().tryLock(2 * this.replays.ordinaryNanos, TimeUnit.NANOSECONDS)) {
 				return true;
 			}
 		}
@@ -158,6 +157,7 @@ public final class Run {
 	 * @param stream ONNX Runtime's stream in that run, if it had exactly one
 	 */
 	public void ended(Supplier<long[]> values, @Nullable DeviceStream stream, long peakBytes, long nanos) {
+		this.replays.ordinaryNanos = nanos;
 		if (this.shape != null && this.capturing) {
 			new Capture(this.replays, this.shape, this.inputs, values.get(), stream, peakBytes, nanos).make();
 		}

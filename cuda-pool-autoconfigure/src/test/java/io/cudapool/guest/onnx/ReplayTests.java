@@ -21,6 +21,7 @@ import io.cudapool.driver.DriverCalls;
 import io.cudapool.driver.simulated.SimulatedDriver;
 import io.cudapool.engine.memory.Models;
 import io.cudapool.error.CudaOutOfMemoryException;
+import io.cudapool.guest.replay.Run;
 import io.cudapool.support.Allocator;
 import io.cudapool.support.LogCapture;
 import io.cudapool.support.OnBothDrivers;
@@ -448,6 +449,24 @@ class ReplayTests {
 			}
 			assertThat(model.replays().graphs()).isZero();
 			assertThat(model.replays().reason()).contains("Nothing is captured while");
+		}
+	}
+
+	/** If each wait were longer than the last, these runs would never end. */
+	@Test
+	void capturesThatWaitInVainForALongRunDoNotWaitEverLonger() throws Exception {
+		try (Rig rig = Rig.simulated(64 * MIB); ReplayRig model = new ReplayRig(rig, layers())) {
+			Run slow = model.copy().model.replayed.replays.ordinary("It is slow.");
+			slow.enter();
+			try {
+				model.check(40, 5);
+				assertThat(model.replays().graphs()).isZero();
+			}
+			finally {
+				slow.exit();
+			}
+			model.check(RUNS_TO_CAPTURE, 5);
+			assertThat(model.replays().graphs()).isOne();
 		}
 	}
 
