@@ -55,13 +55,23 @@ final class AdoptedSession {
 	 * @param file the model's name, or null if there are its bytes
 	 */
 	static @Nullable AdoptedSession adopt(ModelSpec spec, OwnerOptions owner, @Nullable String file, ByteBuffer bytes) {
+		ModelSource source;
 		try {
-			ModelSource source = (file != null) ? ModelSource.keep(Path.of(file)) : ModelSource.keep(bytes);
-			return ifPoolable(spec, owner, () -> new AdoptedSession(spec.load(source, owner), source, owner));
+			source = (file != null) ? ModelSource.keep(Path.of(file)) : ModelSource.keep(bytes);
 		}
 		catch (IOException | IllegalArgumentException ex) {
 			leaveAlone(spec.name(), "its model could not be kept for loading again: " + ex);
 			return null;
+		}
+		AdoptedSession session = null;
+		try {
+			session = ifPoolable(spec, owner, () -> new AdoptedSession(spec.load(source, owner), source, owner));
+			return session;
+		}
+		finally {
+			if (session == null) {
+				source.release();
+			}
 		}
 	}
 
@@ -152,6 +162,7 @@ final class AdoptedSession {
 		catch (OrtException ex) {
 			Log.at(Level.WARNING, "Closing the session " + Text.quote(this.first.name()) + " failed", ex);
 		}
+		this.source.release();
 	}
 
 }

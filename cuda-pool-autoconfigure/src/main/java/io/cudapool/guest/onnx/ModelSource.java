@@ -1,9 +1,8 @@
 package io.cudapool.guest.onnx;
 
 import java.io.File;
-import java.io.FileOutputStream;
 import java.io.IOException;
-import java.io.OutputStream;
+import java.io.RandomAccessFile;
 import java.lang.System.Logger.Level;
 import java.nio.ByteBuffer;
 import java.nio.channels.FileChannel;
@@ -49,7 +48,12 @@ final class ModelSource {
 	/** Where its external data is. Null unless ONNX Runtime can find the file by name. */
 	private final @Nullable File folder;
 
-	private ModelSource(ByteBuffer bytes, @Nullable Path file, @Nullable Object version) {
+	/** The file with no name that has the bytes, if they are a private copy. */
+	private final @Nullable RandomAccessFile copy;
+
+	private ModelSource(ByteBuffer bytes, @Nullable Path file, @Nullable Object version,
+			@Nullable RandomAccessFile copy) {
+		this.copy = copy;
 		this.bytes = bytes;
 		this.file = file;
 		this.version = version;
@@ -58,44 +62,68 @@ final class ModelSource {
 	}
 
 	static ModelSource of(ByteBuffer bytes) {
-		return new ModelSource(bytes, null, null);
+		return new ModelSource(bytes, null, null, null);
 	}
 
 	static ModelSource of(Path file) throws OrtException {
 		try {
-			return new ModelSource(bytesOf(file, isKnownByName(file.toAbsolutePath())), file.toAbsolutePath(), null);
+			return new ModelSource(bytesOf(file, isKnownByName(file.toAbsolutePath())), file.toAbsolutePath(), null,
+					null);
 		}
 		catch (IOException | IllegalArgumentException ex) {
 			throw new OrtException(OrtErrorCode.ORT_NO_SUCHFILE, "Cannot read " + file.toUri() + ": " + ex);
 		}
 	}
 
-	/** Keeps bytes that their owner may free. */
+	/** Keeps bytes that their owner may free, until {@link #release}. */
 	static ModelSource keep(ByteBuffer bytes) throws IOException {
-		return of(copyOf(bytes));
+		return copyOf(bytes, null, null);
 	}
 
 	/** Keeps a file that its owner may delete, replace or overwrite. */
 	static ModelSource keep(Path file) throws IOException {
 		Object version = versionOf(file);
-		return new ModelSource(copyOf(bytesOf(file, true)), file.toAbsolutePath(), version);
+		return copyOf(bytesOf(file, true), file.toAbsolutePath(), version);
 	}
 
-	/** A copy in a file with no name. */
-	private static ByteBuffer copyOf(ByteBuffer bytes) throws IOException {
-		Path file = Files.createTempFile("cuda-pool-", ".onnx");
-		// An interrupt would close a channel.
-		try (OutputStream copy = new FileOutputStream(file.toFile())) {
+	private static ModelSource copyOf(ByteBuffer bytes, @Nullable Path file, @Nullable Object version)
+			throws IOException {
+		Path name = Files.createTempFile("cuda-pool-", ".onnx");
+		RandomAccessFile copy = null;
+		try {
+			// An interrupt would close a channel.
+			copy = new RandomAccessFile(name.toFile(), "rw");
 			byte[] chunk = new byte[CHUNK];
 			while (bytes.hasRemaining()) {
 				int length = Math.min(CHUNK, bytes.remaining());
 				bytes.get(chunk, 0, length);
 				copy.write(chunk, 0, length);
 			}
-			return bytesOf(file, true);
+			return new ModelSource(bytesOf(name, true), file, version, copy);
+		}
+		catch (IOException | RuntimeException | Error ex) {
+			free(copy);
+			throw ex;
 		}
 		finally {
-			Files.delete(file);
+			Files.delete(name);
+		}
+	}
+
+	/** Frees a private copy, once no session that was made from it is left. */
+	void release() {
+		free(this.copy);
+	}
+
+	private static void free(@Nullable RandomAccessFile copy) {
+		if (copy != null) {
+			try (copy) {
+				// Its mapping would hold the space until that is garbage-collected.
+				copy.setLength(0);
+			}
+			catch (IOException ex) {
+				Log.at(Level.DEBUG, "Freeing the copy of a model failed", ex);
+			}
 		}
 	}
 
@@ -170,9 +198,9 @@ final class ModelSource {
 		if (this.bytes.hasArray() && this.bytes.array().length == this.bytes.remaining()) {
 			return environment.createSession(this.bytes.array(), options);
 		}
-		byte[] copy = new byte[this.bytes.remaining()];
-		this.bytes.duplicate().get(copy);
-		return environment.createSession(copy, options);
+		byte[] array = new byte[this.bytes.remaining()];
+		this.bytes.duplicate().get(array);
+		return environment.createSession(array, options);
 	}
 
 }

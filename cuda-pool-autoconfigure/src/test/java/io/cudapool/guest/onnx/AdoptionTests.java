@@ -1,5 +1,6 @@
 package io.cudapool.guest.onnx;
 
+import java.io.IOException;
 import java.nio.ByteBuffer;
 import java.nio.ByteOrder;
 import java.nio.FloatBuffer;
@@ -13,6 +14,8 @@ import java.util.Set;
 import java.util.concurrent.Callable;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.atomic.AtomicBoolean;
+import java.util.regex.Pattern;
+import java.util.stream.Collectors;
 import java.util.stream.IntStream;
 import java.util.stream.Stream;
 
@@ -89,6 +92,32 @@ class AdoptionTests {
 			assertThat(host.names()).isEmpty();
 			assertThat(host.used()).isZero();
 		}
+	}
+
+	@Test
+	void theCopyOfAModelIsFreedWithItsSessionOrItsFailedLoad() throws Exception {
+		try (Host host = new Host(Rig.simulated(64 * MIB), true)) {
+			Set<String> others = copiesInMemory();
+			try (OrtSession session = session(1, CPU)) {
+				check(session, 1, 3);
+				assertThat(copiesInMemory()).anyMatch((copy) -> !others.contains(copy));
+			}
+			assertThat(copiesInMemory()).allMatch(others::contains);
+			assertThatExceptionOfType(OrtException.class)
+				.isThrownBy(() -> this.environment.createSession(new byte[] { 1, 2, 3 }));
+			assertThat(copiesInMemory()).allMatch(others::contains);
+			assertThat(host.names()).isEmpty();
+		}
+	}
+
+	/** The temporary files of models, of which this process has any page. */
+	private static Set<String> copiesInMemory() throws IOException {
+		return Pattern.compile("(cuda-pool-\\d+\\.onnx) .*\\n(?:.*\\n)*?Rss: +(\\d+)")
+			.matcher(Files.readString(Path.of("/proc/self/smaps")))
+			.results()
+			.filter((mapping) -> !mapping.group(2).equals("0"))
+			.map((mapping) -> mapping.group(1))
+			.collect(Collectors.toSet());
 	}
 
 	@OnBothDrivers
