@@ -163,7 +163,7 @@ public final class Admission {
 		do {
 			serveAll(this.waiters.contended && !arrivals.isEmpty());
 		}
-		while (watchFrees() || openLane(arrivals));
+		while (watchFrees() || openLane(arrivals) || openLane(this.deliveries));
 		arrivals.forEach(this::settleIn);
 		if (this.waiters.contended && this.device.isSound()) {
 			seekHelp(arrivals, start);
@@ -194,13 +194,15 @@ public final class Admission {
 		return now;
 	}
 
-	/** Returns whether it has opened one, for a new run that lacks nothing else. */
+	/** Returns whether it has opened another lane for the model of one of some runs. */
 	@GuardedBy("lock")
-	private boolean openLane(List<Ticket> arrivals) {
-		for (Ticket ticket : arrivals) {
-			if (!this.waiters.contended && !ticket.hasLeft() && ticket.lanes != null
-					&& this.capacity.allowsLane(ticket, ticket.lanes)) {
-				this.policy.change(ticket.lanes, 0, 1);
+	private boolean openLane(List<Ticket> runs) {
+		for (Ticket run : runs) {
+			Lanes lanes = run.lanes;
+			if (lanes != null && !lanes.hasFree() && lanes.open < lanes.most && (!run.hasLeft() || lanes.waiting() > 0)
+					&& this.policy.wouldFill(lanes, bounds(this.capacity.refused))
+					&& this.capacity.hasRoomForLane(lanes)) {
+				this.policy.change(lanes, 0, 1);
 				return true;
 			}
 		}
@@ -212,7 +214,6 @@ public final class Admission {
 	private List<Ticket> catchUp() {
 		List<Ticket> arrivals = new ArrayList<>(1);
 		for (Ticket ticket = this.waiters.changed.poll(); ticket != null; ticket = this.waiters.changed.poll()) {
-
 			if (!ticket.groups.isEmpty()) {
 				this.refusals.failIfImpossible(ticket);
 			}
@@ -237,8 +238,7 @@ public final class Admission {
 		}
 		Capacity.Refused refused = null;
 		while (this.policy.isContended() && this.device.isSound()) {
-			Ticket ticket = this.policy.next(new Policy.Bounds((refused != null) ? refused.size() - 1 : Long.MAX_VALUE,
-					this.capacity.largestEver(), this.shortfalls.evictor.leavingBytes()));
+			Ticket ticket = this.policy.next(bounds(refused));
 			if (ticket == null) {
 				break;
 			}
@@ -256,6 +256,11 @@ public final class Admission {
 			}
 		}
 		this.capacity.note(refused);
+	}
+
+	private Policy.Bounds bounds(Capacity.@Nullable Refused refused) {
+		return new Policy.Bounds((refused != null) ? refused.size() - 1 : Long.MAX_VALUE, this.capacity.largestEver(),
+				this.shortfalls.evictor.leavingBytes());
 	}
 
 	/** Returns the heap's refusal, or null once the ticket has left. */

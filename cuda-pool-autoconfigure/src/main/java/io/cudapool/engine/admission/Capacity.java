@@ -41,7 +41,7 @@ public final class Capacity {
 
 	private long noLanesUntil;
 
-	private volatile @Nullable Refused refused;
+	volatile @Nullable Refused refused;
 
 	private long knownChanges = -1;
 
@@ -81,13 +81,11 @@ public final class Capacity {
 	}
 
 	/**
-	 * Whether a run that has no lane lacks nothing else, and the card can bear another. A
-	 * lane takes its memory some time after it opens, so there must be room as if none
-	 * had yet.
+	 * A lane takes its memory some time after it opens, so the card must have room as if
+	 * none had yet.
 	 */
-	boolean allowsLane(Ticket run, Lanes lanes) {
-		if (lanes.open >= lanes.most || run.need.replaced != null || !this.ledger.fits(run.missing(), this.ledger.used)
-				|| this.clock.getAsLong() - this.noLanesUntil < 0) {
+	boolean hasRoomForLane(Lanes lanes) {
+		if (this.clock.getAsLong() - this.noLanesUntil < 0) {
 			return false;
 		}
 		boolean room = this.device.freeBytes().orElse(0) - this.minFree >= Lanes.BYTES_EACH * (lanes.open + 1);

@@ -88,6 +88,7 @@ final class Ledger {
 	void countLongLived(Account account, long bytes) {
 		this.longLived.add(account, bytes);
 		squeezeIf(bytes > 0);
+		ease(account);
 	}
 
 	/** Notes that an account's waiters may have more room. It takes no lock. */

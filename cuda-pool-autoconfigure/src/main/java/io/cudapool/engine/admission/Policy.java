@@ -7,6 +7,7 @@ import java.util.LinkedHashSet;
 import java.util.List;
 import java.util.Map;
 import java.util.NavigableMap;
+import java.util.NavigableSet;
 import java.util.Objects;
 import java.util.Set;
 import java.util.TreeMap;
@@ -34,7 +35,8 @@ import org.jspecify.annotations.Nullable;
  * </ol>
  * An answer looks at every urgent ticket, each of which has a thread, but at few lines,
  * however many there are. A line whose head is beyond its own limit, or its guarantee,
- * <i>sleeps</i> in that respect until its account or the pool changes.
+ * <i>sleeps</i> in that respect until its account or the pool changes. So does one whose
+ * own limit leaves none of its tickets any hope.
  */
 final class Policy {
 
@@ -49,7 +51,7 @@ final class Policy {
 
 	private final Ledger ledger;
 
-	private final Set<Ticket> all = new TreeSet<>(ORDER);
+	private final NavigableSet<Ticket> all = new TreeSet<>(ORDER);
 
 	private final Map<Account, Line> lines = new HashMap<>();
 
@@ -71,9 +73,8 @@ final class Policy {
 		if (ticket.lanes != null) {
 			ticket.lanes.account = ticket.account;
 		}
-		boolean isNew = !ticket.isListed;
-		ticket.isListed = true;
-		if (isNew && this.all.add(ticket) && ticket.rank == Rank.NEWCOMER) {
+		boolean isNew = this.all.add(ticket);
+		if (ticket.rank == Rank.NEWCOMER) {
 			this.lines.computeIfAbsent(ticket.account, Line::new).add(ticket);
 		}
 		wake(ticket.account);
@@ -81,10 +82,14 @@ final class Policy {
 	}
 
 	void remove(Ticket ticket) {
-		if (ticket.isListed && this.all.remove(ticket) && ticket.rank == Rank.NEWCOMER) {
-			Objects.requireNonNull(this.lines.get(ticket.account)).remove(ticket);
+		// Another may have taken its place since, with the same arrival.
+		if (ticket.equals(this.all.ceiling(ticket))) {
+			this.all.remove(ticket);
 		}
-		ticket.isListed = false;
+		Line line = this.lines.get(ticket.account);
+		if (line != null) {
+			line.remove(ticket);
+		}
 		wake(ticket.account);
 		// If it was granted, those who want its groups now wait for their return.
 		ticket.groups.forEach((group) -> wake(group.account()));
@@ -97,6 +102,19 @@ final class Policy {
 		lanes.open += open;
 		if (lanes.account != null) {
 			wake(lanes.account);
+		}
+	}
+
+	/** Whether one more lane is all that some run lacks in order to be served now. */
+	boolean wouldFill(Lanes lanes, Bounds bounds) {
+		try {
+			change(lanes, -1, 0);
+			Ticket next = next(bounds);
+			// One that takes an earlier grant's place is about to have that one's lane.
+			return next != null && lanes.equals(next.lanes) && next.need.replaced == null;
+		}
+		finally {
+			change(lanes, 1, 0);
 		}
 	}
 
@@ -169,21 +187,31 @@ final class Policy {
 	/** A line's head, unless its own limit holds that up. The line may go to sleep. */
 	private @Nullable Ticket head(Line line, Set<Account> held, Bounds bounds) {
 		Ticket first = line.first((ticket) -> !ticket.isAtGate());
-		Ticket head = held.contains(line.account) ? null
-				: line.first(this.ledger.room(line.account, this.ledger.longLived),
-						(ticket) -> fits(ticket, bounds) || hasHope(ticket, bounds));
+		Account account = line.account;
+		long most = this.ledger.room(account, this.ledger.longLived);
+		Ticket head = held.contains(account) ? null
+				: line.first(most, (ticket) -> fits(ticket, bounds) || hasHope(ticket, bounds));
 		Stream.of(first, head).filter(Objects::nonNull).forEach(this.fronts::add);
-		if (head != null && head.equals(first) && head.groupThat((group) -> group.account() != line.account) == null) {
+		if (head != null && head.equals(first) && head.groupThat((group) -> group.account() != account) == null) {
 			// It needs no less until its account changes, whatever others' runs do.
 			ByAccount least = head.whole(Spillable::missingBytes);
-			if (least.sharedPart(this.ledger.used) > 0 && this.entitled.remove(line)) {
-				this.asleep.add(line.account);
-			}
-			if (least.overOwnLimit(this.ledger.used) != null && this.awake.remove(line.earliest, line)) {
-				this.asleep.add(line.account);
+			boolean atOwnLimit = least.overOwnLimit(this.ledger.used) != null;
+			if (atOwnLimit || (this.entitled.contains(line) && least.sharedPart(this.ledger.used) > 0)) {
+				sleep(line, atOwnLimit);
 			}
 		}
+		else if (head == null && most == account.limit - account.longLived && line.first(most, (any) -> true) == null) {
+			sleep(line, true);
+		}
 		return (head == null || head.isAtOwnLimit()) ? null : head;
+	}
+
+	private void sleep(Line line, boolean atOwnLimit) {
+		this.asleep.add(line.account);
+		this.entitled.remove(line);
+		if (atOwnLimit) {
+			this.awake.remove(line.earliest, line);
+		}
 	}
 
 	private @Nullable Ticket overtaker(Bounds bounds) {

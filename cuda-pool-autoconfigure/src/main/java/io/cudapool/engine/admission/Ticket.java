@@ -58,16 +58,12 @@ final class Ticket {
 	volatile boolean tried;
 
 	/**
-	 * What the hooks were last asked for it. Like the next two, under the admission's
-	 * lock.
+	 * What the hooks were last asked for it. Like the next, under the admission's lock.
 	 */
 	Shortfalls.@Nullable Plea plea;
 
 	/** Whether groups were last found to be leaving for it. */
 	boolean relieved;
-
-	/** Whether the policy has it. A ticket that takes its place has the same arrival. */
-	boolean isListed;
 
 	final AtomicReference<State> state = new AtomicReference<>(State.NEW);
 

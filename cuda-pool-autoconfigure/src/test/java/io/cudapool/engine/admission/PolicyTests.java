@@ -106,6 +106,24 @@ class PolicyTests {
 		assertThat(looks).hasSizeBetween(1, 3);
 	}
 
+	@Test
+	void anAnswerLooksAtNoTenantWhoseLongLivedBuffersFillItsLimit() {
+		Ledger ledger = new Ledger(100_000);
+		Policy policy = new Policy(ledger);
+		Policy.Bounds any = new Policy.Bounds(ANY, ANY, 0);
+		for (int i = 0; i < 1000; i++) {
+			Account account = new Account(ledger, "tenant" + i);
+			ledger.setBudget(account, 0, 1);
+			ledger.charge(account, 1);
+			ledger.countLongLived(account, 1);
+			policy.add(World.ticket(Need.pages(account, 1), Rank.NEWCOMER, i));
+		}
+		assertThat(policy.next(any)).isNull();
+		policy.fronts.clear();
+		assertThat(policy.next(any)).isNull();
+		assertThat(policy.fronts).isEmpty();
+	}
+
 	/** The rules in the policy's description, with no index and no sleep. */
 	private record Rules(World world) {
 		Ticket next(long largestNow, long leaving) {

@@ -19,6 +19,7 @@ import ai.onnxruntime.OrtException;
 import ai.onnxruntime.OrtSession;
 import ai.onnxruntime.OrtSession.Result;
 import ai.onnxruntime.OrtSession.RunOptions;
+import io.cudapool.DeviceBuffer;
 import io.cudapool.Internals;
 import io.cudapool.MemorySize;
 import io.cudapool.driver.CudaDriver;
@@ -126,6 +127,42 @@ class LaneTests {
 			rig.tick(Duration.ofSeconds(2));
 			callers.add();
 			Rig.until(() -> running() == 2);
+		}
+	}
+
+	@Test
+	void aTenantAtItsLimitKeepsNoModelFromOpeningLanes() throws Exception {
+		try (Rig rig = rig(SimulatedDriver.create(), 256 * MIB);
+				Runner model = Entrance.LOADED.open(TestModel.models(rig).model("m").concurrency(2), endless());
+				Callers callers = new Callers(model)) {
+			rig.pool.setTenant("batch", MemorySize.ZERO, MemorySize.of("2MiB"));
+			try (DeviceBuffer all = rig.pool.tenant("batch").allocate(2 * MIB)) {
+				CompletableFuture<DeviceBuffer> more = rig.pool.tenant("batch").acquireAsync(all.sizeBytes());
+				callers.add();
+				callers.add();
+				Rig.until(() -> running() == 2);
+				assertThat(more.cancel(false)).isTrue();
+			}
+		}
+	}
+
+	@Test
+	void runsThatQueuedWhileTheCardWasFullGetLanesOnceItHasRoom() throws Exception {
+		try (Rig rig = rig(SimulatedDriver.builder().memory(1024 * MIB).build(), 64 * MIB);
+				Runner model = Entrance.LOADED.open(TestModel.models(rig).model("m").concurrency(2), endless());
+				Callers later = new Callers(model)) {
+			rig.simulator().occupy(0, 850 * MIB);
+			try (Callers first = new Callers(model)) {
+				first.add();
+				Rig.until(() -> running() == 1);
+				later.add();
+				later.add();
+				Rig.until(() -> usage(rig).waiting() == 2);
+				rig.simulator().occupy(0, 0);
+				rig.tick(Duration.ofSeconds(2));
+			}
+			Rig.until(() -> running() == 2);
+			assertThat(usage(rig).lanes()).isEqualTo(2);
 		}
 	}
 
