@@ -123,12 +123,12 @@ public abstract class FrontCache implements OuterCache {
 	}
 
 	/** Counts a block among the live ones, until it is freed or forgotten. */
-	protected final void note(long address, long bytes, boolean keepable) {
+	public final void note(long address, long bytes, boolean keepable) {
 		add(this.handle, address, bytes, keepable);
 	}
 
-	/** Returns whether the block was live. */
-	protected final boolean forget(long address) {
+	/** Stops counting a block, and returns whether the guest held it. */
+	public final boolean forget(long address) {
 		return remove(this.handle, address);
 	}
 

@@ -1,10 +1,7 @@
 package io.cudapool.guest;
 
-import java.util.Map;
-import java.util.Objects;
-import java.util.concurrent.ConcurrentHashMap;
-import java.util.concurrent.atomic.AtomicBoolean;
-import java.util.concurrent.atomic.AtomicLong;
+import java.util.List;
+import java.util.concurrent.CopyOnWriteArrayList;
 
 import io.cudapool.error.CudaUnavailableException;
 import io.cudapool.error.Internal;
@@ -12,16 +9,18 @@ import org.jspecify.annotations.Nullable;
 
 /**
  * The calls of ONNX Runtime's C API that its Java API lacks. A call that ONNX Runtime
- * refuses throws {@link IllegalStateException} with its message.
+ * refuses throws {@link IllegalStateException} with its message. All but
+ * {@link #requireNoShutdown} need it to be {@linkplain #open open}.
  *
  * @hidden
  */
 @Internal
 public final class OrtBridge {
 
-	private static final Map<Long, Registration> registrations = new ConcurrentHashMap<>();
-
-	private static final AtomicLong ids = new AtomicLong();
+	/**
+	 * By their numbers. None is removed, since sessions and tensors may free at any time.
+	 */
+	private static final List<NativeAllocator> allocators = new CopyOnWriteArrayList<>();
 
 	private OrtBridge() {
 	}
@@ -31,17 +30,16 @@ public final class OrtBridge {
 	 * @throws CudaUnavailableException if the bridge cannot load on this host
 	 * @throws IllegalStateException if ONNX Runtime is not loaded
 	 */
-	public static OrtBridge open() {
+	public static void open() {
 		Bridge.load();
 		find();
-		return new OrtBridge();
 	}
 
 	/**
 	 * Has Java's environment, which must exist, live as long as the process, even through
 	 * ONNX Runtime's own shutdown hook.
 	 */
-	public void keepEnvironment() {
+	public static void keepEnvironment() {
 		requireNoShutdown();
 		retainEnvironment();
 	}
@@ -50,7 +48,7 @@ public final class OrtBridge {
 	 * Says whether this thread's calls are the pool's own, which no session's adoption
 	 * concerns. It then has no front cache.
 	 */
-	public void setOwnCalls(boolean own) {
+	public static void setOwnCalls(boolean own) {
 		setLane(own, 0, 0, 0, 0);
 	}
 
@@ -66,25 +64,34 @@ public final class OrtBridge {
 	}
 
 	/**
-	 * Serves the sessions that are created from now on with
-	 * {@code session.use_env_allocators=1}. The process has one environment, which takes
-	 * one allocator for each memory name and device: close the first before registering
-	 * another, which may replace it.
-	 * @param memoryName {@code Cuda} or {@code Cpu}
-	 * @param device the device's number, or 0 for {@code Cpu}
-	 * @param allocator for {@code Cpu}, its addresses must be aligned to 64 bytes
+	 * Gives an allocator the number by which the library calls it, for the life of the
+	 * process.
 	 */
-	public Registration register(String memoryName, int device, NativeAllocator allocator) {
-		Registration registration = new Registration(Objects.requireNonNull(allocator, "allocator"));
-		registrations.put(registration.id, registration);
-		try {
-			registration.handle = registerAllocator(memoryName.equals("Cuda"), device, registration.id);
-			return registration;
-		}
-		catch (RuntimeException | Error ex) {
-			registrations.remove(registration.id);
-			throw ex;
-		}
+	public static synchronized int enlist(NativeAllocator allocator) {
+		allocators.add(allocator);
+		return allocators.size() - 1;
+	}
+
+	/**
+	 * Has an allocator serve the sessions that are created from now on with
+	 * {@code session.use_env_allocators=1}. The process has one environment, which takes
+	 * one allocator for the host and one for each device.
+	 * @param cuda false for the host, whose addresses must be aligned to 64 bytes
+	 * @param device the device's number, or 0 for the host
+	 * @return the handle for {@link #unregisterAllocator}
+	 */
+	public static native long registerAllocator(boolean cuda, int device, long allocator);
+
+	/** Sessions and tensors that have the allocator go on calling it. */
+	public static native void unregisterAllocator(long handle);
+
+	/**
+	 * Puts a front cache before this thread's own calls, for the requests to an allocator
+	 * that name a stream.
+	 * @param largestRounded requests up to this size are rounded up by at most an eighth
+	 */
+	public static void useFront(FrontCache front, int allocator, long stream, long largestRounded) {
+		setLane(true, front.handle, allocator, stream, largestRounded);
 	}
 
 	/**
@@ -112,19 +119,21 @@ public final class OrtBridge {
 	public static native long findDeviceAddress(long value);
 
 	/** Called by the library. */
-	static long allocate(long id, long bytes, long stream) {
-		Registration registration = registrations.get(id);
-		if (registration == null || registration.closed.get()) {
-			throw new IllegalStateException("The pool no longer serves this session. Load the model again.");
+	static long allocate(long allocator, long bytes, long stream) {
+		long address = (bytes > 0) ? allocators.get((int) allocator).allocate(bytes, stream) : 0;
+		if (address == 0) {
+			throw new IllegalStateException("Cannot allocate " + Long.toUnsignedString(bytes) + " bytes.");
 		}
-		return registration.allocate(bytes, stream);
+		return address;
 	}
 
 	/** Called by the library. */
-	static void free(long id, long address, boolean frontIsFull) {
-		Registration registration = registrations.get(id);
-		if (registration != null) {
-			registration.free(address, frontIsFull);
+	static void free(long allocator, long address, boolean frontIsFull) {
+		try {
+			allocators.get((int) allocator).free(address, frontIsFull);
+		}
+		catch (Throwable ex) {
+			Bridge.report("Freeing ONNX Runtime's memory", ex);
 		}
 	}
 
@@ -133,98 +142,5 @@ public final class OrtBridge {
 	private static native void retainEnvironment();
 
 	private static native void setLane(boolean entered, long front, long allocator, long stream, long largestRounded);
-
-	private static native long registerAllocator(boolean cuda, int device, long id);
-
-	private static native void unregisterAllocator(long handle);
-
-	/**
-	 * An allocator's place in the environment. After {@link #close}, sessions that still
-	 * have it fail to allocate. Their frees still reach it, and it is let go after the
-	 * last.
-	 */
-	public static final class Registration implements AutoCloseable {
-
-		private final long id = ids.incrementAndGet();
-
-		private final NativeAllocator allocator;
-
-		/** One for each allocation, and one until it is closed. */
-		private final AtomicLong holds = new AtomicLong(1);
-
-		private final AtomicBoolean closed = new AtomicBoolean();
-
-		private volatile long handle;
-
-		private Registration(NativeAllocator allocator) {
-			this.allocator = allocator;
-		}
-
-		/**
-		 * Puts a front cache before this thread's own calls, for the requests that name a
-		 * stream.
-		 * @param largestRounded requests up to this size are rounded up by at most an
-		 * eighth
-		 */
-		public void useFront(FrontCache front, long stream, long largestRounded) {
-			setLane(true, front.handle, this.id, stream, largestRounded);
-		}
-
-		/** Counts the end of an allocation that the library will not free. */
-		public void tookBack() {
-			letGo();
-		}
-
-		private long allocate(long bytes, long stream) {
-			if (bytes < 0 || this.holds.getAndUpdate((count) -> (count > 0) ? count + 1 : 0) == 0) {
-				throw new IllegalStateException("Cannot allocate " + Long.toUnsignedString(bytes) + " bytes.");
-			}
-			long address = 0;
-			try {
-				address = this.allocator.allocate(bytes, stream);
-			}
-			finally {
-				if (address == 0) {
-					letGo();
-				}
-			}
-			if (address == 0) {
-				throw new IllegalStateException("The allocator returned no memory for " + bytes + " bytes.");
-			}
-			return address;
-		}
-
-		private void free(long address, boolean frontIsFull) {
-			try {
-				this.allocator.free(address, frontIsFull);
-			}
-			catch (Throwable ex) {
-				Bridge.report("Freeing ONNX Runtime's memory", ex);
-			}
-			finally {
-				letGo();
-			}
-		}
-
-		private void letGo() {
-			if (this.holds.decrementAndGet() == 0) {
-				registrations.remove(this.id);
-			}
-		}
-
-		/** Unregisters. Closing again does nothing. */
-		@Override
-		public void close() {
-			if (this.closed.compareAndSet(false, true)) {
-				try {
-					unregisterAllocator(this.handle);
-				}
-				finally {
-					letGo();
-				}
-			}
-		}
-
-	}
 
 }

@@ -14,6 +14,7 @@ import ai.onnxruntime.OrtSession.SessionOptions;
 import io.cudapool.engine.base.Log;
 import io.cudapool.engine.base.Text;
 import io.cudapool.error.CudaPoolException;
+import io.cudapool.guest.OrtBridge;
 import io.cudapool.guest.OrtTable;
 import org.jspecify.annotations.Nullable;
 
@@ -136,7 +137,7 @@ final class AdoptedSession {
 		try (SessionOptions copy = new SessionOptions()) {
 			this.options.copyInto(copy);
 			copy.addConfigEntry(GuardedOptions.USE_POOL, "0");
-			Objects.requireNonNull(runtime.bridge).setOwnCalls(true);
+			OrtBridge.setOwnCalls(true);
 			return this.source.open(runtime.environment(), copy);
 		}
 		catch (OrtException ex) {
@@ -144,7 +145,7 @@ final class AdoptedSession {
 					+ " have closed, and it did not load again. " + ex.getMessage(), ex);
 		}
 		finally {
-			Objects.requireNonNull(runtime.bridge).setOwnCalls(false);
+			OrtBridge.setOwnCalls(false);
 		}
 	}
 

@@ -40,7 +40,7 @@ final class Adoptions implements OrtTable.Listener {
 	 * Not the pools' {@code PlatformThreads}, whose executor has a lock that an unmounted
 	 * virtual thread may be next in line for.
 	 */
-	private static final LaneThreads PLATFORM = new LaneThreads(null);
+	private static final LaneThreads PLATFORM = new LaneThreads(false);
 
 	final Deque<Adoption> open = new ConcurrentLinkedDeque<>();
 
@@ -57,7 +57,7 @@ final class Adoptions implements OrtTable.Listener {
 
 	/** Lets a session ask for CUDA beside the simulator, even in a build for the CPU. */
 	static void expectCuda(NativeRuntime runtime) {
-		if (runtime.bridge != null && !OrtEnvironment.getAvailableProviders().contains(OrtProvider.CUDA)) {
+		if (runtime.hasBridge() && !OrtEnvironment.getAvailableProviders().contains(OrtProvider.CUDA)) {
 			runtime.binding.skipUnpackingCuda();
 		}
 	}

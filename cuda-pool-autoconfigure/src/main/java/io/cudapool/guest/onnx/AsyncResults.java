@@ -82,7 +82,7 @@ final class AsyncResults {
 	 * one whose numbers are outside the pool.
 	 */
 	static Result outsidePool(Backend backend, Result result) {
-		if (!backend.simulated() || backend.bridge() == null) {
+		if (!backend.simulated() || !backend.hasBridge()) {
 			return result;
 		}
 		Map<String, OnnxValue> values = valuesOf(result);

@@ -51,8 +51,8 @@ record Backend(NativeRuntime runtime, boolean simulated) {
 		return this.runtime.environment();
 	}
 
-	@Nullable OrtBridge bridge() {
-		return this.runtime.bridge;
+	boolean hasBridge() {
+		return this.runtime.hasBridge();
 	}
 
 	Binding binding() {
@@ -97,7 +97,7 @@ record Backend(NativeRuntime runtime, boolean simulated) {
 		ByteBuffer source = binding.memoryOf(tensor);
 		int type = Binding.elementTypeOf(tensor);
 		long[] shape = tensor.getInfo().getShape();
-		long[] layout = (bridge() != null) ? OrtTensors.describe(new long[] { binding.handleOf(tensor) }) : null;
+		long[] layout = hasBridge() ? OrtTensors.describe(new long[] { binding.handleOf(tensor) }) : null;
 		return (layout != null)
 				? binding.tensorOf(OrtTensors.unpack(layout, HostMemory.addressOf(source))[0], type, shape)
 				: binding.tensorOver(ByteBuffer.allocateDirect(source.remaining()).put(source).flip(), type, shape);
@@ -105,19 +105,14 @@ record Backend(NativeRuntime runtime, boolean simulated) {
 
 	/** The handle of some run options, if their terminate flag can be read; or else 0. */
 	long handleOf(@Nullable RunOptions options) {
-		return (options != null && bridge() != null) ? binding().handleOf(options) : 0;
+		return (options != null && hasBridge()) ? binding().handleOf(options) : 0;
 	}
 
 	/** Without the bridge, nothing keeps the environment alive for a late load. */
 	void requireEnvironment() {
-		if (bridge() == null) {
+		if (!hasBridge()) {
 			OrtBridge.requireNoShutdown();
 		}
-	}
-
-	/** ONNX Runtime's name for the memory. */
-	String memory() {
-		return this.simulated ? "Cpu" : "Cuda";
 	}
 
 	/** ONNX Runtime's number for a pool's device. */

@@ -103,7 +103,7 @@ final class DeviceRuns {
 
 	/** Reading a value that this leaves on the device would crash the JVM. */
 	private OrtSession.Result runLeavingOutputs(Arguments arguments, RunRequest request) throws OrtException {
-		if (this.model.backend.bridge() == null) {
+		if (!this.model.backend.hasBridge()) {
 			return arguments.run(request);
 		}
 		boolean[] onDevice = new boolean[request.requested.size()];

@@ -95,7 +95,7 @@ final class GuardedOptions extends SessionOptions {
 		for (ModelSpec.Options options : user) {
 			options.apply(this);
 		}
-		if (backend.bridge() != null) {
+		if (backend.hasBridge()) {
 			super.addConfigEntry(USE_POOL, "1");
 		}
 		if (!this.simulated && (owner == null || !owner.hasCuda())) {
@@ -107,7 +107,7 @@ final class GuardedOptions extends SessionOptions {
 				super.addCUDA(cuda);
 			}
 		}
-		else if (this.simulated && backend.bridge() != null) {
+		else if (this.simulated && backend.hasBridge()) {
 			// A refusal of memory on one of ONNX Runtime's workers would end the process.
 			setIntraOpNumThreads(1);
 		}

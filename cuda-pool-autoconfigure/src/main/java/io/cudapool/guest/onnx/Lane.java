@@ -5,6 +5,7 @@ import io.cudapool.engine.admission.RunCredit;
 import io.cudapool.engine.memory.Span;
 import io.cudapool.engine.stream.DeviceStream;
 import io.cudapool.guest.FrontCache;
+import io.cudapool.guest.OrtBridge;
 import io.cudapool.heap.Quota;
 import io.cudapool.heap.Reach;
 import io.cudapool.heap.StreamCache;
@@ -55,7 +56,7 @@ final class Lane extends FrontCache {
 			this.credit = payer;
 		}
 		this.stream = next;
-		this.allocator.registration().useFront(this, next.handle, LARGEST_SMALL);
+		OrtBridge.useFront(this, this.allocator.number, next.handle, LARGEST_SMALL);
 	}
 
 	void beforeMiss(long bytes) {
@@ -72,15 +73,6 @@ final class Lane extends FrontCache {
 	/** Whether a new block may be kept once it is freed. */
 	boolean mayKeep(Span span) {
 		return span.home() == this.stream && isPlain(span);
-	}
-
-	void add(long address, Span span, boolean keepable) {
-		note(address, span.size(), keepable);
-	}
-
-	/** Stops counting a block, and returns whether ONNX Runtime held it. */
-	boolean remove(long address) {
-		return forget(address);
 	}
 
 	@Override

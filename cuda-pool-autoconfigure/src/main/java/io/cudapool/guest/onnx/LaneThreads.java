@@ -27,13 +27,13 @@ final class LaneThreads {
 	/** The last to finish first, whose caches are warmest. */
 	private final Deque<Worker> idle = new ConcurrentLinkedDeque<>();
 
-	private final @Nullable OrtBridge bridge;
+	private final boolean runsSessions;
 
 	private volatile boolean closed;
 
-	/** With a bridge, the threads' calls are marked as the pool's own. */
-	LaneThreads(@Nullable OrtBridge bridge) {
-		this.bridge = bridge;
+	/** Threads that run sessions tell the bridge that their calls are the pool's own. */
+	LaneThreads(boolean runsSessions) {
+		this.runsSessions = runsSessions;
 	}
 
 	/** Has a thread run a task, which must call {@link #finishing} before it ends. */
@@ -64,19 +64,14 @@ final class LaneThreads {
 	 * interrupt.
 	 */
 	<T> T call(Supplier<T> call) {
-		CompletableFuture<T> done = new CompletableFuture<>();
-		execute(() -> {
-			Runnable outcome;
+		CompletableFuture<T> done = CompletableFuture.supplyAsync(() -> {
 			try {
-				T value = call.get();
-				outcome = () -> done.complete(value);
+				return call.get();
 			}
-			catch (RuntimeException | Error ex) {
-				outcome = () -> done.completeExceptionally(ex);
+			finally {
+				finishing();
 			}
-			finishing();
-			outcome.run();
-		});
+		}, this::execute);
 		try {
 			return done.join();
 		}
@@ -118,8 +113,8 @@ final class LaneThreads {
 
 		@Override
 		public void run() {
-			if (LaneThreads.this.bridge != null) {
-				LaneThreads.this.bridge.setOwnCalls(true);
+			if (LaneThreads.this.runsSessions) {
+				OrtBridge.setOwnCalls(true);
 			}
 			boolean open = true;
 			while (open) {
@@ -138,7 +133,7 @@ final class LaneThreads {
 			}
 			this.next = null;
 			HandOver.work(() -> Log.quietly("A model's call", task));
-			if (task != END && LaneThreads.this.bridge != null) {
+			if (task != END && LaneThreads.this.runsSessions) {
 				HandOver.awaitTask(() -> this.next != null);
 			}
 			return task != END;

@@ -19,7 +19,6 @@ import io.cudapool.engine.base.Text;
 import io.cudapool.engine.memory.Models;
 import io.cudapool.engine.spill.Group;
 import io.cudapool.engine.stream.DeviceStream;
-import io.cudapool.guest.OrtBridge;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -99,7 +98,6 @@ final class ModelContext implements Models.Figures {
 					"ONNX Runtime works in a device's primary context, and the pool of device " + pool.id()
 							+ " has another. Add the device without a context.");
 		}
-		OrtBridge bridge = backend.bridge();
 		this.backend = backend;
 		this.pool = pool;
 		this.name = name;
@@ -108,8 +106,8 @@ final class ModelContext implements Models.Figures {
 		this.credit = new RunCredit(this.device.account(tenant));
 		this.concurrency = concurrency;
 		this.lanes = new Lanes(name, concurrency);
-		this.threads = new LaneThreads(bridge);
-		this.allocator = (bridge != null) ? SessionAllocator.join(backend, bridge, pool) : null;
+		this.threads = new LaneThreads(backend.hasBridge());
+		this.allocator = backend.hasBridge() ? SessionAllocator.join(backend, pool) : null;
 		this.usage = this.device.models().add(name, this);
 	}
 

@@ -21,9 +21,7 @@ final class NativeRuntime {
 
 	final Binding binding;
 
-	/** Null on a host that cannot load it, which only the simulator accepts. */
-	final @Nullable OrtBridge bridge;
-
+	/** Why this host cannot load the bridge, if so. Only the simulator accepts that. */
 	final @Nullable CudaUnavailableException noBridge;
 
 	private volatile @Nullable OrtEnvironment environment;
@@ -31,17 +29,15 @@ final class NativeRuntime {
 	private NativeRuntime() {
 		Versions.check(Binding.loadLibraries(), Binding.jar());
 		this.binding = new Binding();
-		OrtBridge opened = null;
 		CudaUnavailableException failure = null;
 		try {
-			opened = OrtBridge.open();
+			OrtBridge.open();
 		}
 		catch (CudaUnavailableException ex) {
 			failure = ex;
 		}
-		this.bridge = opened;
 		this.noBridge = failure;
-		if (opened != null) {
+		if (failure == null) {
 			this.binding.standIn(Adoptions.ALL);
 		}
 	}
@@ -57,6 +53,10 @@ final class NativeRuntime {
 		return started;
 	}
 
+	boolean hasBridge() {
+		return this.noBridge == null;
+	}
+
 	OrtEnvironment environment() {
 		OrtEnvironment known = this.environment;
 		if (known == null) {
@@ -65,8 +65,8 @@ final class NativeRuntime {
 				letDjlGoFirst();
 			}
 			known = OrtEnvironment.getEnvironment();
-			if (this.bridge != null) {
-				this.bridge.keepEnvironment();
+			if (hasBridge()) {
+				OrtBridge.keepEnvironment();
 			}
 			this.environment = known;
 		}

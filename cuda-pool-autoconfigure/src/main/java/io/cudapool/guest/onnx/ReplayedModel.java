@@ -21,7 +21,7 @@ final class ReplayedModel {
 	/**
 	 * For the runs that have no thread of their own. ONNX Runtime never runs on these.
 	 */
-	final LaneThreads threads = new LaneThreads(null);
+	final LaneThreads threads = new LaneThreads(false);
 
 	/** Those that the GPU reads, and for the next, writes. */
 	private final Set<String> inputs;

@@ -16,7 +16,6 @@ import io.cudapool.engine.base.Log;
 import io.cudapool.engine.memory.Span;
 import io.cudapool.guest.NativeAllocator;
 import io.cudapool.guest.OrtBridge;
-import io.cudapool.guest.OrtBridge.Registration;
 import io.cudapool.guest.replay.Region;
 import io.cudapool.guest.replay.Replays;
 import org.jspecify.annotations.Nullable;
@@ -25,15 +24,15 @@ import org.jspecify.annotations.Nullable;
  * The allocator of one kind of ONNX Runtime's memory. The process has one environment,
  * which takes one allocator for each kind, so all the models of all pools share it. ONNX
  * Runtime does not name the session, so a request belongs to the {@link Attempt} of its
- * thread.
+ * thread. It is registered while it has a model, and takes frees for good.
  * <p>
  * Beside the simulator ONNX Runtime gets host memory, and the pool's block only stands
  * for it.
  */
 final class SessionAllocator implements NativeAllocator, Replays.Allocator {
 
-	/** By memory and device. Its monitor guards who joins and leaves. */
-	private static final Map<String, SessionAllocator> registered = new HashMap<>();
+	/** By device, or -1 for the host. Its monitor guards who joins and leaves. */
+	private static final Map<Integer, SessionAllocator> all = new HashMap<>();
 
 	/**
 	 * Set while a session is destroyed whose blocks have gone back already, and may be
@@ -41,11 +40,10 @@ final class SessionAllocator implements NativeAllocator, Replays.Allocator {
 	 */
 	private static final ThreadLocal<Boolean> disowned = ThreadLocal.withInitial(() -> false);
 
-	private final String key;
+	/** By which the bridge knows it. */
+	final int number;
 
 	private final boolean onHost;
-
-	private final OrtBridge bridge;
 
 	/** Not static: work on one device is foreign to another's allocator. */
 	@SuppressWarnings("ThreadLocalUsage")
@@ -57,33 +55,27 @@ final class SessionAllocator implements NativeAllocator, Replays.Allocator {
 
 	private final Map<Long, HeldBlock> blocks = new ConcurrentHashMap<>();
 
-	private @Nullable Registration registration;
+	private long registration;
 
 	private int models;
 
-	private SessionAllocator(String key, boolean onHost, OrtBridge bridge) {
-		this.key = key;
+	private SessionAllocator(boolean onHost) {
 		this.onHost = onHost;
-		this.bridge = bridge;
+		this.number = OrtBridge.enlist(this);
 	}
 
 	/** The allocator for a model on a pool, which must {@link #leave} it in the end. */
-	static SessionAllocator join(Backend backend, OrtBridge bridge, DevicePool pool) {
-		String key = backend.memory() + backend.deviceOf(pool);
-		synchronized (registered) {
-			SessionAllocator allocator = registered.get(key);
-			if (allocator == null) {
-				allocator = new SessionAllocator(key, backend.simulated(), bridge);
-				allocator.registration = bridge.register(backend.memory(), backend.deviceOf(pool), allocator);
-				registered.put(key, allocator);
+	static SessionAllocator join(Backend backend, DevicePool pool) {
+		boolean onHost = backend.simulated();
+		synchronized (all) {
+			SessionAllocator allocator = all.computeIfAbsent(onHost ? -1 : pool.id(),
+					(key) -> new SessionAllocator(onHost));
+			if (allocator.models == 0) {
+				allocator.registration = OrtBridge.registerAllocator(!onHost, backend.deviceOf(pool), allocator.number);
 			}
 			allocator.models++;
 			return allocator;
 		}
-	}
-
-	Registration registration() {
-		return Objects.requireNonNull(this.registration);
 	}
 
 	/**
@@ -100,10 +92,9 @@ final class SessionAllocator implements NativeAllocator, Replays.Allocator {
 				Log.quietly("Giving back a model's memory", block.span::close);
 			}
 		});
-		synchronized (registered) {
+		synchronized (all) {
 			if (--this.models == 0) {
-				registered.remove(this.key);
-				registration().close();
+				OrtBridge.unregisterAllocator(this.registration);
 			}
 		}
 	}
@@ -132,7 +123,7 @@ final class SessionAllocator implements NativeAllocator, Replays.Allocator {
 		}
 		finally {
 			this.current.set(null);
-			this.bridge.setOwnCalls(true);
+			OrtBridge.setOwnCalls(true);
 			if (!idle && !this.onHost) {
 				Log.quietly("Waiting for a model's work", attempt::settle);
 			}
@@ -170,7 +161,7 @@ final class SessionAllocator implements NativeAllocator, Replays.Allocator {
 	 * or on the CPU the results.
 	 */
 	private void outlive(long address, HeldBlock block, Attempt attempt) {
-		if (block.taker.lane() != attempt.lane || !attempt.lane.remove(address)) {
+		if (block.taker.lane() != attempt.lane || !attempt.lane.forget(address)) {
 			return;
 		}
 		Span span = block.atHome();
@@ -214,12 +205,12 @@ final class SessionAllocator implements NativeAllocator, Replays.Allocator {
 			address = this.onHost ? HostMemory.allocate(span.size()) : span.address();
 			boolean keepable = ordered && !attempt.isLoad() && attempt.lane.mayKeep(span);
 			this.blocks.put(address, new HeldBlock(span, attempt.taker, keepable ? Life.KEEPABLE : Life.PASSING));
-			attempt.lane.add(address, span, keepable);
+			attempt.lane.note(address, span.size(), keepable);
 			return address;
 		}
 		catch (RuntimeException | Error ex) {
 			if (address != 0) {
-				attempt.lane.remove(address);
+				attempt.lane.forget(address);
 				forget(address);
 			}
 			span.close();
@@ -238,11 +229,7 @@ final class SessionAllocator implements NativeAllocator, Replays.Allocator {
 	/** The span of a block that a front cache has released. */
 	@Nullable Span takeBack(long address) {
 		HeldBlock block = forget(address);
-		if (block == null) {
-			return null;
-		}
-		registration().tookBack();
-		return block.span;
+		return (block != null) ? block.span : null;
 	}
 
 	@Override
@@ -256,7 +243,7 @@ final class SessionAllocator implements NativeAllocator, Replays.Allocator {
 			return;
 		}
 		// Before the address can be another block's.
-		block.taker.lane().remove(address);
+		block.taker.lane().forget(address);
 		block = Objects.requireNonNullElse(forget(address), block);
 		if (VirtualThreads.isCurrent()) {
 			// It closes a result on the simulator, under a native frame, where it may
