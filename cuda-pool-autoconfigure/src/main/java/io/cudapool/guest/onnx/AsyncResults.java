@@ -48,8 +48,9 @@ final class AsyncResults {
 		});
 		Result watched = binding.resultOf(named.keySet(), values);
 		binding.replaceCollections(watched, (type, collection) -> watch(type, collection, () -> {
-			read.set(true);
-			cleanable.clean();
+			if (!read.getAndSet(true)) {
+				cleanable.clean();
+			}
 			Reference.reachabilityFence(anchor);
 		}));
 		return watched;
