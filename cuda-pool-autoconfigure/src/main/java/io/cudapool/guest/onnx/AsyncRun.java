@@ -106,11 +106,10 @@ final class AsyncRun {
 		copy.enterOrThrow();
 		this.entered = copy;
 		// Of the caller's tensors, since only they lead to their spill groups.
-		Call.Terms terms = new RunRequest(model, given, this.outputs, Map.of(), null).terms(this.observed);
+		Call.Terms terms = new RunRequest(model, given, this.outputs, Map.of(), null).terms(this.route, this.observed);
 		this.leave = model.device.admitAsync(payer);
 		RunRequest request = new RunRequest(model, this.inputs.keep(given), this.outputs, Map.of(), null);
-		// The caller goes on, so what its scopes hold does not wait for this run.
-		return new Call<>(model, terms, this.route, request.feed(), List.of(), () -> {
+		return new Call<>(model, terms, request.feed(), () -> {
 			if (this.future.isDone()) {
 				throw new CancellationException();
 			}

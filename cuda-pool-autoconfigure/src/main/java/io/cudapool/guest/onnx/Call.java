@@ -1,5 +1,6 @@
 package io.cudapool.guest.onnx;
 
+import java.lang.System.Logger.Level;
 import java.util.ArrayList;
 import java.util.Collection;
 import java.util.List;
@@ -24,6 +25,7 @@ import io.cudapool.engine.base.Lifecycle;
 import io.cudapool.engine.base.Log;
 import io.cudapool.engine.base.Observed;
 import io.cudapool.engine.base.Text;
+import io.cudapool.engine.memory.Models;
 import io.cudapool.error.CudaOutOfMemoryException;
 import io.cudapool.error.WaitInterruptedException;
 import io.cudapool.guest.OrtTable;
@@ -55,39 +57,34 @@ final class Call<T> {
 
 	private final List<Spillable> groups = new ArrayList<>(0);
 
-	private final List<Holding> holdings;
-
 	private final long start;
-
-	private final @Nullable Route route;
 
 	/** Null unless its model has replays. */
 	private final @Nullable Replaying<T> replaying;
 
 	private final Demand demand;
 
-	private final RunTimes times;
+	/** What its caller keeps in use while it waits. One that goes on keeps nothing. */
+	private List<Holding> holdings = List.of();
+
+	/** How long its tickets waited while every lane was busy, and while one was free. */
+	private long laneWaitNanos;
+
+	private long memoryWaitNanos;
 
 	private volatile @Nullable CompletableFuture<Grant> ticket;
 
 	private volatile boolean cancelled;
 
-	/** Reads the caller's context, and starts the clock. */
-	Call(ModelContext model, Terms terms, @Nullable Route route, @Nullable Feed<T> feed, NativeCall<T> body) {
-		this(model, terms, route, feed, model.device.holdings(), body);
-	}
-
-	/** {@code holdings} is what stays in use while it waits. */
-	Call(ModelContext model, Terms terms, @Nullable Route route, @Nullable Feed<T> feed, List<Holding> holdings,
-			NativeCall<T> body) {
+	/** Starts the clock. */
+	Call(ModelContext model, Terms terms, @Nullable Feed<T> feed, NativeCall<T> body) {
+		Route route = terms.route;
 		this.model = model;
 		this.terms = terms;
-		this.route = route;
 		ReplayedModel replayed = model.replayed;
 		this.replaying = (replayed != null) ? new Replaying<>(replayed, feed) : null;
 		this.body = (route != null) ? route.watch(terms, body) : body;
 		this.credit = model.credit();
-		this.holdings = holdings;
 		this.start = (route != null) ? route.start(model.device.now()) : model.device.now();
 
 		if (model.weights != null) {
@@ -95,7 +92,6 @@ final class Call<T> {
 		}
 		this.groups.addAll(terms.groups);
 		this.demand = new Demand(model, terms, this.credit, this.groups);
-		this.times = new RunTimes(model.usage, terms.observed);
 	}
 
 	/**
@@ -104,6 +100,7 @@ final class Call<T> {
 	 */
 	T run(Executor locking) throws OrtException {
 		Thread caller = Thread.currentThread();
+		this.holdings = this.model.device.holdings();
 		locking.execute(() -> start(caller.equals(Thread.currentThread())));
 		try {
 			if (this.replaying != null) {
@@ -139,8 +136,7 @@ final class Call<T> {
 			queue(null, (this.replaying != null) ? this.replaying.route(byCaller) : null);
 		}
 		catch (RuntimeException | Error ex) {
-			leaveReplay();
-			this.result.completeExceptionally(ex);
+			end(null, null, ex);
 		}
 	}
 
@@ -177,7 +173,7 @@ final class Call<T> {
 	/** Queues for a replay's lane, or else for one of the model's and for memory. */
 	@SuppressWarnings("FutureReturnValueIgnored")
 	private void queue(@Nullable Grant earlier, @Nullable Lanes replayLane) {
-		this.times.asking();
+		long asked = System.nanoTime();
 		Need need = (replayLane != null) ? Need.credit(this.credit, 0, 0, replayLane) : this.demand.need();
 		CompletableFuture<Grant> waiting = this.model.device
 			.enqueue(bound(need).using(this.groups, isLoad() ? Spillable.Use.FILLING : Spillable.Use.SCOPE)
@@ -185,18 +181,18 @@ final class Call<T> {
 				.cancelledWhen((this.terms.runOptions != 0) ? this::isCancelled : null)
 				.inPlaceOf(earlier));
 		this.ticket = waiting;
-		if (!waiting.isDone()) {
-			this.times.waiting(Objects.requireNonNullElse(replayLane, this.model.lanes));
-		}
+		boolean waits = !waiting.isDone();
+		boolean lacksLane = waits && !Objects.requireNonNullElse(replayLane, this.model.lanes).hasFree();
 		if (this.cancelled) {
 			waiting.cancel(false);
 		}
 		waiting.whenComplete((grant, failure) -> {
-			this.times.answered();
 			try {
+				if (waits) {
+					countWait(asked, lacksLane);
+				}
 				if (failure != null) {
-					leaveReplay();
-					fail(failure);
+					fail(null, failure);
 				}
 				else if (replayLane != null && this.replaying != null) {
 					this.replaying.dispatch(grant, this::replay);
@@ -206,46 +202,45 @@ final class Call<T> {
 				}
 			}
 			catch (RuntimeException | Error ex) {
-				try (grant) {
-					leaveReplay();
-					this.result.completeExceptionally(ex);
-				}
+				end(grant, null, ex);
 			}
 		});
 	}
 
-	/** It counts in its lane's load until the lane is free for the next. */
-	private void replay(Grant grant) {
-		long begun = System.nanoTime();
-		T value = null;
-		try {
-			if (this.route != null) {
-				this.route.bind();
-			}
-			value = Objects.requireNonNull(this.replaying).replay();
-			if (value == null) {
-				leaveReplay();
-				queue(grant, null);
-				return;
-			}
-			this.times.count(begun);
-			grant.close();
-			leaveReplay();
-			this.result.complete(value);
+	private void countWait(long since, boolean forLane) {
+		if (forLane) {
+			this.laneWaitNanos += System.nanoTime() - since;
 		}
-		catch (RuntimeException | Error ex) {
-			Log.quietly("Giving back a replay's lane", grant::close);
-			leaveReplay();
-			if (value == null || !this.result.complete(value)) {
-				fail(ex);
-			}
+		else {
+			this.memoryWaitNanos += System.nanoTime() - since;
+		}
+		if (this.terms.observed != null) {
+			this.terms.observed.waitedSince(since);
 		}
 	}
 
-	private void leaveReplay() {
-		if (this.replaying != null) {
-			this.replaying.leave();
+	private void replay(Grant grant) {
+		long begun = System.nanoTime();
+		Replaying<T> own = Objects.requireNonNull(this.replaying);
+		T value = null;
+		try {
+			Objects.requireNonNull(this.terms.route).bind();
+			value = own.replay();
+			if (value == null) {
+				own.leave();
+				queue(grant, null);
+				return;
+			}
+			countRun(begun);
 		}
+		catch (RuntimeException | Error ex) {
+			// A result must reach its caller, who closes it.
+			if (value == null) {
+				fail(grant, ex);
+				return;
+			}
+		}
+		end(grant, value, null);
 	}
 
 	private void attempt(Grant grant) {
@@ -277,19 +272,17 @@ final class Call<T> {
 			else if (failure == null && !isLoad()) {
 				this.model.peaks.note(this.terms.size, peak);
 				this.model.lastRunNanos = System.nanoTime() - begun;
-				this.times.count(begun);
+				countRun(begun);
 			}
-			grant.close();
 		}
 		catch (RuntimeException | Error ex) {
 			failure = (value == null) ? ex : null;
-			Log.quietly("Giving back a model's lane", grant::close);
 		}
 		if (failure != null) {
-			fail(failure);
+			fail(grant, failure);
 		}
 		else {
-			this.result.complete(Objects.requireNonNull(value));
+			end(grant, value, null);
 		}
 	}
 
@@ -326,16 +319,56 @@ final class Call<T> {
 		}
 	}
 
-	private void fail(Throwable failure) {
-		if (!isLoad() && !(failure instanceof CancellationException) && !isCancelled()) {
-			this.model.usage.failures.increment();
-			this.model.device.countError(this.credit.payer(), failure, failure instanceof OrtException);
+	/** Counts a run that gave a result, and began on its lane at that time. */
+	private void countRun(long begun) {
+		Models.Usage usage = this.model.usage;
+		usage.runNanos.add(System.nanoTime() - begun);
+		usage.laneWaitNanos.add(this.laneWaitNanos);
+		usage.memoryWaitNanos.add(this.memoryWaitNanos);
+		usage.runs.increment();
+	}
+
+	/** Ends it with a failure that counts against its model. */
+	private void fail(@Nullable Grant grant, Throwable failure) {
+		try {
+			if (!isLoad() && !(failure instanceof CancellationException) && !isCancelled()) {
+				this.model.usage.failures.increment();
+				this.model.device.countError(this.credit.payer(), failure, failure instanceof OrtException);
+			}
 		}
-		this.result.completeExceptionally(failure);
+		finally {
+			end(grant, null, failure);
+		}
+	}
+
+	/**
+	 * The one end of every call. A replay counts in its lane's load until that lane is
+	 * free for the next, and the caller hears only after both.
+	 */
+	private void end(@Nullable Grant grant, @Nullable T value, @Nullable Throwable failure) {
+		try {
+			if (grant != null) {
+				grant.close();
+			}
+		}
+		catch (RuntimeException | Error ex) {
+			Log.at(Level.WARNING, "Giving back a model's lane failed", ex);
+		}
+		finally {
+			if (this.replaying != null) {
+				this.replaying.leave();
+			}
+			if (failure != null) {
+				this.result.completeExceptionally(failure);
+			}
+			else {
+				this.result.complete(Objects.requireNonNull(value));
+			}
+		}
 	}
 
 	private boolean isLoad() {
-		return this.terms.isLoad;
+		return this.terms.isLoad();
 	}
 
 	boolean isCancelled() {
@@ -350,17 +383,22 @@ final class Call<T> {
 	/**
 	 * What is known of a call before it starts.
 	 *
+	 * @param route a run's; a load has none
 	 * @param size the bytes of a run's inputs, or of a load's files
 	 * @param groups those under a run's tensors
 	 * @param repeatable false if an output overlaps an input, which an attempt may change
 	 * @param runOptions the handle of the options whose terminate flag ends its waiting,
 	 * or 0
 	 */
-	record Terms(boolean isLoad, long size, Collection<Spillable> groups, boolean repeatable, long runOptions,
+	record Terms(@Nullable Route route, long size, Collection<Spillable> groups, boolean repeatable, long runOptions,
 			@Nullable Observed observed) {
 
 		static Terms ofLoad(long bytes) {
-			return new Terms(true, bytes, List.of(), true, 0, null);
+			return new Terms(null, bytes, List.of(), true, 0, null);
+		}
+
+		boolean isLoad() {
+			return this.route == null;
 		}
 
 	}

@@ -56,7 +56,7 @@ final class DeviceRuns {
 			computed.removeAll(inputs.keySet());
 		}
 		RunRequest request = new RunRequest(this.model, inputs, computed, Map.of(), null);
-		return new Call<>(this.model, request.terms(observed), route, null, () -> attempt(request)).run(Runnable::run);
+		return new Call<>(this.model, request.terms(route, observed), null, () -> attempt(request)).run(Runnable::run);
 	}
 
 	/** Before any run, since the binding would read a sequence that is on the device. */

@@ -80,7 +80,7 @@ final class ModelCopy {
 				model.makeSpillable();
 			}
 			long bytes = source.contents.weightBytes();
-			session = new Call<>(model, Call.Terms.ofLoad(bytes), null, null, () -> {
+			session = new Call<>(model, Call.Terms.ofLoad(bytes), null, () -> {
 				OrtSession created = source.open(model.backend.environment(), options);
 				try {
 					model.countWeights(bytes);
@@ -95,13 +95,12 @@ final class ModelCopy {
 			Operators operators = source.contents.operators();
 			model.mayWaitForDevice = !model.backend.simulated()
 					&& (operators.areUnknown() || options.hasCustomOperators || options.tunes);
+			ModelCopy loaded = new ModelCopy(model, options, session);
 			if (replayThrough != null) {
 				String obstacle = ReplayedModel.obstacle(model, session, options, operators);
 				model.noReplays = new Models.Replays(0, 0, 0, obstacle);
-				model.replayed = (obstacle == null) ? new ReplayedModel(model, session, operators, replayThrough)
-						: null;
+				model.replayed = (obstacle == null) ? new ReplayedModel(loaded, operators, replayThrough) : null;
 			}
-			ModelCopy loaded = new ModelCopy(model, options, session);
 			return model.pool.withContext(() -> {
 				model.device.lifecycle.closers.add(loaded.closer, Closers.Phase.MODELS);
 				return loaded;
@@ -119,7 +118,7 @@ final class ModelCopy {
 			@Nullable RunOptions runOptions, Route route) throws OrtException {
 		return admitted((observed) -> {
 			RunRequest request = new RunRequest(this.model, inputs, requestedOutputs, pinnedOutputs, runOptions);
-			return new Call<>(this.model, request.terms(observed), route, request.feed(), () -> runOnLane(request))
+			return new Call<>(this.model, request.terms(route, observed), request.feed(), () -> runOnLane(request))
 				.run(Runnable::run);
 		});
 	}
@@ -158,7 +157,7 @@ final class ModelCopy {
 		AtomicLong status = new AtomicLong();
 		try {
 			return observed((observed) -> new Call<>(this.model,
-					new Call.Terms(false, run.inputBytes(), List.of(), !run.overlap(), run.options(), observed), route,
+					new Call.Terms(route, run.inputBytes(), List.of(), !run.overlap(), run.options(), observed),
 					new Feed.OfOwner(run), () -> {
 						OrtTable.releaseStatus(status.getAndSet(OrtTable.runNow(handle(), run.arguments())));
 						if (status.get() != 0) {

@@ -28,10 +28,12 @@ final class ReplayedModel {
 
 	private final Set<String> outputs;
 
-	ReplayedModel(ModelContext model, OrtSession session, Operators operators, PinnedPool pinned) {
+	ReplayedModel(ModelCopy copy, Operators operators, PinnedPool pinned) {
+		ModelContext model = copy.model;
+		OrtSession session = copy.session;
 		Backend backend = model.backend;
 		this.inputs = backend.simulated() ? Set.copyOf(session.getInputNames()) : backend.inputsOnDevice(session);
-		this.outputs = backend.simulated() ? Set.copyOf(session.getOutputNames()) : backend.outputsOnDevice(session);
+		this.outputs = backend.simulated() ? Set.copyOf(session.getOutputNames()) : copy.outputsOnDevice;
 		this.replays = new Replays(new Replays.Model(model.name, backend.binding().handleOf(session), model.device,
 				pinned, backend.simulated(), operators.convolves(), model.lanes, model.concurrency, model.timeoutNanos,
 				model::credit, Objects.requireNonNull(model.allocator)));

@@ -99,7 +99,7 @@ final class RunRequest {
 		return new Feed.OfRequest(this.model.backend, this);
 	}
 
-	Call.Terms terms(@Nullable Observed observed) {
+	Call.Terms terms(Route route, @Nullable Observed observed) {
 		long bytes = 0;
 		boolean overlap = false;
 		for (Object input : this.inputs.values()) {
@@ -110,7 +110,7 @@ final class RunRequest {
 				overlap |= rangeOf(input).overlaps(rangeOf(output));
 			}
 		}
-		return new Call.Terms(false, bytes, List.copyOf(this.groups), !overlap,
+		return new Call.Terms(route, bytes, List.copyOf(this.groups), !overlap,
 				this.model.backend.handleOf(this.options), observed);
 	}
 
