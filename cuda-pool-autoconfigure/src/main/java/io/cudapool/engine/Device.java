@@ -11,7 +11,7 @@ import io.cudapool.driver.DriverCalls;
 import io.cudapool.engine.admission.Account;
 import io.cudapool.engine.admission.Admission;
 import io.cudapool.engine.admission.Capacity;
-import io.cudapool.engine.admission.Granter;
+import io.cudapool.engine.admission.Grant;
 import io.cudapool.engine.admission.Holding;
 import io.cudapool.engine.admission.Hooks;
 import io.cudapool.engine.admission.PendingRoom;
@@ -184,15 +184,15 @@ public final class Device {
 		Capacity capacity = new Capacity(this.lifecycle, this.heap, longLived, this.tenants, config.minFree(),
 				engine.clock);
 		Hooks hooks = new Hooks(engine.hooks, id, this.background, engine.clock, this.waiters::wake);
-		Shortfalls shortfalls = new Shortfalls(this.tenants, capacity, hooks, evictions, this.waiters);
-		this.refusals = new Refusals(this.lifecycle, this.heap, this.tenants, shortfalls, this.labels, this.tally,
-				flight, config.maxWaiters());
+		Shortfalls shortfalls = new Shortfalls(capacity, hooks, evictions, this.waiters);
+		this.refusals = new Refusals(this.lifecycle, this.heap, this.tenants, this.waiters, shortfalls, this.labels,
+				this.tally, flight, config.maxWaiters());
 		PendingRoom pendingRoom = new PendingRoom(this.lifecycle, this.heap, completions, this.streams::queuedWork,
 				this.background, this::serveWaiters);
-		this.admission = new Admission(this.lifecycle, this.tenants, this.waiters,
-				new Granter(this.lifecycle, this.heap, this.releases, pendingRoom, this.blocks::attempt), shortfalls,
+		this.admission = new Admission(this.lifecycle, this.waiters, capacity,
+				new Grant.Sources(this.heap, this.releases, this.blocks::attempt), pendingRoom, shortfalls,
 				this.refusals, frees);
-		this.waiting = new Waiting(this.admission, this.waiters, pendingRoom, this.refusals, this.background,
+		this.waiting = new Waiting(this.admission, this.waiters, capacity, this.refusals, this.background,
 				config.acquireTimeout());
 		this.allocations = new Allocations(this.blocks, this.waiting, this.refusals, this.background.callbacks());
 		this.pinnedOwner = new PinnedHeap.Owner(this.lifecycle, engine.calls, this.events, this.leaks,

@@ -151,7 +151,7 @@ public final class GuestAccess {
 
 	/** How many of a model's runs may wait. */
 	public int maxWaiters() {
-		return this.device.waiting.maxWaiters();
+		return this.device.config.maxWaiters();
 	}
 
 	/** What stays in use while the calling thread waits. */

@@ -5,7 +5,6 @@ import java.util.HashMap;
 import java.util.LinkedHashSet;
 import java.util.List;
 import java.util.Map;
-import java.util.Objects;
 import java.util.Set;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.locks.ReentrantLock;
@@ -18,6 +17,7 @@ import io.cudapool.engine.base.Log;
 import io.cudapool.engine.memory.FreeWatch;
 import io.cudapool.error.CudaOutOfMemoryException.Reason;
 import io.cudapool.error.Internal;
+import io.cudapool.heap.Outcome;
 import io.cudapool.heap.Outcome.Kind;
 import org.jspecify.annotations.Nullable;
 
@@ -43,7 +43,9 @@ public final class Admission {
 
 	private final Capacity capacity;
 
-	private final Granter granter;
+	private final Grant.Sources sources;
+
+	private final PendingRoom pendingRoom;
 
 	private final Shortfalls shortfalls;
 
@@ -60,18 +62,18 @@ public final class Admission {
 	@GuardedBy("lock")
 	private final List<Ticket> deliveries = new ArrayList<>();
 
-	public Admission(Lifecycle device, Tenants tenants, Waiters waiters, Granter granter, Shortfalls shortfalls,
-			Refusals refusals, FreeWatch frees) {
+	public Admission(Lifecycle device, Waiters waiters, Capacity capacity, Grant.Sources sources,
+			PendingRoom pendingRoom, Shortfalls shortfalls, Refusals refusals, FreeWatch frees) {
 		this.device = device;
-		this.ledger = tenants.ledger;
+		this.ledger = capacity.ledger;
 		this.policy = new Policy(this.ledger);
 		this.waiters = waiters;
-		this.capacity = shortfalls.capacity;
-		this.granter = granter;
+		this.capacity = capacity;
+		this.sources = sources;
+		this.pendingRoom = pendingRoom;
 		this.shortfalls = shortfalls;
 		this.refusals = refusals;
 		this.frees = frees;
-
 	}
 
 	/** Makes a pass. */
@@ -113,8 +115,7 @@ public final class Admission {
 
 	/**
 	 * Makes a pass. What is closed during one starts no other.
-	 * @param returned a run's grant, whose credit is taken back first, and its lane too
-	 * if it is closed
+	 * @param returned a run's grant, whose credit and lane are taken back first
 	 */
 	@SuppressWarnings("GuardedBy")
 	private void locked(boolean isReview, @Nullable Grant returned) {
@@ -122,11 +123,8 @@ public final class Admission {
 		this.lock.lock();
 		try {
 			if (returned != null) {
-				this.granter.heap.run(returned.endOfCredit);
-				if (returned.hasLane && returned.isClosed()) {
-					returned.hasLane = false;
-					this.policy.change(Objects.requireNonNull(returned.need.lanes), -1, 0);
-				}
+				returned.endCredit();
+				this.policy.change(returned.need.lanes, -1, 0);
 			}
 			if (!nested) {
 				pass(isReview);
@@ -156,20 +154,20 @@ public final class Admission {
 
 	@GuardedBy("lock")
 	private void pass(boolean isReview) {
-		long start = this.shortfalls.hooks.moment();
 		this.policy.fronts.clear();
 		List<Ticket> arrivals = catchUp();
+		long answered = this.policy.urgent().isEmpty() ? 0 : this.shortfalls.hooks.answered();
 		// An uncontended run is served without switching the streams' caches off.
 		do {
 			serveAll(this.waiters.contended && !arrivals.isEmpty());
 		}
 		while (watchFrees() || openLane(arrivals) || openLane(this.deliveries));
 		arrivals.forEach(this::settleIn);
-		if (this.waiters.contended && this.device.isSound()) {
-			seekHelp(arrivals, start);
+		if ((this.waiters.contended || isReview) && this.device.isSound()) {
+			seekHelp(arrivals, answered);
 		}
 		if (isReview && this.device.isSound()) {
-			breakDeadlocks(start);
+			breakDeadlocks(answered);
 		}
 		// Only now, so that even a timeout of 0 has started the hooks.
 		arrivals.forEach((ticket) -> ticket.tried = true);
@@ -266,30 +264,29 @@ public final class Admission {
 	/** Returns the heap's refusal, or null once the ticket has left. */
 	@GuardedBy("lock")
 	private @Nullable Kind grant(Ticket ticket) {
-		Grant grant = new Grant(ticket, this.granter.heap, (returned) -> locked(false, returned));
+		Grant grant = new Grant(ticket, this.sources, (returned) -> locked(false, returned));
 		try {
+			// First, since a grant that is discarded gives its lane back.
+			this.policy.change(ticket.lanes, 1, 0);
 			if (ticket.account.removed) {
 				// The removal lifts its limit before it looks at the tickets.
 				this.refusals.failIfImpossible(ticket);
 			}
 			ticket.grant = grant;
-			Kind refusal = ticket.hasLeft() ? null : this.granter.take(ticket, grant);
+			Outcome refusal = ticket.hasLeft() ? null : grant.fill(ticket);
 			if (refusal != null) {
 				ticket.grant = null;
 				grant.discard();
-				return refusal;
+				this.device.requireSound();
+				return this.pendingRoom.followUp(refusal);
 			}
 			this.policy.remove(ticket);
-			if (ticket.lanes != null) {
-				this.policy.change(ticket.lanes, 1, 0);
-				grant.hasLane = true;
-			}
 			this.deliveries.add(ticket);
 			this.waiters.leave(ticket, Ticket.State.GRANTED);
 		}
 		catch (RuntimeException | Error ex) {
 			grant.discard();
-			this.waiters.fail(ticket, ex);
+			this.waiters.failWith(ticket, ex);
 			this.policy.remove(ticket);
 		}
 		return null;
@@ -314,20 +311,18 @@ public final class Admission {
 
 	/** Seeks memory for those who are next, and fails the unqueued that will get none. */
 	@GuardedBy("lock")
-	private void seekHelp(List<Ticket> arrivals, long start) {
-		if (this.shortfalls.canHelp()) {
-			Set<Ticket> next = new LinkedHashSet<>(this.policy.urgent());
-			next.addAll(this.policy.fronts);
-			arrivals.stream().filter((ticket) -> ticket.need.timeoutNanos == 0).forEach(next::add);
-			Log.quietly("Making room", () -> this.shortfalls.seek(next));
-		}
+	private void seekHelp(List<Ticket> arrivals, long answered) {
+		Set<Ticket> next = new LinkedHashSet<>(this.policy.urgent());
+		next.addAll(this.policy.fronts);
+		arrivals.stream().filter((ticket) -> ticket.need.timeoutNanos == 0).forEach(next::add);
+		Log.quietly("Making room", () -> this.shortfalls.seek(next));
 		for (Ticket ticket : this.policy.urgent()) {
 			if (ticket.rank != Rank.UNQUEUED) {
 				continue;
 			}
 			Reason reason = this.capacity.reasonFor(ticket);
 			// Memory that was freed since it was tried starts another pass.
-			if (reason != Reason.PENDING_FREES && !ticket.relieved && this.shortfalls.hadAnswer(ticket, start)
+			if (reason != Reason.PENDING_FREES && !this.shortfalls.isHelpComing(ticket, answered)
 					&& (this.capacity.refusalOf(ticket) != null
 							|| !this.ledger.fits(ticket.missing(), this.ledger.used))) {
 				refuse(ticket, reason);
@@ -336,7 +331,7 @@ public final class Admission {
 	}
 
 	@GuardedBy("lock")
-	private void breakDeadlocks(long start) {
+	private void breakDeadlocks(long answered) {
 		Map<Ticket, List<Holding>> holdings = new HashMap<>();
 		for (Ticket ticket : this.policy.urgent()) {
 			boolean old = this.waiters.ageOf(ticket) > GRACE_NANOS;
@@ -354,8 +349,8 @@ public final class Admission {
 		long largestNow = this.capacity.largestUnfragmented();
 		for (Ticket victim : new Deadlocks(this.ledger, holdings).findVictims(largestNow,
 				Math.max(largestNow, this.capacity.largestEver()))) {
-			if (!victim.relieved
-					&& (this.shortfalls.hadAnswer(victim, start) || this.waiters.ageOf(victim) > GRACE_NANOS)) {
+			boolean old = this.waiters.ageOf(victim) > GRACE_NANOS;
+			if (!this.shortfalls.isHelpComing(victim, old ? Long.MAX_VALUE : answered)) {
 				refuse(victim, Reason.DEADLOCK);
 			}
 		}

@@ -31,7 +31,7 @@ public final class Capacity {
 
 	private final LongLived longLived;
 
-	private final Ledger ledger;
+	final Ledger ledger;
 
 	private final long minFree;
 

@@ -2,66 +2,157 @@ package io.cudapool.engine.admission;
 
 import java.lang.System.Logger.Level;
 import java.util.ArrayList;
+import java.util.LinkedHashMap;
 import java.util.List;
+import java.util.Map;
 import java.util.Objects;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.atomic.AtomicBoolean;
+import java.util.function.BiFunction;
 import java.util.function.Consumer;
 import java.util.function.LongSupplier;
 
 import io.cudapool.engine.base.Log;
+import io.cudapool.engine.memory.Releases;
 import io.cudapool.engine.memory.Span;
 import io.cudapool.engine.stream.StreamGuard;
 import io.cudapool.error.Internal;
 import io.cudapool.heap.Heap;
+import io.cudapool.heap.Outcome;
+import io.cudapool.heap.Outcome.Kind;
 import org.jspecify.annotations.Nullable;
 
 /**
- * What one ticket was given. Its block and its page credit are the taker's to close.
+ * All of one ticket's need. Its block and its page credit are the taker's to close.
  * Closing this gives back the groups, the credit and the lane.
  */
 @Internal
 public final class Grant implements AutoCloseable {
 
+	/** The budgets or the groups have just changed, which the policy sees by now. */
+	private static final Outcome OVERTAKEN = new Outcome(Kind.QUOTA, null, null);
+
 	final long arrival;
 
 	final Need need;
 
-	/** The groups that it holds. */
-	final List<Spillable> held = new ArrayList<>(0);
-
-	/** Those of them that it is bringing back. */
+	/** The returns of its groups that were off the card. */
 	final List<CompletableFuture<?>> restores = new ArrayList<>(0);
 
-	@Nullable Span block;
+	private final List<Spillable> held = new ArrayList<>(0);
 
-	@Nullable PageCredit pages;
+	private @Nullable Span block;
+
+	private @Nullable PageCredit pages;
 
 	/** What is left of the promise to its run. Changed under the heap's lock. */
 	private volatile long promised;
 
-	/** Whether it counts among the ledger's runs. Changed under the heap's lock. */
-	private boolean hasCredit;
+	/** What was promised to, while it counts among the ledger's runs. Likewise. */
+	private @Nullable RunCredit credit;
 
-	/** Changed under the admission's lock. */
-	boolean hasLane;
+	/** Made ahead, since closing may meet a full Java heap. */
+	private final Runnable endOfCredit = () -> takeBack(Long.MAX_VALUE, 1);
 
-	/** Needs the heap's lock. Made ahead, since closing may meet a full Java heap. */
-	final Runnable endOfCredit = () -> takeBack(Long.MAX_VALUE, true);
+	private final Sources sources;
 
-	private final Heap heap;
-
-	private final Consumer<Grant> giveBack;
+	private final Consumer<Grant> endOfRun;
 
 	private final AtomicBoolean closed = new AtomicBoolean();
 
 	private boolean vouches = true;
 
-	Grant(Ticket ticket, Heap heap, Consumer<Grant> giveBack) {
+	Grant(Ticket ticket, Sources sources, Consumer<Grant> endOfRun) {
 		this.arrival = ticket.arrival;
 		this.need = ticket.need;
-		this.heap = heap;
-		this.giveBack = giveBack;
+		this.sources = sources;
+		this.endOfRun = endOfRun;
+	}
+
+	/**
+	 * Takes the need without waiting, and starts the restores that it has paid for.
+	 * @return null, or the refusal, after which the caller discards it
+	 */
+	@Nullable Outcome fill(Ticket ticket) {
+		Map<Spillable, PageCredit> paid = new LinkedHashMap<>();
+		try {
+			for (Spillable group : this.need.groups) {
+				if (group.isAway()) {
+					PageCredit forGroup = new PageCredit(this.sources, group.account());
+					paid.put(group, forGroup);
+					Outcome refusal = forGroup.add(group.missingBytes());
+					if (refusal != null) {
+						return refusal;
+					}
+				}
+			}
+			Outcome refusal = (this.need.block != null) ? takeBlock(ticket, this.need.block) : takeCredit();
+			if (refusal != null) {
+				return refusal;
+			}
+			// Last, since a hold counts as a use, and its end starts another pass.
+			for (Spillable group : this.need.groups) {
+				boolean holds = group.hold(this.need.use, ticket.asker) && this.held.add(group);
+				if (!holds || (group.isAway() && !paid.containsKey(group))) {
+					return OVERTAKEN;
+				}
+			}
+			for (Spillable group : List.copyOf(paid.keySet())) {
+				this.restores.add(group.restore(Objects.requireNonNull(paid.get(group)),
+						() -> holdings(() -> Math.max(this.need.bytes, this.promised))));
+				paid.remove(group);
+			}
+			return null;
+		}
+		finally {
+			paid.values().forEach(PageCredit::close);
+		}
+	}
+
+	private @Nullable Outcome takeCredit() {
+		if (this.need.isRun) {
+			return this.sources.heap().locked(this::promise) ? null : OVERTAKEN;
+		}
+		this.pages = new PageCredit(this.sources, this.need.account);
+		return this.pages.add(this.need.bytes);
+	}
+
+	/** Promises its run what there is room for, if that is enough. */
+	private boolean promise() {
+		Ledger ledger = this.need.account.ledger;
+		long room = Math.max(0, ledger.room(this.need.account, ledger.used));
+		if (this.need.bytes <= room) {
+			this.promised = Math.min(this.need.expected, room);
+			this.credit = Objects.requireNonNull(this.need.credit);
+			this.credit.promise(this.promised, 1);
+		}
+		return this.credit != null;
+	}
+
+	private @Nullable Outcome takeBlock(Ticket ticket, Request request) {
+		StreamGuard guard = request.stream().guard;
+		if (guard == null) {
+			return attempt(request);
+		}
+		return guard.<@Nullable Outcome>guarded(() -> {
+			// Its owner has had the stream to itself since the request was checked.
+			if (ticket.hasLeft() || guard.isReturned()) {
+				throw request.stream().closed();
+			}
+			guard.requireUsable();
+			Outcome refusal = attempt(request);
+			if (refusal == null) {
+				// The memory may have to go back after the stream is gone.
+				this.sources.releases().cover(block());
+			}
+			return refusal;
+		});
+	}
+
+	private @Nullable Outcome attempt(Request request) {
+		@Nullable Outcome[] refusal = { null };
+		this.block = this.sources.blocks().apply(request, (outcome) -> refusal[0] = outcome);
+		return refusal[0];
 	}
 
 	public Span block() {
@@ -76,45 +167,27 @@ public final class Grant implements AutoCloseable {
 		return this.promised;
 	}
 
-	/**
-	 * Promises its run what there is room for, if that is enough. Needs the heap's lock.
-	 */
-	boolean promise() {
-		Ledger ledger = this.need.account.ledger;
-		long room = Math.max(0, ledger.room(this.need.account, ledger.used));
-		this.hasCredit = this.need.bytes <= room;
-		if (this.hasCredit) {
-			this.promised = Math.min(this.need.expected, room);
-			Objects.requireNonNull(this.need.credit).promise(this.promised, 1);
-		}
-		return this.hasCredit;
-	}
-
 	/** Takes back promised bytes that its run is about to ask for in another way. */
 	public void lowerCredit(long bytes) {
-		this.heap.run(() -> takeBack(bytes, false));
+		this.sources.heap().run(() -> takeBack(bytes, 0));
 	}
 
 	/**
-	 * Takes back up to that many of its promised bytes.
-	 * @param last whether others may no longer count on its run's ending
+	 * Takes all its credit back, as when its run is about to hand in a ticket and so can
+	 * no longer be counted on. It makes no pass.
 	 */
-	private void takeBack(long bytes, boolean last) {
-		long less = Math.min(bytes, this.promised);
-		if (this.hasCredit) {
-			this.promised = promised() - less;
-			this.hasCredit = !last;
-			Objects.requireNonNull(this.need.credit).promise(-less, last ? -1 : 0);
-		}
-	}
-
-	/** Gives back the credit of a run that must wait, and so cannot be counted on. */
 	public void endCredit() {
-		this.giveBack.accept(this);
+		this.sources.heap().run(this.endOfCredit);
 	}
 
-	boolean isClosed() {
-		return this.closed.get();
+	private void takeBack(long bytes, int runs) {
+		RunCredit from = this.credit;
+		if (from != null) {
+			long less = Math.min(bytes, this.promised);
+			this.promised = promised() - less;
+			this.credit = (runs == 0) ? from : null;
+			from.promise(-less, -runs);
+		}
 	}
 
 	/**
@@ -139,10 +212,7 @@ public final class Grant implements AutoCloseable {
 		}
 	}
 
-	/**
-	 * Gives back all of a grant that never reached its taker, and logs a failure to do
-	 * so. Needs every lock off.
-	 */
+	/** Gives back all of a grant that never reached its taker, and logs any failure. */
 	void discard() {
 		try (Grant unused = this; PageCredit unusedPages = this.pages) {
 			if (this.block != null) {
@@ -174,9 +244,18 @@ public final class Grant implements AutoCloseable {
 				}
 			}
 			if (this.need.isRun) {
-				this.giveBack.accept(this);
+				this.endOfRun.accept(this);
 			}
 		}
+	}
+
+	/**
+	 * Where grants come from.
+	 *
+	 * @param blocks tries for one block without blocking, and returns it or tells of the
+	 * refusal
+	 */
+	public record Sources(Heap heap, Releases releases, BiFunction<Request, Consumer<Outcome>, @Nullable Span> blocks) {
 	}
 
 }

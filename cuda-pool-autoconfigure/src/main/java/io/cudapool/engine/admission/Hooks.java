@@ -38,9 +38,10 @@ public final class Hooks {
 
 	private final Set<Thread> calling = ConcurrentHashMap.newKeySet();
 
-	private final AtomicLong frees = new AtomicLong();
-
 	private final AtomicLong moments = new AtomicLong();
+
+	/** The moment when a hook last gave something up. */
+	volatile long lastFree;
 
 	private final LongSupplier clock;
 
@@ -62,16 +63,11 @@ public final class Hooks {
 		return this.moments.incrementAndGet();
 	}
 
-	/** Counts a free, if it is a hook that makes it. */
+	/** Notes a free, if it is a hook that makes it. */
 	void noteFree() {
 		if (this.calling.contains(Thread.currentThread())) {
-			this.frees.incrementAndGet();
+			this.lastFree = moment();
 		}
-	}
-
-	/** A number that is new whenever a hook has given something up. */
-	long frees() {
-		return this.frees.get();
 	}
 
 	/**
@@ -96,12 +92,15 @@ public final class Hooks {
 		this.calls.values().forEach((its) -> its.started = 0);
 	}
 
-	/** Whether every hook had answered at some moment. */
-	synchronized boolean hadAnswered(long since, long moment) {
+	/** Every hook has answered the shortfalls that began before this moment. */
+	synchronized long answered() {
+		long now = this.clock.getAsLong();
 		return this.hooks.stream()
 			.map(this.calls::get)
-			.allMatch((its) -> its != null && ((its.started >= since && its.ended <= moment)
-					|| (its.running && this.clock.getAsLong() - its.runningSinceNanos >= GRACE_NANOS)));
+			.filter((its) -> its == null || !its.running || now - its.runningSinceNanos < GRACE_NANOS)
+			.mapToLong((its) -> (its != null) ? its.started : 0)
+			.min()
+			.orElse(Long.MAX_VALUE);
 	}
 
 	private void run(Hook hook, long bytes, Calls its, long started) {
@@ -110,7 +109,6 @@ public final class Hooks {
 		this.calling.remove(Thread.currentThread());
 		synchronized (this) {
 			its.started = started;
-			its.ended = moment();
 			its.running = false;
 		}
 		this.afterCall.run();
@@ -130,8 +128,6 @@ public final class Hooks {
 
 		/** The moment when the last call that has ended began. */
 		private long started;
-
-		private long ended;
 
 		private boolean running;
 

@@ -2,9 +2,7 @@ package io.cudapool.engine.admission;
 
 import java.util.concurrent.atomic.AtomicLong;
 
-import io.cudapool.engine.memory.Releases;
 import io.cudapool.error.Internal;
-import io.cudapool.heap.Heap;
 import io.cudapool.heap.Outcome;
 import io.cudapool.heap.Outcome.Kind;
 import org.jspecify.annotations.Nullable;
@@ -16,23 +14,20 @@ import org.jspecify.annotations.Nullable;
 @Internal
 public final class PageCredit implements AutoCloseable {
 
-	private final Heap heap;
-
-	private final Releases releases;
+	private final Grant.Sources sources;
 
 	private final Account account;
 
 	private final AtomicLong left = new AtomicLong();
 
-	PageCredit(Heap heap, Releases releases, Account account) {
-		this.heap = heap;
-		this.releases = releases;
+	PageCredit(Grant.Sources sources, Account account) {
+		this.sources = sources;
 		this.account = account;
 	}
 
 	/** Sets bytes aside in the heap, and returns null; or returns its refusal. */
 	@Nullable Outcome add(long bytes) {
-		Outcome outcome = (bytes > 0) ? this.heap.setRoomAside(bytes, this.account) : null;
+		Outcome outcome = (bytes > 0) ? this.sources.heap().setRoomAside(bytes, this.account) : null;
 		if (outcome != null && outcome.kind() != Kind.MISS) {
 			return outcome;
 		}
@@ -49,14 +44,14 @@ public final class PageCredit implements AutoCloseable {
 	/** Pays for a page that was just created, which the caller refunds in the end. */
 	public void spend(long size) {
 		this.left.addAndGet(-size);
-		this.heap.settleRoom(size);
+		this.sources.heap().settleRoom(size);
 	}
 
 	@Override
 	public void close() {
 		long unused = this.left.getAndSet(0);
-		this.heap.settleRoom(unused);
-		this.releases.refundRoom(unused, this.account);
+		this.sources.heap().settleRoom(unused);
+		this.sources.releases().refundRoom(unused, this.account);
 	}
 
 }

@@ -2,8 +2,6 @@ package io.cudapool.engine.admission;
 
 import java.util.Set;
 import java.util.concurrent.ConcurrentHashMap;
-import java.util.concurrent.atomic.AtomicBoolean;
-import java.util.concurrent.atomic.AtomicInteger;
 import java.util.function.Supplier;
 
 import io.cudapool.driver.DeviceContext;
@@ -36,9 +34,10 @@ public final class PendingRoom {
 
 	private final Set<Timeline> awaited = ConcurrentHashMap.newKeySet();
 
-	private final AtomicBoolean releaseIsDue = new AtomicBoolean();
+	private volatile boolean releaseIsDue;
 
-	private final AtomicInteger quickReleases = new AtomicInteger();
+	/** Whether that release waits for queued work. The admission's lock guards it. */
+	private boolean releaseIsBehindWork;
 
 	/**
 	 * Follows refusals up for a heap.
@@ -51,23 +50,21 @@ public final class PendingRoom {
 		this.queuedWork = () -> heap.freeWaitsForKernels() ? queuedWork.get() : null;
 		this.afterwards = background.coalesced("Serving the waiters", serve);
 		this.release = background.coalesced("Releasing segments", () -> {
-			int quick = this.quickReleases.get();
 			try {
-				try {
-					device.unlessBroken(() -> DeviceContext.twice(heap::finishReleases));
-				}
-				finally {
-					this.releaseIsDue.set(false);
-				}
-				serve.run();
+				device.unlessBroken(() -> DeviceContext.twice(heap::finishReleases));
 			}
 			finally {
-				this.quickReleases.addAndGet(-quick);
+				this.releaseIsDue = false;
 			}
+			serve.run();
 		});
 	}
 
-	void followUp(Outcome refusal) {
+	/**
+	 * Returns the refusal's kind, which is {@code RELEASING} only if no known work is in
+	 * the way.
+	 */
+	Kind followUp(Outcome refusal) {
 		for (Fence fence = refusal.pending(); fence != null; fence = fence.next()) {
 			Timeline timeline = fence.timeline();
 			if (this.awaited.add(timeline)) {
@@ -77,26 +74,20 @@ public final class PendingRoom {
 				});
 			}
 		}
-		if (refusal.kind() == Kind.RELEASING && !this.releaseIsDue.get()) {
+		if (refusal.kind() == Kind.RELEASING && !this.releaseIsDue) {
 			// A segment's free waits for every kernel, and holds up all launches
 			// meanwhile.
 			Fence work = this.queuedWork.get();
-			this.releaseIsDue.set(true);
+			this.releaseIsDue = true;
+			this.releaseIsBehindWork = work != null;
 			if (work == null) {
-				this.quickReleases.incrementAndGet();
 				this.release.run();
 			}
 			else {
 				this.completions.whenPassed(work, this.release);
 			}
 		}
-	}
-
-	/**
-	 * Whether segments are going back to the driver with no known work in their way.
-	 */
-	boolean isImminent() {
-		return this.quickReleases.get() > 0;
+		return (refusal.kind() == Kind.RELEASING && this.releaseIsBehindWork) ? Kind.PENDING : refusal.kind();
 	}
 
 }

@@ -97,7 +97,10 @@ final class Policy {
 
 	/** Changes how many of a model's lanes are busy, and how many it has. */
 	@SuppressWarnings("NonAtomicVolatileUpdate")
-	void change(Lanes lanes, int busy, int open) {
+	void change(@Nullable Lanes lanes, int busy, int open) {
+		if (lanes == null) {
+			return;
+		}
 		lanes.busy += busy;
 		lanes.open += open;
 		if (lanes.account != null) {

@@ -39,6 +39,8 @@ public final class Refusals {
 
 	private final Tenants tenants;
 
+	private final Waiters waiters;
+
 	private final Shortfalls shortfalls;
 
 	private final UsageByLabel labels;
@@ -47,11 +49,12 @@ public final class Refusals {
 
 	private final FlightEvents events;
 
-	public Refusals(Lifecycle device, Heap heap, Tenants tenants, Shortfalls shortfalls, UsageByLabel labels,
-			Tally tally, FlightEvents events, int maxWaiters) {
+	public Refusals(Lifecycle device, Heap heap, Tenants tenants, Waiters waiters, Shortfalls shortfalls,
+			UsageByLabel labels, Tally tally, FlightEvents events, int maxWaiters) {
 		this.device = device;
 		this.heap = heap;
 		this.tenants = tenants;
+		this.waiters = waiters;
 		this.shortfalls = shortfalls;
 		this.labels = labels;
 		this.tally = tally;
@@ -149,41 +152,40 @@ public final class Refusals {
 
 	/** Fails a ticket that no waiting could serve. It takes no lock. */
 	void failIfImpossible(Ticket ticket) {
-		Waiters waiters = this.shortfalls.waiters;
 		Ledger ledger = this.tenants.ledger;
 		Spillable closed = ticket.groupThat(Spillable::isClosed);
 		ByAccount whole = ticket.whole(Spillable::size);
 		if (!this.device.isSound()) {
-			waiters.fail(ticket, () -> unavailable(ticket.account));
+			this.waiters.fail(ticket, () -> unavailable(ticket.account));
 		}
 		else if (ticket.account.removed && (ticket.need.block != null || ticket.need.isRun) && !ticket.hasLeft()) {
-			waiters.fail(ticket, () -> this.tenants.unknown(ticket.account.name));
+			this.waiters.fail(ticket, () -> this.tenants.unknown(ticket.account.name));
 		}
 		else if (closed != null) {
-			waiters.fail(ticket, () -> new IllegalStateException("The " + closed + " is closed."));
+			this.waiters.fail(ticket, () -> new IllegalStateException("The " + closed + " is closed."));
 		}
-		else if (!ledger.fits(whole, Ledger.NOTHING, ledger.limit())) {
+		else if (!ticket.hasLeft() && !ledger.fits(whole, Ledger.NOTHING, ledger.limit())) {
 			Account over = whole.overOwnLimit(Ledger.NOTHING);
 			String when = ticket.tried ? " under the new limit" : "";
-			waiters.expire(ticket, () -> refuse((over != null) ? over : ticket.account,
+			this.waiters.fail(ticket, () -> refuse((over != null) ? over : ticket.account,
 					(over != null) ? whole.of(over) : whole.total(), Reason.TOO_LARGE, when));
 		}
 	}
 
 	/**
 	 * Refuses a ticket, unless it has left the queue.
-	 * @param cause null for whatever has kept it from being served
 	 * @param when words such as " after waiting 30 s", or nothing
 	 */
-	void expire(Ticket ticket, @Nullable Reason cause, String when) {
-		Reason reason = (cause != null) ? cause : this.shortfalls.capacity.reasonFor(ticket);
+	void expire(Ticket ticket, Reason reason, String when) {
 		ByAccount missing = ticket.missing();
 		Account over = (reason == Reason.TENANT_LIMIT) ? missing.overOwnLimit(this.tenants.ledger.used) : null;
 		Request block = ticket.need.block;
 		long bytes = (block != null && missing.total() <= block.size()) ? block.bytes() : missing.total();
 		Account account = (over != null) ? over : ticket.account;
 		Spillable awaited = (reason == Reason.BUSY || reason == Reason.DEADLOCK) ? ticket.returning() : null;
-		this.shortfalls.waiters.expire(ticket, () -> refuse(account, bytes, reason, when, ticket, awaited));
+		if (!ticket.hasLeft()) {
+			this.waiters.fail(ticket, () -> refuse(account, bytes, reason, when, ticket, awaited));
+		}
 	}
 
 	/** Counts the refusal of a request that has no ticket, and returns its exception. */
@@ -207,8 +209,7 @@ public final class Refusals {
 		Why why = (ticket != null && awaited != null) ? behindReload(ticket, reason)
 				: explain(account, bytes, reason, ticket != null && (ticket.need.isRun || ticket.need.isPiece));
 		if (ticket != null && awaited == null && reason != Reason.QUEUE_FULL && reason != Reason.BUSY) {
-			why = why.andStranded(
-					this.shortfalls.evictor.describeStranded(this.shortfalls.shortfallOf(ticket, ticket.groups)));
+			why = why.andStranded(this.shortfalls.describeStranded(ticket));
 		}
 		// A flood is refused on an event loop, which must not wait for any figure.
 		String figures = (awaited != null || (ticket == null && reason == Reason.QUEUE_FULL)) ? "" : figures();

@@ -3,7 +3,6 @@ package io.cudapool.engine.admission;
 import java.util.Collection;
 import java.util.HashSet;
 import java.util.List;
-import java.util.Objects;
 import java.util.Set;
 import java.util.concurrent.TimeUnit;
 
@@ -34,25 +33,21 @@ public final class Shortfalls {
 
 	final Evictor evictor;
 
+	private final Capacity capacity;
+
 	private final Ledger ledger;
 
-	final Capacity capacity;
-
-	final Waiters waiters;
+	private final Waiters waiters;
 
 	/** The first ticket that lacks the room of groups which are in use. */
 	private volatile @Nullable Ticket starved;
 
-	public Shortfalls(Tenants tenants, Capacity capacity, Hooks hooks, Evictor evictor, Waiters waiters) {
-		this.ledger = tenants.ledger;
+	public Shortfalls(Capacity capacity, Hooks hooks, Evictor evictor, Waiters waiters) {
+		this.ledger = capacity.ledger;
 		this.capacity = capacity;
 		this.hooks = hooks;
 		this.evictor = evictor;
 		this.waiters = waiters;
-	}
-
-	boolean canHelp() {
-		return !this.hooks.isEmpty() || !this.evictor.isEmpty();
 	}
 
 	/** Whether new uses of resident groups must queue, so that those can fall idle. */
@@ -72,11 +67,9 @@ public final class Shortfalls {
 		for (Ticket ticket : tickets) {
 			boolean inPlay = !ticket.hasLeft() && !ticket.isAtGate();
 			ticket.relieved = inPlay && evictFor(ticket, spared);
-			if (inPlay && !ticket.relieved) {
-				long bytes = this.hooks.isEmpty() ? 0 : bytesForHooks(ticket);
-				most = Math.max(most, bytes);
-				since = (bytes > 0) ? Math.max(since, Objects.requireNonNull(ticket.plea).since) : since;
-			}
+			long bytes = (inPlay && !ticket.relieved && !this.hooks.isEmpty()) ? bytesForHooks(ticket) : 0;
+			most = Math.max(most, bytes);
+			since = (bytes > 0) ? Math.max(since, ticket.plea.since) : since;
 		}
 		if (most > 0) {
 			this.hooks.ask(most, since);
@@ -93,7 +86,7 @@ public final class Shortfalls {
 		List<Spillable> own = ticket.groups.stream().filter(spared::add).toList();
 		Shortfall shortfall = shortfallOf(ticket, spared);
 		Answer answer = (shortfall.inAll() == 0) ? Answer.COMING
-				: this.evictor.evict(shortfall, (cause) -> this.waiters.fail(ticket, cause));
+				: this.evictor.evict(shortfall, (cause) -> this.waiters.failWith(ticket, cause));
 		if (answer == Answer.COMING) {
 			return true;
 		}
@@ -105,10 +98,15 @@ public final class Shortfalls {
 		return false;
 	}
 
+	/** Words for the idle groups that would have helped, had the host room for them. */
+	@Nullable String describeStranded(Ticket ticket) {
+		return this.evictor.describeStranded(shortfallOf(ticket, ticket.groups));
+	}
+
 	/**
 	 * Where the heap and not a budget refuses a ticket, any group's leaving will help.
 	 */
-	Shortfall shortfallOf(Ticket ticket, Collection<Spillable> spared) {
+	private Shortfall shortfallOf(Ticket ticket, Collection<Spillable> spared) {
 		ByAccount demand = ticket.missing();
 		ByAccount ofOwn = new ByAccount();
 		demand.parts
@@ -130,36 +128,37 @@ public final class Shortfalls {
 			return 0;
 		}
 		Plea last = ticket.plea;
-		// Freeing the bytes that were missing need not leave them in one piece.
-		if (last == null || (inPieces && !last.inPieces) || mayGetMore(ticket, last)) {
-			ticket.plea = new Plea(this.hooks.moment(), inPieces, this.hooks.frees(),
-					(last != null) ? last.round + 1 : 1);
+		// Hooks give only what is missing. That need not leave it in one piece, and
+		// another
+		// request may take it. One that does not queue is about to fail, so it asks for
+		// as
+		// long as they give.
+		if (last.round == 0 || (inPieces && !last.inPieces)
+				|| (ticket.rank == Rank.UNQUEUED && this.hooks.lastFree > last.since && last.round < MOST_ROUNDS)) {
+			ticket.plea = new Plea(this.hooks.moment(), inPieces, last.round + 1);
 		}
 		return inPieces ? ticket.placedBytes() : missing;
 	}
 
 	/**
-	 * Hooks give only what is missing, and another request may take that. One that does
-	 * not queue is about to fail, so it asks for as long as they give.
+	 * Whether groups or hooks may yet make room for a ticket that was just sought for.
+	 * @param answered what the hooks had {@linkplain Hooks#answered answered} before it
+	 * was last tried
 	 */
-	private boolean mayGetMore(Ticket ticket, Plea last) {
-		return ticket.rank == Rank.UNQUEUED && last.frees != this.hooks.frees() && last.round < MOST_ROUNDS;
-	}
-
-	/** Whether the hooks had nothing more to do for a ticket at some moment. */
-	boolean hadAnswer(Ticket ticket, long moment) {
-		Plea plea = ticket.plea;
-		return this.hooks.isEmpty() || ticket.isAtGate() || ticket.missing().overOwnLimit(this.ledger.used) != null
-				|| (plea != null && !mayGetMore(ticket, plea) && this.hooks.hadAnswered(plea.since, moment));
+	boolean isHelpComing(Ticket ticket, long answered) {
+		return ticket.relieved || (answered < ticket.plea.since && !ticket.isAtGate()
+				&& ticket.missing().overOwnLimit(this.ledger.used) == null);
 	}
 
 	/**
 	 * One shortfall that was put to the hooks.
 	 *
 	 * @param since only a hook's call that starts after this moment answers it
-	 * @param frees the hooks' {@linkplain Hooks#frees frees} by then
 	 */
-	record Plea(long since, boolean inPieces, long frees, int round) {
+	record Plea(long since, boolean inPieces, int round) {
+
+		static final Plea NONE = new Plea(Long.MAX_VALUE, false, 0);
+
 	}
 
 }

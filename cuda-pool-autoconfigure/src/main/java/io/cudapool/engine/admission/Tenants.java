@@ -136,7 +136,6 @@ public final class Tenants {
 			this.byName.put(name, account);
 			return account;
 		});
-		warnOfWeakGuarantees();
 	}
 
 	/**
@@ -169,18 +168,13 @@ public final class Tenants {
 		change(Reach.FREED, () -> {
 			checkLimit(limit, written);
 			this.heap.setLimit(limit);
-			this.ledger.setLimit(this.heap.capacity());
 			return this.anonymous;
 		});
 	}
 
 	/** Takes note of a heap that has changed its allocator. */
 	public void followHeap() {
-		change(Reach.FREED, () -> {
-			this.ledger.setLimit(this.heap.capacity());
-			return this.anonymous;
-		});
-		warnOfWeakGuarantees();
+		change(Reach.FREED, () -> this.anonymous);
 	}
 
 	/** {@code change} returns the account that it has changed, if any. */
@@ -192,12 +186,14 @@ public final class Tenants {
 				return change.get();
 			}
 			finally {
+				this.ledger.setLimit(this.heap.capacity());
 				this.heap.resumeCaching(reach);
 			}
 		});
 		if (changed != null) {
 			this.listeners.forEach((listener) -> Log.quietly("A listener to budgets", () -> listener.accept(changed)));
 		}
+		warnOfWeakGuarantees();
 		return changed != null;
 	}
 

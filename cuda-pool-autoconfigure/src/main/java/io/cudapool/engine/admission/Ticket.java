@@ -11,6 +11,7 @@ import java.util.function.Supplier;
 import java.util.function.ToLongFunction;
 
 import io.cudapool.driver.Cleanup;
+import io.cudapool.engine.admission.Shortfalls.Plea;
 import io.cudapool.engine.admission.Spillable.Place;
 import io.cudapool.engine.stream.StreamGuard;
 import org.jspecify.annotations.Nullable;
@@ -60,7 +61,7 @@ final class Ticket {
 	/**
 	 * What the hooks were last asked for it. Like the next, under the admission's lock.
 	 */
-	Shortfalls.@Nullable Plea plea;
+	Plea plea = Plea.NONE;
 
 	/** Whether groups were last found to be leaving for it. */
 	boolean relieved;
@@ -174,18 +175,13 @@ final class Ticket {
 		throw Cleanup.unchecked((Throwable) ((result instanceof Supplier<?> failure) ? failure.get() : result));
 	}
 
-	/** The guard of its block's stream, if that is borrowed. */
-	@Nullable StreamGuard guard() {
-		return (this.need.block != null) ? this.need.block.stream().guard : null;
-	}
-
 	/**
 	 * For a ticket that has left with no memory: waits for a try that is under way, and
 	 * keeps what that found from vouching for a borrowed stream. Its user may then
 	 * destroy the stream.
 	 */
 	void letGoOfStream() {
-		StreamGuard guard = guard();
+		StreamGuard guard = (this.need.block != null) ? this.need.block.stream().guard : null;
 		if (guard != null) {
 			guard.guarded(() -> {
 				Grant found = this.grant;

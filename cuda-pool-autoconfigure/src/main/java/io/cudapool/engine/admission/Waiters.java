@@ -126,8 +126,7 @@ public final class Waiters {
 			this.changed.add(ticket);
 		}
 		catch (OutOfMemoryError ex) {
-			leave(ticket, State.REFUSED);
-			forget(ticket);
+			failWith(ticket, ex);
 			throw ex;
 		}
 		if (ticket.hasLeft()) {
@@ -212,37 +211,23 @@ public final class Waiters {
 			}
 		}
 		catch (RuntimeException | Error ex) {
-			fail(ticket, ex);
+			failWith(ticket, ex);
 		}
 	}
 
-	/** Ends a ticket with a failure, unless it has an outcome. */
+	/** Ends a ticket, unless it has an outcome. Its taker asks for the failure. */
 	void fail(Ticket ticket, Supplier<? extends Throwable> failure) {
-		if (!refuse(ticket, failure)) {
-			end(ticket, failure);
-		}
+		failWith(ticket, failure);
 	}
 
-	/** The same for a failure that was caught, which may be that of a full Java heap. */
-	void fail(Ticket ticket, Throwable failure) {
-		if (!refuse(ticket, failure)) {
-			end(ticket, failure);
-		}
-	}
-
-	/** As {@link #fail}, but only for a ticket that has not left. */
-	void expire(Ticket ticket, Supplier<? extends Throwable> failure) {
-		refuse(ticket, failure);
-	}
-
-	private boolean refuse(Ticket ticket, Object failure) {
-		boolean wasQueued = leave(ticket, State.REFUSED);
-		if (wasQueued) {
-			end(ticket, failure);
+	/** The same for such a supplier, or for a failure that was caught. */
+	void failWith(Ticket ticket, Object failure) {
+		boolean wasWaiting = leave(ticket, State.REFUSED);
+		end(ticket, failure);
+		if (wasWaiting) {
 			// It may have held others up.
 			Log.quietly("Starting a review", ticket.onMove);
 		}
-		return wasQueued;
 	}
 
 	private void end(Ticket ticket, Object outcome) {

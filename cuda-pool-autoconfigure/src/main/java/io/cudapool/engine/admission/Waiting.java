@@ -17,6 +17,7 @@ import io.cudapool.engine.base.Background;
 import io.cudapool.engine.base.Log;
 import io.cudapool.error.CudaOutOfMemoryException.Reason;
 import io.cudapool.error.Internal;
+import io.cudapool.heap.Outcome.Kind;
 
 /**
  * Hands tickets in, and waits for their outcomes: on a thread or in a future. Each has
@@ -40,7 +41,7 @@ public final class Waiting {
 
 	private final Waiters waiters;
 
-	private final PendingRoom pendingRoom;
+	private final Capacity capacity;
 
 	private final Refusals refusals;
 
@@ -51,11 +52,11 @@ public final class Waiting {
 	/** How long a request that does not queue waits for hooks and pending frees. */
 	public final long patienceNanos;
 
-	public Waiting(Admission admission, Waiters waiters, PendingRoom pendingRoom, Refusals refusals,
-			Background background, Duration acquireTimeout) {
+	public Waiting(Admission admission, Waiters waiters, Capacity capacity, Refusals refusals, Background background,
+			Duration acquireTimeout) {
 		this.admission = admission;
 		this.waiters = waiters;
-		this.pendingRoom = pendingRoom;
+		this.capacity = capacity;
 		this.refusals = refusals;
 		this.background = background;
 		this.patienceNanos = Math.max(Hooks.GRACE_NANOS, Background.nanos(acquireTimeout));
@@ -64,10 +65,6 @@ public final class Waiting {
 	/** The time that deadlines go by. */
 	public long now() {
 		return this.waiters.clock.getAsLong();
-	}
-
-	public int maxWaiters() {
-		return this.refusals.maxWaiters;
 	}
 
 	/** Whether a new request must go behind others. */
@@ -89,7 +86,7 @@ public final class Waiting {
 			this.waiters.fail(ticket, () -> this.refusals.interrupted(ticket, ex));
 		}
 		catch (ExecutionException | RuntimeException | Error ex) {
-			this.waiters.fail(ticket, ex);
+			this.waiters.failWith(ticket, ex);
 		}
 		finally {
 			if (waits && need.observed != null) {
@@ -113,7 +110,7 @@ public final class Waiting {
 		}
 		catch (RuntimeException | Error ex) {
 			// Nobody is left to take what it may be given.
-			this.waiters.fail(ticket, ex);
+			this.waiters.failWith(ticket, ex);
 			ticket.take().discard();
 			throw ex;
 		}
@@ -200,7 +197,7 @@ public final class Waiting {
 			}
 		}
 		catch (RuntimeException | Error ex) {
-			this.waiters.fail(ticket, ex);
+			this.waiters.failWith(ticket, ex);
 		}
 		return ticket;
 	}
@@ -222,10 +219,10 @@ public final class Waiting {
 		if (left > 0) {
 			return (cancelled != null) ? Math.min(left, FLAG_NANOS) : left;
 		}
-		if (age < RELEASE_GRACE_NANOS && (!ticket.tried || this.pendingRoom.isImminent())) {
+		if (age < RELEASE_GRACE_NANOS && (!ticket.tried || this.capacity.refusalOf(ticket) == Kind.RELEASING)) {
 			return POLL_NANOS;
 		}
-		this.refusals.expire(ticket, null,
+		this.refusals.expire(ticket, this.capacity.reasonFor(ticket),
 				(ticket.need.timeoutNanos == 0) ? "" : " after waiting " + TimeUnit.NANOSECONDS.toMillis(age) + " ms");
 		return ticket.outcome.isDone() ? 0 : POLL_NANOS;
 	}

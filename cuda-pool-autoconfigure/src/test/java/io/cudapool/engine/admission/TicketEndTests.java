@@ -54,7 +54,7 @@ class TicketEndTests {
 		}
 
 		public static void main(String[] arguments) {
-			boolean refused = ends((waiters, ticket) -> waiters.expire(ticket, CancellationException::new));
+			boolean refused = ends((waiters, ticket) -> waiters.fail(ticket, CancellationException::new));
 			boolean granted = ends((waiters, ticket) -> {
 				waiters.leave(ticket, Ticket.State.GRANTED);
 				waiters.deliver(ticket);

@@ -1,6 +1,7 @@
 package io.cudapool.engine.admission;
 
 import java.util.ArrayList;
+import java.util.Comparator;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
@@ -46,6 +47,9 @@ final class World {
 
 	private final List<Buffer> buffers = new ArrayList<>();
 
+	/** The places in the order that served tickets have left. */
+	private final List<Long> vacant = new ArrayList<>();
+
 	private long arrivals;
 
 	World(int seed) {
@@ -71,7 +75,7 @@ final class World {
 	}
 
 	void change() {
-		switch (this.random.nextInt(20)) {
+		switch (this.random.nextInt(21)) {
 			case 0 -> arrive(this.random.nextBoolean() ? Rank.HOLDER : Rank.UNQUEUED);
 			case 1, 2, 3, 4, 5, 6 -> arrive(Rank.NEWCOMER);
 			case 7, 8 -> {
@@ -88,6 +92,14 @@ final class World {
 			case 12 -> changeCapacity();
 			case 13, 14 -> move(any(this.groups));
 			case 15, 16 -> changeRuns();
+			case 17 -> {
+				if (!this.buffers.isEmpty()) {
+					// A buffer is marked, or a stranded group can leave again.
+					Buffer buffer = this.buffers.remove(this.random.nextInt(this.buffers.size()));
+					this.buffers.add(new Buffer(buffer.account(), buffer.size(), !buffer.longLived()));
+					countLongLived(buffer.account(), buffer.longLived() ? -buffer.size() : buffer.size());
+				}
+			}
 			default -> {
 				Account account = any(this.accounts);
 				long size = anySize();
@@ -101,6 +113,7 @@ final class World {
 	private void arrive(Rank rank) {
 		Ticket ticket = anyTicket(rank);
 		this.tickets.add(ticket);
+		this.tickets.sort(Comparator.comparingLong((each) -> each.arrival));
 		ticket.account.tickets.add(ticket);
 		this.policy.add(ticket);
 	}
@@ -120,7 +133,8 @@ final class World {
 			default -> Need.pages(any(this.accounts), (!wanted.isEmpty() && this.random.nextBoolean()) ? 0 : size)
 				.using(wanted, Spillable.Use.SCOPE);
 		};
-		return ticket(need, rank, ++this.arrivals);
+		boolean again = need.isRun && !this.vacant.isEmpty() && this.random.nextBoolean();
+		return ticket(need, rank, again ? this.vacant.remove(0) : ++this.arrivals);
 	}
 
 	private static Need piece(Model model, long size) {
@@ -163,6 +177,7 @@ final class World {
 			take(ticket.account, ticket.cost());
 		}
 		leave(ticket);
+		this.vacant.add(ticket.arrival);
 		if (ticket.lanes != null) {
 			this.policy.change(ticket.lanes, 1, 0);
 		}
@@ -232,9 +247,13 @@ final class World {
 	private void count(Buffer buffer, int sign) {
 		charge(buffer.account(), sign * buffer.size());
 		if (buffer.longLived()) {
-			this.ledger.countLongLived(buffer.account(), sign * buffer.size());
-			this.staying = plus(this.staying, buffer.account(), sign * buffer.size());
+			countLongLived(buffer.account(), sign * buffer.size());
 		}
+	}
+
+	private void countLongLived(Account account, long bytes) {
+		this.ledger.countLongLived(account, bytes);
+		this.staying = plus(this.staying, account, bytes);
 	}
 
 	void charge(Account account, long bytes) {
