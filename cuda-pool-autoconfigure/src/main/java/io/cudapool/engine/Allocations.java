@@ -10,9 +10,10 @@ import java.util.function.UnaryOperator;
 
 import io.cudapool.engine.admission.Account;
 import io.cudapool.engine.admission.Holding;
-import io.cudapool.engine.admission.Need;
+import io.cudapool.engine.admission.Hooks;
 import io.cudapool.engine.admission.Refusals;
 import io.cudapool.engine.admission.Request;
+import io.cudapool.engine.admission.Ticket;
 import io.cudapool.engine.admission.Waiting;
 import io.cudapool.engine.base.Background;
 import io.cudapool.engine.base.Observed;
@@ -36,17 +37,21 @@ public final class Allocations {
 
 	private final Executor callbacks;
 
-	Allocations(Blocks blocks, Waiting waiting, Refusals refusals, Executor callbacks) {
+	/** How long a request that does not queue waits for hooks and pending frees. */
+	private final long patienceNanos;
+
+	Allocations(Blocks blocks, Waiting waiting, Refusals refusals, Executor callbacks, Duration acquireTimeout) {
 		this.blocks = blocks;
 		this.waiting = waiting;
 		this.refusals = refusals;
 		this.callbacks = callbacks;
+		this.patienceNanos = Math.max(Hooks.GRACE_NANOS, Background.nanos(acquireTimeout));
 	}
 
 	/** Allocates without queueing. */
 	public Span allocate(DeviceStream stream, long bytes, Account account) {
 		return allocate(new Request(stream, bytes, account), false,
-				(need) -> need.withoutQueueing().within(this.waiting.now(), this.waiting.patienceNanos));
+				(ticket) -> ticket.withoutQueueing().within(this.waiting.now(), this.patienceNanos));
 	}
 
 	/**
@@ -54,10 +59,10 @@ public final class Allocations {
 	 * @param admitted whether it is part of work that a drain lets finish
 	 * @param terms says how to wait, if nothing is free
 	 */
-	Span allocate(Request request, boolean admitted, UnaryOperator<Need> terms) {
+	Span allocate(Request request, boolean admitted, UnaryOperator<Ticket> terms) {
 		this.refusals.check(request, admitted);
 		Span span = this.blocks.take(request, Long.MAX_VALUE);
-		return (span != null) ? span : this.waiting.await(terms.apply(Need.block(request))).block();
+		return (span != null) ? span : this.waiting.await(terms.apply(Ticket.block(request))).block();
 	}
 
 	/**
@@ -73,7 +78,7 @@ public final class Allocations {
 		Span span = tryInTurn(request, nanos);
 		return (span != null) ? span
 				: this.waiting
-					.await(Need.block(request).holding(holdings.get()).within(start, nanos).observedBy(observed))
+					.await(Ticket.block(request).holding(holdings.get()).within(start, nanos).observedBy(observed))
 					.block();
 	}
 
@@ -92,16 +97,16 @@ public final class Allocations {
 				throw ex;
 			}
 		}
-		Need need = Need.block(request).within(this.waiting.now(), Background.nanos(timeout));
-		// It keeps its place until a thread takes up its outcome, so that neither
-		// requests
-		// nor refusals pile up behind a caller that is faster than the pool.
+		Ticket ticket = Ticket.block(request).within(this.waiting.now(), Background.nanos(timeout));
+		// It keeps its place until a thread takes up its outcome, so that no requests or
+		// refusals pile up behind a caller that is faster than the pool.
 		Runnable leave = this.waiting.admitAsync(account, bytes);
 		try {
-			CompletableFuture<T> future = this.waiting.enqueue(need, false, (delivery) -> this.callbacks.execute(() -> {
-				leave.run();
-				delivery.run();
-			}), (grant) -> wrapper.apply(grant.block()));
+			CompletableFuture<T> future = this.waiting.enqueue(ticket, false,
+					(delivery) -> this.callbacks.execute(() -> {
+						leave.run();
+						delivery.run();
+					}), (grant) -> wrapper.apply(grant.block()));
 			Background.afterwards(future, leave);
 			return future;
 		}

@@ -192,9 +192,9 @@ public final class Device {
 		this.admission = new Admission(this.lifecycle, this.waiters, capacity,
 				new Grant.Sources(this.heap, this.releases, this.blocks::attempt), pendingRoom, shortfalls,
 				this.refusals, frees);
-		this.waiting = new Waiting(this.admission, this.waiters, capacity, this.refusals, this.background,
+		this.waiting = new Waiting(this.admission, this.waiters, capacity, this.refusals, this.background);
+		this.allocations = new Allocations(this.blocks, this.waiting, this.refusals, this.background.callbacks(),
 				config.acquireTimeout());
-		this.allocations = new Allocations(this.blocks, this.waiting, this.refusals, this.background.callbacks());
 		this.pinnedOwner = new PinnedHeap.Owner(this.lifecycle, engine.calls, this.events, this.leaks,
 				this.blocks::isZeroing);
 		HostCopies copies = new HostCopies(engine.pinned, this.pinnedOwner, engine.bounceBuffers, engine.copyHelpers);

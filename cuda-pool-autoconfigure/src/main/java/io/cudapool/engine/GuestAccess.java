@@ -10,9 +10,9 @@ import io.cudapool.driver.DriverCalls;
 import io.cudapool.engine.admission.Account;
 import io.cudapool.engine.admission.Grant;
 import io.cudapool.engine.admission.Holding;
-import io.cudapool.engine.admission.Need;
 import io.cudapool.engine.admission.Request;
 import io.cudapool.engine.admission.RunCredit;
+import io.cudapool.engine.admission.Ticket;
 import io.cudapool.engine.base.Background;
 import io.cudapool.engine.base.Lifecycle;
 import io.cudapool.engine.base.Observed;
@@ -123,7 +123,7 @@ public final class GuestAccess {
 	 * Allocates for work that has been admitted, which a drain lets finish.
 	 * @param terms says how to wait, if nothing is free
 	 */
-	public Span allocate(DeviceStream stream, long bytes, RunCredit credit, UnaryOperator<Need> terms) {
+	public Span allocate(DeviceStream stream, long bytes, RunCredit credit, UnaryOperator<Ticket> terms) {
 		Span span = this.device.blocks.takePlainSpan(stream, bytes, credit, false);
 		return (span != null) ? span
 				: this.device.allocations.allocate(new Request(stream, bytes, credit), true, terms);
@@ -163,8 +163,8 @@ public final class GuestAccess {
 	 * Hands a need in. Cancelling the future withdraws it, and no code of users' may be
 	 * attached to that.
 	 */
-	public CompletableFuture<Grant> enqueue(Need need) {
-		return this.device.waiting.enqueue(need, true, this.background.movers(), Function.identity());
+	public CompletableFuture<Grant> enqueue(Ticket ticket) {
+		return this.device.waiting.enqueue(ticket, true, this.background.movers(), Function.identity());
 	}
 
 	/**

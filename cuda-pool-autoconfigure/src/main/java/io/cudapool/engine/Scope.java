@@ -10,9 +10,9 @@ import java.util.function.Consumer;
 import io.cudapool.driver.Cleanup;
 import io.cudapool.engine.admission.Account;
 import io.cudapool.engine.admission.Grant;
-import io.cudapool.engine.admission.Need;
 import io.cudapool.engine.admission.Request;
 import io.cudapool.engine.admission.Spillable;
+import io.cudapool.engine.admission.Ticket;
 import io.cudapool.engine.admission.Waiting;
 import io.cudapool.engine.base.Background;
 import io.cudapool.engine.base.Log;
@@ -105,8 +105,8 @@ public final class Scope {
 			}
 			releaseGroups();
 		}
-		Need need = needOf(wanted, request, start).holding(this.scopes.holdings(this)).observedBy(this.observed);
-		try (Grant grant = waiting.await(need)) {
+		Ticket ticket = ticketOf(wanted, request, start).holding(this.scopes.holdings(this)).observedBy(this.observed);
+		try (Grant grant = waiting.await(ticket)) {
 			take(grant, wanted, bytes, watch);
 		}
 	}
@@ -114,7 +114,7 @@ public final class Scope {
 	/** As {@link #prepare}, without blocking. */
 	public CompletableFuture<?> prepareAsync(List<Group> wanted, long bytes, Consumer<Span> watch) {
 		Waiting waiting = this.scopes.allocations.waiting;
-		return waiting.enqueue(needOf(wanted, checked(bytes), waiting.now()), false, this.scopes.workers,
+		return waiting.enqueue(ticketOf(wanted, checked(bytes), waiting.now()), false, this.scopes.workers,
 				(grant) -> take(grant, wanted, bytes, watch));
 	}
 
@@ -124,9 +124,9 @@ public final class Scope {
 		return request;
 	}
 
-	private Need needOf(List<Group> wanted, Request request, long start) {
-		return ((request.bytes() > 0) ? Need.block(request).using(wanted, Spillable.Use.SCOPE)
-				: Need.groups(wanted, Spillable.Use.SCOPE))
+	private Ticket ticketOf(List<Group> wanted, Request request, long start) {
+		return ((request.bytes() > 0) ? Ticket.block(request).using(wanted, Spillable.Use.SCOPE)
+				: Ticket.groups(wanted, Spillable.Use.SCOPE))
 			.within(start, Background.nanos(this.timeout));
 	}
 

@@ -130,10 +130,10 @@ public final class Scopes {
 	 */
 	private static void addHoldings(List<Holding> holdings, Scope scope, @Nullable OfThread with) {
 		for (Group group : scope.groups) {
-			holdings.add(new Holding.Of(group, group.account(), group::heldBytes, with != null, null));
+			holdings.add(new Holding(group, group.account(), group::heldBytes, with != null, null));
 		}
 		if (scope.heldBytes() > 0) {
-			holdings.add(new Holding.Of(scope, scope.account,
+			holdings.add(new Holding(scope, scope.account,
 					() -> (with != null && (scope.with != with || with.handsOn)) ? 0 : scope.heldBytes(), with != null,
 					null));
 		}

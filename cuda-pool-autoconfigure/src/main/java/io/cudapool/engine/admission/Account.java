@@ -45,7 +45,7 @@ public final class Account implements Quota {
 
 	long unspentCredit;
 
-	/** Whether {@link Ledger#drainChanges} has yet to show it. */
+	/** Whether {@link Changes#drain} has yet to show it. */
 	final AtomicBoolean isEased = new AtomicBoolean();
 
 	final Ledger ledger;

@@ -91,7 +91,7 @@ public final class Admission {
 	void remind() {
 		this.capacity.measure();
 		this.shortfalls.hooks.forgetAnswers();
-		this.ledger.squeezeIf(true);
+		this.ledger.changes.squeezeIf(true);
 		review();
 	}
 
@@ -124,7 +124,7 @@ public final class Admission {
 		try {
 			if (returned != null) {
 				returned.endCredit();
-				this.policy.change(returned.need.lanes, -1, 0);
+				this.policy.change(returned.ticket.lanes, -1, 0);
 			}
 			if (!nested) {
 				pass(isReview);
@@ -273,7 +273,7 @@ public final class Admission {
 				this.refusals.failIfImpossible(ticket);
 			}
 			ticket.grant = grant;
-			Outcome refusal = ticket.hasLeft() ? null : grant.fill(ticket);
+			Outcome refusal = ticket.hasLeft() ? null : grant.fill();
 			if (refusal != null) {
 				ticket.grant = null;
 				grant.discard();
@@ -298,8 +298,8 @@ public final class Admission {
 	 */
 	@GuardedBy("lock")
 	private void settleIn(Ticket ticket) {
-		if (!ticket.hasLeft() && ticket.need.timeoutNanos > 0) {
-			if (ticket.rank != Rank.UNQUEUED && ticket.need.replaced == null
+		if (!ticket.hasLeft() && ticket.timeoutNanos > 0) {
+			if (ticket.rank != Rank.UNQUEUED && ticket.replaced == null
 					&& ticket.places().get() >= this.refusals.maxWaiters) {
 				refuse(ticket, Reason.QUEUE_FULL);
 			}
@@ -314,7 +314,7 @@ public final class Admission {
 	private void seekHelp(List<Ticket> arrivals, long answered) {
 		Set<Ticket> next = new LinkedHashSet<>(this.policy.urgent());
 		next.addAll(this.policy.fronts);
-		arrivals.stream().filter((ticket) -> ticket.need.timeoutNanos == 0).forEach(next::add);
+		arrivals.stream().filter((ticket) -> ticket.timeoutNanos == 0).forEach(next::add);
 		Log.quietly("Making room", () -> this.shortfalls.seek(next));
 		for (Ticket ticket : this.policy.urgent()) {
 			if (ticket.rank != Rank.UNQUEUED) {
@@ -335,11 +335,11 @@ public final class Admission {
 		Map<Ticket, List<Holding>> holdings = new HashMap<>();
 		for (Ticket ticket : this.policy.urgent()) {
 			boolean old = this.waiters.ageOf(ticket) > GRACE_NANOS;
-			List<Holding> held = ticket.need.holdings.stream()
+			List<Holding> held = ticket.holdings.stream()
 				.filter((holding) -> (old || !holding.isPresumed())
 						&& (holding.heldBytes() > 0 || holding.gate() != null))
 				.toList();
-			if (ticket.rank == Rank.HOLDER && !ticket.hasLeft() && ticket.need.timeoutNanos > 0 && !held.isEmpty()) {
+			if (ticket.rank == Rank.HOLDER && !ticket.hasLeft() && ticket.timeoutNanos > 0 && !held.isEmpty()) {
 				holdings.put(ticket, held);
 			}
 		}

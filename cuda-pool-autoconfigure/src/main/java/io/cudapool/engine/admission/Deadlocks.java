@@ -63,8 +63,7 @@ final class Deadlocks {
 		List<Ticket> possible = new ArrayList<>();
 		for (Ticket ticket : this.holdings.keySet()) {
 			count(ticket, 1);
-			boolean never = !canFinish(ticket, this.ledger.limit())
-					|| (!ticket.need.isRun && ticket.bytes > largestEver);
+			boolean never = !canFinish(ticket, this.ledger.limit()) || (!ticket.isRun && ticket.bytes > largestEver);
 			(never ? impossible : possible).add(ticket);
 			if (!never && !canFinish(ticket, this.ledger.capacity())) {
 				this.hopeless.add(ticket);

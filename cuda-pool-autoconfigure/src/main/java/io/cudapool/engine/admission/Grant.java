@@ -23,7 +23,7 @@ import io.cudapool.heap.Outcome.Kind;
 import org.jspecify.annotations.Nullable;
 
 /**
- * All of one ticket's need. Its block and its page credit are the taker's to close.
+ * All that one ticket asked for. Its block and its page credit are the taker's to close.
  * Closing this gives back the groups, the credit and the lane.
  */
 @Internal
@@ -32,9 +32,7 @@ public final class Grant implements AutoCloseable {
 	/** The budgets or the groups have just changed, which the policy sees by now. */
 	private static final Outcome OVERTAKEN = new Outcome(Kind.QUOTA, null, null);
 
-	final long arrival;
-
-	final Need need;
+	final Ticket ticket;
 
 	/** The returns of its groups that were off the card. */
 	final List<CompletableFuture<?>> restores = new ArrayList<>(0);
@@ -63,20 +61,19 @@ public final class Grant implements AutoCloseable {
 	private boolean vouches = true;
 
 	Grant(Ticket ticket, Sources sources, Consumer<Grant> endOfRun) {
-		this.arrival = ticket.arrival;
-		this.need = ticket.need;
+		this.ticket = ticket;
 		this.sources = sources;
 		this.endOfRun = endOfRun;
 	}
 
 	/**
-	 * Takes the need without waiting, and starts the restores that it has paid for.
+	 * Takes it all without waiting, and starts the restores that it has paid for.
 	 * @return null, or the refusal, after which the caller discards it
 	 */
-	@Nullable Outcome fill(Ticket ticket) {
+	@Nullable Outcome fill() {
 		Map<Spillable, PageCredit> paid = new LinkedHashMap<>();
 		try {
-			for (Spillable group : this.need.groups) {
+			for (Spillable group : this.ticket.wanted) {
 				if (group.isAway()) {
 					PageCredit forGroup = new PageCredit(this.sources, group.account());
 					paid.put(group, forGroup);
@@ -86,20 +83,20 @@ public final class Grant implements AutoCloseable {
 					}
 				}
 			}
-			Outcome refusal = (this.need.block != null) ? takeBlock(ticket, this.need.block) : takeCredit();
+			Outcome refusal = (this.ticket.block != null) ? takeBlock(this.ticket.block) : takeCredit();
 			if (refusal != null) {
 				return refusal;
 			}
 			// Last, since a hold counts as a use, and its end starts another pass.
-			for (Spillable group : this.need.groups) {
-				boolean holds = group.hold(this.need.use, ticket.asker) && this.held.add(group);
+			for (Spillable group : this.ticket.wanted) {
+				boolean holds = group.hold(this.ticket.use, this.ticket.asker) && this.held.add(group);
 				if (!holds || (group.isAway() && !paid.containsKey(group))) {
 					return OVERTAKEN;
 				}
 			}
 			for (Spillable group : List.copyOf(paid.keySet())) {
 				this.restores.add(group.restore(Objects.requireNonNull(paid.get(group)),
-						() -> holdings(() -> Math.max(this.need.bytes, this.promised))));
+						() -> holdings(() -> Math.max(this.ticket.bytes, this.promised))));
 				paid.remove(group);
 			}
 			return null;
@@ -110,33 +107,33 @@ public final class Grant implements AutoCloseable {
 	}
 
 	private @Nullable Outcome takeCredit() {
-		if (this.need.isRun) {
+		if (this.ticket.isRun) {
 			return this.sources.heap().locked(this::promise) ? null : OVERTAKEN;
 		}
-		this.pages = new PageCredit(this.sources, this.need.account);
-		return this.pages.add(this.need.bytes);
+		this.pages = new PageCredit(this.sources, this.ticket.account);
+		return this.pages.add(this.ticket.bytes);
 	}
 
 	/** Promises its run what there is room for, if that is enough. */
 	private boolean promise() {
-		Ledger ledger = this.need.account.ledger;
-		long room = Math.max(0, ledger.room(this.need.account, ledger.used));
-		if (this.need.bytes <= room) {
-			this.promised = Math.min(this.need.expected, room);
-			this.credit = Objects.requireNonNull(this.need.credit);
+		Ledger ledger = this.ticket.account.ledger;
+		long room = Math.max(0, ledger.room(this.ticket.account, ledger.used));
+		if (this.ticket.bytes <= room) {
+			this.promised = Math.min(this.ticket.expected, room);
+			this.credit = Objects.requireNonNull(this.ticket.credit);
 			this.credit.promise(this.promised, 1);
 		}
 		return this.credit != null;
 	}
 
-	private @Nullable Outcome takeBlock(Ticket ticket, Request request) {
+	private @Nullable Outcome takeBlock(Request request) {
 		StreamGuard guard = request.stream().guard;
 		if (guard == null) {
 			return attempt(request);
 		}
 		return guard.<@Nullable Outcome>guarded(() -> {
 			// Its owner has had the stream to itself since the request was checked.
-			if (ticket.hasLeft() || guard.isReturned()) {
+			if (this.ticket.hasLeft() || guard.isReturned()) {
 				throw request.stream().closed();
 			}
 			guard.requireUsable();
@@ -198,9 +195,9 @@ public final class Grant implements AutoCloseable {
 		if (this.closed.get()) {
 			return List.of();
 		}
-		List<Holding> holdings = new ArrayList<>(this.need.holdings);
-		holdings.addAll(this.held);
-		holdings.add(new Holding.Of(this, this.need.account, ownBytes, false, this.need.lanes));
+		List<Holding> holdings = new ArrayList<>(this.ticket.holdings);
+		this.held.forEach((group) -> holdings.add(group.holding()));
+		holdings.add(new Holding(this, this.ticket.account, ownBytes, false, this.ticket.lanes));
 		return holdings;
 	}
 
@@ -243,7 +240,7 @@ public final class Grant implements AutoCloseable {
 					Log.at(Level.WARNING, "Letting go of a spill group failed", ex);
 				}
 			}
-			if (this.need.isRun) {
+			if (this.ticket.isRun) {
 				this.endOfRun.accept(this);
 			}
 		}

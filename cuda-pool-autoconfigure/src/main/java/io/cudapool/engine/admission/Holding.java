@@ -7,44 +7,18 @@ import org.jspecify.annotations.Nullable;
 
 /**
  * Memory that stays in use for as long as a request waits, such as that of its scope.
+ *
+ * @param owner what holds it. Holdings with one owner are the same memory.
+ * @param bytes less those that count as long-lived. They may change during the wait.
+ * @param isPresumed whether another thread might close it, and not wait with the request
+ * @param gate what else it has one place in, if anything: a model's {@link Lanes}, or the
+ * {@link Spillable} that it is reloading
  */
 @Internal
-public interface Holding {
+public record Holding(Object owner, Account account, LongSupplier bytes, boolean isPresumed, @Nullable Object gate) {
 
-	/** What holds it. Holdings with one owner are the same memory. */
-	Object owner();
-
-	Account account();
-
-	/** Its bytes, less those that count as long-lived. */
-	long heldBytes();
-
-	/**
-	 * Whether it is only presumed to wait with the request, since another thread might
-	 * close it.
-	 */
-	default boolean isPresumed() {
-		return false;
-	}
-
-	/**
-	 * What else it has one place in, if anything: a model's {@link Lanes}, or the
-	 * {@link Spillable} that it is reloading.
-	 */
-	default @Nullable Object gate() {
-		return null;
-	}
-
-	/**
-	 * Any holding but a spill group itself. Its bytes may change while a request waits.
-	 */
-	record Of(Object owner, Account account, LongSupplier bytes, boolean isPresumed,
-			@Nullable Object gate) implements Holding {
-		@Override
-		public long heldBytes() {
-			return this.bytes.getAsLong();
-		}
-
+	long heldBytes() {
+		return this.bytes.getAsLong();
 	}
 
 }

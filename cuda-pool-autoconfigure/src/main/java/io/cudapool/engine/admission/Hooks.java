@@ -24,7 +24,7 @@ import io.cudapool.error.Internal;
 @Internal
 public final class Hooks {
 
-	static final long GRACE_NANOS = TimeUnit.SECONDS.toNanos(1);
+	public static final long GRACE_NANOS = TimeUnit.SECONDS.toNanos(1);
 
 	private final List<Hook> hooks;
 

@@ -1,10 +1,5 @@
 package io.cudapool.engine.admission;
 
-import java.util.Queue;
-import java.util.concurrent.ConcurrentLinkedQueue;
-import java.util.concurrent.atomic.AtomicBoolean;
-import java.util.function.Consumer;
-
 /**
  * The arithmetic of one device's budgets. An account's bytes up to its guarantee are its
  * alone, and the rest come from the room that all share.
@@ -23,6 +18,8 @@ final class Ledger {
 
 	final Usage longLived = new Usage((account) -> account.longLived, (account, bytes) -> account.longLived = bytes);
 
+	final Changes changes = new Changes();
+
 	/** How many runs have credit. */
 	int runs;
 
@@ -31,10 +28,6 @@ final class Ledger {
 	private volatile long ofCard = Long.MAX_VALUE;
 
 	private volatile long guaranteed;
-
-	private final AtomicBoolean squeezed = new AtomicBoolean();
-
-	private final Queue<Account> eased = new ConcurrentLinkedQueue<>();
 
 	Ledger(long limit) {
 		this.limit = limit;
@@ -51,13 +44,15 @@ final class Ledger {
 	}
 
 	void setLimit(long bytes) {
-		squeezeIf(bytes < this.limit);
+		long before = this.limit;
 		this.limit = bytes;
+		this.changes.squeezeIf(bytes < before);
 	}
 
 	void setCard(long bytes) {
-		squeezeIf(bytes < capacity());
+		long before = capacity();
 		this.ofCard = bytes;
+		this.changes.squeezeIf(bytes < before);
 	}
 
 	/** The sum of all guarantees. */
@@ -74,50 +69,21 @@ final class Ledger {
 		this.guaranteed = guaranteed() + guarantee - before;
 		account.guaranteed = guarantee;
 		account.limit = most;
-		squeezeIf(guarantee > before);
-		ease(account);
+		this.changes.squeezeIf(guarantee > before);
+		this.changes.ease(account);
 	}
 
 	void charge(Account account, long bytes) {
 		this.used.add(account, bytes);
 		if (bytes < 0) {
-			ease(account);
+			this.changes.ease(account);
 		}
 	}
 
 	void countLongLived(Account account, long bytes) {
 		this.longLived.add(account, bytes);
-		squeezeIf(bytes > 0);
-		ease(account);
-	}
-
-	/** Notes that an account's waiters may have more room. It takes no lock. */
-	void ease(Account account) {
-		try {
-			if (!account.tickets.isEmpty() && !account.isEased.getAndSet(true)) {
-				this.eased.add(account);
-			}
-		}
-		catch (OutOfMemoryError ex) {
-			account.isEased.set(false);
-			squeezeIf(true);
-		}
-	}
-
-	/** Notes that every account may have less to hope for. It takes no lock. */
-	void squeezeIf(boolean less) {
-		if (less) {
-			this.squeezed.set(true);
-		}
-	}
-
-	/** Shows the accounts that were eased, and returns whether all were squeezed. */
-	boolean drainChanges(Consumer<Account> action) {
-		for (Account account = this.eased.poll(); account != null; account = this.eased.poll()) {
-			account.isEased.set(false);
-			action.accept(account);
-		}
-		return this.squeezed.getAndSet(false);
+		this.changes.squeezeIf(bytes > 0);
+		this.changes.ease(account);
 	}
 
 	/**

@@ -114,7 +114,7 @@ final class Policy {
 			change(lanes, -1, 0);
 			Ticket next = next(bounds);
 			// One that takes an earlier grant's place is about to have that one's lane.
-			return next != null && lanes.equals(next.lanes) && next.need.replaced == null;
+			return next != null && lanes.equals(next.lanes) && next.replaced == null;
 		}
 		finally {
 			change(lanes, 1, 0);
@@ -153,7 +153,7 @@ final class Policy {
 
 	/** The ticket to serve now, if any. */
 	@Nullable Ticket next(Bounds bounds) {
-		if (this.ledger.drainChanges(this::wake)) {
+		if (this.ledger.changes.drain(this::wake)) {
 			// A head that has lost hope no longer holds its line up.
 			List.copyOf(this.asleep).forEach(this::wake);
 		}
@@ -238,7 +238,7 @@ final class Policy {
 
 	/** One that only the limit of a group's account holds up has none for now. */
 	private boolean hasHope(Ticket ticket, Bounds bounds) {
-		return !ticket.isAtGate() && (ticket.need.isRun || ticket.bytes <= bounds.largestEver)
+		return !ticket.isAtGate() && (ticket.isRun || ticket.bytes <= bounds.largestEver)
 				&& this.ledger.fits(ticket.whole(Spillable::heldBytes), this.ledger.longLived)
 				&& (ticket.isAtOwnLimit() || ticket.missing().overOwnLimit(this.ledger.used) == null);
 	}

@@ -158,7 +158,7 @@ public final class Refusals {
 		if (!this.device.isSound()) {
 			this.waiters.fail(ticket, () -> unavailable(ticket.account));
 		}
-		else if (ticket.account.removed && (ticket.need.block != null || ticket.need.isRun) && !ticket.hasLeft()) {
+		else if (ticket.account.removed && (ticket.block != null || ticket.isRun) && !ticket.hasLeft()) {
 			this.waiters.fail(ticket, () -> this.tenants.unknown(ticket.account.name));
 		}
 		else if (closed != null) {
@@ -179,7 +179,7 @@ public final class Refusals {
 	void expire(Ticket ticket, Reason reason, String when) {
 		ByAccount missing = ticket.missing();
 		Account over = (reason == Reason.TENANT_LIMIT) ? missing.overOwnLimit(this.tenants.ledger.used) : null;
-		Request block = ticket.need.block;
+		Request block = ticket.block;
 		long bytes = (block != null && missing.total() <= block.size()) ? block.bytes() : missing.total();
 		Account account = (over != null) ? over : ticket.account;
 		Spillable awaited = (reason == Reason.BUSY || reason == Reason.DEADLOCK) ? ticket.returning() : null;
@@ -207,7 +207,7 @@ public final class Refusals {
 				: (ticket != null && ticket.lanes != null) ? "run the model " + Text.quote(ticket.lanes.model)
 						: (bytes > 0) ? "allocate " + Text.bytes(bytes) : "start a call";
 		Why why = (ticket != null && awaited != null) ? behindReload(ticket, reason)
-				: explain(account, bytes, reason, ticket != null && (ticket.need.isRun || ticket.need.isPiece));
+				: explain(account, bytes, reason, ticket != null && (ticket.isRun || ticket.isPiece));
 		if (ticket != null && awaited == null && reason != Reason.QUEUE_FULL && reason != Reason.BUSY) {
 			why = why.andStranded(this.shortfalls.describeStranded(ticket));
 		}
@@ -215,7 +215,7 @@ public final class Refusals {
 		String figures = (awaited != null || (ticket == null && reason == Reason.QUEUE_FULL)) ? "" : figures();
 		CudaOutOfMemoryException failure = new CudaOutOfMemoryException(reason, bytes, "Cannot " + what + " on device "
 				+ this.device.id() + when + ": " + why.cause + ". " + figures + why.remedy);
-		if (ticket == null || !ticket.need.isPiece) {
+		if (ticket == null || !ticket.isPiece) {
 			countRefusal(account, failure);
 		}
 		return failure;
@@ -233,7 +233,7 @@ public final class Refusals {
 					"If its reload function waits for another thread that uses the group, fill the group on the"
 							+ " function's own thread. If it is only slow, raise cuda.pool.acquire-timeout.");
 		}
-		List<?> others = ticket.need.holdings.stream().map(Holding::gate).filter(Spillable.class::isInstance).toList();
+		List<?> others = ticket.holdings.stream().map(Holding::gate).filter(Spillable.class::isInstance).toList();
 		return new Why("its reload function and those of " + others + " wait for each other",
 				"Fill one of them from a source that is not among these groups.");
 	}

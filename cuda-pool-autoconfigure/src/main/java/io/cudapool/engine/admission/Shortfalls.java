@@ -128,11 +128,8 @@ public final class Shortfalls {
 			return 0;
 		}
 		Plea last = ticket.plea;
-		// Hooks give only what is missing. That need not leave it in one piece, and
-		// another
-		// request may take it. One that does not queue is about to fail, so it asks for
-		// as
-		// long as they give.
+		// Hooks give only what is missing, which may be left in pieces or be taken by
+		// another. An unqueued ticket is about to fail, so it asks while they give.
 		if (last.round == 0 || (inPieces && !last.inPieces)
 				|| (ticket.rank == Rank.UNQUEUED && this.hooks.lastFree > last.since && last.round < MOST_ROUNDS)) {
 			ticket.plea = new Plea(this.hooks.moment(), inPieces, last.round + 1);

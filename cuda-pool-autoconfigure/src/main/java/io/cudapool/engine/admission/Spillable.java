@@ -9,14 +9,20 @@ import io.cudapool.error.Internal;
 import io.cudapool.order.Fence;
 import org.jspecify.annotations.Nullable;
 
-/**
- * A spill group, as the admission sees it. As a {@link Holding} it stands for all its
- * bytes.
- */
+/** A spill group, as the admission sees it. */
 @Internal
-public interface Spillable extends Holding {
+public interface Spillable {
+
+	Account account();
 
 	long size();
+
+	/** Its size, less the bytes that count as long-lived. */
+	long heldBytes();
+
+	default Holding holding() {
+		return new Holding(this, account(), this::heldBytes, false, null);
+	}
 
 	/** What must be paid for before it can be on the card. */
 	long missingBytes();

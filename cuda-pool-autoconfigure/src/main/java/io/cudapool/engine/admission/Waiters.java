@@ -98,7 +98,7 @@ public final class Waiters {
 
 	/** As {@link #wake}, when one of an account's groups has fallen idle or left. */
 	public void wakeFor(Account account) {
-		account.ledger.ease(account);
+		account.ledger.changes.ease(account);
 		wake();
 	}
 
@@ -112,17 +112,20 @@ public final class Waiters {
 	}
 
 	long ageOf(Ticket ticket) {
-		return this.clock.getAsLong() - ticket.need.start;
+		return this.clock.getAsLong() - ticket.start;
 	}
 
-	Ticket add(Need need) {
-		Ticket ticket = new Ticket(need,
-				(need.replaced != null) ? need.replaced.arrival : this.arrivals.incrementAndGet(), this::lookAgain);
+	void add(Ticket ticket) {
+		ticket.arrival = (ticket.replaced != null) ? ticket.replaced.ticket.arrival : this.arrivals.incrementAndGet();
+		ticket.lookAgain = () -> {
+			this.changed.add(ticket);
+			this.review.run();
+		};
 		this.forMemory.addAndGet(ticket.queuesForMemory() ? 1 : 0);
 		try {
 			this.all.add(ticket);
 			ticket.account.tickets.add(ticket);
-			ticket.groups.forEach((group) -> group.wanters().add(ticket.onMove));
+			ticket.groups.forEach((group) -> group.wanters().add(ticket.lookAgain));
 			this.changed.add(ticket);
 		}
 		catch (OutOfMemoryError ex) {
@@ -130,25 +133,17 @@ public final class Waiters {
 			throw ex;
 		}
 		if (ticket.hasLeft()) {
-			// Another thread has ended it meanwhile, perhaps before it was listed
-			// everywhere.
+			// Another thread has ended it, perhaps before it was listed everywhere.
 			Background.afterwards(ticket.outcome, () -> forget(ticket));
 		}
-		return ticket;
 	}
 
 	private void forget(Ticket ticket) {
 		this.all.remove(ticket);
 		ticket.account.tickets.remove(ticket);
 		for (int i = 0; i < ticket.groups.size(); i++) {
-			ticket.groups.get(i).wanters().remove(ticket.onMove);
+			ticket.groups.get(i).wanters().remove(ticket.lookAgain);
 		}
-	}
-
-	/** Has a review look at a ticket. */
-	void lookAgain(Ticket ticket) {
-		this.changed.add(ticket);
-		this.review.run();
 	}
 
 	/** Sees that a review starts before long. */
@@ -226,7 +221,7 @@ public final class Waiters {
 		end(ticket, failure);
 		if (wasWaiting) {
 			// It may have held others up.
-			Log.quietly("Starting a review", ticket.onMove);
+			Log.quietly("Starting a review", ticket.lookAgain);
 		}
 	}
 

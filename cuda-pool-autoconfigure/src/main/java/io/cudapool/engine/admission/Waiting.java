@@ -1,7 +1,7 @@
 package io.cudapool.engine.admission;
 
 import java.lang.System.Logger.Level;
-import java.time.Duration;
+import java.util.Objects;
 import java.util.concurrent.CancellationException;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.ExecutionException;
@@ -12,9 +12,12 @@ import java.util.concurrent.atomic.AtomicBoolean;
 import java.util.concurrent.atomic.AtomicInteger;
 import java.util.function.BooleanSupplier;
 import java.util.function.Function;
+import java.util.function.Supplier;
 
+import io.cudapool.driver.Cleanup;
 import io.cudapool.engine.base.Background;
 import io.cudapool.engine.base.Log;
+import io.cudapool.engine.stream.StreamGuard;
 import io.cudapool.error.CudaOutOfMemoryException.Reason;
 import io.cudapool.error.Internal;
 import io.cudapool.heap.Outcome.Kind;
@@ -49,17 +52,12 @@ public final class Waiting {
 
 	private final AtomicInteger unstarted = new AtomicInteger();
 
-	/** How long a request that does not queue waits for hooks and pending frees. */
-	public final long patienceNanos;
-
-	public Waiting(Admission admission, Waiters waiters, Capacity capacity, Refusals refusals, Background background,
-			Duration acquireTimeout) {
+	public Waiting(Admission admission, Waiters waiters, Capacity capacity, Refusals refusals, Background background) {
 		this.admission = admission;
 		this.waiters = waiters;
 		this.capacity = capacity;
 		this.refusals = refusals;
 		this.background = background;
-		this.patienceNanos = Math.max(Hooks.GRACE_NANOS, Background.nanos(acquireTimeout));
 	}
 
 	/** The time that deadlines go by. */
@@ -72,10 +70,10 @@ public final class Waiting {
 		return this.waiters.isOccupied();
 	}
 
-	/** Blocks until a need is granted, or throws. */
-	public Grant await(Need need) {
-		long start = (need.observed != null) ? System.nanoTime() : 0;
-		Ticket ticket = submit(need, true);
+	/** Blocks until a ticket is granted, or throws. */
+	public Grant await(Ticket ticket) {
+		long start = (ticket.observed != null) ? System.nanoTime() : 0;
+		submit(ticket, true);
 		boolean waits = !ticket.outcome.isDone();
 		try {
 			watch(ticket);
@@ -89,29 +87,30 @@ public final class Waiting {
 			this.waiters.failWith(ticket, ex);
 		}
 		finally {
-			if (waits && need.observed != null) {
-				need.observed.waitedSince(start);
+			if (waits && ticket.observed != null) {
+				ticket.observed.waitedSince(start);
 			}
 		}
-		return ticket.take();
+		return take(ticket);
 	}
 
 	/**
-	 * Hands a need in without blocking. Ending the future from outside withdraws it.
+	 * Hands a ticket in without blocking. Ending the future from outside withdraws it.
 	 * @param patient whether it may wait for the admission's lock
 	 * @param executor completes the future, unless that is done before this returns. A
 	 * run's grant does not go through it, but straight to its lane.
 	 * @param taker takes the grant over, or throws and leaves it
 	 */
-	public <T> CompletableFuture<T> enqueue(Need need, boolean patient, Executor executor, Function<Grant, T> taker) {
-		Ticket ticket = submit(need, patient);
+	public <T> CompletableFuture<T> enqueue(Ticket ticket, boolean patient, Executor executor,
+			Function<Grant, T> taker) {
+		submit(ticket, patient);
 		try {
 			return futureOf(ticket, executor, taker);
 		}
 		catch (RuntimeException | Error ex) {
 			// Nobody is left to take what it may be given.
 			this.waiters.failWith(ticket, ex);
-			ticket.take().discard();
+			take(ticket).discard();
 			throw ex;
 		}
 	}
@@ -120,14 +119,14 @@ public final class Waiting {
 	private <T> CompletableFuture<T> futureOf(Ticket ticket, Executor executor, Function<Grant, T> taker) {
 		WaitFuture<T> future = new WaitFuture<>(() -> {
 			this.waiters.fail(ticket, CancellationException::new);
-			ticket.letGoOfStream();
+			letGoOfStream(ticket);
 		});
 		if (check(ticket) == 0) {
 			deliver(ticket, future, taker);
 			return future;
 		}
 		ticket.outcome.thenAccept((outcome) -> {
-			if (ticket.need.isRun && outcome instanceof Grant) {
+			if (ticket.isRun && outcome instanceof Grant) {
 				deliver(ticket, future, taker);
 				return;
 			}
@@ -149,7 +148,7 @@ public final class Waiting {
 		Grant grant = null;
 		Throwable failure = null;
 		try {
-			grant = ticket.take();
+			grant = take(ticket);
 			if (future.offer(taker.apply(grant))) {
 				return;
 			}
@@ -158,12 +157,46 @@ public final class Waiting {
 			failure = ex;
 		}
 		if (grant != null) {
-			ticket.letGoOfStream();
+			letGoOfStream(ticket);
 			grant.discard();
 		}
 		if (failure != null) {
 			this.refusals.countError(ticket.account, failure);
 			future.fail(failure);
+		}
+	}
+
+	/**
+	 * Waits for a ticket's outcome, and returns the grant. Or it throws the failure, and
+	 * gives back a grant whose groups were on their way.
+	 */
+	private static Grant take(Ticket ticket) {
+		Object result = ticket.outcome.join();
+		if (result instanceof Grant granted) {
+			return granted;
+		}
+		letGoOfStream(ticket);
+		if (ticket.state.get() == Ticket.State.GRANTED) {
+			Objects.requireNonNull(ticket.grant).discard();
+		}
+		throw Cleanup.unchecked((Throwable) ((result instanceof Supplier<?> failure) ? failure.get() : result));
+	}
+
+	/**
+	 * For a ticket that has left with no memory: waits for a try that is under way, and
+	 * keeps what that found from vouching for a borrowed stream. Its user may then
+	 * destroy the stream.
+	 */
+	private static void letGoOfStream(Ticket ticket) {
+		StreamGuard guard = (ticket.block != null) ? ticket.block.stream().guard : null;
+		if (guard != null) {
+			guard.guarded(() -> {
+				Grant found = ticket.grant;
+				if (found != null) {
+					found.forgetIn(guard);
+				}
+				return true;
+			});
 		}
 	}
 
@@ -180,26 +213,25 @@ public final class Waiting {
 	}
 
 	/** {@code patient} says whether to wait for the lock, or leave that to a review. */
-	private Ticket submit(Need need, boolean patient) {
-		Ticket ticket = this.waiters.add(need);
+	private void submit(Ticket ticket, boolean patient) {
+		this.waiters.add(ticket);
 		try {
 			// It may have missed a change that came after its request was checked.
 			this.refusals.failIfImpossible(ticket);
-			if (need.replaced != null) {
-				need.replaced.close();
+			if (ticket.replaced != null) {
+				ticket.replaced.close();
 			}
 			if (patient) {
 				this.admission.serve();
 			}
 			else if (!this.admission.tryServe()) {
 				ticket.deferred = true;
-				this.waiters.lookAgain(ticket);
+				ticket.lookAgain.run();
 			}
 		}
 		catch (RuntimeException | Error ex) {
 			this.waiters.failWith(ticket, ex);
 		}
-		return ticket;
 	}
 
 	/**
@@ -207,7 +239,7 @@ public final class Waiting {
 	 * @return the nanoseconds until it must be checked again, or 0 if it has an outcome
 	 */
 	private long check(Ticket ticket) {
-		BooleanSupplier cancelled = ticket.need.cancelled;
+		BooleanSupplier cancelled = ticket.cancelled;
 		if (cancelled != null && !ticket.outcome.isDone() && cancelled.getAsBoolean()) {
 			this.waiters.fail(ticket, CancellationException::new);
 		}
@@ -215,7 +247,7 @@ public final class Waiting {
 			return 0;
 		}
 		long age = this.waiters.ageOf(ticket);
-		long left = ticket.hasLeft() ? Long.MAX_VALUE : ticket.need.timeoutNanos - age;
+		long left = ticket.hasLeft() ? Long.MAX_VALUE : ticket.timeoutNanos - age;
 		if (left > 0) {
 			return (cancelled != null) ? Math.min(left, FLAG_NANOS) : left;
 		}
@@ -223,7 +255,7 @@ public final class Waiting {
 			return POLL_NANOS;
 		}
 		this.refusals.expire(ticket, this.capacity.reasonFor(ticket),
-				(ticket.need.timeoutNanos == 0) ? "" : " after waiting " + TimeUnit.NANOSECONDS.toMillis(age) + " ms");
+				(ticket.timeoutNanos == 0) ? "" : " after waiting " + TimeUnit.NANOSECONDS.toMillis(age) + " ms");
 		return ticket.outcome.isDone() ? 0 : POLL_NANOS;
 	}
 

@@ -4,12 +4,11 @@
  *
  * <h2>Terms</h2>
  * <ul>
- * <li>A {@link Need} is all that one call must have before it can go on: a block, pages
- * for a spill group, or credit and a lane for a model's run; and any spill groups.
- * <li>A {@link Ticket} is a need that has been handed in. The {@link Policy} says whose
- * turn it is.
- * <li>A {@link Grant} is the whole need, taken in one step. A ticket holds nothing while
- * it waits. Groups that are off the card come back on the grant's {@link PageCredit}, so
+ * <li>A {@link Ticket} is all that one call must have before it can go on: a block, pages
+ * for a spill group, or credit and a lane for a model's run; and any spill groups. The
+ * {@link Policy} says whose turn it is.
+ * <li>A {@link Grant} is all of that, taken in one step. A ticket holds nothing while it
+ * waits. Groups that are off the card come back on the grant's {@link PageCredit}, so
  * restores never queue.
  * <li>A {@link Holding} is what the caller had before, such as its open scopes. Only
  * callers with holdings can deadlock, and {@link Deadlocks} looks only at those.
@@ -33,12 +32,13 @@
  *
  * <h2>Threads and locks</h2> {@link Waiting} takes no lock, so a deadline or a
  * cancellation never waits for the heap. {@link Admission}'s lock guards the policy, the
- * lanes and each grant. The heap's lock guards the {@link Ledger} and each
- * {@link RunCredit}.
+ * lanes and the filling of each grant. The heap's lock guards the {@link Ledger}, each
+ * {@link RunCredit} and what a grant has promised.
  * <p>
  * Lock order: admission, the free watch or a borrowed stream's guard, the heap, and last
- * the spill groups' table. Nothing under them waits for the GPU or runs users' code, and
- * no thread that grants, times out or moves memory ever runs users' code.
+ * the spill groups' table or the hooks' monitor. Nothing under them waits for the GPU or
+ * runs users' code, and no thread that grants, times out or moves memory ever runs users'
+ * code.
  */
 @NullMarked
 package io.cudapool.engine.admission;

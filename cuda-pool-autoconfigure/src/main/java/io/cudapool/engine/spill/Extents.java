@@ -7,11 +7,11 @@ import java.util.function.BooleanSupplier;
 import java.util.function.UnaryOperator;
 
 import io.cudapool.driver.Cleanup;
-import io.cudapool.engine.admission.Need;
 import io.cudapool.engine.admission.PageCredit;
 import io.cudapool.engine.admission.Refusals;
 import io.cudapool.engine.admission.Request;
 import io.cudapool.engine.admission.Spillable.Use;
+import io.cudapool.engine.admission.Ticket;
 import io.cudapool.engine.admission.Waiting;
 import io.cudapool.engine.base.Log;
 import io.cudapool.engine.memory.Disposer;
@@ -63,7 +63,7 @@ public final class Extents {
 		this.zeroing = zeroing;
 	}
 
-	Span allocate(Group group, DeviceStream home, long bytes, UnaryOperator<Need> terms) {
+	Span allocate(Group group, DeviceStream home, long bytes, UnaryOperator<Ticket> terms) {
 		group.requireOpen();
 		this.refusals.check(new Request(home, bytes, group.account), false);
 		requireGrowable(group);
@@ -101,15 +101,15 @@ public final class Extents {
 		}
 	}
 
-	private Span grow(Group group, DeviceStream home, long bytes, UnaryOperator<Need> terms) {
+	private Span grow(Group group, DeviceStream home, long bytes, UnaryOperator<Ticket> terms) {
 		long unit = Math.max(HostStore.CHUNK, this.table.device.context.device().pageGranularityBytes());
 		long least = Block.alignUp(bytes, unit);
 		long wanted = Block.alignUp(Math.min(LARGEST_SHARED, group.size / SHARE), unit);
 		// A group comes back whole, so all of it must fit at once.
 		this.refusals.requireWithinCeiling(group.account, group.size + least);
-		Need need = terms.apply(Need.pages(group.account, least)).alsoHolding(group);
+		Ticket ticket = terms.apply(Ticket.pages(group.account, least)).alsoHolding(group.holding());
 		Extent extent;
-		try (PageCredit credit = this.waiting.await(need).pages()) {
+		try (PageCredit credit = this.waiting.await(ticket).pages()) {
 			boolean larger = wanted > least && !this.waiting.isOccupied() && credit.tryAdd(wanted - least);
 			extent = this.mover.create(larger ? wanted : least, credit, group.account);
 		}

@@ -16,9 +16,9 @@ import java.util.stream.Collectors;
 import io.cudapool.driver.Cleanup;
 import io.cudapool.engine.admission.Account;
 import io.cudapool.engine.admission.Holding;
-import io.cudapool.engine.admission.Need;
 import io.cudapool.engine.admission.PageCredit;
 import io.cudapool.engine.admission.Spillable;
+import io.cudapool.engine.admission.Ticket;
 import io.cudapool.engine.base.Log;
 import io.cudapool.engine.base.Text;
 import io.cudapool.engine.memory.Disposer;
@@ -131,7 +131,7 @@ public final class Group implements Residency, Spillable {
 	}
 
 	/** A buffer, for which it waits on the caller's terms. */
-	public Span allocate(DeviceStream home, long bytes, UnaryOperator<Need> terms) {
+	public Span allocate(DeviceStream home, long bytes, UnaryOperator<Ticket> terms) {
 		return this.groups.extents.allocate(this, home, bytes, terms);
 	}
 
@@ -367,11 +367,6 @@ public final class Group implements Residency, Spillable {
 	/** Whether its reload function would give it its present contents again. */
 	boolean mayBeDropped() {
 		return this.reload != null && !this.modified;
-	}
-
-	@Override
-	public Object owner() {
-		return this;
 	}
 
 	@Override

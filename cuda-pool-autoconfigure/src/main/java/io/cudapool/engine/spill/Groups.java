@@ -8,10 +8,10 @@ import java.util.function.UnaryOperator;
 
 import io.cudapool.engine.admission.Account;
 import io.cudapool.engine.admission.Holding;
-import io.cudapool.engine.admission.Need;
 import io.cudapool.engine.admission.Shortfalls;
 import io.cudapool.engine.admission.Spillable.Place;
 import io.cudapool.engine.admission.Spillable.Use;
+import io.cudapool.engine.admission.Ticket;
 import io.cudapool.engine.admission.Waiting;
 import io.cudapool.engine.base.Background;
 import io.cudapool.engine.base.Lifecycle;
@@ -127,16 +127,16 @@ public final class Groups {
 				|| (group.state == Place.RESIDENT && (!owed || (use != Use.SCOPE && group.holds > 0))));
 	}
 
-	/** Gives a need the pool's timeout from now, and what this thread holds. */
-	UnaryOperator<Need> usualTerms() {
+	/** Gives a ticket the pool's timeout from now, and what this thread holds. */
+	UnaryOperator<Ticket> usualTerms() {
 		long start = this.waiting.now();
-		return (need) -> need.holding(this.holdings.get()).within(start, this.timeoutNanos);
+		return (ticket) -> ticket.holding(this.holdings.get()).within(start, this.timeoutNanos);
 	}
 
 	/** Blocks until groups are resident, and holds them. */
-	void hold(List<Group> wanted, Use use, UnaryOperator<Need> terms) {
+	void hold(List<Group> wanted, Use use, UnaryOperator<Ticket> terms) {
 		if (!tryHold(wanted, use)) {
-			this.waiting.await(terms.apply(Need.groups(wanted, use))).handOverGroups();
+			this.waiting.await(terms.apply(Ticket.groups(wanted, use))).handOverGroups();
 		}
 	}
 

@@ -86,7 +86,7 @@ public final class Restores {
 		if (function == null || group.size == 0) {
 			return;
 		}
-		List<Holding> own = List.of(group, new Holding.Of(new Object(), group.account, () -> 0, false, group));
+		List<Holding> own = List.of(group.holding(), new Holding(new Object(), group.account, () -> 0, false, group));
 		WAITING.set(() -> Stream.concat(waiting.get().stream(), own.stream()).toList());
 		group.reloader = Thread.currentThread();
 		try {

@@ -4,9 +4,9 @@ import java.util.HashSet;
 import java.util.Set;
 
 import io.cudapool.engine.admission.Grant;
-import io.cudapool.engine.admission.Need;
 import io.cudapool.engine.admission.Request;
 import io.cudapool.engine.admission.RunCredit;
+import io.cudapool.engine.admission.Ticket;
 import io.cudapool.engine.memory.Span;
 import io.cudapool.engine.spill.Group;
 import io.cudapool.engine.stream.DeviceStream;
@@ -112,13 +112,13 @@ final class Attempt {
 	 * Beyond its credit it takes what is free, or what idle groups can give. Only a run
 	 * that cannot begin again queues, and holds its memory meanwhile.
 	 */
-	private Need terms(Need need) {
-		this.call.bound(need).cancelledWhen(this.call::isCancelled).asPiece();
+	private Ticket terms(Ticket ticket) {
+		this.call.bound(ticket).cancelledWhen(this.call::isCancelled).asPiece();
 		if (this.call.terms.repeatable()) {
-			return need.withoutQueueing();
+			return ticket.withoutQueueing();
 		}
 		this.grant.endCredit();
-		return need.holding(this.grant.holdings(this.lane::liveBytes));
+		return ticket.holding(this.grant.holdings(this.lane::liveBytes));
 	}
 
 	private Set<DeviceStream> streams() {

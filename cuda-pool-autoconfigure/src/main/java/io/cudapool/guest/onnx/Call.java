@@ -18,9 +18,9 @@ import io.cudapool.driver.Cleanup;
 import io.cudapool.engine.admission.Grant;
 import io.cudapool.engine.admission.Holding;
 import io.cudapool.engine.admission.Lanes;
-import io.cudapool.engine.admission.Need;
 import io.cudapool.engine.admission.RunCredit;
 import io.cudapool.engine.admission.Spillable;
+import io.cudapool.engine.admission.Ticket;
 import io.cudapool.engine.base.Lifecycle;
 import io.cudapool.engine.base.Log;
 import io.cudapool.engine.base.Observed;
@@ -72,7 +72,7 @@ final class Call<T> {
 
 	private long memoryWaitNanos;
 
-	private volatile @Nullable CompletableFuture<Grant> ticket;
+	private volatile @Nullable CompletableFuture<Grant> asked;
 
 	private volatile boolean cancelled;
 
@@ -164,7 +164,7 @@ final class Call<T> {
 	/** Ends its waiting. An attempt that is under way goes on to its end. */
 	void cancel() {
 		this.cancelled = true;
-		CompletableFuture<Grant> waiting = this.ticket;
+		CompletableFuture<Grant> waiting = this.asked;
 		if (waiting != null) {
 			waiting.cancel(false);
 		}
@@ -174,13 +174,13 @@ final class Call<T> {
 	@SuppressWarnings("FutureReturnValueIgnored")
 	private void queue(@Nullable Grant earlier, @Nullable Lanes replayLane) {
 		long asked = System.nanoTime();
-		Need need = (replayLane != null) ? Need.credit(this.credit, 0, 0, replayLane) : this.demand.need();
+		Ticket ticket = (replayLane != null) ? Ticket.credit(this.credit, 0, 0, replayLane) : this.demand.ticket();
 		CompletableFuture<Grant> waiting = this.model.device
-			.enqueue(bound(need).using(this.groups, isLoad() ? Spillable.Use.FILLING : Spillable.Use.SCOPE)
+			.enqueue(bound(ticket).using(this.groups, isLoad() ? Spillable.Use.FILLING : Spillable.Use.SCOPE)
 				.holding(this.holdings)
 				.cancelledWhen((this.terms.runOptions != 0) ? this::isCancelled : null)
 				.inPlaceOf(earlier));
-		this.ticket = waiting;
+		this.asked = waiting;
 		boolean waits = !waiting.isDone();
 		boolean lacksLane = waits && !Objects.requireNonNullElse(replayLane, this.model.lanes).hasFree();
 		if (this.cancelled) {
@@ -375,9 +375,9 @@ final class Call<T> {
 		return this.cancelled || (this.terms.runOptions != 0 && OrtTable.isTerminated(this.terms.runOptions));
 	}
 
-	/** Gives a need the call's one deadline, and its observer. */
-	Need bound(Need need) {
-		return need.within(this.start, this.model.timeoutNanos).observedBy(this.terms.observed);
+	/** Gives a ticket the call's one deadline, and its observer. */
+	Ticket bound(Ticket ticket) {
+		return ticket.within(this.start, this.model.timeoutNanos).observedBy(this.terms.observed);
 	}
 
 	/**

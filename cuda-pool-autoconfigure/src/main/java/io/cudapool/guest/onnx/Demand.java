@@ -2,10 +2,9 @@ package io.cudapool.guest.onnx;
 
 import java.util.List;
 
-import io.cudapool.engine.admission.Holding;
-import io.cudapool.engine.admission.Need;
 import io.cudapool.engine.admission.RunCredit;
 import io.cudapool.engine.admission.Spillable;
+import io.cudapool.engine.admission.Ticket;
 import io.cudapool.engine.base.Text;
 import io.cudapool.error.CudaOutOfMemoryException;
 import io.cudapool.error.CudaOutOfMemoryException.Reason;
@@ -39,11 +38,11 @@ final class Demand {
 	}
 
 	/** For a run it includes one of the model's lanes. */
-	Need need() {
+	Ticket ticket() {
 		if (this.expected < 0) {
 			this.expected = this.terms.isLoad() ? this.terms.size() : this.model.peaks.expected(this.terms.size());
 		}
-		return Need.credit(this.credit, this.least, this.expected, this.terms.isLoad() ? null : this.model.lanes);
+		return Ticket.credit(this.credit, this.least, this.expected, this.terms.isLoad() ? null : this.model.lanes);
 	}
 
 	/**
@@ -55,7 +54,7 @@ final class Demand {
 	@Nullable Throwable raise(CudaOutOfMemoryException shortage, long peak, long promised, boolean late) {
 		long room = this.model.device.roomEver(this.credit.payer()) - this.groups.stream()
 			.filter((group) -> group.account() == this.credit.payer())
-			.mapToLong(Holding::heldBytes)
+			.mapToLong(Spillable::heldBytes)
 			.sum();
 		String name = "The model " + Text.quote(this.model.name);
 		String tenant = this.credit.payer().name;

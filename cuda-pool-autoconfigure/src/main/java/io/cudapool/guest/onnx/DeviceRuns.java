@@ -14,8 +14,8 @@ import ai.onnxruntime.OrtSession;
 import ai.onnxruntime.TensorInfo;
 import io.cudapool.DeviceBuffer;
 import io.cudapool.Internals;
-import io.cudapool.engine.admission.Need;
 import io.cudapool.engine.admission.RunCredit;
+import io.cudapool.engine.admission.Ticket;
 import io.cudapool.engine.base.Log;
 import io.cudapool.engine.base.Observed;
 import io.cudapool.engine.base.Text;
@@ -151,7 +151,7 @@ final class DeviceRuns {
 			Map<String, DeviceTensor> outputs) {
 		SessionAllocator allocator = this.model.allocator;
 		Span span = (allocator != null) ? allocator.attempt().takeForCaller(stream(), bytes) : this.model.device
-			.allocate(stream(), bytes, new RunCredit(this.model.credit().payer()), Need::withoutQueueing);
+			.allocate(stream(), bytes, new RunCredit(this.model.credit().payer()), Ticket::withoutQueueing);
 		try {
 			DeviceBuffer buffer = Internals.buffer(this.model.pool.defaultStream(), span);
 			this.model.device.handOut(span, buffer);

@@ -54,9 +54,8 @@ class DeadlocksTests {
 		Account search = new Account(ledger, "search");
 		ledger.setBudget(batch, 0, 60);
 		Ticket second = holder(batch, 2, 20);
-		Map<Ticket, List<Holding>> holdings = Map.of(holder(batch, 1, 20), List.of(new Held("first", batch, 30)),
-				second, List.of(new Held("second", batch, 30)), holder(search, 3, 50),
-				List.of(new Held("third", search, 10)));
+		Map<Ticket, List<Holding>> holdings = Map.of(holder(batch, 1, 20), List.of(held("first", batch, 30)), second,
+				List.of(held("second", batch, 30)), holder(search, 3, 50), List.of(held("third", search, 10)));
 		assertThat(new Deadlocks(ledger, holdings).findVictims(ANY, ANY)).containsExactly(second);
 	}
 
@@ -65,8 +64,8 @@ class DeadlocksTests {
 		Ledger ledger = new Ledger(100);
 		Account account = new Account(ledger, "");
 		Ticket second = holder(account, 2, 20);
-		Map<Ticket, List<Holding>> holdings = Map.of(holder(account, 1, 20), List.of(new Held("first", account, 30)),
-				second, List.of(new Held("second", account, 30)));
+		Map<Ticket, List<Holding>> holdings = Map.of(holder(account, 1, 20), List.of(held("first", account, 30)),
+				second, List.of(held("second", account, 30)));
 		ledger.charge(account, 61);
 		assertThat(new Deadlocks(ledger, holdings).findVictims(10, ANY)).isEmpty();
 		ledger.charge(account, -1);
@@ -74,37 +73,38 @@ class DeadlocksTests {
 	}
 
 	private static Ticket holder(Account account, long arrival, long bytes) {
-		return World.ticket(Need.pages(account, bytes), Rank.HOLDER, arrival);
+		return World.ticket(Ticket.pages(account, bytes), Rank.HOLDER, arrival);
 	}
 
 	/** Each holds a scope, and perhaps another's too, a group, a lane or a reload. */
 	private static Map<Ticket, List<Holding>> anyHolders(World world) {
 		Map<Ticket, List<Holding>> holdings = new LinkedHashMap<>();
+		List<Holding> groups = world.groups.stream().map(Spillable::holding).toList();
 		List<Holding> scopes = new ArrayList<>();
 		for (int i = world.random.nextInt(5); i >= 0; i--) {
 			Ticket ticket = world.anyTicket(Rank.HOLDER);
-			Held scope = new Held(ticket, ticket.account, world.anySize());
+			Holding scope = held(ticket, ticket.account, world.anySize());
 			world.charge(scope.account(), scope.heldBytes());
 			scopes.add(scope);
 			holdings.put(ticket, List.of(scope, switch (world.random.nextInt(5)) {
 				case 0 -> world.any(scopes);
-				case 1 -> world.any(world.groups);
-				case 2 -> new Holding.Of(new Object(), ticket.account, () -> 0, false, world.any(world.models).lanes());
-				case 3 -> new Holding.Of(new Object(), ticket.account, () -> 0, false, world.any(world.groups));
-				default -> new Held(new Object(), ticket.account, 0);
+				case 1 -> world.any(groups);
+				case 2 -> new Holding(new Object(), ticket.account, () -> 0, false, world.any(world.models).lanes());
+				case 3 -> new Holding(new Object(), ticket.account, () -> 0, false, world.any(world.groups));
+				default -> held(new Object(), ticket.account, 0);
 			}));
 		}
 		return holdings;
 	}
 
-	private record Held(Object owner, Account account, long heldBytes) implements Holding {
-
+	private static Holding held(Object owner, Account account, long bytes) {
+		return new Holding(owner, account, () -> bytes, false, null);
 	}
 
 	private record Orders(World world, Map<Ticket, List<Holding>> holdings) {
 		boolean isImpossible(Ticket ticket) {
 			return !canFinish(ticket, Set.of(ticket), this.world.limit)
-					|| (!ticket.need.isRun && ticket.bytes > this.world.largestEver);
+					|| (!ticket.isRun && ticket.bytes > this.world.largestEver);
 		}
 
 		/** Whether some order leaves only those that wait for another process. */
@@ -124,14 +124,19 @@ class DeadlocksTests {
 				.flatMap((each) -> this.holdings.get(each).stream())
 				.collect(Collectors.toCollection(HashSet::new));
 			// What was held at the start is on the card, and stays for those who want it.
-			this.holdings.values().stream().flatMap(List::stream).filter(ticket.groups::contains).forEach(held::add);
+			this.holdings.values()
+				.stream()
+				.flatMap(List::stream)
+				.filter((holding) -> ticket.groups.contains(holding.owner()))
+				.forEach(held::add);
 			Map<Account, Long> stuck = this.world.staying;
 			for (Holding holding : held) {
 				stuck = World.plus(stuck, holding.account(), holding.heldBytes());
 			}
 			Map<Account, Long> wanted = World.plus(Map.of(), ticket.account, ticket.cost());
 			for (Spillable group : ticket.groups) {
-				wanted = World.plus(wanted, group.account(), held.contains(group) ? 0 : group.size());
+				wanted = World.plus(wanted, group.account(),
+						held.stream().anyMatch((holding) -> holding.owner() == group) ? 0 : group.size());
 			}
 			return (ticket.lanes == null || isOpen(ticket.lanes, ticket.lanes.open, held))
 					&& ticket.groups.stream().allMatch((group) -> isOpen(group, 1, held))

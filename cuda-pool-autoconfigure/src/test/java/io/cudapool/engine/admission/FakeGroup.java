@@ -22,11 +22,6 @@ class FakeGroup implements Spillable {
 	}
 
 	@Override
-	public Object owner() {
-		return this;
-	}
-
-	@Override
 	public Account account() {
 		return this.account;
 	}

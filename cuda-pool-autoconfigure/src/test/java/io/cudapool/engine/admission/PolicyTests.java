@@ -25,7 +25,7 @@ class PolicyTests {
 	void servesWhomTheRulesSay() {
 		List<Ticket> served = new ArrayList<>();
 		int heldBack = 0;
-		for (int seed = 0; seed < 1200; seed++) {
+		for (int seed = 0; seed < 2400; seed++) {
 			World world = new World(seed);
 			Rules rules = new Rules(world);
 			for (int step = 0; step < 60; step++) {
@@ -45,9 +45,9 @@ class PolicyTests {
 				}
 			}
 		}
-		assertThat(heldBack).as("the steps that held a fitting ticket back").isGreaterThan(500);
+		assertThat(heldBack).as("the steps that held a fitting ticket back").isGreaterThan(1000);
 		assertThat(served).filteredOn((ticket) -> ticket.lanes != null && !ticket.groups.isEmpty())
-			.hasSizeGreaterThan(200);
+			.hasSizeGreaterThan(400);
 	}
 
 	@Test
@@ -80,7 +80,7 @@ class PolicyTests {
 		Ledger ledger = new Ledger(100);
 		ledger.setBudget(new Account(ledger, "removed"), 0, ANY);
 		List<Account> kept = new ArrayList<>();
-		ledger.drainChanges(kept::add);
+		ledger.changes.drain(kept::add);
 		assertThat(kept).isEmpty();
 	}
 
@@ -91,7 +91,7 @@ class PolicyTests {
 		Set<Account> looks = new HashSet<>();
 		for (int i = 0; i < 1000; i++) {
 			Account account = new Account(ledger, "tenant" + i);
-			policy.add(World.ticket(Need.groups(List.of(new FakeGroup(account, 1) {
+			policy.add(World.ticket(Ticket.groups(List.of(new FakeGroup(account, 1) {
 				@Override
 				public long missingBytes() {
 					looks.add(account);
@@ -116,12 +116,73 @@ class PolicyTests {
 			ledger.setBudget(account, 0, 1);
 			ledger.charge(account, 1);
 			ledger.countLongLived(account, 1);
-			policy.add(World.ticket(Need.pages(account, 1), Rank.NEWCOMER, i));
+			policy.add(World.ticket(Ticket.pages(account, 1), Rank.NEWCOMER, i));
 		}
 		assertThat(policy.next(any)).isNull();
 		policy.fronts.clear();
 		assertThat(policy.next(any)).isNull();
 		assertThat(policy.fronts).isEmpty();
+	}
+
+	@Test
+	void aLineAtItsLimitGoesOnOnceTheCardLeavesItsHeadNoHope() {
+		AtLimit line = new AtLimit(List.of());
+		line.ledger.setCard(7);
+		assertThat(line.next()).isSameAs(line.small);
+	}
+
+	@Test
+	void aLineAtItsLimitGoesOnOnceAnotherAccountBringsItsHeadsGroupBack() {
+		AtLimit line = new AtLimit(List.of(1L));
+		FakeGroup group = (FakeGroup) line.head.groups.get(0);
+		Ticket other = World.ticket(
+				Ticket.pages(new Account(line.ledger, ""), 1).using(List.of(group), Spillable.Use.SCOPE), Rank.HOLDER,
+				3);
+		line.policy.add(other);
+		group.place = Spillable.Place.RETURNING;
+		line.policy.remove(other);
+		assertThat(line.next()).isSameAs(line.small);
+	}
+
+	@Test
+	void roomIsSoughtAgainForAHopelessLineOnceItsMemoryCanLeave() {
+		AtLimit line = new AtLimit(List.of());
+		line.policy.remove(line.small);
+		line.ledger.countLongLived(line.tenant, 5);
+		assertThat(line.next()).isNull();
+		line.ledger.countLongLived(line.tenant, -5);
+		assertThat(line.next()).isNull();
+		assertThat(line.policy.fronts).containsExactly(line.head);
+	}
+
+	/** A sleeping line. Its head does not fit its limit, and holds up one that would. */
+	private static final class AtLimit {
+
+		final Ledger ledger = new Ledger(100);
+
+		final Policy policy = new Policy(this.ledger);
+
+		final Account tenant = new Account(this.ledger, "tenant");
+
+		final Ticket head = World.ticket(Ticket.pages(this.tenant, 8), Rank.NEWCOMER, 1);
+
+		final Ticket small = World.ticket(Ticket.pages(this.tenant, 1), Rank.NEWCOMER, 2);
+
+		AtLimit(List<Long> groupSizes) {
+			this.ledger.setBudget(this.tenant, 0, 10);
+			this.ledger.charge(this.tenant, 5);
+			this.head.using(groupSizes.stream().map((size) -> new FakeGroup(this.tenant, size)).toList(),
+					Spillable.Use.SCOPE);
+			this.tenant.tickets.addAll(List.of(this.head, this.small));
+			this.tenant.tickets.forEach(this.policy::add);
+			assertThat(next()).isNull();
+		}
+
+		Ticket next() {
+			this.policy.fronts.clear();
+			return this.policy.next(new Policy.Bounds(ANY, ANY, 0));
+		}
+
 	}
 
 	/** The rules in the policy's description, with no index and no sleep. */
@@ -167,13 +228,12 @@ class PolicyTests {
 		boolean fits(Ticket ticket, long largestNow) {
 			return takesPart(ticket)
 					&& ticket.groups.stream().noneMatch((group) -> group.place() == Spillable.Place.LEAVING)
-					&& World.sum(
-							wants(ticket, !ticket.need.isRun ? ticket.bytes : 0, Spillable::missingBytes)) <= largestNow
+					&& World.sum(wants(ticket, !ticket.isRun ? ticket.bytes : 0, Spillable::missingBytes)) <= largestNow
 					&& this.world.fits(missing(ticket), this.world.open, this.world.capacity());
 		}
 
 		private boolean hasHope(Ticket ticket) {
-			return takesPart(ticket) && (ticket.need.isRun || ticket.bytes <= this.world.largestEver)
+			return takesPart(ticket) && (ticket.isRun || ticket.bytes <= this.world.largestEver)
 					&& this.world.fits(wants(ticket, ticket.cost(), Spillable::size), this.world.staying,
 							this.world.capacity())
 					&& (isAtOwnLimit(ticket) || this.world.accounts.stream()
@@ -192,7 +252,7 @@ class PolicyTests {
 		}
 
 		private Map<Account, Long> missing(Ticket ticket) {
-			return wants(ticket, Math.max(ticket.cost(), this.world.runs.isEmpty() ? 0 : ticket.need.expected),
+			return wants(ticket, Math.max(ticket.cost(), this.world.runs.isEmpty() ? 0 : ticket.expected),
 					Spillable::missingBytes);
 		}
 

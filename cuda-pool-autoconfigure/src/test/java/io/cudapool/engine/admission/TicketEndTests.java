@@ -38,7 +38,7 @@ class TicketEndTests {
 			AtomicInteger looks = new AtomicInteger();
 			CompletableFuture<Grant> waiting = device.waiting
 				.enqueue(
-						Need.pages(device.tenants.anonymous, all.sizeBytes())
+						Ticket.pages(device.tenants.anonymous, all.sizeBytes())
 							.within(device.waiting.now(), Duration.ofMinutes(1).toNanos())
 							.cancelledWhen(() -> looks.incrementAndGet() < 0),
 						true, Runnable::run, Function.identity());
@@ -68,7 +68,7 @@ class TicketEndTests {
 			Account account = device.tenants.anonymous;
 			Lanes lanes = new Lanes("model", 1);
 			for (int round = 0; round < 2; round++) {
-				Grant grant = device.waiting.await(Need.credit(new RunCredit(account), MIB, MIB, lanes));
+				Grant grant = device.waiting.await(Ticket.credit(new RunCredit(account), MIB, MIB, lanes));
 				if (round > 0) {
 					JavaHeap.fillBut(0);
 				}
@@ -89,7 +89,8 @@ class TicketEndTests {
 			boolean ended = true;
 			// The first round only loads the code.
 			for (int round = 0; round < 3; round++) {
-				Ticket ticket = waiters.add(Need.pages(new Account(new Ledger(1), ""), 1));
+				Ticket ticket = Ticket.pages(new Account(new Ledger(1), ""), 1);
+				waiters.add(ticket);
 				ticket.grant = new Grant(ticket, null, null);
 				waiters.markQueued(ticket);
 				if (round > 0) {

@@ -7,6 +7,7 @@ import java.util.List;
 import java.util.Map;
 import java.util.Random;
 import java.util.SplittableRandom;
+import java.util.stream.IntStream;
 import java.util.stream.Stream;
 
 import io.cudapool.engine.admission.Spillable.Place;
@@ -17,6 +18,8 @@ import io.cudapool.engine.admission.Ticket.Rank;
  * books of its own for the brute-force models.
  */
 final class World {
+
+	private static final int KINDS = 21;
 
 	final Random random;
 
@@ -43,6 +46,9 @@ final class World {
 
 	long largestEver = Long.MAX_VALUE;
 
+	/** The kinds of change that it sees. With few, their rare meetings become common. */
+	private final List<Integer> changes;
+
 	private long card = Long.MAX_VALUE;
 
 	private final List<Buffer> buffers = new ArrayList<>();
@@ -54,6 +60,10 @@ final class World {
 
 	World(int seed) {
 		this.random = new Random(new SplittableRandom(seed).nextLong());
+		this.changes = IntStream.range(0, KINDS)
+			.filter((kind) -> seed % 2 == 0 || kind == 1 || kind == KINDS - 1 || this.random.nextInt(3) == 0)
+			.boxed()
+			.toList();
 		this.limit = 40 + this.random.nextInt(80);
 		this.ledger = new Ledger(this.limit);
 		this.policy = new Policy(this.ledger);
@@ -75,7 +85,7 @@ final class World {
 	}
 
 	void change() {
-		switch (this.random.nextInt(21)) {
+		switch (any(this.changes)) {
 			case 0 -> arrive(this.random.nextBoolean() ? Rank.HOLDER : Rank.UNQUEUED);
 			case 1, 2, 3, 4, 5, 6 -> arrive(Rank.NEWCOMER);
 			case 7, 8 -> {
@@ -124,32 +134,30 @@ final class World {
 				: Stream.<Spillable>of(any(this.groups), any(this.groups)).distinct().toList();
 		Model model = any(this.models);
 		long size = anySize();
-		Need need = switch (this.random.nextInt(8)) {
+		Ticket ticket = switch (this.random.nextInt(8)) {
 			case 0, 1 ->
-				Need.credit(model.credit(), size, this.random.nextBoolean() ? 0 : size + this.random.nextInt(20),
-						model.lanes())
+				Ticket
+					.credit(model.credit(), size, this.random.nextBoolean() ? 0 : size + this.random.nextInt(20),
+							model.lanes())
 					.using(wanted, Spillable.Use.SCOPE);
-			case 2 -> (rank != Rank.NEWCOMER) ? piece(model, size) : Need.pages(model.account(), size);
-			default -> Need.pages(any(this.accounts), (!wanted.isEmpty() && this.random.nextBoolean()) ? 0 : size)
+			case 2 -> (rank != Rank.NEWCOMER) ? piece(model, size) : Ticket.pages(model.account(), size);
+			default -> Ticket.pages(any(this.accounts), (!wanted.isEmpty() && this.random.nextBoolean()) ? 0 : size)
 				.using(wanted, Spillable.Use.SCOPE);
 		};
-		boolean again = need.isRun && !this.vacant.isEmpty() && this.random.nextBoolean();
-		return ticket(need, rank, again ? this.vacant.remove(0) : ++this.arrivals);
+		boolean again = ticket.isRun && !this.vacant.isEmpty() && this.random.nextBoolean();
+		return ticket(ticket, rank, again ? this.vacant.remove(0) : ++this.arrivals);
 	}
 
-	private static Need piece(Model model, long size) {
-		Need need = Need.pages(model.account(), size);
-		need.credit = model.credit();
-		return need;
+	private static Ticket piece(Model model, long size) {
+		Ticket ticket = Ticket.pages(model.account(), size);
+		ticket.credit = model.credit();
+		return ticket;
 	}
 
-	static Ticket ticket(Need need, Rank rank, long arrival) {
-		need.queues = rank != Rank.UNQUEUED;
-		if (rank == Rank.HOLDER) {
-			need.holding(List.of(new Holding.Of(need, need.account, () -> 0, false, null)));
-		}
-		return new Ticket(need, arrival, (moved) -> {
-		});
+	static Ticket ticket(Ticket ticket, Rank rank, long arrival) {
+		ticket.rank = rank;
+		ticket.arrival = arrival;
+		return ticket;
 	}
 
 	private void leave(Ticket ticket) {
@@ -165,11 +173,11 @@ final class World {
 				charge(group.account(), group.size());
 			}
 		}
-		if (ticket.need.isRun) {
+		if (ticket.isRun) {
 			Run started = new Run(
 					this.models.stream().filter((model) -> model.lanes() == ticket.lanes).findAny().orElseThrow(),
 					Math.max(ticket.bytes,
-							Math.min(ticket.need.expected, this.ledger.room(ticket.account, this.ledger.used))));
+							Math.min(ticket.expected, this.ledger.room(ticket.account, this.ledger.used))));
 			this.runs.add(started);
 			promise(started, 1);
 		}
@@ -221,7 +229,7 @@ final class World {
 			case 1 -> {
 				long before = this.largestEver;
 				this.largestEver = sometimesSmall(2);
-				this.ledger.squeezeIf(this.largestEver < before);
+				this.ledger.changes.squeezeIf(this.largestEver < before);
 			}
 			default -> {
 				this.card = this.random.nextInt(150);

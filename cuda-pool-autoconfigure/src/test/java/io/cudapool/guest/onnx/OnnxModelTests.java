@@ -30,8 +30,8 @@ import io.cudapool.driver.DeviceContext;
 import io.cudapool.driver.simulated.SimulatedDriver;
 import io.cudapool.engine.Device;
 import io.cudapool.engine.admission.Grant;
-import io.cudapool.engine.admission.Need;
 import io.cudapool.engine.admission.RunCredit;
+import io.cudapool.engine.admission.Ticket;
 import io.cudapool.engine.memory.Models;
 import io.cudapool.error.CudaOutOfMemoryException;
 import io.cudapool.error.CudaOutOfMemoryException.Reason;
@@ -264,7 +264,7 @@ class OnnxModelTests {
 		check(model, 1, 4 * ROWS_PER_MIB);
 		check(model, 1, 16);
 		Device device = Internals.engine(this.pool);
-		Grant other = device.waiting.await(Need.credit(new RunCredit(device.tenants.anonymous), 0, 30 * MIB, null));
+		Grant other = device.waiting.await(Ticket.credit(new RunCredit(device.tenants.anonymous), 0, 30 * MIB, null));
 		check(model, 1, 16);
 		CompletableFuture<Boolean> large = Rig.inThread(() -> check(model, 1, 4 * ROWS_PER_MIB));
 		Rig.until(() -> usage().waiting() == 1 || large.isDone());

@@ -18,7 +18,7 @@ import ai.onnxruntime.OrtSession.Result;
 import ai.onnxruntime.OrtSession.SessionOptions;
 import io.cudapool.Internals;
 import io.cudapool.engine.admission.Grant;
-import io.cudapool.engine.admission.Need;
+import io.cudapool.engine.admission.Ticket;
 import io.cudapool.engine.memory.Models;
 import io.cudapool.guest.replay.Run;
 import io.cudapool.support.Rig;
@@ -147,7 +147,7 @@ final class ReplayRig implements AutoCloseable {
 		ModelContext context = copy().model;
 		Run run = new RunRequest(context, Map.of("x", input), this.model.getOutputNames(), Map.of(), null).feed()
 			.begin(context.replayed);
-		Grant grant = Rig.get(context.device.enqueue(Need.credit(context.credit(), 0, 0, run.route())));
+		Grant grant = Rig.get(context.device.enqueue(Ticket.credit(context.credit(), 0, 0, run.route())));
 		return () -> {
 			grant.close();
 			run.leave();
