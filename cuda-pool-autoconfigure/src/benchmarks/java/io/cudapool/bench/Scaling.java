@@ -52,7 +52,10 @@ public final class Scaling {
 		out.print(table);
 		for (Row row : List.of(new Row("Serve a waiter", (pools, count) -> serving(pools, count, false)),
 				new Row("Serve a waiter, each of its own tenant", (pools, count) -> serving(pools, count, true)),
-				new Row("Serve a waiter behind hopeless ones", Scaling::passingTheHopeless),
+				new Row("Serve a waiter behind hopeless ones",
+						(pools, count) -> passingTheHopeless(pools, count, false)),
+				new Row("Serve a waiter behind hopeless tenants",
+						(pools, count) -> passingTheHopeless(pools, count, true)),
 				new Row("Serve a waiter behind tenants at their limits", Scaling::passingFullTenants),
 				new Row("Restore a group, which sends another off", Scaling::restoring),
 				new Row("Remove a tenant", Scaling::removing))) {
@@ -114,11 +117,11 @@ public final class Scaling {
 	}
 
 	/** They want more than a long-lived buffer leaves. */
-	private static LongSupplier passingTheHopeless(CudaPools pools, int count) {
+	private static LongSupplier passingTheHopeless(CudaPools pools, int count, boolean tenants) {
 		DevicePool pool = pools.require(0);
 		pool.setLimit(MemorySize.of("16MiB"));
 		pool.allocate(PAGE).markLongLived();
-		return serveBehind(pools, count, (i) -> pool, 6 * PAGE);
+		return serveBehind(pools, count, (i) -> tenants ? addTenant(pool, "tenant" + i) : pool, 6 * PAGE);
 	}
 
 	private static LongSupplier passingFullTenants(CudaPools pools, int count) {

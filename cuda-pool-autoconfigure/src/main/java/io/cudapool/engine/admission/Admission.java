@@ -91,7 +91,7 @@ public final class Admission {
 	void remind() {
 		this.capacity.measure();
 		this.shortfalls.hooks.forgetAnswers();
-		this.ledger.changes.squeezeIf(true);
+		this.ledger.changes.notePoolIf(true);
 		review();
 	}
 

@@ -97,7 +97,7 @@ public final class Capacity {
 	void note(@Nullable Refused latest) {
 		this.refused = latest;
 		if (latest != null && latest.kind == Kind.FRAGMENTED && latest.used <= this.ledger.longLived.total) {
-			this.ledger.changes.squeezeIf(latest.size <= largestEver());
+			this.ledger.changes.notePoolIf(latest.size <= largestEver());
 			this.byLayout = Math.min(largestEver(), latest.size - 1);
 		}
 	}

@@ -11,7 +11,7 @@ import java.util.function.Consumer;
  */
 final class Changes {
 
-	private final AtomicBoolean squeezed = new AtomicBoolean();
+	private final AtomicBoolean ofPool = new AtomicBoolean();
 
 	private final Queue<Account> eased = new ConcurrentLinkedQueue<>();
 
@@ -24,24 +24,24 @@ final class Changes {
 		}
 		catch (OutOfMemoryError ex) {
 			account.isEased.set(false);
-			squeezeIf(true);
+			notePoolIf(true);
 		}
 	}
 
-	/** Notes that every account may have less to hope for. */
-	void squeezeIf(boolean less) {
-		if (less) {
-			this.squeezed.set(true);
+	/** Notes that what every account can hope for may have changed. */
+	void notePoolIf(boolean changed) {
+		if (changed) {
+			this.ofPool.set(true);
 		}
 	}
 
-	/** Shows the accounts that were eased, and returns whether all were squeezed. */
+	/** Shows the accounts that were eased, and returns whether the pool has changed. */
 	boolean drain(Consumer<Account> action) {
 		for (Account account = this.eased.poll(); account != null; account = this.eased.poll()) {
 			account.isEased.set(false);
 			action.accept(account);
 		}
-		return this.squeezed.getAndSet(false);
+		return this.ofPool.getAndSet(false);
 	}
 
 }

@@ -50,6 +50,7 @@ public final class Grant implements AutoCloseable {
 	private @Nullable RunCredit credit;
 
 	/** Made ahead, since closing may meet a full Java heap. */
+	@SuppressWarnings("UnnecessaryLambda")
 	private final Runnable endOfCredit = () -> takeBack(Long.MAX_VALUE, 1);
 
 	private final Sources sources;

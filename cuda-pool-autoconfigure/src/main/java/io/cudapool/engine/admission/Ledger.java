@@ -46,13 +46,13 @@ final class Ledger {
 	void setLimit(long bytes) {
 		long before = this.limit;
 		this.limit = bytes;
-		this.changes.squeezeIf(bytes < before);
+		this.changes.notePoolIf(bytes != before);
 	}
 
 	void setCard(long bytes) {
 		long before = capacity();
 		this.ofCard = bytes;
-		this.changes.squeezeIf(bytes < before);
+		this.changes.notePoolIf(capacity() != before);
 	}
 
 	/** The sum of all guarantees. */
@@ -69,7 +69,7 @@ final class Ledger {
 		this.guaranteed = guaranteed() + guarantee - before;
 		account.guaranteed = guarantee;
 		account.limit = most;
-		this.changes.squeezeIf(guarantee > before);
+		this.changes.notePoolIf(guarantee != before);
 		this.changes.ease(account);
 	}
 
@@ -82,8 +82,7 @@ final class Ledger {
 
 	void countLongLived(Account account, long bytes) {
 		this.longLived.add(account, bytes);
-		this.changes.squeezeIf(bytes > 0);
-		this.changes.ease(account);
+		this.changes.notePoolIf(bytes != 0);
 	}
 
 	/**

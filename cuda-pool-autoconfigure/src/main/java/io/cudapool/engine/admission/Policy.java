@@ -36,7 +36,8 @@ import org.jspecify.annotations.Nullable;
  * An answer looks at every urgent ticket, each of which has a thread, but at few lines,
  * however many there are. A line whose head is beyond its own limit, or its guarantee,
  * <i>sleeps</i> in that respect until its account or the pool changes. So does one whose
- * own limit leaves none of its tickets any hope.
+ * tickets are all too large to hope, but for the earliest such line, for which memory is
+ * still sought.
  */
 final class Policy {
 
@@ -122,7 +123,8 @@ final class Policy {
 	}
 
 	List<Ticket> urgent() {
-		return this.all.stream().takeWhile((ticket) -> ticket.rank != Rank.NEWCOMER).toList();
+		boolean none = this.all.isEmpty() || this.all.first().rank == Rank.NEWCOMER;
+		return none ? List.of() : this.all.stream().takeWhile((ticket) -> ticket.rank != Rank.NEWCOMER).toList();
 	}
 
 	/** Whether anybody waits for more than a lane. */
@@ -154,7 +156,7 @@ final class Policy {
 	/** The ticket to serve now, if any. */
 	@Nullable Ticket next(Bounds bounds) {
 		if (this.ledger.changes.drain(this::wake)) {
-			// A head that has lost hope no longer holds its line up.
+			// A head may have lost hope, or another ticket may have found some.
 			List.copyOf(this.asleep).forEach(this::wake);
 		}
 		Set<Account> held = new HashSet<>();
@@ -203,16 +205,17 @@ final class Policy {
 				sleep(line, atOwnLimit);
 			}
 		}
-		else if (head == null && most == account.limit - account.longLived && line.first(most, (any) -> true) == null) {
+		else if (head == null && line.first(most, (any) -> true) == null
+				&& (most == account.limit - account.longLived || this.awake.lowerKey(line.earliest) != null)) {
 			sleep(line, true);
 		}
 		return (head == null || head.isAtOwnLimit()) ? null : head;
 	}
 
-	private void sleep(Line line, boolean atOwnLimit) {
+	private void sleep(Line line, boolean wholly) {
 		this.asleep.add(line.account);
 		this.entitled.remove(line);
-		if (atOwnLimit) {
+		if (wholly) {
 			this.awake.remove(line.earliest, line);
 		}
 	}

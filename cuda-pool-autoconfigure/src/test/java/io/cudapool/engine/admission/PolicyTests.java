@@ -125,6 +125,23 @@ class PolicyTests {
 	}
 
 	@Test
+	void anAnswerLooksAtOneOfManyTenantsThatThePoolLeavesNoHope() {
+		Ledger ledger = new Ledger(100);
+		Policy policy = new Policy(ledger);
+		Policy.Bounds any = new Policy.Bounds(ANY, ANY, 0);
+		ledger.setCard(50);
+		for (int i = 0; i < 1000; i++) {
+			policy.add(World.ticket(Ticket.pages(new Account(ledger, "tenant" + i), 90 - i % 2), Rank.NEWCOMER, i));
+		}
+		assertThat(policy.next(any)).isNull();
+		policy.fronts.clear();
+		assertThat(policy.next(any)).isNull();
+		assertThat(policy.fronts).hasSize(1);
+		ledger.setCard(89);
+		assertThat(policy.next(any).arrival).isOne();
+	}
+
+	@Test
 	void aLineAtItsLimitGoesOnOnceTheCardLeavesItsHeadNoHope() {
 		AtLimit line = new AtLimit(List.of());
 		line.ledger.setCard(7);

@@ -229,7 +229,7 @@ final class World {
 			case 1 -> {
 				long before = this.largestEver;
 				this.largestEver = sometimesSmall(2);
-				this.ledger.changes.squeezeIf(this.largestEver < before);
+				this.ledger.changes.notePoolIf(this.largestEver < before);
 			}
 			default -> {
 				this.card = this.random.nextInt(150);
