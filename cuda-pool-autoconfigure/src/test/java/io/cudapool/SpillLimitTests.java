@@ -3,6 +3,8 @@ package io.cudapool;
 import java.time.Duration;
 import java.util.List;
 import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.Executor;
+import java.util.concurrent.RejectedExecutionException;
 
 import io.cudapool.driver.simulated.SimulatedDriver;
 import io.cudapool.engine.stream.Streams;
@@ -12,9 +14,12 @@ import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.ValueSource;
 
+import org.springframework.test.util.ReflectionTestUtils;
+
 import static io.cudapool.WaitingTests.assertRefused;
 import static io.cudapool.support.Rig.MIB;
 import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.assertThatExceptionOfType;
 import static org.assertj.core.api.Assertions.assertThatIllegalStateException;
 import static org.assertj.core.api.Assertions.assertThatRuntimeException;
 import static org.assertj.core.api.Assertions.catchThrowable;
@@ -59,6 +64,37 @@ class SpillLimitTests {
 				.withMessageContaining("16 MiB of idle spill groups cannot leave")
 				.withMessageContaining("cuda.pool.spill.limit");
 			assertThat(groups).allMatch(SpillGroup::isResident);
+		}
+	}
+
+	@Test
+	void aRequestForTheRoomOfGroupsThatCannotLeaveTogetherHoldsUpNobody() {
+		try (Rig rig = rig(Rig.limited(20 * MIB))) {
+			group(rig.pool, "first");
+			SpillGroup second = group(rig.pool, "second");
+			CompletableFuture<DeviceBuffer> hopeless = rig.pool.acquireAsync(16 * MIB);
+
+			Rig.get(rig.pool.acquireAsync(MIB)).close();
+
+			assertThat(hopeless).isNotDone();
+			second.close();
+			Rig.get(hopeless).close();
+		}
+	}
+
+	@Test
+	void aGroupStaysUsableIfNoThreadCanBeHadToMoveIt() {
+		try (Rig rig = rig(Rig.limited(8 * MIB))) {
+			SpillGroup group = group(rig.pool, "index");
+			Object mover = ReflectionTestUtils.getField(rig.pool.engine().groups.evictions, "mover");
+			ReflectionTestUtils.setField(mover, "threads", (Executor) (move) -> {
+				throw new RejectedExecutionException();
+			});
+
+			assertThatExceptionOfType(RejectedExecutionException.class).isThrownBy(() -> rig.pool.allocate(MIB));
+
+			rig.pools.scope().using(group).open().close();
+			assertThat(rig.pools.engine().spilled.usedBytes()).isZero();
 		}
 	}
 

@@ -38,12 +38,16 @@ public interface Evictor {
 	record Shortfall(Set<Account> asking, ByAccount ofOwn, long inAll, Collection<Spillable> spared) {
 	}
 
-	enum Answer {
+	/**
+	 * What idle groups can do about a shortfall.
+	 *
+	 * @param isComing enough is leaving, or will once its queued work has ended
+	 * @param needsGroupsInUse it would take groups that are in use
+	 * @param stuckBytes the idle groups that the host has no room for beside the others
+	 */
+	record Answer(boolean isComing, boolean needsGroupsInUse, long stuckBytes) {
 
-		/** Enough is leaving, or will once its queued work has ended. */
-		COMING,
-		/** It would take groups that are in use. */
-		IN_USE, NONE
+		public static final Answer COMING = new Answer(true, false, 0);
 
 	}
 

@@ -242,7 +242,8 @@ final class Policy {
 	/** One that only the limit of a group's account holds up has none for now. */
 	private boolean hasHope(Ticket ticket, Bounds bounds) {
 		return !ticket.isAtGate() && (ticket.isRun || ticket.bytes <= bounds.largestEver)
-				&& this.ledger.fits(ticket.whole(Spillable::heldBytes), this.ledger.longLived)
+				&& this.ledger.fits(ticket.whole(Spillable::heldBytes), this.ledger.longLived,
+						this.ledger.capacity() - ticket.stuckBytes)
 				&& (ticket.isAtOwnLimit() || ticket.missing().overOwnLimit(this.ledger.used) == null);
 	}
 

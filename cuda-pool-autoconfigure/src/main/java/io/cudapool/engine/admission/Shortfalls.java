@@ -87,12 +87,16 @@ public final class Shortfalls {
 		Shortfall shortfall = shortfallOf(ticket, spared);
 		Answer answer = (shortfall.inAll() == 0) ? Answer.COMING
 				: this.evictor.evict(shortfall, (cause) -> this.waiters.failWith(ticket, cause));
-		if (answer == Answer.COMING) {
+		if (answer.stuckBytes() != ticket.stuckBytes) {
+			ticket.stuckBytes = answer.stuckBytes();
+			ticket.lookAgain.run();
+		}
+		if (answer.isComing()) {
 			return true;
 		}
 		own.forEach(spared::remove);
 		Ticket first = this.starved;
-		if (answer == Answer.IN_USE && (first == null || first.hasLeft())) {
+		if (answer.needsGroupsInUse() && (first == null || first.hasLeft())) {
 			this.starved = ticket;
 		}
 		return false;

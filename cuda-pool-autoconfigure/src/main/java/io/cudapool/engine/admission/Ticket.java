@@ -102,6 +102,9 @@ public final class Ticket {
 	/** Whether groups were last found to be leaving for it. Under the same lock. */
 	boolean relieved;
 
+	/** The idle groups that were last found unable to leave for it. */
+	volatile long stuckBytes;
+
 	private Ticket(Account account, long bytes) {
 		this.account = account;
 		this.bytes = bytes;

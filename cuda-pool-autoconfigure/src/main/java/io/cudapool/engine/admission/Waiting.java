@@ -302,6 +302,7 @@ public final class Waiting {
 	 * also shows a fault that only the application's own CUDA calls have met so far.
 	 */
 	public void remind() {
+		this.waiters.all.forEach((ticket) -> ticket.stuckBytes = 0);
 		this.admission.remind();
 		failImpossible();
 		this.waiters.all.forEach(this::check);

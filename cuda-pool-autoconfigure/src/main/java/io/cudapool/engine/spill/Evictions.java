@@ -76,7 +76,13 @@ public final class Evictions implements Evictor {
 		return decide(() -> {
 			reviewStranded();
 			Selection selection = new Selection(this.table, shortfall);
-			Predicate<Group> fits = (group) -> !strandIfStuck(group) && canLeave(group, selection.hostBytes);
+			Set<Group> stuck = new HashSet<>();
+			Predicate<Group> fits = (group) -> {
+				if (!strandIfStuck(group) && !canLeave(group, selection.hostBytes)) {
+					stuck.add(group);
+				}
+				return group.stranded == 0 && !stuck.contains(group);
+			};
 			// A group whose work has yet to end goes only if the others are too few.
 			if (selection.isWithinReach(0) && (selection.fill(fits.and(this::hasEndedItsWork), new ByAccount())
 					|| selection.fill(fits, this.table.freeing))) {
@@ -87,7 +93,8 @@ public final class Evictions implements Evictor {
 				return Answer.COMING;
 			}
 			long held = this.table.idle.heldBytes;
-			return (held > 0 && new Selection(this.table, shortfall).isWithinReach(held)) ? Answer.IN_USE : Answer.NONE;
+			return new Answer(false, held > 0 && new Selection(this.table, shortfall).isWithinReach(held),
+					stuck.stream().mapToLong(Group::size).sum());
 		});
 	}
 
@@ -221,7 +228,15 @@ public final class Evictions implements Evictor {
 
 	/** Has a mover take an idle group off, if it can go now. */
 	private boolean send(Group group, Consumer<Throwable> onFailure) {
-		return begin(group) && this.decided.add(() -> this.mover.threads.execute(() -> leave(group, onFailure)));
+		return begin(group) && this.decided.add(() -> {
+			try {
+				this.mover.threads.execute(() -> leave(group, onFailure));
+			}
+			catch (RuntimeException | Error ex) {
+				onFailure.accept(ex);
+				group.settle(Place.RESIDENT, false);
+			}
+		});
 	}
 
 	/** Marks an idle group as leaving, if it can go now. */

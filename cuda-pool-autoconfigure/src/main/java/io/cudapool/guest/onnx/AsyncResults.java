@@ -48,10 +48,14 @@ final class AsyncResults {
 		});
 		Result watched = binding.resultOf(named.keySet(), values);
 		binding.replaceCollections(watched, (type, collection) -> watch(type, collection, () -> {
-			if (!read.getAndSet(true)) {
-				cleanable.clean();
+			try {
+				if (!read.getAndSet(true)) {
+					cleanable.clean();
+				}
 			}
-			Reference.reachabilityFence(anchor);
+			finally {
+				Reference.reachabilityFence(anchor);
+			}
 		}));
 		return watched;
 	}
