@@ -109,8 +109,16 @@ final class Policy {
 		}
 	}
 
-	/** Whether one more lane is all that some run lacks in order to be served now. */
+	/**
+	 * After an answer of null, whether one more lane is all that some run lacks in order
+	 * to be served now. A lane takes memory for good, so none is worth opening while
+	 * others wait for the pool's.
+	 */
 	boolean wouldFill(Lanes lanes, Bounds bounds) {
+		if (Stream.concat(urgent().stream(), this.fronts.stream())
+			.anyMatch((ticket) -> !ticket.hasLeft() && hasHope(ticket, bounds) && !ticket.isAtOwnLimit())) {
+			return false;
+		}
 		try {
 			change(lanes, -1, 0);
 			Ticket next = next(bounds);
