@@ -5,6 +5,7 @@ import java.util.List;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.Executor;
 import java.util.concurrent.RejectedExecutionException;
+import java.util.stream.Stream;
 
 import io.cudapool.driver.simulated.SimulatedDriver;
 import io.cudapool.engine.stream.Streams;
@@ -79,6 +80,64 @@ class SpillLimitTests {
 			assertThat(hopeless).isNotDone();
 			second.close();
 			Rig.get(hopeless).close();
+		}
+	}
+
+	@Test
+	void oneReviewFindsAllTheRequestsThatGroupsWhichCannotLeaveTogetherHoldUp() {
+		try (Rig rig = rig(Rig.limited(20 * MIB))) {
+			group(rig.pool, "first");
+			group(rig.pool, "second");
+			List<CompletableFuture<DeviceBuffer>> hopeless = Stream.generate(() -> rig.pool.acquireAsync(16 * MIB))
+				.limit(500)
+				.toList();
+			Rig.get(rig.pool.acquireAsync(MIB)).close();
+
+			rig.tick(Duration.ofSeconds(1));
+
+			rig.pool.acquire(rig.pool.defaultStream(), MIB, Duration.ZERO).close();
+			assertThat(hopeless).noneMatch(CompletableFuture::isDone);
+		}
+	}
+
+	@ParameterizedTest
+	@ValueSource(booleans = { false, true })
+	void aTenantAtItsLimitIsServedAsSoonAsTheHostHasRoomForItsGroups(boolean eachAloneFits) {
+		try (Rig rig = rig(Rig.limited(64 * MIB))) {
+			SpillGroup other = rig.pool.createSpillGroup("other");
+			other.allocate((eachAloneFits ? 4 : 8) * MIB);
+			assertThat(other.spill()).isTrue();
+			rig.pool.setTenant("a", MemorySize.ZERO, MemorySize.of("8MiB"));
+			DeviceAllocator tenant = rig.pool.tenant("a");
+			tenant.createSpillGroup("first").allocate(4 * MIB);
+			tenant.createSpillGroup("second").allocate(4 * MIB);
+			CompletableFuture<DeviceBuffer> waiter = tenant.acquireAsync(8 * MIB);
+			Rig.until(() -> rig.pool.stats().waiting() == 1);
+			rig.tick(Duration.ofSeconds(1));
+			rig.pool.acquire(MIB).close();
+
+			other.close();
+
+			Rig.get(waiter).close();
+		}
+	}
+
+	@Test
+	void aGroupThatMayBeDroppedLeavesTheHostToOneWhoseWorkHasYetToEnd() {
+		try (Rig rig = rig(Rig.limited(16 * MIB)); CudaStream stream = rig.pool.createStream()) {
+			SpillGroup cache = rig.pool.createSpillGroup("cache");
+			cache.reloadWith(cache.allocate(8 * MIB)::zero);
+			DeviceBuffer index = rig.pool.createSpillGroup("index").allocate(8 * MIB);
+			rig.pool.defaultStream().synchronize();
+			CompletableFuture<DeviceBuffer> waiter;
+			try (SimulatedDriver.Hold kernel = rig.hold(stream)) {
+				Rig.fill(stream, index, 1);
+				waiter = rig.pool.acquireAsync(16 * MIB);
+				Rig.until(() -> rig.pool.stats().waiting() == 1);
+				rig.tick(Duration.ofSeconds(1));
+			}
+
+			Rig.get(waiter).close();
 		}
 	}
 

@@ -88,6 +88,10 @@ public final class Shortfalls {
 		Answer answer = (shortfall.inAll() == 0) ? Answer.COMING
 				: this.evictor.evict(shortfall, (cause) -> this.waiters.failWith(ticket, cause));
 		if (answer.stuckBytes() != ticket.stuckBytes) {
+			// It holds for the like tickets behind it, which would each take a review.
+			this.waiters.all.stream()
+				.filter((other) -> other.arrival > ticket.arrival && other.groups.equals(ticket.groups))
+				.forEach((other) -> other.stuckBytes = answer.stuckBytes());
 			ticket.stuckBytes = answer.stuckBytes();
 			ticket.lookAgain.run();
 		}

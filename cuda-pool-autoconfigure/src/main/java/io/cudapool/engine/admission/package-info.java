@@ -30,7 +30,7 @@
  * once its groups are back. Until then an interrupt, a cancellation or a shutdown can
  * still end it, but the deadline cannot.
  *
- * <h2>Threads and locks</h2> {@link Waiting} takes no lock, so a deadline or a
+ * <h2>Threads and locks</h2> {@link Waiters} takes no lock, so a deadline or a
  * cancellation never waits for the heap. {@link Admission}'s lock guards the policy, the
  * lanes and the filling of each grant. The heap's lock guards the {@link Ledger}, each
  * {@link RunCredit} and what a grant has promised.

@@ -6,6 +6,7 @@ import java.util.HashSet;
 import java.util.List;
 import java.util.Queue;
 import java.util.Set;
+import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.ConcurrentLinkedQueue;
 import java.util.function.Consumer;
 import java.util.function.ObjLongConsumer;
@@ -47,6 +48,9 @@ public final class Evictions implements Evictor {
 	/** Guarded by the table's lock. */
 	private final Set<Group> stranded = new HashSet<>();
 
+	/** The groups that the host has had no room for since it last got some back. */
+	private final Set<Group> turnedAway = ConcurrentHashMap.newKeySet();
+
 	/** What was decided under the table's lock, and must be done without it. */
 	private final Queue<Runnable> decided = new ConcurrentLinkedQueue<>();
 
@@ -57,6 +61,9 @@ public final class Evictions implements Evictor {
 		this.longLived = longLived;
 		table.store.onRoom(() -> {
 			table.strandedAreStale = true;
+			// The waiters of a tenant at its limit sleep until that tenant is named.
+			Log.quietly("Waking the waiters",
+					() -> this.turnedAway.stream().filter(this.turnedAway::remove).forEach(table::noteIdle));
 			review.run();
 		});
 	}
@@ -86,10 +93,15 @@ public final class Evictions implements Evictor {
 			// A group whose work has yet to end goes only if the others are too few.
 			if (selection.isWithinReach(0) && (selection.fill(fits.and(this::hasEndedItsWork), new ByAccount())
 					|| selection.fill(fits, this.table.freeing))) {
-				// Those that may be dropped get only the host room that the others leave.
-				selection.chosen.stream()
+				// Those that may be dropped wait until the others have their host room.
+				List<Group> order = selection.chosen.stream()
 					.sorted(Comparator.comparing(Group::mayBeDropped))
-					.forEach((group) -> send(group, onFailure));
+					.toList();
+				for (Group next : order) {
+					if (!send(next, onFailure)) {
+						break;
+					}
+				}
 				return Answer.COMING;
 			}
 			long held = this.table.idle.heldBytes;
@@ -171,6 +183,7 @@ public final class Evictions implements Evictor {
 	/** Stops counting a closed group as long-lived. */
 	void forget(Group group) {
 		decide(() -> setStranded(group, false));
+		this.turnedAway.remove(group);
 	}
 
 	private <T> T decide(Supplier<T> decision) {
@@ -186,7 +199,11 @@ public final class Evictions implements Evictor {
 
 	/** Whether a group has somewhere to go, beside that many bytes of other groups. */
 	private boolean canLeave(Group group, long beside) {
-		return group.mayBeDropped() || group.size + beside <= this.table.hostRoom();
+		boolean can = group.mayBeDropped() || group.size + beside <= this.table.hostRoom();
+		if (!can) {
+			this.turnedAway.add(group);
+		}
+		return can;
 	}
 
 	/** Returns whether a group is stranded now. */
