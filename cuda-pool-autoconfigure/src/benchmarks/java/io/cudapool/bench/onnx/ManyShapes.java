@@ -47,11 +47,13 @@ public final class ManyShapes {
 				OnnxModel on = bench.models.model("on").replay().load(file)) {
 			for (int threads : new int[] { 1, 8 }) {
 				double[] ratios = new double[bench.option("rounds", 9)];
-				for (int round = -2; round < ratios.length; round++) {
-					boolean onFirst = round % 2 == 0;
-					double first = serve(bench, onFirst ? on : off, threads, round);
-					double second = serve(bench, onFirst ? off : on, threads, round);
-					ratios[Math.max(0, round)] = onFirst ? first / second : second / first;
+				for (int round = -1; round < ratios.length; round++) {
+					// Whichever meets some shapes second may find the libraries' caches
+					// warm.
+					double onFirst = serve(bench, on, threads, 2 * round) / serve(bench, off, threads, 2 * round);
+					double offFirst = serve(bench, off, threads, 2 * round + 1)
+							/ serve(bench, on, threads, 2 * round + 1);
+					ratios[Math.max(0, round)] = Math.sqrt(onFirst / offFirst);
 				}
 				Arrays.sort(ratios);
 				bench.say("%d shapes, %d threads: %.3f of the throughput without replay; %s", SHAPES.size(), threads,
