@@ -63,7 +63,10 @@ public final class Evictions implements Evictor {
 			table.strandedAreStale = true;
 			// The waiters of a tenant at its limit sleep until that tenant is named.
 			Log.quietly("Waking the waiters",
-					() -> this.turnedAway.stream().filter(this.turnedAway::remove).forEach(table::noteIdle));
+					() -> List.copyOf(this.turnedAway)
+						.stream()
+						.filter(this.turnedAway::remove)
+						.forEach(table::noteIdle));
 			review.run();
 		});
 	}
