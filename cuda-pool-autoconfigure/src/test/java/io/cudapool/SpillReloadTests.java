@@ -1,5 +1,7 @@
 package io.cudapool;
 
+import java.io.IOException;
+import java.io.UncheckedIOException;
 import java.time.Duration;
 import java.util.List;
 import java.util.concurrent.CompletableFuture;
@@ -36,6 +38,26 @@ class SpillReloadTests {
 	@AfterEach
 	void letTheFunctionsReturn() {
 		this.unstuck.complete(true);
+	}
+
+	@Test
+	void whatAFailedReloadQueuedEndsBeforeTheNextBeginsEvenIfUndoingItFailed() {
+		try (Rig rig = rig(2, 0); SpillGroup group = rig.pool.createSpillGroup("index")) {
+			DeviceBuffer data = group.allocate(MIB);
+			AtomicInteger reloads = new AtomicInteger();
+			group.reloadWith(() -> {
+				if (reloads.incrementAndGet() == 1) {
+					data.copyFrom(new int[] { 1 });
+					rig.simulator().failNext("recordEvent", 0, 999);
+					throw new UncheckedIOException(new IOException("The source broke off."));
+				}
+			});
+			assertThat(group.spill()).isTrue();
+
+			assertThatExceptionOfType(UncheckedIOException.class).isThrownBy(() -> Rig.word(data));
+
+			assertThat(Rig.word(data)).isZero();
+		}
 	}
 
 	@Test

@@ -65,6 +65,8 @@ public final class Restores {
 		try {
 			// A reload function may need what is left of the credit.
 			try (credit) {
+				// A return that failed may have left both its pages and its work.
+				Fence.await(this.table.locked(() -> group.work));
 				this.mover.bringIn(group.copyOfExtents(), credit, group.copied);
 			}
 			if (!group.copied) {
