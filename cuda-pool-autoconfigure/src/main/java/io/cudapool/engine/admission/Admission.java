@@ -254,6 +254,9 @@ public final class Admission {
 			}
 		}
 		this.capacity.note(refused);
+		if (this.policy.isContended() && this.policy.isShort(bounds(refused))) {
+			this.capacity.holdLanesBack();
+		}
 	}
 
 	private Policy.Bounds bounds(Capacity.@Nullable Refused refused) {

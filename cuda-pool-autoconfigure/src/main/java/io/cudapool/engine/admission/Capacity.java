@@ -93,6 +93,11 @@ public final class Capacity {
 		return room;
 	}
 
+	/** A lane takes memory for good, so none opens while the pool is often short. */
+	void holdLanesBack() {
+		this.noLanesUntil = this.clock.getAsLong() + TimeUnit.SECONDS.toNanos(1);
+	}
+
 	/** Replaces what the heap last refused. */
 	void note(@Nullable Refused latest) {
 		this.refused = latest;

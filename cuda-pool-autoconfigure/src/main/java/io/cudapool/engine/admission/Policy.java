@@ -109,16 +109,14 @@ final class Policy {
 		}
 	}
 
-	/**
-	 * After an answer of null, whether one more lane is all that some run lacks in order
-	 * to be served now. A lane takes memory for good, so none is worth opening while
-	 * others wait for the pool's.
-	 */
+	/** After an answer of null, whether anybody waits for the pool's own memory. */
+	boolean isShort(Bounds bounds) {
+		return Stream.concat(urgent().stream(), this.fronts.stream())
+			.anyMatch((ticket) -> !ticket.hasLeft() && hasHope(ticket, bounds) && !ticket.isAtOwnLimit());
+	}
+
+	/** Whether one more lane is all that some run lacks in order to be served now. */
 	boolean wouldFill(Lanes lanes, Bounds bounds) {
-		if (Stream.concat(urgent().stream(), this.fronts.stream())
-			.anyMatch((ticket) -> !ticket.hasLeft() && hasHope(ticket, bounds) && !ticket.isAtOwnLimit())) {
-			return false;
-		}
 		try {
 			change(lanes, -1, 0);
 			Ticket next = next(bounds);

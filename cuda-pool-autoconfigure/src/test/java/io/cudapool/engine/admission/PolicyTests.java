@@ -202,27 +202,6 @@ class PolicyTests {
 
 	}
 
-	@Test
-	void noLaneIsWorthOpeningWhileThePoolIsShortOfMemory() {
-		Ledger ledger = new Ledger(100);
-		Policy policy = new Policy(ledger);
-		Policy.Bounds any = new Policy.Bounds(ANY, ANY, 0);
-		Account account = new Account(ledger, "");
-		Lanes lanes = new Lanes("model", 2);
-		policy.change(lanes, 1, 0);
-		ledger.charge(account, 90);
-		policy.add(World.ticket(Ticket.credit(new RunCredit(account), 1, 1, lanes), Rank.NEWCOMER, 1));
-		Ticket large = World.ticket(Ticket.pages(account, 50), Rank.NEWCOMER, 2);
-		policy.add(large);
-
-		assertThat(policy.next(any)).isNull();
-		assertThat(policy.wouldFill(lanes, any)).isFalse();
-
-		policy.remove(large);
-		policy.fronts.clear();
-		assertThat(policy.wouldFill(lanes, any)).isTrue();
-	}
-
 	/** The rules in the policy's description, with no index and no sleep. */
 	private record Rules(World world) {
 		Ticket next(long largestNow, long leaving) {

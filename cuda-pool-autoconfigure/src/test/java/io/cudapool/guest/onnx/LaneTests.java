@@ -24,6 +24,7 @@ import io.cudapool.Internals;
 import io.cudapool.MemorySize;
 import io.cudapool.driver.CudaDriver;
 import io.cudapool.driver.simulated.SimulatedDriver;
+import io.cudapool.engine.admission.WaitingRequests;
 import io.cudapool.engine.memory.Models;
 import io.cudapool.metrics.CudaPoolObservations;
 import io.cudapool.support.Observations;
@@ -143,6 +144,26 @@ class LaneTests {
 				Rig.until(() -> running() == 2);
 				assertThat(more.cancel(false)).isTrue();
 			}
+		}
+	}
+
+	@Test
+	void noLaneOpensUntilASecondAfterThePoolWasShort() throws Exception {
+		try (Rig rig = rig(SimulatedDriver.create(), 256 * MIB);
+				Runner model = Entrance.LOADED.open(TestModel.models(rig).model("m").concurrency(2), endless());
+				Callers callers = new Callers(model)) {
+			DeviceBuffer most = rig.pool.allocate(200 * MIB);
+			CompletableFuture<DeviceBuffer> more = rig.pool.acquireAsync(most.sizeBytes());
+			Rig.until(() -> !WaitingRequests.of(Internals.engine(rig.pool).waiters).isEmpty());
+			most.close();
+			Rig.get(more).close();
+			callers.add();
+			callers.add();
+			Rig.until(() -> running() == 1 && usage(rig).waiting() == 1);
+			assertThat(usage(rig).lanes()).isOne();
+			rig.tick(Duration.ofSeconds(1));
+			callers.add();
+			Rig.until(() -> running() == 2);
 		}
 	}
 
