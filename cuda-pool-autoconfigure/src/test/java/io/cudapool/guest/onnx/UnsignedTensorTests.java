@@ -31,18 +31,8 @@ class UnsignedTensorTests {
 	void theyPassBetweenModelsInEveryKindOfRun(CudaDriver driver) throws Exception {
 		try (Rig rig = Rig.of(driver, 64 * MIB); OnnxModels models = TestModel.models(rig)) {
 			for (int type : TYPES) {
-				OnnxModel maker = models.model("maker")
-					.load(Proto.graph()
-						.input("x", TestModel.WIDTH)
-						.node("Cast", "u", Map.of("to", type), "x")
-						.anyOutput("u", type)
-						.toModel());
-				OnnxModel reader = models.model("reader")
-					.load(Proto.graph()
-						.anyInput("u", type)
-						.node("Cast", "y", Map.of("to", Proto.FLOAT), "u")
-						.anyOutput("y", Proto.FLOAT)
-						.toModel());
+				OnnxModel maker = maker(models, Proto.graph(), type);
+				OnnxModel reader = reader(models, Proto.graph(), type);
 				OnnxModel passer = models.model("passer")
 					.load(Proto.graph().anyInput("u", type).anyOutput("u", type).toModel());
 				try (OnnxTensor x = TestModel.tensor(3);
@@ -79,20 +69,8 @@ class UnsignedTensorTests {
 	void floatsOfEightBitsPassThroughAsynchronousRuns() throws Exception {
 		int type = 17;
 		try (Rig rig = Rig.simulated(64 * MIB); OnnxModels models = TestModel.models(rig)) {
-			OnnxModel maker = models.model("maker")
-				.load(Proto.graph()
-					.inOpset(19)
-					.input("x", TestModel.WIDTH)
-					.node("Cast", "u", Map.of("to", type), "x")
-					.anyOutput("u", type)
-					.toModel());
-			OnnxModel reader = models.model("reader")
-				.load(Proto.graph()
-					.inOpset(19)
-					.anyInput("u", type)
-					.node("Cast", "y", Map.of("to", Proto.FLOAT), "u")
-					.anyOutput("y", Proto.FLOAT)
-					.toModel());
+			OnnxModel maker = maker(models, Proto.graph().inOpset(19), type);
+			OnnxModel reader = reader(models, Proto.graph().inOpset(19), type);
 			try (OnnxTensor x = TestModel.tensor(3);
 					Result blocking = maker.run(Map.of("x", x));
 					Result async = Rig.get(maker.runAsync(Map.of("x", x)))) {
@@ -100,6 +78,22 @@ class UnsignedTensorTests {
 				check(reader, async.get(0));
 			}
 		}
+	}
+
+	private static OnnxModel maker(OnnxModels models, Proto graph, int type) throws OrtException {
+		return models.model("maker")
+			.load(graph.input("x", TestModel.WIDTH)
+				.node("Cast", "u", Map.of("to", type), "x")
+				.anyOutput("u", type)
+				.toModel());
+	}
+
+	private static OnnxModel reader(OnnxModels models, Proto graph, int type) throws OrtException {
+		return models.model("reader")
+			.load(graph.anyInput("u", type)
+				.node("Cast", "y", Map.of("to", Proto.FLOAT), "u")
+				.anyOutput("y", Proto.FLOAT)
+				.toModel());
 	}
 
 	private static void check(OnnxModel reader, Object tensor) throws OrtException {
